@@ -1,0 +1,68 @@
+//! The one error type: what went wrong and where, then what to do about it.
+
+use std::fmt;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why training or prediction stopped. `Display` gives the whole message, with its place and its fix.
+#[derive(Debug)]
+pub struct Error {
+    message: String,
+    help: Option<String>,
+}
+
+impl Error {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None }
+    }
+
+    pub(crate) fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// Puts `place` in front of the message.
+    pub(crate) fn at(self, place: impl fmt::Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    pub(crate) fn reading(file: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::new(format!("cannot read {file}: {cause}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(formatter, "\n  help: {help}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Quotes a value from the user's data: shortened, and with control characters escaped.
+pub(crate) fn quoted(value: &str) -> String {
+    const MAX_CHARS: usize = 60;
+    let mut shown = String::new();
+    for character in value.chars().take(MAX_CHARS) {
+        if character.is_control() { shown.extend(character.escape_default()) } else { shown.push(character) }
+    }
+    format!("`{shown}{}`", if value.chars().nth(MAX_CHARS).is_some() { "…" } else { "" })
+}
+
+/// Quotes the first few of `values`.
+pub(crate) fn listed(values: &[impl AsRef<str>]) -> String {
+    const MAX_SHOWN: usize = 12;
+    let shown: Vec<String> = values.iter().take(MAX_SHOWN).map(|value| quoted(value.as_ref())).collect();
+    match values.len().saturating_sub(MAX_SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// Asks about the candidate that `typed` most likely stands for, if one is close.
+pub(crate) fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let typed = typed.to_lowercase();
+    let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
+    let (similarity, name) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (similarity > 0.85).then(|| format!("did you mean {}?", quoted(name)))
+}
