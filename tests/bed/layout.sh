@@ -1,0 +1,18 @@
+# shellcheck shell=bash disable=SC2034
+# Where the bed's sources and installed parts are. Sourced by install, run and the scripts.
+
+bed_source=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd -P)
+bed_home=$(realpath -m "${GPUPLAN_BED_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/gpuplan/bed}")
+bed_venv=$bed_home/venv
+bed_jdk=$bed_home/jdk
+bed_hdfs=$bed_home/hdfs
+# Named by their sources, so that checkouts of different commits can share one home.
+bed_jars=$bed_home/jars-$(cat "$bed_source"/{app,emrfs,hdfs}/bed/*.java | sha256sum | cut -c1-12)
+
+find_bwrap() {
+    PATH=$bed_home/sandbox/bin:$PATH command -v bwrap
+}
+
+find_spark_home() {
+    echo "$bed_venv"/lib/python3*/site-packages/pyspark
+}
