@@ -1,0 +1,47 @@
+"""Serves the front on a free port of a private network namespace, and prints its URL."""
+
+import argparse
+import fcntl
+import logging
+import socket
+import struct
+import sys
+import threading
+from pathlib import Path
+
+from werkzeug.serving import make_server
+
+from .node.sandbox import Host, SparkParts
+from .server import Front
+from .world import World
+
+SIOCSIFFLAGS = 0x8914
+IFF_UP = 1
+
+
+def bring_up_loopback() -> None:
+    if len(Path("/proc/net/route").read_text().splitlines()) > 1:
+        sys.exit("bed: this network has routes; start the front through tests/bed/run")
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--bwrap", type=Path, required=True)
+    parser.add_argument("--spark", type=Path, nargs=4, metavar=("SPARK_HOME", "JDK", "HDFS", "JARS"))
+    options = parser.parse_args()
+
+    bring_up_loopback()
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    world = World(Host(url, options.work, options.bwrap, SparkParts(*options.spark) if options.spark else None))
+    server = make_server("127.0.0.1", 0, Front(world), threaded=True, fd=listener.fileno())
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    print(url, flush=True)
+    world.keep_time()
+
+
+main()

@@ -1,0 +1,1 @@
+"""Amazon EMR, whose state is held here and not in moto."""

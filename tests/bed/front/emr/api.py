@@ -1,0 +1,232 @@
+"""EMR's operations. Each public method of `Operations` serves the operation of the same name."""
+
+import json
+import math
+import time
+from dataclasses import dataclass
+
+from botocore import xform_name
+from werkzeug import Response
+
+from .. import Json
+from ..account import Account
+from ..call import Call
+from ..errors import AwsError, unsupported
+from ..node.sandbox import Host
+from . import lifecycle, limits, model
+from .cluster import Cluster, idle_seconds, tag_map
+from .group import Group
+from .launch import launch
+from .limits import RefusalError, require
+from .step import Step
+
+PAGE_SIZE = 50
+
+
+def serve(host: Host, account: Account, call: Call) -> Response:
+    if account.settings.rate_limits:
+        account.rates.admit(call.region, call.operation)
+    model.check(call.operation, call.parameters)
+    operation = getattr(Operations(host, account, call.region), xform_name(call.operation), None)
+    if operation is None:
+        raise unsupported(call.operation)
+    try:
+        reply = operation(call.parameters)
+    except RefusalError as refusal:
+        raise AwsError(model.refusal_code(call.operation), str(refusal)) from None
+    return Response(json.dumps(reply or {}), content_type="application/x-amz-json-1.1")
+
+
+def page(name: str, items: list[Json], marker: str | None) -> Json:
+    require(marker is None or marker.isdecimal(), f"Marker '{marker}' is not valid.")
+    start = int(marker or 0)
+    end = start + PAGE_SIZE
+    return {name: items[start:end]} | ({"Marker": str(end)} if end < len(items) else {})
+
+
+def omit(description: Json, dotted_path: str) -> Json:
+    name, _, rest = dotted_path.partition(".")
+    if rest and name in description:
+        return description | {name: omit(description[name], rest)}
+    return {key: value for key, value in description.items() if key != name}
+
+
+@dataclass
+class Operations:
+    _host: Host
+    _account: Account
+    _region: str
+
+    def run_job_flow(self, request: Json) -> Json:
+        release = limits.check_new_cluster(request)
+        cluster = Cluster(self._host, self._account.id, self._region, release, request)
+        launch(cluster)
+        self._account.clusters[cluster.id] = cluster
+        return {"JobFlowId": cluster.id, "ClusterArn": cluster.arn}
+
+    def describe_cluster(self, request: Json) -> Json:
+        description = self._cluster(request["ClusterId"]).describe()
+        for path in self._account.settings.omit_from_describe_cluster:
+            description = omit(description, path)
+        return {"Cluster": description}
+
+    def list_clusters(self, request: Json) -> Json:
+        visible_until = time.time() - self._account.settings.hide_new_clusters_seconds
+        earliest, latest = request.get("CreatedAfter", 0), min(request.get("CreatedBefore", math.inf), visible_until)
+        states = request.get("ClusterStates")
+        clusters = [
+            cluster.summary()
+            for cluster in self._account.clusters_in(self._region)
+            if earliest <= cluster.status.created <= latest and (not states or cluster.status.state in states)
+        ]
+        # EMR promises no order, and the ids are random.
+        return page("Clusters", sorted(clusters, key=lambda summary: summary["Id"]), request.get("Marker"))
+
+    def modify_cluster(self, request: Json) -> Json:
+        cluster = self._live_cluster(request["ClusterId"])
+        level = request.get("StepConcurrencyLevel", cluster.step_concurrency)
+        limits.check_step_concurrency(level, cluster.release)
+        cluster.step_concurrency = level
+        return {"StepConcurrencyLevel": level}
+
+    def terminate_job_flows(self, request: Json) -> None:
+        clusters = [cluster for cluster in map(self._cluster, request["JobFlowIds"]) if not cluster.is_ending()]
+        require(
+            not any(cluster.protected for cluster in clusters),
+            "Could not shut down one or more job flows since they are termination protected.",
+        )
+        for cluster in clusters:
+            lifecycle.terminate(cluster, "USER_REQUEST", "Terminated by user request")
+
+    def set_termination_protection(self, request: Json) -> None:
+        for cluster in list(map(self._cluster, request["JobFlowIds"])):
+            cluster.protected = request["TerminationProtected"]
+
+    def set_keep_job_flow_alive_when_no_steps(self, request: Json) -> None:
+        for cluster in list(map(self._live_cluster, request["JobFlowIds"])):
+            cluster.keep_alive = request["KeepJobFlowAliveWhenNoSteps"]
+
+    def put_auto_termination_policy(self, request: Json) -> None:
+        cluster = self._live_cluster(request["ClusterId"])
+        seconds = idle_seconds(request.get("AutoTerminationPolicy", {}))
+        limits.check_idle_timeout(seconds, cluster.release)
+        cluster.idle_seconds = seconds
+
+    def get_auto_termination_policy(self, request: Json) -> Json:
+        cluster = self._cluster(request["ClusterId"])
+        limits.check_release_has_idle_timeout(cluster.release)
+        return {"AutoTerminationPolicy": {"IdleTimeout": cluster.idle_seconds}} if cluster.idle_seconds else {}
+
+    def remove_auto_termination_policy(self, request: Json) -> None:
+        cluster = self._live_cluster(request["ClusterId"])
+        limits.check_release_has_idle_timeout(cluster.release)
+        cluster.idle_seconds = None
+
+    def add_tags(self, request: Json) -> None:
+        cluster = self._live_cluster(request["ResourceId"])
+        tags = cluster.tags | tag_map(request["Tags"])
+        limits.check_tags(tags)
+        cluster.tags = tags
+
+    def remove_tags(self, request: Json) -> None:
+        cluster = self._live_cluster(request["ResourceId"])
+        cluster.tags = {key: value for key, value in cluster.tags.items() if key not in request["TagKeys"]}
+
+    def list_bootstrap_actions(self, request: Json) -> Json:
+        commands = []
+        for action in self._cluster(request["ClusterId"]).request.get("BootstrapActions", []):
+            script = action["ScriptBootstrapAction"]
+            commands.append({"Name": action["Name"], "ScriptPath": script["Path"], "Args": script.get("Args", [])})
+        return page("BootstrapActions", commands, request.get("Marker"))
+
+    def list_instance_groups(self, request: Json) -> Json:
+        groups = sorted(self._cluster(request["ClusterId"]).groups, key=lambda group: group.id)
+        return page("InstanceGroups", [group.describe() for group in groups], request.get("Marker"))
+
+    def add_instance_groups(self, request: Json) -> Json:
+        cluster = self._live_cluster(request["JobFlowId"])
+        require(len(cluster.groups) > 1, "Cannot add instance groups to a master only job flow.")
+        limits.check_groups([group.config for group in cluster.groups] + request["InstanceGroups"], cluster.release)
+        added = [Group(config) for config in request["InstanceGroups"]]
+        cluster.groups += added
+        return {"JobFlowId": cluster.id, "InstanceGroupIds": [group.id for group in added], "ClusterArn": cluster.arn}
+
+    def modify_instance_groups(self, request: Json) -> None:
+        changes = request.get("InstanceGroups", [])
+        groups = [self._group_that_accepts(change, request.get("ClusterId")) for change in changes]
+        for group, change in zip(groups, changes, strict=True):
+            if "InstanceCount" in change:
+                group.resize(change["InstanceCount"])
+            if "Configurations" in change:
+                group.reconfigure(change["Configurations"], merge=change.get("ReconfigurationType") == "MERGE")
+
+    def add_job_flow_steps(self, request: Json) -> Json:
+        cluster = self._live_cluster(request["JobFlowId"])
+        limits.check_steps(request["Steps"], already_active=sum(map(Step.is_active, cluster.steps)))
+        added = [Step(config) for config in request["Steps"]]
+        require(
+            cluster.step_concurrency == 1 or all(step.action_on_failure == "CONTINUE" for step in added),
+            "The ActionOnFailure setting is not valid when StepConcurrencyLevel is greater than 1.",
+        )
+        cluster.steps += added
+        return {"StepIds": [step.id for step in added]}
+
+    def describe_step(self, request: Json) -> Json:
+        return {"Step": self._step(self._cluster(request["ClusterId"]), request["StepId"]).describe()}
+
+    def list_steps(self, request: Json) -> Json:
+        cluster = self._cluster(request["ClusterId"])
+        ids, states = request.get("StepIds", []), request.get("StepStates")
+        require(len(ids) <= 10, "At most 10 step ids can be given.")
+        named = [self._step(cluster, step_id) for step_id in ids]
+        steps = [
+            step.describe()
+            for step in reversed(cluster.steps)
+            if (not named or step in named) and (not states or step.status.state in states)
+        ]
+        return page("Steps", steps, request.get("Marker"))
+
+    def cancel_steps(self, request: Json) -> Json:
+        cluster = self._cluster(request["ClusterId"])
+        cancellable = ("PENDING", "RUNNING") if cluster.release.cancels_running_steps() else ("PENDING",)
+        outcomes = []
+        for step in [self._step(cluster, step_id) for step_id in request["StepIds"]]:
+            if step.status.state in cancellable:
+                step.cancel(gently=request.get("StepCancellationOption") != "TERMINATE_PROCESS")
+                outcomes.append({"StepId": step.id, "Status": "SUBMITTED"})
+            else:
+                outcomes.append({"StepId": step.id, "Status": "FAILED", "Reason": f"The step is {step.status.state}."})
+        return {"CancelStepsInfoList": outcomes}
+
+    def _cluster(self, cluster_id: str) -> Cluster:
+        cluster = self._account.clusters.get(cluster_id)
+        if cluster is None or cluster.region != self._region:
+            raise RefusalError(f"Cluster id '{cluster_id}' is not valid.")
+        return cluster
+
+    def _live_cluster(self, cluster_id: str) -> Cluster:
+        cluster = self._cluster(cluster_id)
+        require(
+            not cluster.is_ending(), "A job flow that is shutting down, terminated, or finished may not be modified."
+        )
+        return cluster
+
+    @staticmethod
+    def _step(cluster: Cluster, step_id: str) -> Step:
+        for step in cluster.steps:
+            if step.id == step_id:
+                return step
+        raise RefusalError(f"Step id '{step_id}' is not valid.")
+
+    def _group_that_accepts(self, change: Json, cluster_id: str | None) -> Group:
+        clusters = [self._cluster(cluster_id)] if cluster_id else self._account.clusters_in(self._region)
+        owners = {group.id: (cluster, group) for cluster in clusters for group in cluster.groups}
+        require(change["InstanceGroupId"] in owners, f"Instance group id '{change['InstanceGroupId']}' is not valid.")
+        cluster, group = owners[change["InstanceGroupId"]]
+        require(cluster.is_up(), "An instance group may only be modified when the cluster is running or waiting.")
+        if change.get("InstanceCount", group.requested_count) != group.requested_count:
+            require(group.role != "MASTER", "The master instance group may not be resized.")
+            limits.check_count(group.role, change["InstanceCount"])
+        if "Configurations" in change:
+            limits.check_reconfiguration(change["Configurations"], cluster.release)
+        return group

@@ -1,0 +1,124 @@
+"""The documented rules that the service model does not express."""
+
+import re
+
+from .. import Json
+from ..errors import unsupported
+from .cluster import idle_seconds, tag_map
+from .group import requested_volumes
+from .network import MANAGED_GROUPS
+from .release import Release
+
+MAX_STEP_CHARACTERS = 10_240
+MAX_ACTIVE_STEPS = 256
+MAX_BOOTSTRAP_ACTIONS = 16
+MAX_TASK_GROUPS = 48
+MAX_VOLUMES = 25
+MAX_TAGS = 50
+TAG_TEXT = re.compile(r"[\w\s.:/=+\-@]*")
+
+
+class RefusalError(Exception):
+    """A request that is well formed but not allowed. Its error code depends on the operation."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise RefusalError(message)
+
+
+def check_new_cluster(request: Json) -> Release:
+    instances = request["Instances"]
+    if "InstanceGroups" not in instances:
+        raise unsupported("clusters without instance groups")
+    release = Release.parse(request.get("ReleaseLabel", ""))
+    if release is None:
+        raise RefusalError(f"The supplied release label is invalid: {request.get('ReleaseLabel')}.")
+    require(request.get("ServiceRole"), "ServiceRole is required for creating cluster.")
+    require(request.get("JobFlowRole"), "InstanceProfile is required for creating cluster.")
+    require(re.match("s3[an]?://[^/]", request.get("LogUri", "s3://default")), "LogUri must be an S3 location.")
+    require(10 <= request.get("EbsRootVolumeSize", 10) <= 100, "The EBS root volume size must be from 10 to 100 GiB.")
+    require(len(request.get("BootstrapActions", [])) <= MAX_BOOTSTRAP_ACTIONS, "Too many bootstrap actions.")
+    require(all(each.get("Name") for each in request.get("Applications", [])), "An application needs a name.")
+    require(
+        len({bool(instances.get(key)) for key in MANAGED_GROUPS}) == 1,
+        "You must specify both EmrManagedMasterSecurityGroup and EmrManagedSlaveSecurityGroup, or neither.",
+    )
+    check_groups(instances["InstanceGroups"], release)
+    check_configurations(request.get("Configurations", []))
+    check_steps(request.get("Steps", []), already_active=0)
+    check_step_concurrency(request.get("StepConcurrencyLevel", 1), release)
+    check_tags(tag_map(request.get("Tags", [])))
+    check_idle_timeout(idle_seconds(request.get("AutoTerminationPolicy")), release)
+    return release
+
+
+def check_groups(groups: list[Json], release: Release) -> None:
+    roles = [group["InstanceRole"] for group in groups]
+    require(roles.count("MASTER") == 1, "A cluster must have exactly one master instance group.")
+    require(roles.count("CORE") <= 1, "A cluster can have only one core instance group.")
+    require("CORE" in roles or "TASK" not in roles, "Task instance groups need a core instance group.")
+    require(roles.count("TASK") <= MAX_TASK_GROUPS, f"A cluster can have {MAX_TASK_GROUPS} task instance groups.")
+    for group in groups:
+        check_count(group["InstanceRole"], group["InstanceCount"])
+        require(release.offers(group["InstanceType"]), f"Instance type '{group['InstanceType']}' is not supported.")
+        require(len(requested_volumes(group)) <= MAX_VOLUMES, f"An instance can have {MAX_VOLUMES} EBS volumes.")
+        check_configurations(group.get("Configurations", []))
+
+
+def check_count(role: str, count: int) -> None:
+    allowed = {"MASTER": count in (1, 3), "CORE": count >= 1, "TASK": count >= 0}
+    require(allowed[role], f"A {role.lower()} instance group cannot have {count} instances.")
+
+
+def check_configurations(configurations: list[Json]) -> None:
+    names = [each.get("Classification") for each in configurations]
+    require(all(names), "A configuration needs a classification.")
+    require(len(set(names)) == len(names), "A classification can appear only once.")
+
+
+def check_reconfiguration(configurations: list[Json], release: Release) -> None:
+    require(release.has_reconfiguration(), "Reconfiguration needs release 5.21.0 or later.")
+    check_configurations(configurations)
+    require(
+        all(each["Classification"] != "container-executor" for each in configurations),
+        "The classification container-executor cannot be reconfigured.",
+    )
+
+
+def check_steps(steps: list[Json], already_active: int) -> None:
+    require(already_active + len(steps) <= MAX_ACTIVE_STEPS, f"Maximum number of active steps is {MAX_ACTIVE_STEPS}.")
+    for step in steps:
+        require(
+            characters(step["HadoopJarStep"]) <= MAX_STEP_CHARACTERS,
+            f"Size of step parameter length exceeded the maximum allowed, {MAX_STEP_CHARACTERS} characters.",
+        )
+
+
+def characters(value: object) -> int:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return sum(map(characters, value)) if isinstance(value, list) else len(str(value))
+
+
+def check_step_concurrency(level: int, release: Release) -> None:
+    require(1 <= level <= MAX_ACTIVE_STEPS, f"Step concurrency must be from 1 to {MAX_ACTIVE_STEPS}.")
+    require(level == 1 or release.has_step_concurrency(), "Step concurrency needs release 5.28.0 or later.")
+
+
+def check_idle_timeout(seconds: int | None, release: Release) -> None:
+    if seconds is not None:
+        check_release_has_idle_timeout(release)
+        require(60 <= seconds <= 604_800, "The idle timeout must be from 60 to 604800 seconds.")
+
+
+def check_release_has_idle_timeout(release: Release) -> None:
+    require(release.has_idle_timeout(), "Auto-termination needs release 5.30.0, 6.1.0 or later.")
+
+
+def check_tags(tags: dict[str, str]) -> None:
+    require(len(tags) <= MAX_TAGS, f"A cluster can have {MAX_TAGS} tags.")
+    for key, value in tags.items():
+        require(1 <= len(key) <= 128 and not key.startswith("aws:"), f"Invalid tag key: '{key}'.")
+        require(len(value) <= 256, f"The value of tag '{key}' is longer than 256 characters.")
+        require(TAG_TEXT.fullmatch(key + value), f"The tag '{key}' has characters outside {TAG_TEXT.pattern}.")

@@ -1,0 +1,57 @@
+"""What differs between EMR releases."""
+
+import re
+from dataclasses import dataclass
+
+LABEL = re.compile(r"emr-(?:spark-)?(\d+)\.(\d+)\.(\d+)(?:-preview)?")
+# A release between two rows is given the versions of the earlier one.
+APPLICATION_VERSIONS = {
+    (5, 0): {"spark": "2.4.4", "hadoop": "2.8.5"},
+    (5, 30): {"spark": "2.4.5", "hadoop": "2.8.5"},
+    (5, 36): {"spark": "2.4.8", "hadoop": "2.10.1"},
+    (6, 0): {"spark": "3.0.1", "hadoop": "3.2.1"},
+    (6, 15): {"spark": "3.4.1", "hadoop": "3.3.6"},
+    (7, 0): {"spark": "3.5.8", "hadoop": "3.4.2"},
+    (8, 0): {"spark": "4.1.3", "hadoop": "3.4.2"},
+}
+
+
+@dataclass(frozen=True)
+class Release:
+    version: tuple[int, ...]
+
+    @staticmethod
+    def parse(label: str) -> "Release | None":
+        match = LABEL.fullmatch(label)
+        return Release(tuple(map(int, match.groups()))) if match and int(match[1]) >= 5 else None
+
+    def since(self, *firsts: tuple[int, ...]) -> bool:
+        """Whether a feature is here, given the release that brought it to each major line."""
+        first = max((first for first in firsts if first[0] <= self.version[0]), default=None)
+        return first is not None and self.version >= first
+
+    def has_idle_timeout(self) -> bool:
+        return self.since((5, 30), (6, 1))
+
+    def has_step_concurrency(self) -> bool:
+        return self.since((5, 28))
+
+    def cancels_running_steps(self) -> bool:
+        return self.since((5, 28))
+
+    def has_reconfiguration(self) -> bool:
+        return self.since((5, 21))
+
+    def offers(self, instance_type: str) -> bool:
+        if instance_type.startswith("g4dn."):
+            return self.since((5, 30))
+        if instance_type.startswith("g5."):
+            return self.since((5, 36, 1), (6, 9))
+        return re.fullmatch(r"[a-z][a-z0-9-]+\.(\d*x?large|metal)", instance_type) is not None
+
+    def default_root_volume_gb(self) -> int:
+        return 15 if self.since((6, 10)) else 10
+
+    def application_version(self, name: str) -> str:
+        row = max(first for first in APPLICATION_VERSIONS if first <= self.version)
+        return APPLICATION_VERSIONS[row].get(name.lower(), "1.0.0")

@@ -1,0 +1,1 @@
+"""What S3 checks and moto does not."""

@@ -1,0 +1,3 @@
+<configuration>
+  <property><name>dfs.replication</name><value>1</value></property>
+</configuration>
