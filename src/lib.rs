@@ -1,1 +1,25 @@
+//! Plan, run and tear down GPU training jobs from one TOML blueprint.
+//!
+//! gpuplan is a command, and its commands are its interface. `docs/architecture.md` is the way into the code.
 
+mod apply;
+mod artifact;
+mod aws;
+mod blueprint;
+mod check;
+mod cli;
+mod clock;
+mod desired;
+mod diagnostic;
+mod digest;
+mod job;
+mod observe;
+mod plan;
+mod run;
+mod stack;
+mod store;
+mod target;
+mod terminal;
+mod world;
+
+pub use cli::main;

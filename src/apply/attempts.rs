@@ -1,0 +1,133 @@
+//! Claims, follows and stops attempts, on any target.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use futures::future::try_join_all;
+use tokio::time::Instant;
+
+use super::{Progress, Task};
+use crate::clock::Pace;
+use crate::plan::NewAttempt;
+use crate::run::{AttemptRef, Claim, Outcome, Placement, Probe, Status, record_outcome, recorded_outcome};
+use crate::store::{Condition, Location, Record, Storage};
+use crate::target::emr;
+use crate::terminal::printable;
+use crate::world::{World, operator};
+
+/// A failed poll is not a failed job, so polls may fail for this long on end.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10 * 60);
+/// How long a running job has to notice its cancel marker, before its platform is asked to end it.
+const STOP_GRACE: Duration = Duration::from_secs(60);
+const LONGEST_STOP: Duration = Duration::from_secs(20 * 60);
+const TAIL_BYTES: u64 = 16 << 10;
+const TAIL_LINES: usize = 40;
+
+pub async fn claim_all(world: &World, attempts: &[NewAttempt], placement: &Placement) -> Result<()> {
+    let claims = attempts.iter().map(|attempt| async {
+        let claim = Claim {
+            attempt: attempt.at.clone(),
+            key: attempt.ingredients.key(),
+            ingredients: attempt.ingredients.clone(),
+            placement: placement.clone(),
+            claimed_at: world.clock.now(),
+            claimed_by: operator(),
+        };
+        let is_new = world.storage.put(&attempt.at.claim(&world.stack), claim.encode(), Condition::IfAbsent).await?;
+        ensure!(is_new, "another apply has just claimed {}: apply again", attempt.at);
+        Ok(())
+    });
+    try_join_all(claims).await.map(drop)
+}
+
+fn pace(world: &World) -> Pace {
+    match world.stack.store.bucket() {
+        Some(_) => Pace::between(Duration::from_millis(500), Duration::from_secs(5)),
+        None => Pace::between(Duration::from_millis(20), Duration::from_millis(500)),
+    }
+}
+
+pub async fn follow(world: &World, attempt: &AttemptRef, progress: &Progress) -> Result<Outcome> {
+    let claim: Claim = world.storage.read(&attempt.claim(&world.stack)).await?.context("its claim is gone")?;
+    let task = progress.start(&attempt.address(), "submitted");
+    let pace = pace(world);
+    let mut last_answer = Instant::now();
+    loop {
+        match look(world, &claim).await {
+            Ok(Probe::Ended(outcome)) => {
+                let outcome = record_outcome(&world.storage, &world.stack, attempt, outcome).await?;
+                task.finish(attempt.id.describe(outcome.status));
+                return Ok(outcome);
+            }
+            Ok(Probe::Unknown(reason)) => bail!("cannot follow attempt {}: {reason}", attempt.id.number),
+            Ok(live) => {
+                last_answer = Instant::now();
+                show(world, attempt, &live, &task).await;
+            }
+            Err(error) if last_answer.elapsed() > LONGEST_SILENCE => return Err(error.context("lost sight of the job")),
+            Err(error) => task.update(format!("still trying: {error:#}")),
+        }
+        pace.pause().await;
+    }
+}
+
+async fn look(world: &World, claim: &Claim) -> Result<Probe> {
+    match recorded_outcome(&world.storage, &world.stack, &claim.attempt).await? {
+        Some(outcome) => Ok(Probe::Ended(outcome)),
+        None => world.probe(claim).await,
+    }
+}
+
+async fn show(world: &World, attempt: &AttemptRef, live: &Probe, task: &Task) {
+    if let Probe::Pending(why) = live {
+        return task.update(why);
+    }
+    task.update("running");
+    if task.shows_detail()
+        && let Ok(Some(tail)) = world.storage.tail(&attempt.log(&world.stack), 512).await
+    {
+        task.detail(String::from_utf8_lossy(&tail).lines().last().unwrap_or_default());
+    }
+}
+
+pub async fn stop(world: &World, claim: &Claim, progress: &Progress) -> Result<()> {
+    let (World { storage, stack, .. }, attempt) = (world, &claim.attempt);
+    let task = progress.start(&attempt.address(), format!("stopping attempt {}", attempt.id.number));
+    storage.put(&attempt.cancel_marker(stack), Bytes::new(), Condition::Always).await?;
+    let pace = pace(world);
+    let mut is_cancel_sent = false;
+    let ended = loop {
+        match look(world, claim).await? {
+            Probe::Ended(outcome) => break outcome,
+            Probe::Unknown(reason) => bail!("cannot stop attempt {}: {reason}", attempt.id.number),
+            _ => ensure!(pace.elapsed() < LONGEST_STOP, "attempt {} does not stop", attempt.id.number),
+        }
+        if let (Placement::Emr(placement), false) = (&claim.placement, is_cancel_sent) {
+            is_cancel_sent = emr::cancel_step(world, claim, placement, pace.elapsed() > STOP_GRACE).await?;
+        }
+        pace.pause().await;
+    };
+    // It may have got there first, and finished work is never thrown away.
+    let outcome = if ended.status == Status::Succeeded {
+        ended
+    } else {
+        Outcome::because(Status::Cancelled, "it was asked to stop")
+    };
+    let outcome = record_outcome(storage, stack, attempt, outcome).await?;
+    task.finish(attempt.id.describe(outcome.status));
+    Ok(())
+}
+
+/// The end of a log, to follow a message on lines of its own. It is empty if there is no log.
+pub async fn log_tail(storage: &Storage, log: &Location) -> String {
+    let tail = match storage.tail(log, TAIL_BYTES).await {
+        Ok(tail) => tail.unwrap_or_default(),
+        Err(error) => return format!("\n{error:#}"),
+    };
+    let text = String::from_utf8_lossy(&tail);
+    let lines: Vec<&str> = text.lines().collect();
+    let shown = &lines[lines.len().saturating_sub(TAIL_LINES)..];
+    let quoted: String = shown.iter().map(|line| format!("\n  | {}", printable(line))).collect();
+    if quoted.is_empty() { quoted } else { format!("\nThe end of {log}:{quoted}") }
+}

@@ -1,0 +1,183 @@
+//! One apply at a time: a lease in the store, which expires if its holder dies.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use jiff::{SignedDuration, Timestamp};
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+use serde::{Deserialize, Serialize};
+
+use super::Progress;
+use crate::clock::Pace;
+use crate::store::{Condition, Record, Version};
+use crate::world::{World, host, operator};
+
+const TERM: SignedDuration = SignedDuration::from_secs(120);
+const RENEWAL: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lease {
+    token: String,
+    holder: String,
+    command: String,
+    pid: u32,
+    /// Where that process id means something.
+    pid_scope: String,
+    acquired_at: Timestamp,
+    expires_at: Timestamp,
+}
+
+impl Record for Lease {
+    const FORMAT_VERSION: u32 = 1;
+}
+
+impl Lease {
+    /// Nobody has to wait out the lease of a process that is visibly gone.
+    fn is_over(&self, now: Timestamp) -> bool {
+        let is_gone = |pid| test_kill_process(pid) == Err(Errno::SRCH);
+        let pid = i32::try_from(self.pid).ok().and_then(Pid::from_raw);
+        now >= self.expires_at || (self.pid_scope == pid_scope() && pid.is_some_and(is_gone))
+    }
+}
+
+/// Containers and cloned machines can share a host name, so Linux's boot id and process namespace go with it.
+fn pid_scope() -> String {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    format!("{} {} {}", host(), boot.trim(), namespace.display())
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the stack is locked by {} (`gpuplan {}`, process {}, since {:.0})\n\
+     Wait for it with --lock-timeout. If that process has died, the lock expires at {:.0}.",
+    .0.holder, .0.command, .0.pid, .0.acquired_at, .0.expires_at
+)]
+pub struct Held(Lease);
+
+pub struct Lock<'a> {
+    world: &'a World,
+    lease: Lease,
+}
+
+impl<'a> Lock<'a> {
+    /// Fails with [`Held`] once `patience` has run out.
+    pub async fn acquire(world: &'a World, command: &str, patience: Duration, progress: &Progress) -> Result<Self> {
+        let location = world.stack.lock();
+        let pace = Pace::between(Duration::from_millis(200), Duration::from_secs(5));
+        let mut waiting = None;
+        loop {
+            let now = world.clock.now();
+            let standing = world.storage.read_versioned::<Lease>(&location).await?;
+            if let Some((lease, _)) = standing.as_ref().filter(|(lease, _)| !lease.is_over(now)) {
+                if pace.elapsed() >= patience {
+                    return Err(Held(lease.clone()).into());
+                }
+                waiting.get_or_insert_with(|| progress.start("lock", format!("waiting for {}", lease.holder)));
+            } else {
+                let lease = Lease {
+                    token: format!("{:032x}", fastrand::u128(..)),
+                    holder: operator(),
+                    command: command.to_owned(),
+                    pid: std::process::id(),
+                    pid_scope: pid_scope(),
+                    acquired_at: now,
+                    expires_at: now + TERM,
+                };
+                let condition =
+                    standing.as_ref().map_or(Condition::IfAbsent, |(_, version)| Condition::IfVersion(version));
+                if world.storage.put(&location, lease.encode(), condition).await? {
+                    return Ok(Self { world, lease });
+                }
+            }
+            pace.pause().await;
+        }
+    }
+
+    /// Renews the lease for as long as it is polled. It returns only once the lock is lost, and work must then stop.
+    pub async fn keep(&self) -> anyhow::Error {
+        let mut expires_at = self.lease.expires_at;
+        loop {
+            tokio::time::sleep(RENEWAL).await;
+            let renewed = Lease { expires_at: self.world.clock.now() + TERM, ..self.lease.clone() };
+            let attempt = tokio::time::timeout(RENEWAL, self.replace_with(&renewed)).await;
+            match attempt.map_err(anyhow::Error::from).flatten() {
+                Ok(true) => expires_at = renewed.expires_at,
+                Ok(false) => return anyhow!("the lock was taken over or removed, so this command stops here"),
+                Err(error) if self.world.clock.now() + 2 * RENEWAL >= expires_at => {
+                    return error.context("the lock cannot be renewed, so this command stops here");
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    async fn replace_with(&self, lease: &Lease) -> Result<bool> {
+        let Some(version) = self.own_version().await? else { return Ok(false) };
+        self.world.storage.put(&self.world.stack.lock(), lease.encode(), Condition::IfVersion(&version)).await
+    }
+
+    pub async fn release(self) -> Result<()> {
+        let Some(version) = self.own_version().await? else { return Ok(()) };
+        self.world.storage.delete(&self.world.stack.lock(), Some(&version)).await
+    }
+
+    async fn own_version(&self) -> Result<Option<Version>> {
+        let standing = self.world.storage.read_versioned::<Lease>(&self.world.stack.lock()).await?;
+        Ok(standing.filter(|(lease, _)| lease.token == self.lease.token).map(|(_, version)| version))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::clock::Clock;
+    use crate::stack::Stack;
+    use crate::store::Location;
+
+    /// Follows tokio's paused timer.
+    struct TestClock(tokio::time::Instant);
+
+    impl Clock for TestClock {
+        fn now(&self) -> Timestamp {
+            Timestamp::UNIX_EPOCH + self.0.elapsed()
+        }
+    }
+
+    fn world(folder: &tempfile::TempDir) -> World {
+        let stack =
+            Stack { name: "locked".into(), environment: None, store: Location::on_disk(folder.path()).unwrap() };
+        World { clock: Arc::new(TestClock(tokio::time::Instant::now())), ..World::real(stack, None) }
+    }
+
+    async fn acquire(world: &World, patience: u64) -> Result<Lock<'_>> {
+        Lock::acquire(world, "apply", Duration::from_secs(patience), &Progress::hidden()).await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_renewed_lease_keeps_others_out() {
+        let folder = tempfile::tempdir().unwrap();
+        let world = world(&folder);
+        let lock = acquire(&world, 0).await.unwrap();
+        tokio::select! {
+            lost = lock.keep() => panic!("{lost}"),
+            rival = acquire(&world, 600) => assert!(rival.err().unwrap().is::<Held>()),
+        }
+        lock.release().await.unwrap();
+        assert!(acquire(&world, 0).await.is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lapsed_holder_learns_of_its_loss_and_leaves_the_new_lease_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let world = world(&folder);
+        let lapsed = acquire(&world, 0).await.unwrap();
+        let _successor = acquire(&world, 600).await.unwrap();
+        assert!(lapsed.keep().await.to_string().contains("taken over"));
+        lapsed.release().await.unwrap();
+        assert!(acquire(&world, 0).await.err().unwrap().is::<Held>());
+    }
+}

@@ -1,0 +1,128 @@
+//! Carries a plan out: each operation as soon as those that it waits for have succeeded.
+
+mod attempts;
+mod lock;
+mod progress;
+
+use std::cell::RefCell;
+
+use anyhow::{Context, Result};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+
+pub use self::attempts::{claim_all, log_tail, stop};
+#[cfg(test)]
+pub use self::lock::Lease;
+pub use self::lock::{Held, Lock};
+pub use self::progress::{Progress, Task};
+use crate::artifact::Transfers;
+use crate::plan::Operation;
+use crate::run::{AttemptRef, Current, Outcome, Status, record_outcome};
+use crate::stack::Folder;
+use crate::target::{emr, local};
+use crate::world::World;
+
+#[derive(Debug, Default)]
+pub struct Summary {
+    pub outcomes: Vec<(AttemptRef, Outcome)>,
+    /// The operations that failed. Those that were left out because of them add nothing here.
+    pub errors: Vec<anyhow::Error>,
+}
+
+pub async fn execute(world: &World, operations: &[Operation], detach: bool, progress: &Progress) -> Summary {
+    let executor = Executor {
+        world,
+        progress,
+        detach,
+        transfers: Transfers::new(&world.storage, &world.stack),
+        assigned: emr::Assigned::default(),
+        outcomes: RefCell::default(),
+    };
+    let mut waiting: Vec<&Operation> =
+        operations.iter().filter(|operation| !(detach && operation.needs_watching(operations))).collect();
+    // What is running or has failed. Either holds back whatever waits for it.
+    let mut unfinished: Vec<&Operation> = Vec::new();
+    let mut running = FuturesUnordered::new();
+    let mut errors = Vec::new();
+    loop {
+        let is_ready =
+            |operation: &&Operation| !waiting.iter().chain(&unfinished).any(|other| operation.waits_for(other));
+        let (ready, rest): (Vec<_>, Vec<_>) = waiting.iter().copied().partition(is_ready);
+        waiting = rest;
+        for operation in ready {
+            unfinished.push(operation);
+            let work = executor.perform(operation);
+            running.push(async move { (operation, work.await) });
+        }
+        match running.next().await {
+            Some((done, Ok(()))) => unfinished.retain(|operation| !std::ptr::eq(*operation, done)),
+            Some((_, Err(error))) => errors.push(error),
+            None => return Summary { outcomes: executor.outcomes.take(), errors },
+        }
+    }
+}
+
+struct Executor<'a> {
+    world: &'a World,
+    progress: &'a Progress,
+    detach: bool,
+    transfers: Transfers<'a>,
+    assigned: emr::Assigned,
+    outcomes: RefCell<Vec<(AttemptRef, Outcome)>>,
+}
+
+impl Executor<'_> {
+    async fn perform(&self, operation: &Operation) -> Result<()> {
+        let Self { world, progress, .. } = self;
+        let World { storage, stack, .. } = world;
+        match operation {
+            Operation::Record(attempt, outcome) => {
+                record_outcome(storage, stack, attempt, outcome.clone()).await.map(drop)
+            }
+            Operation::Choose { job, current } => storage.write(&Current::location(stack, job), current).await,
+            Operation::Stop(claim) => stop(world, claim, progress).await.with_context(|| claim.attempt.address()),
+            Operation::Upload { address, upload } => {
+                let task = progress.start(address, "uploading");
+                let bar = task.count_bytes(upload.missing().map(|(_, file)| file.size).sum());
+                self.transfers.upload(upload, &bar).await.with_context(|| address.clone())?;
+                task.finish("uploaded");
+                Ok(())
+            }
+            Operation::Emr { region, operation } => {
+                let actor = emr::Actor::new(world, region, &self.assigned, progress, !self.detach);
+                Box::pin(actor.perform(operation, !self.has_failure(|_| true))).await
+            }
+            Operation::StartLocal { attempts, folder, max_runtime } => {
+                local::start(world, attempts, folder, *max_runtime).await
+            }
+            Operation::Follow(attempt) => {
+                let outcome = attempts::follow(world, attempt, progress).await.with_context(|| attempt.address())?;
+                self.outcomes.borrow_mut().push((attempt.clone(), outcome));
+                Ok(())
+            }
+            Operation::Publish { attempt, .. } if self.has_failure(|followed| followed == attempt) => Ok(()),
+            Operation::Publish { attempt, result, to } => {
+                let task = progress.start(&attempt.address(), "publishing");
+                let (source, subject) = (attempt.result(stack, *result), attempt.to_string());
+                self.transfers
+                    .publish(&source, result.file().is_none(), to, &subject)
+                    .await
+                    .with_context(|| attempt.address())?;
+                task.finish(format!("published to {to}"));
+                Ok(())
+            }
+            Operation::Purge => {
+                let task = progress.start("store", "purging");
+                for folder in Folder::ALL {
+                    storage.delete_folder(&stack.folder(folder)).await?;
+                }
+                task.finish(format!("purged {}", stack.root()));
+                Ok(())
+            }
+        }
+    }
+
+    fn has_failure(&self, among: impl Fn(&AttemptRef) -> bool) -> bool {
+        self.outcomes.borrow().iter().any(|(attempt, outcome)| among(attempt) && outcome.status != Status::Succeeded)
+    }
+}

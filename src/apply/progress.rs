@@ -1,0 +1,90 @@
+//! What an apply is doing, on standard error: live bars on a terminal, and a line for each change in a log.
+
+use std::cell::RefCell;
+use std::io::Write;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::terminal::printable;
+
+const WAITING: &str = "{spinner} {prefix:.bold}: {wide_msg} {elapsed}";
+const COUNTING: &str = "{spinner} {prefix:.bold}: {wide_bar} {bytes}/{total_bytes} {eta}";
+
+#[derive(Clone)]
+pub struct Progress {
+    bars: MultiProgress,
+}
+
+impl Progress {
+    pub fn on_stderr() -> Self {
+        Self { bars: MultiProgress::new() }
+    }
+
+    #[cfg(test)]
+    pub fn hidden() -> Self {
+        Self { bars: MultiProgress::with_draw_target(indicatif::ProgressDrawTarget::hidden()) }
+    }
+
+    pub fn start(&self, address: &str, status: impl Into<String>) -> Task {
+        let bar = ProgressBar::new_spinner().with_style(style(WAITING)).with_finish(ProgressFinish::AndClear);
+        let bar = self.bars.add(bar.with_prefix(address.to_owned()));
+        if !self.bars.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(120));
+        }
+        let task = Task { progress: self.clone(), bar, status: RefCell::default() };
+        task.update(status);
+        task
+    }
+
+    pub fn note(&self, line: &str) {
+        // A closed stderr is no reason to abandon an apply half way.
+        let _ = self.bars.suspend(|| writeln!(std::io::stderr(), "{}", printable(line)));
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the template is valid")
+}
+
+pub struct Task {
+    progress: Progress,
+    bar: ProgressBar,
+    status: RefCell<String>,
+}
+
+impl Task {
+    pub fn update(&self, status: impl Into<String>) {
+        let status = status.into();
+        if self.status.replace(status.clone()) == status {
+            return;
+        }
+        if self.shows_detail() {
+            self.bar.set_message(printable(&status));
+        } else {
+            self.progress.note(&format!("{}: {status}", self.bar.prefix()));
+        }
+    }
+
+    pub fn shows_detail(&self) -> bool {
+        !self.progress.bars.is_hidden()
+    }
+
+    /// Something that changes too often for a log.
+    pub fn detail(&self, detail: &str) {
+        self.bar.set_message(printable(&format!("{}  {detail}", self.status.borrow())));
+    }
+
+    pub fn count_bytes(&self, total: u64) -> ProgressBar {
+        self.bar.set_length(total);
+        self.bar.set_style(style(COUNTING));
+        self.bar.clone()
+    }
+
+    pub fn finish(self, conclusion: impl AsRef<str>) {
+        self.bar.finish_and_clear();
+        let elapsed = jiff::SignedDuration::from_secs(self.bar.elapsed().as_secs().cast_signed());
+        let took = if elapsed.is_zero() { String::new() } else { format!(" ({elapsed:#})") };
+        self.progress.note(&format!("{}: {}{took}", self.bar.prefix(), conclusion.as_ref()));
+    }
+}

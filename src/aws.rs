@@ -1,0 +1,108 @@
+//! What the AWS clients share: the standard configuration chain, and one reading of their errors.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{Region, SdkConfig};
+use aws_credential_types::provider::error::CredentialsError;
+use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
+use aws_smithy_runtime_api::client::result::SdkError;
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use tokio::sync::OnceCell;
+
+/// Loads the configuration on first use, so that a stack which needs no AWS never looks for credentials.
+#[derive(Clone, Default)]
+pub struct Aws {
+    region: Option<String>,
+    config: Arc<OnceCell<SdkConfig>>,
+}
+
+impl Aws {
+    /// Without a region, the chain's is used.
+    pub fn new(region: Option<String>) -> Self {
+        Self { region, config: Arc::default() }
+    }
+
+    pub async fn config(&self) -> &SdkConfig {
+        let load = || {
+            let region = aws_config::meta::region::RegionProviderChain::first_try(self.region.clone().map(Region::new));
+            let timeouts = TimeoutConfig::builder().connect_timeout(Duration::from_secs(10)).build();
+            aws_config::from_env()
+                .region(region.or_default_provider().or_else("us-east-1"))
+                .timeout_config(timeouts)
+                .load()
+        };
+        self.config.get_or_init(load).await
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// It had no effect, and may be sent again after a pause.
+    Throttled,
+    /// No verdict came back, so it may have taken effect.
+    Uncertain,
+    /// It had no effect, and would be refused again.
+    Refused,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{operation} failed: {message}")]
+pub struct ApiError {
+    pub operation: &'static str,
+    pub fault: Fault,
+    pub status: Option<u16>,
+    pub code: String,
+    pub message: String,
+}
+
+impl ApiError {
+    pub fn new<E>(operation: &'static str, error: SdkError<E, HttpResponse>) -> Self
+    where
+        E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+    {
+        let status = error.raw_response().map(|response| response.status().as_u16());
+        let code = error.code().unwrap_or_default().to_owned();
+        let (fault, message) = match (&error, status) {
+            (SdkError::ServiceError(_), Some(status)) => {
+                let fault = match status {
+                    _ if status == 429 || code.contains("Throttl") || code == "RequestLimitExceeded" => {
+                        Fault::Throttled
+                    }
+                    300..500 if !code.starts_with("Internal") => Fault::Refused,
+                    _ => Fault::Uncertain,
+                };
+                let name = if code.is_empty() { format!("HTTP {status}") } else { code.clone() };
+                (fault, error.message().map_or(name.clone(), |message| format!("{name}: {message}")))
+            }
+            (SdkError::ConstructionFailure(_), _) => (Fault::Refused, format!("{:#}", anyhow::Error::from(error))),
+            _ => Self::describe_lost_call(error.into()),
+        };
+        Self { operation, fault, status, code, message }
+    }
+
+    fn describe_lost_call(error: anyhow::Error) -> (Fault, String) {
+        let cause = error.root_cause().to_string();
+        if error.chain().any(|link| link.is::<CredentialsError>()) || cause.contains("no credentials") {
+            let fix = "set AWS_PROFILE or AWS_ACCESS_KEY_ID, or sign in with `aws sso login`";
+            (Fault::Refused, format!("found no usable AWS credentials ({cause}): {fix}"))
+        } else {
+            (Fault::Uncertain, format!("no answer from AWS: {cause}"))
+        }
+    }
+}
+
+pub trait During<T> {
+    /// Names the call that this is the result of.
+    fn during(self, operation: &'static str) -> Result<T, ApiError>;
+}
+
+impl<T, E> During<T> for Result<T, SdkError<E, HttpResponse>>
+where
+    E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+{
+    fn during(self, operation: &'static str) -> Result<T, ApiError> {
+        self.map_err(|error| ApiError::new(operation, error))
+    }
+}

@@ -1,0 +1,96 @@
+//! The forms that text must have, under the names that the schema's `format` gives them.
+
+use super::values::{Duration, Release};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::store::Location;
+
+pub struct Format {
+    name: &'static str,
+    pub noun: &'static str,
+    pub example: &'static str,
+    pub accepts: fn(&str) -> bool,
+}
+
+const FORMATS: &[Format] = &[
+    Format {
+        name: "name",
+        noun: "a name of up to 63 letters, digits, `-` and `_` that starts with a letter",
+        example: "flights",
+        accepts: is_name,
+    },
+    Format {
+        name: "time-span",
+        noun: "a length of time",
+        example: "1h 30m",
+        accepts: |text| text.parse::<Duration>().is_ok(),
+    },
+    Format { name: "memory", noun: "a whole amount of memory with its unit", example: "8g", accepts: is_memory },
+    Format {
+        name: "cidr",
+        noun: "an address range, starting at its first address",
+        example: "203.0.113.0/24",
+        accepts: |text| text.parse::<ipnet::IpNet>().is_ok_and(|range| range == range.trunc()),
+    },
+    Format { name: "region", noun: "an AWS region", example: "us-east-1", accepts: is_region },
+    Format {
+        name: "release",
+        noun: "an EMR release label",
+        example: "emr-7.14.0",
+        accepts: |text| Release::of_label(text).is_some(),
+    },
+    Format {
+        name: "instance-type",
+        noun: "an instance type",
+        example: "g4dn.xlarge",
+        accepts: |text| text.split_once('.').is_some_and(|(family, size)| is_slug(family) && is_slug(size)),
+    },
+    Format {
+        name: "subnet-id",
+        noun: "a subnet's id",
+        example: "subnet-0123456789abcdef0",
+        accepts: |text| text.strip_prefix("subnet-").is_some_and(is_slug),
+    },
+    Format {
+        name: "security-group-id",
+        noun: "a security group's id",
+        example: "sg-0123456789abcdef0",
+        accepts: |text| text.strip_prefix("sg-").is_some_and(is_slug),
+    },
+    Format {
+        name: "s3-uri",
+        noun: "a place in S3",
+        example: "s3://bucket/logs/",
+        accepts: |text| matches!(text.parse(), Ok(Location::S3 { .. })),
+    },
+];
+
+pub fn named(name: &str) -> Option<&'static Format> {
+    FORMATS.iter().find(|format| format.name == name)
+}
+
+/// Names become parts of paths, tags and commands, so they are kept plain.
+pub fn check_name(what: &str, name: &str) -> Option<Diagnostic> {
+    let help = "use up to 63 letters, digits, `-` and `_`, starting with a letter";
+    (!is_name(name)).then(|| Diagnostic::error(Code::BadName, format!("`{name}` cannot name {what}"), help))
+}
+
+fn is_name(text: &str) -> bool {
+    text.len() <= 63
+        && text.starts_with(|first: char| first.is_ascii_alphabetic())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
+}
+
+fn is_slug(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+fn is_region(text: &str) -> bool {
+    let has_number = |(area, number): (&str, &str)| is_slug(area) && area.contains('-') && number.parse::<u8>().is_ok();
+    text.rsplit_once('-').is_some_and(has_number)
+}
+
+fn is_memory(text: &str) -> bool {
+    let lower = text.to_ascii_lowercase();
+    let amount = lower.strip_suffix('b').unwrap_or(&lower).strip_suffix(['k', 'm', 'g', 't']);
+    amount.is_some_and(|amount| !amount.starts_with('+') && amount.parse::<u32>().is_ok_and(|amount| amount > 0))
+}

@@ -1,0 +1,227 @@
+//! The `[jobs.NAME]` tables.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::text::{JobResult, Reference, Text};
+use super::values::{Duration, Scalar};
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(transform = super::schema::share_properties_with_variants)]
+pub struct Job {
+    #[serde(flatten)]
+    pub work: Work,
+    /// Jobs that must succeed first. A reference to another job implies this.
+    #[serde(default)]
+    pub after: Vec<String>,
+    /// How long the job may run, retries included.
+    pub timeout: Option<Duration>,
+    /// How many more times to try after a failure. The default is 0.
+    #[serde(default)]
+    #[schemars(range(max = 100))]
+    pub retries: u32,
+    /// Environment variables for the job. They are stored as plain text, so they are no place for secrets.
+    #[serde(default)]
+    pub env_vars: IndexMap<String, Text>,
+    /// Any text. The job runs again when it changes.
+    pub rerun_on: Option<Scalar>,
+    /// A stable place for a copy of the result: a file for a model or predictions, a folder for Spark's output.
+    pub publish: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Work {
+    Train(Train),
+    Predict(Predict),
+    Spark(Spark),
+}
+
+/// Train a gradient-boosted model with the embedded trainer.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Train {
+    /// The training table.
+    #[schemars(example = &"data/train.csv")]
+    pub data: Text,
+    /// A table to measure the model on.
+    pub eval: Option<Text>,
+    /// The column to predict.
+    #[schemars(length(min = 1), example = &"late")]
+    pub label: String,
+    /// XGBoost's name for the objective. The default is "reg:squarederror".
+    pub objective: Option<String>,
+    /// The number of boosting rounds. The default is 100.
+    #[schemars(range(min = 1))]
+    pub rounds: Option<u32>,
+    /// Training parameters, under XGBoost's names.
+    #[serde(default)]
+    pub params: IndexMap<String, Json>,
+    /// The columns to learn from. The default is every other column.
+    #[serde(default)]
+    pub features: Vec<String>,
+    /// Columns not to learn from.
+    #[serde(default)]
+    pub exclude: Vec<String>,
+    /// The columns' names, in order, for files without a header.
+    #[serde(default)]
+    pub columns: Vec<String>,
+    /// The column that holds each row's weight.
+    pub weight: Option<String>,
+    /// Stop once the `eval` metric has not improved for this many rounds.
+    #[schemars(range(min = 1))]
+    pub early_stopping_rounds: Option<u32>,
+    /// Where to train. The default is "auto". It does not change the model.
+    pub device: Option<Device>,
+    /// The number of workers. It does not change the model.
+    #[schemars(range(min = 1))]
+    pub workers: Option<u32>,
+    /// The number of threads for each worker. It does not change the model.
+    #[schemars(range(min = 1))]
+    pub threads: Option<u32>,
+}
+
+/// Apply a model to a table with the embedded trainer.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Predict {
+    /// The model.
+    #[schemars(example = &"{{jobs.fit.model}}")]
+    pub model: Text,
+    /// The table to predict for.
+    #[schemars(example = &"data/new.csv")]
+    pub data: Text,
+    /// Columns to copy beside the predictions.
+    #[serde(default)]
+    pub keep: Vec<String>,
+    /// The columns' names, in order, for files without a header.
+    #[serde(default)]
+    pub columns: Vec<String>,
+    /// The number of threads.
+    #[schemars(range(min = 1))]
+    pub threads: Option<u32>,
+}
+
+/// Run a Spark application.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Spark {
+    /// The jar or the Python file.
+    #[schemars(example = &"app.jar")]
+    pub application: Text,
+    /// The class to run, unless the jar's manifest names it.
+    #[schemars(length(min = 1))]
+    pub main_class: Option<String>,
+    /// Where the driver runs. The default is "client".
+    pub deploy_mode: Option<DeployMode>,
+    /// The driver's size.
+    #[serde(default)]
+    pub driver: Driver,
+    /// The executors' number and size.
+    #[serde(default)]
+    pub executors: Executors,
+    /// Spark properties.
+    #[serde(default)]
+    pub conf: IndexMap<String, Text>,
+    /// The application's arguments. Each arrives exactly as it is written.
+    #[serde(default)]
+    pub args: Vec<Text>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct Driver {
+    /// Heap memory, such as "4g".
+    #[schemars(extend("format" = "memory"))]
+    pub memory: Option<String>,
+    /// Cores, in cluster mode.
+    #[schemars(range(min = 1))]
+    pub cores: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct Executors {
+    /// The number of executors.
+    #[schemars(range(min = 1))]
+    pub count: Option<u32>,
+    /// Cores for each.
+    #[schemars(range(min = 1))]
+    pub cores: Option<u32>,
+    /// Heap memory for each, such as "8g".
+    #[schemars(extend("format" = "memory"))]
+    pub memory: Option<String>,
+    /// GPUs for each.
+    pub gpus: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DeployMode {
+    Client,
+    Cluster,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Device {
+    Auto,
+    Cpu,
+    Cuda,
+}
+
+impl std::fmt::Display for Device {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Job {
+    /// Every reference that the job makes.
+    pub fn references(&self) -> impl Iterator<Item = &Reference> {
+        let mut texts: Vec<&Text> = self.work.inputs().into_iter().map(|(_, text)| text).collect();
+        if let Work::Spark(spark) = &self.work {
+            texts.extend(spark.conf.values().chain(&spark.args));
+        }
+        texts.into_iter().chain(self.env_vars.values()).flat_map(Text::references)
+    }
+
+    /// The jobs that must succeed first.
+    pub fn dependencies(&self) -> BTreeSet<&str> {
+        let referenced = self.references().filter_map(|reference| match reference {
+            Reference::Job(name, _) => Some(name),
+            Reference::Artifact(_) => None,
+        });
+        self.after.iter().chain(referenced).map(String::as_str).collect()
+    }
+}
+
+impl Work {
+    /// The keys that name a file to read, with their values.
+    pub fn inputs(&self) -> Vec<(&'static str, &Text)> {
+        match self {
+            Self::Train(Train { data, eval: Some(eval), .. }) => vec![("data", data), ("eval", eval)],
+            Self::Train(Train { data, .. }) => vec![("data", data)],
+            Self::Predict(Predict { model, data, .. }) => vec![("model", model), ("data", data)],
+            Self::Spark(Spark { application, .. }) => vec![("application", application)],
+        }
+    }
+
+    pub fn input_mut(&mut self, key: &str) -> Option<&mut Text> {
+        match (self, key) {
+            (Self::Train(Train { data, .. }) | Self::Predict(Predict { data, .. }), "data") => Some(data),
+            (Self::Train(train), "eval") => train.eval.as_mut(),
+            (Self::Predict(predict), "model") => Some(&mut predict.model),
+            (Self::Spark(spark), "application") => Some(&mut spark.application),
+            _ => None,
+        }
+    }
+
+    /// What the job is run for.
+    pub fn result(&self) -> JobResult {
+        match self {
+            Self::Train(_) => JobResult::Model,
+            Self::Predict(_) => JobResult::Predictions,
+            Self::Spark(_) => JobResult::Output,
+        }
+    }
+}

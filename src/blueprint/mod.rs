@@ -1,0 +1,138 @@
+//! Reads a blueprint: parse, overlay the environment, settle the variables, expand, and hold it to the schema.
+
+mod document;
+mod emr;
+mod environment;
+mod expand;
+mod format;
+mod job;
+mod model;
+pub mod schema;
+mod shape;
+mod text;
+mod values;
+mod variables;
+
+use std::path::{Path, PathBuf};
+
+pub use self::emr::{Emr, NodeGroup, SecurityGroups, VolumeType};
+pub use self::format::check_name;
+pub use self::job::{DeployMode, Device, Job, Predict, Spark, Train, Work};
+pub use self::model::{Artifact, Blueprint, Teardown};
+pub use self::text::{JobResult, Reference, Text};
+pub use self::values::{Duration, Release};
+pub use self::variables::Overrides;
+
+use self::document::{Node, Value};
+use self::expand::Scope;
+use self::shape::Shape;
+use crate::diagnostic::{Code, Diagnostic, KeyPath};
+
+/// A blueprint as far as it could be read. It is only fit to act on if none of its diagnostics is an error.
+#[derive(Debug)]
+pub struct Loaded {
+    pub blueprint: Blueprint,
+    pub environment: Option<String>,
+    /// The absolute folder that the blueprint's paths are relative to.
+    pub folder: PathBuf,
+    pub diagnostics: Vec<Diagnostic>,
+    document: Node,
+    /// The keys whose values were dropped or made up.
+    broken: Vec<KeyPath>,
+}
+
+/// Fails only when nothing more can be checked, or when it is unclear which stack is meant.
+pub fn load(path: &Path, environment: Option<&str>, overrides: &Overrides) -> Result<Loaded, Vec<Diagnostic>> {
+    let document = Node::read(path)?;
+    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder.canonicalize().map_err(|error| {
+        let message = format!("cannot resolve the folder {}: {error}", folder.display());
+        vec![Diagnostic::error(Code::Unreadable, message, "run gpuplan from a folder that exists")]
+    })?;
+    interpret(document, folder, environment, overrides)
+}
+
+#[cfg(test)]
+pub fn load_text(text: &str, folder: &Path) -> Loaded {
+    let source = crate::diagnostic::Source { name: "gpuplan.toml".to_owned(), text: text.to_owned() };
+    interpret(Node::parse(source).unwrap(), folder.to_owned(), None, &Overrides::default()).unwrap()
+}
+
+fn interpret(
+    mut document: Node,
+    folder: PathBuf,
+    environment: Option<&str>,
+    overrides: &Overrides,
+) -> Result<Loaded, Vec<Diagnostic>> {
+    environment::overlay(&mut document, environment).map_err(|problem| vec![*problem])?;
+    check_version(&document).map_err(|problem| vec![*problem])?;
+
+    let mut diagnostics = Vec::new();
+    let mut scope = Scope::of(&document);
+    variables::settle(document.take("vars"), overrides, &mut scope, &mut diagnostics);
+    scope.expand(&mut document, &mut diagnostics);
+
+    let mut shape = Shape::default();
+    for (key, problem) in unsupported_tables(&mut document) {
+        shape.diagnostics.push(problem);
+        shape.broken.push(key.into());
+    }
+    let fitted = shape.fit(&document, &schema::expanded(), &KeyPath::default()).unwrap_or_default();
+    let blueprint = serde_json::from_value(fitted).expect("a document that fits the schema deserialises");
+    diagnostics.extend(shape.diagnostics);
+    let environment = environment.map(str::to_owned);
+    Ok(Loaded { blueprint, environment, folder, diagnostics, document, broken: shape.broken })
+}
+
+fn check_version(document: &Node) -> Result<(), Box<Diagnostic>> {
+    let Some(version) = document.get("version") else { return Ok(()) };
+    let help = match version.value {
+        Value::Integer(1) => return Ok(()),
+        Value::Integer(2..) => "upgrade gpuplan to read a newer blueprint",
+        _ => "write version = 1",
+    };
+    let problem = Diagnostic::error(Code::Version, "this gpuplan reads blueprints of version 1", help);
+    Err(problem.spanning(version.place()).into())
+}
+
+fn unsupported_tables(document: &mut Node) -> Vec<(&'static str, Diagnostic)> {
+    let tables = [
+        ("kubernetes", "use [emr] or [local]"),
+        ("s3", "remove the table, and name an S3-compatible store with AWS_ENDPOINT_URL_S3"),
+    ];
+    let refuse = |(key, help)| {
+        let problem = Diagnostic::error(Code::Unsupported, format!("this release does not support [{key}]"), help);
+        Some((key, problem.spanning(document.take(key)?.place())))
+    };
+    tables.into_iter().filter_map(refuse).collect()
+}
+
+impl Loaded {
+    /// Adds findings, except those about a key whose own mistake is already in the report.
+    pub fn report(&mut self, findings: impl IntoIterator<Item = Diagnostic>) {
+        for finding in findings {
+            if !finding.key.as_ref().is_some_and(|key| self.is_broken(key)) {
+                self.diagnostics.push(self.locate(finding));
+            }
+        }
+        self.diagnostics.sort_by_key(|diagnostic| diagnostic.span.as_ref().map_or(usize::MAX, |span| span.range.start));
+    }
+
+    /// Points a diagnostic at the line of the key that it names.
+    pub fn locate(&self, diagnostic: Diagnostic) -> Diagnostic {
+        let span = diagnostic.key.as_ref().and_then(|key| self.document.locate(key));
+        diagnostic.spanning(span)
+    }
+
+    pub fn is_broken(&self, key: &KeyPath) -> bool {
+        self.broken.iter().any(|broken| key.is_within(broken))
+    }
+
+    /// Whether the name and the store are certainly the ones that the user means.
+    pub fn identity_is_sound(&self) -> bool {
+        let doubts = [Code::Unreadable, Code::Syntax, Code::UnknownVariable, Code::BadStore];
+        !self.is_broken(&"name".into())
+            && !self.is_broken(&"store".into())
+            && !self.diagnostics.iter().any(|diagnostic| doubts.contains(&diagnostic.code))
+    }
+}

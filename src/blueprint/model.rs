@@ -1,0 +1,99 @@
+//! The blueprint's top level. The doc comments on fields are the schema's descriptions.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::emr::Emr;
+use super::job::Job;
+use super::values::Duration;
+
+const DEFAULT_MAX_RUNTIME: Duration = Duration::from_seconds(4 * 3600);
+
+/// A gpuplan blueprint: the compute, the files to upload and the jobs to run.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Blueprint {
+    /// With the store and the environment, the name identifies the stack.
+    #[schemars(extend("format" = "name"))]
+    pub name: String,
+    /// Where uploads, run records, logs and models live: s3://bucket/prefix or, for the local target, a folder.
+    pub store: Option<String>,
+    /// When the compute ends. The default is "after-run" with jobs, and "manual" without.
+    teardown: Option<Teardown>,
+    /// The deadline for the compute, enforced on the platform's side. The default is "4h", or none with "manual".
+    max_runtime: Option<Duration>,
+    /// Run on this machine. It is the default target.
+    pub local: Option<Local>,
+    /// Run on an EMR cluster that gpuplan creates.
+    pub emr: Option<Emr>,
+    /// Files to upload or to read in place, by name.
+    #[serde(default)]
+    pub artifacts: IndexMap<String, Artifact>,
+    /// The jobs, by name.
+    #[serde(default)]
+    pub jobs: IndexMap<String, Job>,
+    /// Limits that fail a plan.
+    #[serde(default)]
+    pub policy: Policy,
+}
+
+impl Blueprint {
+    pub fn teardown(&self) -> Teardown {
+        self.teardown.unwrap_or(if self.jobs.is_empty() { Teardown::Manual } else { Teardown::AfterRun })
+    }
+
+    pub fn max_runtime(&self) -> Option<Duration> {
+        self.max_runtime.or((self.teardown() != Teardown::Manual).then_some(DEFAULT_MAX_RUNTIME))
+    }
+
+    /// The jobs, each after those that it depends on. Jobs in or behind a cycle are left out.
+    pub fn jobs_in_order(&self) -> IndexMap<&str, &Job> {
+        let mut ordered = IndexMap::new();
+        while let Some((name, job)) = self.jobs.iter().find(|(name, job)| {
+            let is_settled = |other: &&str| ordered.contains_key(other) || !self.jobs.contains_key(*other);
+            !ordered.contains_key(name.as_str()) && job.dependencies().iter().all(is_settled)
+        }) {
+            ordered.insert(name.as_str(), job);
+        }
+        ordered
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Teardown {
+    AfterRun,
+    OnSuccess,
+    Manual,
+}
+
+impl std::fmt::Display for Teardown {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct Local {
+    /// The master that Spark jobs are submitted to. The default is "local[*]".
+    pub spark_master: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Artifact {
+    /// A file or a folder, relative to the blueprint, or a remote URI that is read in place.
+    #[schemars(example = &"data/train.csv")]
+    pub source: String,
+    /// For a folder: globs that choose its files, such as "**/*.csv". The default is every file.
+    #[serde(default)]
+    pub include: Vec<String>,
+    /// Where jobs find it, instead of the store: s3://… or, on EMR, hdfs:/…
+    pub destination: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct Policy {
+    /// The most that one apply may cost, in US dollars.
+    #[schemars(range(min = 0))]
+    pub max_cost_usd: Option<f64>,
+}

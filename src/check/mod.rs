@@ -1,0 +1,59 @@
+//! The rules that a well-formed blueprint can still break. None of them does I/O.
+
+mod emr;
+mod graph;
+mod spark;
+mod trainer;
+
+use crate::blueprint::{Blueprint, Work, check_name};
+use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
+
+pub fn blueprint(blueprint: &Blueprint) -> Vec<Diagnostic> {
+    let mut findings = graph::check(blueprint);
+    for name in blueprint.artifacts.keys() {
+        findings.extend(check_name("an artifact", name).map(|problem| problem.at(KeyPath::artifact(name))));
+    }
+    for (name, job) in &blueprint.jobs {
+        let key = KeyPath::job(name);
+        findings.extend(check_name("a job", name).map(|problem| problem.at(key.clone())));
+        for variable in job.env_vars.keys().filter(|variable| !is_variable_name(variable)) {
+            let message = format!("`{variable}` cannot name an environment variable");
+            let help = "use letters, digits and `_`, and do not start with a digit";
+            findings.push(Diagnostic::error(Code::BadName, message, help).at(key.child("env_vars").child(variable)));
+        }
+        if let Some((timeout, deadline)) =
+            job.timeout.zip(blueprint.max_runtime()).filter(|(timeout, end)| timeout > end)
+        {
+            let message = format!("the compute ends after {deadline}, before this timeout of {timeout}");
+            let help = "raise `max_runtime`, or lower the timeout";
+            findings.push(Diagnostic::warning(Code::ConflictingKeys, message, help).at(key.child("timeout")));
+        }
+        match &job.work {
+            Work::Train(train) => findings.extend(trainer::check(train, &key)),
+            Work::Spark(spark) => findings.extend(spark::check(spark, blueprint.emr.as_ref(), &key)),
+            Work::Predict(_) => {}
+        }
+    }
+    if let Some(emr) = &blueprint.emr {
+        findings.extend(emr::check(emr, blueprint));
+    }
+    findings
+}
+
+pub fn left_unchecked(blueprint: &Blueprint) -> Vec<Unchecked> {
+    let mut unchecked = Vec::new();
+    if blueprint.emr.is_some() {
+        let reason = "this release does not check that the jobs fit the nodes, nor the account's quotas and roles";
+        unchecked.push(Unchecked { code: "fit", reason: reason.to_owned() });
+        if let Some(limit) = blueprint.policy.max_cost_usd {
+            let reason = format!("this release has no prices, so policy.max_cost_usd = {limit} is not enforced");
+            unchecked.push(Unchecked { code: "max-cost", reason });
+        }
+    }
+    unchecked
+}
+
+fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}

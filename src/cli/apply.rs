@@ -1,0 +1,140 @@
+use std::cell::Cell;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::future::try_join_all;
+
+use super::input::{Checked, Input, refuse};
+use super::session::Consent;
+use super::{Exit, output, plan};
+use crate::apply::{Progress, Summary, execute, log_tail, stop};
+use crate::plan::{Change, Mode};
+use crate::run::{History, Placement, Status};
+use crate::terminal::{complain, print};
+use crate::world::World;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    consent: Consent,
+    /// Start the jobs, and return without following them
+    #[arg(long)]
+    detach: bool,
+    /// Run a job again although it has a result, and with it the jobs that depend on it
+    #[arg(long, value_name = "JOB")]
+    rerun: Vec<String>,
+}
+
+pub async fn run(args: &Args) -> Result<Exit> {
+    let checked = args.input.read(Mode::Live).map_err(|report| refuse(&report))?;
+    let apply =
+        Apply { args, world: checked.world(), checked, progress: Progress::on_stderr(), has_acted: Cell::new(false) };
+    let approved = apply.create_store().await?;
+    let result = args.consent.locked(&apply.world, "apply", &apply.progress, apply.plan_and_act(approved)).await;
+    let exit = result.unwrap_or_else(|error| Exit::report(&error));
+    if apply.has_acted.get() && matches!(exit, Exit::Error | Exit::Interrupted) {
+        apply.leave(exit).await?;
+    }
+    Ok(exit)
+}
+
+struct Apply<'a> {
+    args: &'a Args,
+    checked: Checked,
+    world: World,
+    progress: Progress,
+    has_acted: Cell<bool>,
+}
+
+impl Apply<'_> {
+    /// The lock lives in the store, so a missing store is planned, approved and created before the lock is taken.
+    /// Returns the rest of what was approved.
+    async fn create_store(&self) -> Result<Option<Vec<Change>>> {
+        let store = &self.world.stack.store;
+        let volume = self.world.storage.volume(store);
+        if volume.exists().await.with_context(|| format!("cannot reach {store}"))? {
+            return Ok(None);
+        }
+        let mut report = plan::plan(&self.checked, Some(&self.world), &self.args.rerun).await.report;
+        plan::show(&report)?;
+        self.args.consent.ask("Apply this plan?").await?;
+        let task = self.progress.start(crate::plan::STORE_ADDRESS, "creating");
+        volume.create().await.with_context(|| format!("cannot create the bucket of {store}"))?;
+        task.finish("created");
+        report.changes.retain(|change| change.address != crate::plan::STORE_ADDRESS);
+        Ok(Some(report.changes))
+    }
+
+    async fn plan_and_act(&self, approved: Option<Vec<Change>>) -> Result<Exit> {
+        let planned = plan::plan(&self.checked, Some(&self.world), &self.args.rerun).await;
+        if planned.report.error_count() > 0 || approved.as_ref() != Some(&planned.report.changes) {
+            plan::show(&planned.report)?;
+            if !planned.report.changes.is_empty() {
+                self.args.consent.ask("Apply this plan?").await?;
+            }
+        }
+        self.has_acted.set(true);
+        let summary = execute(&self.world, &planned.plan.operations, self.args.detach, &self.progress).await;
+        if summary.errors.is_empty() {
+            let results = output::Results::read(&self.world).await?.of_jobs(self.checked.desired.jobs.keys());
+            print(format_args!("{}{results}", if results.is_empty() { "" } else { "\n" }))?;
+        }
+        if self.args.detach
+            && planned.plan.operations.iter().any(|operation| operation.needs_watching(&planned.plan.operations))
+        {
+            complain(format_args!("\nDetached. To follow the rest: {}", self.args.input.command("apply")));
+        }
+        Ok(self.explain(summary).await)
+    }
+
+    async fn explain(&self, Summary { outcomes, errors }: Summary) -> Exit {
+        let mut exit = Exit::Done;
+        for (attempt, outcome) in &outcomes {
+            let Some(status) = Some(outcome.status).filter(|status| *status != Status::Succeeded) else { continue };
+            let code = outcome.exit_code.map(|code| format!(" with exit status {code}")).unwrap_or_default();
+            let reason = outcome.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            let tail = log_tail(&self.world.storage, &attempt.log(&self.world.stack)).await;
+            // A skipped job is only the echo of another's failure.
+            if status != Status::Skipped
+                || outcomes.iter().all(|(_, other)| matches!(other.status, Status::Succeeded | Status::Skipped))
+            {
+                Exit::report(&anyhow!("{}: {}{code}{reason}{tail}", attempt.address(), attempt.id.describe(status)));
+            }
+            exit = if exit == Exit::JobFailed || matches!(status, Status::Failed | Status::TimedOut) {
+                Exit::JobFailed
+            } else {
+                Exit::Error
+            };
+        }
+        exit.unless(&errors)
+    }
+
+    /// Stops this machine's jobs after Ctrl-C, and says how to deal with what goes on elsewhere.
+    async fn leave(&self, exit: Exit) -> Result<()> {
+        let Args { input, .. } = self.args;
+        if self.checked.cluster().is_some() {
+            complain("\nA cluster and its jobs may still be running.");
+            complain(format_args!(
+                "  To follow them: {}\n  To end them:    {}",
+                input.command("apply"),
+                input.command("destroy")
+            ));
+        } else if exit == Exit::Interrupted {
+            let history = History::read(&self.world).await?;
+            let live = history
+                .attempts()
+                .filter(|attempt| attempt.status.is_live())
+                .filter_map(|attempt| attempt.claim.as_ref());
+            let own = live.filter(
+                |claim| matches!(&claim.placement, Placement::Local(place) if place.host == crate::world::host()),
+            );
+            let stopped = tokio::select! {
+                stopped = try_join_all(own.map(|claim| stop(&self.world, claim, &self.progress))) => stopped.is_ok(),
+                _ = tokio::signal::ctrl_c() => false,
+            };
+            ensure!(stopped, "a job may still be running. To end it: {}", input.command("destroy"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+use anyhow::{Context, Result};
+
+use super::Exit;
+use super::input::{Checked, Input, refuse};
+use super::plan::{Planned, show};
+use super::session::Consent;
+use crate::apply::{Progress, execute};
+use crate::observe::Actual;
+use crate::plan::{Mode, Plan, Report};
+use crate::stack::Folder;
+use crate::terminal::complain;
+use crate::world::World;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    consent: Consent,
+    /// Also delete the stack's uploads, models, logs and run records from the store
+    #[arg(long)]
+    purge: bool,
+}
+
+pub async fn run(args: &Args) -> Result<Exit> {
+    let checked = args.input.read_identity().map_err(|report| refuse(&report))?;
+    let (world, progress) = (checked.world(), Progress::on_stderr());
+    let store = &world.stack.store;
+    let has_store = world.storage.volume(store).exists().await.with_context(|| format!("cannot reach {store}"))?;
+    let destroy = async {
+        let Planned { plan, report } = plan(&checked, &world, args.purge).await;
+        show(&report)?;
+        if !report.changes.is_empty() {
+            args.consent.ask("Destroy these?").await?;
+        }
+        let errors = execute(&world, &plan.operations, false, &progress).await.errors;
+        Ok(Exit::Done.unless(&errors))
+    };
+    // Compute must be removable even after its store has gone, and with it the lock.
+    let exit =
+        if has_store { args.consent.locked(&world, "destroy", &progress, destroy).await? } else { destroy.await? };
+    if exit != Exit::Done {
+        complain(format_args!("\nSomething may be left. To finish: {}", args.input.command("destroy")));
+    }
+    Ok(exit)
+}
+
+pub async fn plan(checked: &Checked, world: &World, purge: bool) -> Planned {
+    let plan = async {
+        let actual = Actual::observe_compute(world, checked.cluster()).await?;
+        let mut sizes = Vec::new();
+        for folder in Folder::ALL.into_iter().filter(|_| purge) {
+            sizes.extend(world.storage.list(&world.stack.folder(folder)).await?.into_values().map(|file| file.size));
+        }
+        Ok(Plan::to_destroy(&actual, checked.desired.cluster(), &sizes))
+    };
+    let mut report = Report::new(Mode::Live, world.stack.environment.clone(), Vec::new());
+    report.name = Some(world.stack.name.clone());
+    report.costs_nothing();
+    Planned::new(checked, report, plan.await)
+}

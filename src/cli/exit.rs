@@ -1,0 +1,36 @@
+use std::process::ExitCode;
+
+use crate::apply::Held;
+use crate::terminal::{complain, printable};
+
+/// The exit statuses. They are public.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Error = 1,
+    Changes = 2,
+    JobFailed = 3,
+    Locked = 5,
+    Interrupted = 130,
+}
+
+impl Exit {
+    /// Prints an error, and says what it means for the exit status.
+    pub fn report(error: &anyhow::Error) -> Self {
+        let style = clap::builder::styling::AnsiColor::BrightRed.on_default().bold();
+        let lines: Vec<String> = format!("{error:#}").lines().map(printable).collect();
+        complain(format_args!("{style}error{style:#}: {}", lines.join("\n")));
+        if error.is::<Held>() { Self::Locked } else { Self::Error }
+    }
+
+    /// Prints every error. Without any, the status stays as it is.
+    pub fn unless(self, errors: &[anyhow::Error]) -> Self {
+        errors.iter().fold(self, |_, error| Self::report(error))
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}

@@ -1,0 +1,113 @@
+//! The arguments that choose a blueprint, and the two ways to read one: whole, or for its identity alone.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, bail};
+
+use crate::blueprint::{self, Loaded, Overrides};
+use crate::desired::Desired;
+use crate::diagnostic::Diagnostic;
+use crate::plan::{Mode, Report};
+use crate::target::emr::ClusterSpec;
+use crate::terminal::{complain, counted};
+use crate::world::World;
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// The blueprint
+    #[arg(default_value = "gpuplan.toml")]
+    blueprint: PathBuf,
+    /// The environment to lay over it
+    #[arg(long = "env", value_name = "NAME")]
+    environment: Option<String>,
+    /// Set a variable
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
+    assignments: Vec<(String, String)>,
+    /// Set variables from a TOML file
+    #[arg(long = "var-file", value_name = "FILE")]
+    var_files: Vec<PathBuf>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+}
+
+/// A blueprint that has been through every check that needs no network.
+pub struct Checked {
+    pub loaded: Loaded,
+    pub desired: Desired,
+}
+
+impl Input {
+    fn check(&self) -> Result<Checked, Vec<Diagnostic>> {
+        let overrides = Overrides { files: self.var_files.clone(), assignments: self.assignments.clone() };
+        let mut loaded = blueprint::load(&self.blueprint, self.environment.as_deref(), &overrides)?;
+        Ok(Checked { desired: Desired::resolve(&mut loaded), loaded })
+    }
+
+    /// Fails with the report of its mistakes.
+    pub fn read(&self, mode: Mode) -> Result<Checked, Box<Report>> {
+        let checked = self.check().map_err(|diagnostics| Report::new(mode, self.environment.clone(), diagnostics))?;
+        let report = checked.report(mode);
+        if report.error_count() > 0 { Err(report.into()) } else { Ok(checked) }
+    }
+
+    /// Removing a stack and reading its results must work whatever else is wrong with its blueprint.
+    pub fn read_identity(&self) -> Result<Checked, Box<Report>> {
+        let diagnostics = match self.check() {
+            Ok(checked) if checked.loaded.identity_is_sound() => return Ok(checked),
+            Ok(checked) => checked.loaded.diagnostics,
+            Err(diagnostics) => diagnostics,
+        };
+        Err(Report::new(Mode::Live, self.environment.clone(), diagnostics).into())
+    }
+
+    /// How to name this same stack to another command.
+    pub fn command(&self, name: &str) -> String {
+        let mut words = vec!["gpuplan".to_owned(), name.to_owned(), self.blueprint.display().to_string()];
+        words.extend(self.environment.iter().flat_map(|name| ["--env".to_owned(), name.clone()]));
+        words.extend(self.var_files.iter().flat_map(|file| ["--var-file".to_owned(), file.display().to_string()]));
+        words.extend(self.assignments.iter().flat_map(|(name, value)| ["--var".to_owned(), format!("{name}={value}")]));
+        shlex::try_join(words.iter().map(String::as_str)).expect("arguments have no NUL")
+    }
+}
+
+impl Checked {
+    pub fn report(&self, mode: Mode) -> Report {
+        let mut report = Report::new(mode, self.loaded.environment.clone(), self.loaded.diagnostics.clone());
+        if mode == Mode::Live {
+            report.diagnostics.iter_mut().for_each(Diagnostic::escalate_for_live_plan);
+        }
+        report.name = (!self.loaded.is_broken(&"name".into())).then(|| self.desired.stack.name.clone());
+        report.unchecked.clone_from(&self.desired.unchecked);
+        if self.desired.cluster().is_none() && report.error_count() == 0 {
+            report.costs_nothing();
+        }
+        report
+    }
+
+    /// The cluster, unless its region is a guess.
+    pub fn cluster(&self) -> Option<&ClusterSpec> {
+        self.desired.cluster().filter(|_| !self.loaded.is_broken(&"emr.region".into()))
+    }
+
+    pub fn world(&self) -> World {
+        World::real(self.desired.stack.clone(), self.cluster().map(|cluster| cluster.region.clone()))
+    }
+}
+
+/// Prints diagnostics on standard error, and fails if any is an error.
+pub fn show_diagnostics(diagnostics: &[Diagnostic]) -> Result<()> {
+    for diagnostic in diagnostics {
+        complain(format_args!("{}\n", diagnostic.render()));
+    }
+    match diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count() {
+        0 => Ok(()),
+        errors => bail!("stopped by {}; nothing was changed", counted(errors, "error")),
+    }
+}
+
+/// Prints the mistakes that stop a command.
+pub fn refuse(report: &Report) -> anyhow::Error {
+    show_diagnostics(&report.diagnostics).err().unwrap_or_else(|| anyhow!("the blueprint cannot be used"))
+}

@@ -1,0 +1,119 @@
+use std::fmt;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::input::{Input, refuse, show_diagnostics};
+use super::{Exit, Format, plan};
+use crate::digest::Digest;
+use crate::job::Command;
+use crate::plan::{Mode, Operation};
+use crate::store::Location;
+use crate::target::emr;
+use crate::terminal::{print, print_json, printable};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// How to print them
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Render the next apply, given what exists
+    #[arg(long)]
+    live: bool,
+    /// Render a first apply, using no network (the default)
+    #[arg(long, conflicts_with = "live")]
+    offline: bool,
+}
+
+/// The JSON form is public.
+#[derive(Default, Serialize)]
+struct Rendering {
+    format_version: u32,
+    uploads: Vec<UploadedFile>,
+    requests: Vec<emr::Preview>,
+    scripts: Vec<StagedScript>,
+    commands: Vec<LocalCommand>,
+}
+
+#[derive(Serialize)]
+struct UploadedFile {
+    source: String,
+    uri: Location,
+    sha256: Digest,
+}
+
+#[derive(Serialize)]
+struct StagedScript {
+    uri: Location,
+    text: String,
+}
+
+#[derive(Serialize)]
+struct LocalCommand {
+    address: String,
+    #[serde(flatten)]
+    command: Command,
+}
+
+pub async fn run(args: &Args) -> Result<Exit> {
+    let checked =
+        args.input.read(if args.live { Mode::Live } else { Mode::Offline }).map_err(|report| refuse(&report))?;
+    let planned = plan::plan(&checked, args.live.then(|| checked.world()).as_ref(), &[]).await;
+    show_diagnostics(&planned.report.diagnostics)?;
+
+    let mut rendering = Rendering { format_version: 1, ..Rendering::default() };
+    let assigned = emr::Assigned::default();
+    for operation in &planned.plan.operations {
+        match operation {
+            Operation::Upload { upload, .. } => {
+                rendering.uploads.extend(upload.missing().map(|(path, file)| UploadedFile {
+                    source: file.path.display().to_string(),
+                    uri: upload.destination.join(path),
+                    sha256: file.digest.clone(),
+                }))
+            }
+            Operation::Emr { region, operation } => {
+                let scripts = operation
+                    .scripts()
+                    .map(|script| StagedScript { uri: script.location.clone(), text: script.text.clone() });
+                rendering.scripts.extend(scripts);
+                for request in operation.requests(&assigned) {
+                    rendering.requests.push(emr::preview(region, &request).await?);
+                }
+            }
+            Operation::StartLocal { attempts, .. } => {
+                let commands =
+                    attempts.iter().map(|new| LocalCommand { address: new.at.address(), command: new.command.clone() });
+                rendering.commands.extend(commands);
+            }
+            _ => {}
+        }
+    }
+    match args.format {
+        Format::Json => print_json(&rendering)?,
+        Format::Text => print(rendering)?,
+    }
+    Ok(Exit::Done)
+}
+
+impl fmt::Display for Rendering {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut sections = Vec::new();
+        let uploads: Vec<_> =
+            self.uploads.iter().map(|file| printable(&format!("{} -> {}", file.source, file.uri))).collect();
+        sections.extend((!uploads.is_empty()).then(|| ("Uploads".to_owned(), uploads.join("\n"))));
+        for emr::Preview { service, region, operation, body } in &self.requests {
+            sections.push((format!("{service}:{operation} in {region}"), format!("{body:#}")));
+        }
+        sections.extend(self.scripts.iter().map(|script| (script.uri.to_string(), script.text.clone())));
+        sections.extend(self.commands.iter().map(|local| (local.address.clone(), local.command.to_string())));
+        for (title, body) in sections {
+            writeln!(out, "### {}", printable(&title))?;
+            body.trim_end().split('\n').try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+            writeln!(out)?;
+        }
+        Ok(())
+    }
+}

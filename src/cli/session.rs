@@ -1,0 +1,76 @@
+//! What apply and destroy share: the lock, the question, and stopping cleanly on Ctrl-C.
+
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Exit;
+use crate::apply::{Lock, Progress};
+use crate::terminal::complain;
+use crate::world::World;
+
+#[derive(clap::Args)]
+pub struct Consent {
+    /// Do not ask before acting
+    #[arg(long, short)]
+    yes: bool,
+    /// How long to wait for another apply to release the lock, such as 10m
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = patience)]
+    lock_timeout: Duration,
+}
+
+fn patience(text: &str) -> Result<Duration, String> {
+    match text {
+        "0" | "0s" => Ok(Duration::ZERO),
+        _ => text.parse::<crate::blueprint::Duration>().map(|limit| Duration::from_secs(limit.seconds().into())),
+    }
+    .map_err(|problem| format!("{problem}: write it like 90s or 10m"))
+}
+
+impl Consent {
+    pub async fn ask(&self, question: &str) -> Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+            bail!("there is no terminal to ask on, so nothing was changed: add --yes to go ahead");
+        }
+        write!(std::io::stderr(), "\n{question} [y/N] ")?;
+        let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().transpose()).await??;
+        let is_yes = matches!(answer.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes");
+        ensure!(is_yes, "nothing was changed");
+        Ok(())
+    }
+
+    /// Does `work` under the stack's lock, and abandons it if the lock is lost or the user interrupts.
+    pub async fn locked(
+        &self,
+        world: &World,
+        command: &str,
+        progress: &Progress,
+        work: impl Future<Output = Result<Exit>>,
+    ) -> Result<Exit> {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut signalled = async || tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () };
+        let lock = tokio::select! {
+            lock = Lock::acquire(world, command, self.lock_timeout, progress) => lock?,
+            () = signalled() => return Ok(Exit::Interrupted),
+        };
+        let exit = tokio::select! {
+            exit = Box::pin(work) => exit,
+            lost = lock.keep() => Err(lost),
+            () = signalled() => Ok(Exit::Interrupted),
+        };
+        tokio::select! {
+            (released, ()) = async { tokio::join!(lock.release(), world.storage.abandon_uploads()) } => {
+                if let Err(error) = released {
+                    complain(format_args!("warning: the lock was not released, and will expire: {error:#}"));
+                }
+            }
+            () = signalled() => {}
+        }
+        exit
+    }
+}

@@ -1,0 +1,28 @@
+use anyhow::Result;
+
+use super::input::{Input, show_diagnostics};
+use super::{Exit, Format};
+use crate::plan::Mode;
+use crate::terminal::{print, print_json};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// How to print the findings
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let report =
+        args.input.read(Mode::Validate).map_or_else(|report| *report, |checked| checked.report(Mode::Validate));
+    match args.format {
+        Format::Json => print_json(&report)?,
+        Format::Text => {
+            show_diagnostics(&report.diagnostics)?;
+            print(format_args!("{} is valid.\n", report.name.as_deref().unwrap_or_default()))?;
+        }
+    }
+    Ok(if report.error_count() == 0 { Exit::Done } else { Exit::Error })
+}

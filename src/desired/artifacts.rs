@@ -1,0 +1,233 @@
+//! Reads each artifact's source and destination, and turns a job's plain paths into artifacts of their own.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+
+use crate::artifact::Selection;
+use crate::blueprint::{self, Job, Loaded, Reference, Text, Work};
+use crate::diagnostic::{Code, Diagnostic, KeyPath};
+use crate::stack::Stack;
+use crate::store::{Location, is_plain, scheme};
+
+const GLOB_CHARACTERS: [char; 3] = ['*', '?', '['];
+
+#[derive(Debug)]
+pub struct Artifact {
+    /// Where the blueprint gives the source.
+    pub key: KeyPath,
+    pub source: Source,
+    pub destination: Option<Destination>,
+}
+
+#[derive(Debug)]
+pub enum Source {
+    Local(Selection),
+    /// A path with nothing at it. Only an offline plan gets further than this.
+    Missing(Location),
+    Remote(Location),
+    /// A URI that only the job can read.
+    Opaque(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum Destination {
+    S3(Location),
+    /// An absolute path in the EMR cluster's own HDFS.
+    Hdfs(String),
+}
+
+impl Destination {
+    pub fn uri(&self) -> String {
+        match self {
+            Self::S3(location) => location.to_string(),
+            Self::Hdfs(path) => format!("hdfs:{path}"),
+        }
+    }
+}
+
+pub struct Resolver<'a> {
+    loaded: &'a Loaded,
+    stack: &'a Stack,
+    findings: &'a mut Vec<Diagnostic>,
+    artifacts: IndexMap<String, Artifact>,
+}
+
+type Problem = Box<Diagnostic>;
+
+impl<'a> Resolver<'a> {
+    pub fn new(loaded: &'a Loaded, stack: &'a Stack, findings: &'a mut Vec<Diagnostic>) -> Self {
+        let mut resolver = Self { loaded, stack, findings, artifacts: IndexMap::new() };
+        for (name, written) in &loaded.blueprint.artifacts {
+            resolver.declare(name, written);
+        }
+        resolver
+    }
+
+    pub fn finish(self) -> IndexMap<String, Artifact> {
+        self.artifacts
+    }
+
+    fn declare(&mut self, name: &str, written: &blueprint::Artifact) {
+        let table = KeyPath::artifact(name);
+        let source = self.source(&written.source, &written.include, &table.child("source"));
+        let is_folder = matches!(&source, Source::Local(selection) if selection.root.is_dir());
+        if !written.include.is_empty() && !is_folder && !matches!(source, Source::Missing(_)) {
+            let message = "`include` chooses among the files of a local folder, and this source is not one";
+            self.findings
+                .push(Diagnostic::error(Code::ConflictingKeys, message, "remove it").at(table.child("include")));
+        }
+        let destination = written.destination.as_ref().and_then(|destination| {
+            let file_name = Path::new(&written.source).file_name().filter(|_| !is_folder && destination.ends_with('/'));
+            let destination = format!("{destination}{}", file_name.unwrap_or_default().to_string_lossy());
+            let resolved = self.destination(&destination, &source);
+            resolved.map_err(|problem| self.findings.push(problem.at(table.child("destination")))).ok()
+        });
+        self.artifacts.insert(name.to_owned(), Artifact { key: table.child("source"), source, destination });
+    }
+
+    pub fn adopt_inputs(&mut self, name: &str, job: &mut Job) {
+        let keys: Vec<_> = job.work.inputs().into_iter().map(|(key, _)| key).collect();
+        let is_spark = matches!(job.work, Work::Spark(_));
+        for key in keys {
+            let at = KeyPath::job(name).child(key);
+            let Some(input) = job.work.input_mut(key) else { continue };
+            if let Some(written) = input.literal() {
+                *input = self.adopt(format!("{name}.{key}"), written, &at);
+            }
+            if let Some(problem) = self.check_input(input, is_spark) {
+                self.findings.push(problem.at(at));
+            }
+        }
+        for reference in job.references().filter(|_| job.rerun_on.is_none()) {
+            if let Some(Artifact { source: Source::Opaque(uri), .. }) = self.referenced(reference) {
+                let message = format!("gpuplan cannot tell when {uri} changes, so `{name}` will not run again for it");
+                let help = "set rerun_on = \"…\" on the job, and change it whenever that input changes";
+                self.findings
+                    .push(Diagnostic::warning(Code::UnfingerprintedInput, message, help).at(KeyPath::job(name)));
+            }
+        }
+    }
+
+    fn referenced(&self, reference: &Reference) -> Option<&Artifact> {
+        let Reference::Artifact(name) = reference else { return None };
+        self.artifacts.get(name)
+    }
+
+    /// A glob becomes its fixed folder, and the job applies the rest of it there.
+    fn adopt(&mut self, name: String, written: &str, key: &KeyPath) -> Text {
+        let is_literal = scheme(written).is_none() && self.loaded.folder.join(written).exists();
+        let (base, pattern) = match written.find(GLOB_CHARACTERS).filter(|_| !is_literal) {
+            None => (written, None),
+            Some(first) => match written[..first].rfind('/') {
+                Some(slash) => (&written[..=slash], Some(&written[slash + 1..])),
+                None => (".", Some(written)),
+            },
+        };
+        let include: Vec<String> = pattern.into_iter().map(str::to_owned).collect();
+        let source = self.source(base, &include, key);
+        let marker = Reference::Artifact(name.clone()).marker();
+        self.artifacts.insert(name, Artifact { key: key.clone(), source, destination: None });
+        pattern.map_or(marker.clone(), |pattern| format!("{marker}/{pattern}")).into()
+    }
+
+    fn check_input(&self, input: &Text, is_spark: bool) -> Option<Diagnostic> {
+        let (reference, rest) = input.split_reference()?;
+        match self.referenced(reference)? {
+            Artifact { source: Source::Opaque(_), .. } | Artifact { destination: Some(Destination::Hdfs(_)), .. }
+                if !is_spark =>
+            {
+                let message = "in this release the trainer reads only local files and s3://";
+                Some(Diagnostic::warning(
+                    Code::Unsupported,
+                    message,
+                    "give it a path or an s3:// URI, and no HDFS destination",
+                ))
+            }
+            Artifact { source: Source::Local(selection), .. }
+                if !rest.is_empty() && !rest.contains(GLOB_CHARACTERS) =>
+            {
+                let inner = Path::new(rest.trim_start_matches('/'));
+                let is_there = selection.files().flatten().any(|(path, _)| Path::new(&path).starts_with(inner));
+                let message = format!("`{reference}` has no file {}", inner.display());
+                (!is_there).then(|| {
+                    Diagnostic::warning(Code::MissingFile, message, "correct the path, or the artifact's `include`")
+                })
+            }
+            _ => None,
+        }
+    }
+
+    fn source(&mut self, written: &str, include: &[String], key: &KeyPath) -> Source {
+        let location = Location::resolve(written, &self.loaded.folder);
+        let outcome = match location.clone() {
+            _ if written.is_empty() => {
+                Err(Diagnostic::error(Code::BadValue, format!("`{key}` is empty"), "name a file").into())
+            }
+            Ok(remote @ Location::S3 { .. }) => Ok(Source::Remote(remote)),
+            Ok(Location::Disk { path }) => self.select(Path::new(&path), include).map(Source::Local),
+            Err(_) if scheme(written).is_some_and(|scheme| !scheme.to_lowercase().starts_with("s3")) => {
+                Ok(Source::Opaque(written.trim_end_matches('/').to_owned()))
+            }
+            Err(reason) => Err(Diagnostic::error(Code::BadValue, reason, "write a path, or s3://BUCKET/KEY").into()),
+        };
+        outcome.unwrap_or_else(|problem| {
+            self.findings.push(problem.at(key.clone()));
+            Source::Missing(location.unwrap_or_else(|_| self.stack.root()))
+        })
+    }
+
+    fn select(&self, root: &Path, include: &[String]) -> Result<Selection, Problem> {
+        let missing = |message: String, help: &str| Box::new(Diagnostic::warning(Code::MissingFile, message, help));
+        if let Err(error) = root.metadata() {
+            let help = match root.to_string_lossy() {
+                path if path.contains(GLOB_CHARACTERS) => "name the folder in `source`, and put the glob in `include`",
+                path if path.contains('\\') => "separate folders with /",
+                _ => "paths are relative to the blueprint: correct it, or put the file there",
+            };
+            return Err(missing(format!("cannot read {}: {error}", root.display()), help));
+        }
+        let selection = Selection::new(root.to_owned(), include, self.stack).map_err(|error| {
+            Diagnostic::error(Code::BadValue, error.to_string(), "write globs such as \"*.csv\" or \"**/*.parquet\"")
+        })?;
+        if selection.files().next().is_none() {
+            let message = format!("{} has no files to upload", root.display());
+            return Err(missing(
+                message,
+                "check the folder and its globs: `*` stays within a folder, `**/` goes deeper",
+            ));
+        }
+        Ok(selection)
+    }
+
+    fn destination(&self, written: &str, source: &Source) -> Result<Destination, Problem> {
+        let refuse = |message: &str, help: &str| Box::new(Diagnostic::error(Code::BadDestination, message, help));
+        let forms = "write s3://BUCKET/KEY or, on EMR, hdfs:/PATH";
+        match (scheme(written), source) {
+            (Some("webhdfs"), _) => {
+                Err(Diagnostic::error(Code::Unsupported, "this release cannot upload to webhdfs://", forms).into())
+            }
+            (Some("hdfs"), Source::Local(_) | Source::Missing(_) | Source::Remote(_)) => {
+                let path = &written["hdfs:".len()..];
+                let path = path.strip_prefix("//").unwrap_or(path).trim_end_matches('/');
+                let has_plain_parts = |rest: &str| rest.split('/').all(|part| !matches!(part, "" | "." | ".."));
+                if self.loaded.blueprint.emr.is_none() {
+                    Err(refuse("only an EMR cluster has an HDFS of its own", "remove `destination`, or use s3://"))
+                } else if !path.strip_prefix('/').is_some_and(has_plain_parts) || !path.chars().all(is_plain) {
+                    let help = "write hdfs:/FOLDER/NAME, with no host, and only letters, digits and . _ - = + @";
+                    Err(refuse(&format!("`{written}` is not a plain path in the cluster's HDFS"), help))
+                } else {
+                    Ok(Destination::Hdfs(path.to_owned()))
+                }
+            }
+            (Some(_), Source::Remote(_) | Source::Opaque(_)) => {
+                Err(refuse("this remote source is read in place, and cannot be copied there", "remove `destination`"))
+            }
+            (Some(_), _) => match written.parse::<Location>().map_err(|reason| refuse(&reason, forms))? {
+                bucket if bucket.key().is_empty() => Err(refuse("a whole bucket cannot be a destination", forms)),
+                location => Ok(Destination::S3(location)),
+            },
+            (None, _) => Err(refuse(&format!("`{written}` is not a URI"), forms)),
+        }
+    }
+}

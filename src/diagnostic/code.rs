@@ -1,0 +1,49 @@
+use std::fmt;
+
+use serde::Serialize;
+
+/// What kind of mistake was found. The kebab-case spellings are public, and listed in `docs/diagnostics.md`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    Unreadable,
+    Syntax,
+    Version,
+    UnknownKey,
+    MissingKey,
+    WrongType,
+    BadValue,
+    BadName,
+    ConflictingKeys,
+    EnvironmentRequired,
+    UnknownEnvironment,
+    MissingVariable,
+    UnknownVariable,
+    BadVariable,
+    BadTemplate,
+    UnknownReference,
+    MisplacedReference,
+    DependencyCycle,
+    BadStore,
+    BadDestination,
+    MissingFile,
+    UnfingerprintedInput,
+    TrainerSetting,
+    YarnArgument,
+    ReleaseLacks,
+    ProtectedTeardown,
+    TooManySteps,
+    Unsupported,
+    NoTrainer,
+    ClusterProtected,
+    UnknownOutcome,
+    DeadlineRunning,
+    OtherAccount,
+    ReadFailed,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}

@@ -1,0 +1,85 @@
+//! Mistakes as data: each has a stable code, a place and a fix.
+
+mod code;
+mod place;
+mod render;
+
+pub use code::Code;
+pub use place::{KeyPath, Source, Span};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub code: Code,
+    pub message: String,
+    pub help: String,
+    /// The blueprint key at fault. Checks name only this; the document turns it into a `span`.
+    pub key: Option<KeyPath>,
+    pub span: Option<Span>,
+}
+
+impl Diagnostic {
+    pub fn error(code: Code, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { severity: Severity::Error, code, message: message.into(), help: help.into(), key: None, span: None }
+    }
+
+    pub fn warning(code: Code, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(code, message, help) }
+    }
+
+    pub fn at(self, key: impl Into<KeyPath>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    pub fn spanning(self, span: Option<Span>) -> Self {
+        Self { span, ..self }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// Some findings leave a blueprint valid, yet rule out applying it here and now.
+    pub fn escalate_for_live_plan(&mut self) {
+        if matches!(self.code, Code::MissingFile | Code::Unsupported | Code::NoTrainer) {
+            self.severity = Severity::Error;
+        }
+    }
+}
+
+/// A check that could not be made. It is listed, so that silence always means "checked".
+#[derive(Clone, Debug, Serialize)]
+pub struct Unchecked {
+    pub code: &'static str,
+    pub reason: String,
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let allowed_edits = (word.len() / 3).clamp(1, 3);
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(edits, _)| *edits <= allowed_edits)
+        .min_by_key(|(edits, _)| *edits)
+        .map(|(_, candidate)| candidate)
+}
+
+/// The fix for a name that is not among `candidates`.
+pub fn suggest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, if_none: &str) -> String {
+    let candidates: Vec<&str> = candidates.into_iter().collect();
+    match closest(word, candidates.iter().copied()) {
+        Some(candidate) => format!("did you mean `{candidate}`?"),
+        None if candidates.is_empty() => if_none.to_owned(),
+        None => format!("use one of: {}", candidates.join(", ")),
+    }
+}

@@ -1,0 +1,113 @@
+//! `train` and `predict` jobs.
+
+use serde_json::Value as Json;
+
+use crate::blueprint::{JobResult, Predict, Text, Train};
+use crate::run::Ingredients;
+
+/// Relative to the trainer's working folder. The target moves it to the attempt's output.
+pub const OUTPUT_FOLDER: &str = "output";
+
+pub fn objective(train: &Train) -> &str {
+    train.objective.as_deref().unwrap_or("reg:squarederror")
+}
+
+fn rounds(train: &Train) -> u32 {
+    train.rounds.unwrap_or(100)
+}
+
+/// The parameters as the trainer's command line takes them.
+pub fn params(train: &Train) -> Vec<(String, String)> {
+    train.params.iter().map(|(name, value)| (name.clone(), param_text(value))).collect()
+}
+
+fn param_text(value: &Json) -> String {
+    match value {
+        Json::String(text) => text.clone(),
+        // So that `1.0` and `1` are one value.
+        Json::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
+        Json::Array(items) => items.iter().map(param_text).collect::<Vec<_>>().join(","),
+        Json::Object(entries) => {
+            let mut entries: Vec<_> =
+                entries.iter().map(|(key, value)| format!("{key}:{}", param_text(value))).collect();
+            entries.sort();
+            entries.join(",")
+        }
+        other => other.to_string(),
+    }
+}
+
+/// Builds `--flag=value` arguments, the one form in which any value stays a value.
+struct Flags(Vec<String>);
+
+impl Flags {
+    fn add<T: std::fmt::Display>(&mut self, flag: &str, values: impl IntoIterator<Item = T>) -> &mut Self {
+        self.0.extend(values.into_iter().map(|value| format!("--{flag}={value}")));
+        self
+    }
+
+    fn add_result(&mut self, flag: &str, result: JobResult) -> &mut Self {
+        self.add(flag, result.file().map(|file| format!("{OUTPUT_FOLDER}/{file}")))
+    }
+}
+
+pub fn train_args(train: &Train, resolve: &dyn Fn(&Text) -> String) -> Vec<String> {
+    let mut flags = Flags(vec!["train".to_owned()]);
+    flags
+        .add("data", [resolve(&train.data)])
+        .add("eval", train.eval.as_ref().map(resolve))
+        .add("label", [&train.label])
+        .add("objective", [objective(train)])
+        .add("rounds", [rounds(train)])
+        .add("param", params(train).iter().map(|(name, value)| format!("{name}={value}")))
+        .add("feature", &train.features)
+        .add("exclude", &train.exclude)
+        .add("column", &train.columns)
+        .add("weight", &train.weight)
+        .add("early-stopping-rounds", train.early_stopping_rounds)
+        .add("device", train.device)
+        .add("threads", train.threads)
+        .add_result("model", JobResult::Model)
+        .add("format", ["json"]);
+    flags.0
+}
+
+pub fn predict_args(predict: &Predict, resolve: &dyn Fn(&Text) -> String) -> Vec<String> {
+    let mut flags = Flags(vec!["predict".to_owned()]);
+    flags
+        .add("model", [resolve(&predict.model)])
+        .add("data", [resolve(&predict.data)])
+        .add("keep", &predict.keep)
+        .add("column", &predict.columns)
+        .add("threads", predict.threads)
+        .add_result("out", JobResult::Predictions);
+    flags.0
+}
+
+/// The device and the numbers of workers and threads are left out, since the model does not depend on them.
+pub fn describe_train(train: &Train, ingredients: &mut Ingredients) {
+    ingredients.add("kind", "train");
+    ingredients.add("runtime", runtime());
+    ingredients.add("label", train.label.as_str());
+    ingredients.add("objective", objective(train));
+    ingredients.add("rounds", rounds(train));
+    ingredients.add("features", train.features.as_slice());
+    ingredients.add("exclude", train.exclude.as_slice());
+    ingredients.add("columns", train.columns.as_slice());
+    ingredients.add("weight", train.weight.as_deref());
+    ingredients.add("early_stopping_rounds", train.early_stopping_rounds);
+    for (name, text) in params(train) {
+        ingredients.add(format!("params.{name}"), text.parse().map_or(Json::String(text), Json::Number));
+    }
+}
+
+pub fn describe_predict(predict: &Predict, ingredients: &mut Ingredients) {
+    ingredients.add("kind", "predict");
+    ingredients.add("runtime", runtime());
+    ingredients.add("keep", predict.keep.as_slice());
+    ingredients.add("columns", predict.columns.as_slice());
+}
+
+fn runtime() -> String {
+    format!("trainer algorithm {}", gpuplan_trainer::ALGORITHM_VERSION)
+}

@@ -1,0 +1,148 @@
+//! Gathers what a plan is made from: the inputs' fingerprints, and what exists.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+
+use crate::artifact::{Content, Fingerprint, Holdings};
+use crate::blueprint::Work;
+use crate::desired::{Artifact, Desired, Destination, Source};
+use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
+use crate::run::History;
+use crate::store::{Listing, Location, Storage};
+use crate::target::emr;
+use crate::world::World;
+
+#[derive(Debug, Default)]
+pub struct Inputs {
+    pub artifacts: BTreeMap<String, Fingerprint>,
+    /// The trainer for remote nodes, or why there is none. It is looked for only if a job may need it.
+    pub trainer: Option<Result<Arc<Content>, String>>,
+    pub diagnostics: Vec<Diagnostic>,
+    pub unchecked: Vec<Unchecked>,
+}
+
+impl Inputs {
+    /// Without a storage, remote inputs are left unread.
+    pub async fn fingerprint(desired: &Desired, storage: Option<&Storage>) -> Result<Self> {
+        let mut inputs = Self::default();
+        let reads = desired.artifacts.values().map(|artifact| fingerprint(&artifact.source, storage));
+        for ((name, artifact), fingerprint) in desired.artifacts.iter().zip(try_join_all(reads).await?) {
+            match (&artifact.source, &fingerprint, storage) {
+                (Source::Remote(remote), Fingerprint::Unknown, None) => {
+                    inputs.unchecked.push(Unchecked { code: "remote-input", reason: format!("{remote} was not read") });
+                }
+                (Source::Remote(remote), Fingerprint::Unknown, Some(_)) => {
+                    let help = "correct the URI; another job's result is {{jobs.NAME.output}}";
+                    let problem = Diagnostic::error(Code::MissingFile, format!("there is nothing at {remote}"), help);
+                    inputs.diagnostics.push(problem.at(artifact.key.clone()));
+                }
+                _ => {}
+            }
+            inputs.artifacts.insert(name.clone(), fingerprint);
+        }
+        let uses_trainer = desired.jobs.values().any(|job| !matches!(job.definition.work, Work::Spark(_)));
+        if let Some(cluster) = desired.cluster().filter(|_| uses_trainer) {
+            inputs.trainer = Some(emr::find_trainer(cluster).await);
+        }
+        Ok(inputs)
+    }
+
+    /// A local artifact's content, and where it is uploaded to.
+    pub fn upload_of(&self, name: &str, desired: &Desired) -> Option<(&Arc<Content>, Location)> {
+        let Fingerprint::Local(content) = &self.artifacts[name] else { return None };
+        match &desired.artifacts[name].destination {
+            Some(Destination::S3(destination)) => Some((content, destination.clone())),
+            _ => Some((content, content.address(&desired.stack))),
+        }
+    }
+
+    /// Where an artifact is before any copy into a cluster.
+    pub fn origin_of(&self, name: &str, desired: &Desired) -> String {
+        match (&desired.artifacts[name].source, self.upload_of(name, desired)) {
+            (_, Some((_, uploaded))) => uploaded.to_string(),
+            (Source::Remote(location) | Source::Missing(location), _) => location.to_string(),
+            (Source::Local(selection), _) => selection.root.display().to_string(),
+            (Source::Opaque(uri), _) => uri.clone(),
+        }
+    }
+
+    /// An artifact's URI as a job sees it.
+    pub fn uri_of(&self, name: &str, desired: &Desired) -> String {
+        let Artifact { destination, .. } = &desired.artifacts[name];
+        destination.as_ref().map_or_else(|| self.origin_of(name, desired), Destination::uri)
+    }
+}
+
+async fn fingerprint(source: &Source, storage: Option<&Storage>) -> Result<Fingerprint> {
+    match (source, storage) {
+        (Source::Local(selection), _) => Ok(Fingerprint::Local(Arc::new(Content::read(selection).await?))),
+        (Source::Remote(remote), Some(storage)) => {
+            // With rights over one prefix only, S3 refuses a missing file instead of saying that it is missing.
+            let file = if remote.key().is_empty() { Ok(Listing::new()) } else { storage.list_as(remote, false).await };
+            let listing = match file {
+                Ok(file) if !file.is_empty() => file,
+                Ok(_) => storage.list(remote).await?,
+                Err(refusal) => storage.list(remote).await.ok().filter(|folder| !folder.is_empty()).ok_or(refusal)?,
+            };
+            Ok(if listing.is_empty() { Fingerprint::Unknown } else { Fingerprint::of_listing(&listing) })
+        }
+        _ => Ok(Fingerprint::Unknown),
+    }
+}
+
+/// What exists. The default is what an offline plan assumes: nothing.
+#[derive(Debug, Default)]
+pub struct Actual {
+    pub has_store: bool,
+    pub history: History,
+    /// What is at each place that the blueprint uploads or publishes to.
+    pub holdings: BTreeMap<Location, Holdings>,
+    pub emr: emr::Actual,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Actual {
+    /// The runs and the compute: all that removing a stack has to know.
+    pub async fn observe_compute(world: &World, cluster: Option<&emr::ClusterSpec>) -> Result<Self> {
+        let has_store = world.storage.volume(&world.stack.store).exists().await?;
+        // Runs are read first: one that is live then has its cluster among those found next.
+        let history = History::read(world).await?;
+        Ok(Self { has_store, history, emr: emr::observe(world, cluster).await?, ..Self::default() })
+    }
+
+    pub async fn observe(world: &World, desired: &Desired, inputs: &Inputs) -> Result<Self> {
+        let mut places = Vec::new();
+        for name in desired.artifacts.keys() {
+            let key = KeyPath::artifact(name).child("destination");
+            places.extend(inputs.upload_of(name, desired).map(|(content, to)| (key, to, content.is_folder())));
+        }
+        for (name, job) in &desired.jobs {
+            let is_folder = job.definition.work.result().file().is_none();
+            places.extend(job.publish.clone().map(|to| (KeyPath::job(name).child("publish"), to, is_folder)));
+        }
+        if let Some(Ok(trainer)) = &inputs.trainer {
+            places.push(("store".into(), trainer.address(&desired.stack), false));
+        }
+        let holdings = places.iter().map(|(_, to, is_folder)| async move {
+            anyhow::Ok((to.clone(), Holdings::observe(&world.storage, &world.stack, to, *is_folder).await?))
+        });
+        let (mut actual, holdings) =
+            tokio::try_join!(Self::observe_compute(world, desired.cluster()), try_join_all(holdings))?;
+        actual.holdings.extend(holdings);
+
+        for (key, to, _) in places.iter().filter(|(_, to, _)| to.bucket() != world.stack.store.bucket()) {
+            if !world.storage.volume(to).exists().await? {
+                let message = format!("there is no bucket {}", to.bucket().unwrap_or_default());
+                let help = "create it first: gpuplan creates only the store's bucket";
+                actual.diagnostics.push(Diagnostic::error(Code::BadDestination, message, help).at(key.clone()));
+            }
+        }
+        if let Some(cluster) = desired.cluster() {
+            actual.emr.observe_details(world, cluster, &emr::hdfs_copies(desired, inputs)).await?;
+        }
+        Ok(actual)
+    }
+}

@@ -1,0 +1,197 @@
+//! Which jobs run, go on or stop, and why.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Action, Change, Field, NewAttempt, Operation, Plan, Values, changed};
+use crate::blueprint::Reference;
+use crate::desired::{Desired, Job, Source};
+use crate::diagnostic::{Code, Diagnostic, KeyPath};
+use crate::job;
+use crate::observe::{Actual, Inputs};
+use crate::run::{Attempt, AttemptRef, Current, Decision, History, Ingredients, JobHistory, Placement, Status, decide};
+
+/// The jobs that are outstanding: what the compute is for.
+#[derive(Debug, Default)]
+pub struct Runs {
+    /// Each comes after those that it needs.
+    pub new: Vec<NewAttempt>,
+    pub attached: Vec<AttemptRef>,
+    /// Whether an attempt is to be stopped on compute that is staying.
+    pub stops_any: bool,
+}
+
+impl Runs {
+    pub fn outstanding(&self) -> impl Iterator<Item = &AttemptRef> {
+        self.attached.iter().chain(self.new.iter().map(|attempt| &attempt.at))
+    }
+}
+
+pub fn plan(
+    plan: &mut Plan,
+    desired: &Desired,
+    inputs: &Inputs,
+    actual: &Actual,
+    rerun: &BTreeSet<String>,
+    is_staying: &dyn Fn(&Placement) -> bool,
+) -> Runs {
+    let can_go_on = |attempt: &Attempt| attempt.claim.as_ref().is_some_and(|claim| is_staying(&claim.placement));
+    let mut planner =
+        Planner { desired, inputs, actual, plan: Plan::default(), runs: Runs::default(), chosen: BTreeMap::new() };
+    for (name, job) in &desired.jobs {
+        planner.plan_job(name, job, rerun.contains(name), &can_go_on);
+    }
+    let Planner { plan: starts, mut runs, .. } = planner;
+
+    let is_unwanted = |attempt: &Attempt| attempt.status.is_live() && !runs.attached.contains(&attempt.at);
+    let stops_any = actual.history.attempts().any(|attempt| is_unwanted(attempt) && can_go_on(attempt));
+    close_attempts(plan, &actual.history, |attempt| {
+        is_unwanted(attempt).then_some(match () {
+            _ if !desired.jobs.contains_key(&attempt.at.job) => "the job has left the blueprint",
+            _ if !can_go_on(attempt) => "its compute is going away",
+            _ => "its result is no longer wanted",
+        })
+    });
+    runs.stops_any = stops_any;
+    *plan = std::mem::take(plan).append(starts);
+    runs
+}
+
+/// Records the outcomes that only a platform knows, and stops the live attempts that `why_stop` gives a reason for.
+pub fn close_attempts(plan: &mut Plan, history: &History, why_stop: impl Fn(&Attempt) -> Option<&'static str>) {
+    for attempt in history.attempts().filter(|attempt| !attempt.is_recorded) {
+        match (&attempt.claim, &attempt.outcome, why_stop(attempt)) {
+            (Some(claim), None, Some(reason)) => {
+                let reason = format!("stop attempt {}: {reason}", attempt.at.id.number);
+                plan.changes.push(Change::new(Action::Delete, attempt.at.address(), reason));
+                plan.operations.push(Operation::Stop(Box::new(claim.clone())));
+            }
+            (_, Some(outcome), _) if outcome.status != Status::Unknown => {
+                plan.operations.push(Operation::Record(attempt.at.clone(), outcome.clone()));
+            }
+            _ => {}
+        }
+    }
+}
+
+struct Planner<'a> {
+    desired: &'a Desired,
+    inputs: &'a Inputs,
+    actual: &'a Actual,
+    plan: Plan,
+    runs: Runs,
+    /// The attempt that stands for each job planned so far.
+    chosen: BTreeMap<&'a str, AttemptRef>,
+}
+
+impl<'a> Planner<'a> {
+    fn plan_job(&mut self, name: &'a str, job: &Job, rerun: bool, can_go_on: &dyn Fn(&Attempt) -> bool) {
+        let never_run = JobHistory::default();
+        let history = self.actual.history.0.get(name).unwrap_or(&never_run);
+        let ingredients = self.ingredients(job);
+        let decision = decide(history, &ingredients.key(), rerun, can_go_on);
+        let at = AttemptRef { job: name.to_owned(), id: decision.id().clone() };
+        self.chosen.insert(name, at.clone());
+
+        if let Decision::Done(attempt) | Decision::Attach(attempt) = decision
+            && history.current().is_some_and(|current| current.at != attempt.at)
+        {
+            let current = Current { attempt: at.id.clone(), newest: history.newest_number() };
+            self.plan.operations.push(Operation::Choose { job: name.to_owned(), current });
+        }
+        match decision {
+            Decision::Unknown(lost) => return self.plan.diagnostics.push(unknown_outcome(lost)),
+            Decision::Done(_) => return self.plan_late_publish(job, at),
+            Decision::Attach(live) => {
+                let reason = at.id.describe(live.status);
+                self.plan.changes.push(Change::new(Action::Attach, at.address(), reason));
+                self.runs.attached.push(at.clone());
+            }
+            Decision::Run { previous, .. } => {
+                self.plan.changes.push(explain_run(&at, &ingredients, history, previous, rerun));
+                let attempt = self.new_attempt(job, at.clone(), ingredients);
+                self.runs.new.push(attempt);
+            }
+        }
+        if let Some((to, change)) = job.publish.as_ref().zip(self.plan.changes.last_mut()) {
+            change.fields.push(Field::set("publish", to.to_string()));
+        }
+        self.plan.operations.push(Operation::Follow(at.clone()));
+        self.plan.operations.extend(publish(job, at));
+    }
+
+    fn plan_late_publish(&mut self, job: &Job, at: AttemptRef) {
+        let Some(to) = &job.publish else { return };
+        if !self.actual.holdings.get(to).is_some_and(|holdings| holdings.is_intact_copy_of(&at.to_string())) {
+            let change =
+                Change::new(Action::Update, at.address(), format!("publish the result of attempt {}", at.id.number));
+            self.plan.changes.push(change.with(vec![Field::set("publish", to.to_string())]));
+            self.plan.operations.extend(publish(job, at));
+        }
+    }
+
+    fn ingredients(&self, job: &Job) -> Ingredients {
+        let mut ingredients = job::definition(&job.definition, &self.desired.target);
+        for reference in job.definition.references() {
+            let Reference::Artifact(name) = reference else { continue };
+            let identity = match (&self.desired.artifacts[name].source, self.inputs.artifacts[name].digest()) {
+                (_, Some(digest)) => digest.labelled(),
+                (Source::Opaque(uri), None) => uri.clone(),
+                (_, None) => "not read".to_owned(),
+            };
+            ingredients.add(reference.to_string(), identity);
+        }
+        for dependency in job.definition.dependencies() {
+            ingredients.add(format!("jobs.{dependency}"), self.chosen[dependency].id.to_string());
+        }
+        ingredients
+    }
+
+    fn new_attempt(&self, job: &Job, at: AttemptRef, ingredients: Ingredients) -> NewAttempt {
+        let Self { desired, inputs, chosen, runs, .. } = self;
+        let uri_of = |reference: &Reference| match reference {
+            Reference::Artifact(name) => inputs.uri_of(name, desired),
+            Reference::Job(name, result) => chosen[name.as_str()].result(&desired.stack, *result).to_string(),
+        };
+        let definition = &job.definition;
+        let dependencies = definition.dependencies();
+        NewAttempt {
+            command: job::command(definition, &format!("{} {at}", desired.stack.label()), &desired.target, &uri_of),
+            needs: runs.outstanding().filter(|other| dependencies.contains(other.job.as_str())).cloned().collect(),
+            at,
+            ingredients,
+            timeout: definition.timeout,
+            retries: definition.retries,
+        }
+    }
+}
+
+fn publish(job: &Job, attempt: AttemptRef) -> Option<Operation> {
+    job.publish.clone().map(|to| Operation::Publish { attempt, result: job.definition.work.result(), to })
+}
+
+fn explain_run(
+    at: &AttemptRef,
+    now: &Ingredients,
+    history: &JobHistory,
+    previous: Option<&Attempt>,
+    rerun: bool,
+) -> Change {
+    let before = history.current().and_then(|current| current.claim.as_ref()).map(|claim| &claim.ingredients.0);
+    let fields = Field::differences(before.unwrap_or(&Values::new()), &now.0);
+    let reason = match previous {
+        _ if rerun => "asked for with --rerun".to_owned(),
+        Some(live) if live.status.is_live() => format!("attempt {} cannot go on", live.at.id.number),
+        Some(ended) => ended.at.id.describe(ended.status),
+        None if before.is_none() => "it has not run yet".to_owned(),
+        None => changed(&fields),
+    };
+    Change::new(Action::Run, at.address(), reason).with(fields)
+}
+
+fn unknown_outcome(lost: &Attempt) -> Diagnostic {
+    let AttemptRef { job, id } = &lost.at;
+    let why = lost.outcome.as_ref().and_then(|outcome| outcome.reason.as_deref()).unwrap_or_default();
+    let message = format!("attempt {} of `{job}` left no outcome, and {why}", id.number);
+    let help = format!("if it is safe to run twice, use: gpuplan apply --rerun {job}");
+    Diagnostic::error(Code::UnknownOutcome, message, help).at(KeyPath::job(job))
+}

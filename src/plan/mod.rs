@@ -1,0 +1,102 @@
+//! From what is desired and what exists to what must be done. Nothing here does I/O or reads a clock.
+
+mod change;
+mod jobs;
+mod operation;
+mod report;
+#[cfg(test)]
+mod tests;
+mod text;
+mod uploads;
+
+use std::collections::BTreeSet;
+
+use indicatif::HumanBytes;
+
+pub use self::change::{Action, Change, Field, Values, changed};
+pub use self::jobs::Runs;
+pub use self::operation::{NewAttempt, Operation, Stage};
+pub use self::report::{Mode, Report};
+use crate::desired::{Desired, Target};
+use crate::diagnostic::{Code, Diagnostic, Unchecked};
+use crate::observe::{Actual, Inputs};
+use crate::run::Placement;
+use crate::target::emr;
+use crate::terminal::counted;
+
+pub const STORE_ADDRESS: &str = "store.bucket";
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    /// May be there without any change: an outcome to write down is no change to anything.
+    pub operations: Vec<Operation>,
+    pub diagnostics: Vec<Diagnostic>,
+    pub unchecked: Vec<Unchecked>,
+}
+
+impl Plan {
+    pub fn to_apply(desired: &Desired, inputs: &Inputs, actual: &Actual, rerun: &BTreeSet<String>) -> Self {
+        let mut plan = Self::default();
+        plan.diagnostics.extend(inputs.diagnostics.iter().chain(&actual.diagnostics).cloned());
+        plan.unchecked.extend(inputs.unchecked.iter().cloned());
+        if let Some(bucket) = desired.stack.store.bucket().filter(|_| !actual.has_store) {
+            let change = Change::new(Action::Create, STORE_ADDRESS, "for uploads, run records and results");
+            plan.changes.push(change.with(vec![Field::set("name", bucket), Field::set("public_access", "blocked")]));
+        }
+        uploads::plan(&mut plan, desired, inputs, actual);
+
+        let kept = desired.cluster().and_then(|spec| emr::cluster_to_keep(spec, &actual.emr));
+        let is_staying = |placement: &Placement| match (placement, &desired.target) {
+            (Placement::Local(_), Target::Local { .. }) => true,
+            (Placement::Emr(placement), _) => kept.is_some_and(|cluster| placement.is_on(cluster)),
+            (Placement::Local(_), Target::Emr(_)) => false,
+        };
+        let mut job_plan = Self::default();
+        let runs = jobs::plan(&mut job_plan, desired, inputs, actual, rerun, &is_staying);
+
+        match &desired.target {
+            Target::Emr(spec) => {
+                uploads::plan_trainer(&mut plan, desired, inputs, actual, &runs);
+                emr::plan(&mut plan, spec, desired, inputs, &actual.emr, &runs);
+            }
+            Target::Local { .. } => {
+                emr::plan_removal(&mut plan, &actual.emr, None, "the blueprint's target is this machine");
+                if !runs.new.is_empty() {
+                    let (folder, max_runtime) = (desired.folder.clone(), desired.max_runtime);
+                    plan.operations.push(Operation::StartLocal { attempts: runs.new, folder, max_runtime });
+                }
+            }
+        }
+        plan.append(job_plan)
+    }
+
+    /// `purged` has the sizes of the stack's files in the store, if those are to go too.
+    pub fn to_destroy(actual: &Actual, cluster: Option<&emr::ClusterSpec>, purged: &[u64]) -> Self {
+        const REASON: &str = "the stack is being destroyed";
+        let mut plan = Self::default();
+        jobs::close_attempts(&mut plan, &actual.history, |_| Some(REASON));
+        emr::plan_removal(&mut plan, &actual.emr, cluster, REASON);
+        if !purged.is_empty() {
+            let size = HumanBytes(purged.iter().sum());
+            let reason = format!("every model, output, log and run record: {}, {size}", counted(purged.len(), "file"));
+            plan.changes.push(Change::new(Action::Delete, "store", reason));
+            plan.operations.push(Operation::Purge);
+            if let Some(place) = actual.emr.out_of_reach.first() {
+                let message =
+                    format!("the store is the only record that this stack has used account {}", place.account);
+                let help = "destroy it with that account's credentials, and purge from there";
+                plan.diagnostics.push(Diagnostic::error(Code::OtherAccount, message, help));
+            }
+        }
+        plan.append(Self::default())
+    }
+
+    fn append(mut self, rest: Self) -> Self {
+        self.changes.extend(rest.changes);
+        self.diagnostics.extend(rest.diagnostics);
+        self.operations.extend(rest.operations);
+        self.operations.sort_by_key(Operation::stage);
+        self
+    }
+}

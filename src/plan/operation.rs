@@ -1,0 +1,111 @@
+//! A plan as the executor reads it: what to do, and what each operation has to wait for.
+
+use std::path::PathBuf;
+
+use crate::artifact::Upload;
+use crate::blueprint::{Duration, JobResult};
+use crate::job::Command;
+use crate::run::{AttemptRef, Claim, Current, Ingredients, Outcome};
+use crate::store::Location;
+use crate::target::emr;
+
+#[derive(Clone, Debug)]
+pub struct NewAttempt {
+    pub at: AttemptRef,
+    pub ingredients: Ingredients,
+    pub command: Command,
+    /// The attempts that have yet to succeed before this one starts.
+    pub needs: Vec<AttemptRef>,
+    pub timeout: Option<Duration>,
+    pub retries: u32,
+}
+
+#[derive(Clone, Debug)]
+pub enum Operation {
+    /// Writes down an outcome that only the platform knew.
+    Record(AttemptRef, Outcome),
+    Choose {
+        job: String,
+        current: Current,
+    },
+    Stop(Box<Claim>),
+    Upload {
+        address: String,
+        upload: Upload,
+    },
+    Emr {
+        region: String,
+        operation: emr::Operation,
+    },
+    StartLocal {
+        attempts: Vec<NewAttempt>,
+        folder: PathBuf,
+        max_runtime: Option<Duration>,
+    },
+    Follow(AttemptRef),
+    Publish {
+        attempt: AttemptRef,
+        result: JobResult,
+        to: Location,
+    },
+    Purge,
+}
+
+/// Operations start in this order, except where [`Operation::waits_for`] lets them overlap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Record,
+    /// Into the store, where nothing is overwritten.
+    Upload,
+    KeepAlive,
+    Stop,
+    /// To a named destination, which a running job may be reading.
+    Overwrite,
+    Terminate,
+    Dismantle,
+    Prepare,
+    Update,
+    Start,
+    Await,
+    Follow,
+    Publish,
+    Teardown,
+    Purge,
+}
+
+impl Operation {
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::Record(..) | Self::Choose { .. } => Stage::Record,
+            Self::Stop(_) => Stage::Stop,
+            Self::Upload { upload, .. } if upload.holdings.is_addressed_by_content => Stage::Upload,
+            Self::Upload { .. } => Stage::Overwrite,
+            Self::Emr { operation, .. } => operation.stage(),
+            Self::StartLocal { .. } => Stage::Start,
+            Self::Follow(_) => Stage::Follow,
+            Self::Publish { .. } => Stage::Publish,
+            Self::Purge => Stage::Purge,
+        }
+    }
+
+    /// Whether this may start only once `other` has succeeded.
+    pub fn waits_for(&self, other: &Self) -> bool {
+        use Stage::*;
+        if let (Self::Publish { attempt, .. }, Self::Follow(followed)) = (self, other) {
+            return attempt == followed;
+        }
+        match (self.stage(), other.stage()) {
+            // Compute that is being paid for ends whatever else fails, as soon as its outcomes are safe.
+            (Terminate, earlier) => earlier == Record,
+            (Teardown, Await | Publish) => false,
+            (Dismantle | Prepare | Update, Upload | Overwrite) | (Follow | Publish, Await) => false,
+            (own, earlier) => earlier < own,
+        }
+    }
+
+    /// Whether `--detach` leaves it out.
+    pub fn needs_watching(&self, operations: &[Self]) -> bool {
+        let is_watch = |operation: &Self| matches!(operation.stage(), Stage::Await | Stage::Follow | Stage::Teardown);
+        is_watch(self) || operations.iter().any(|other| is_watch(other) && self.waits_for(other))
+    }
+}

@@ -1,0 +1,56 @@
+use serde::Serialize;
+
+use super::Change;
+use crate::diagnostic::{Diagnostic, Unchecked};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Validate,
+    Offline,
+    Live,
+}
+
+/// What `validate` and `plan` print. Its JSON form is public.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    format_version: u32,
+    pub name: Option<String>,
+    pub environment: Option<String>,
+    pub mode: Mode,
+    pub changes: Vec<Change>,
+    pub diagnostics: Vec<Diagnostic>,
+    pub unchecked: Vec<Unchecked>,
+    pub cost: Cost,
+}
+
+/// In US dollars. An unknown cost is `None`.
+#[derive(Debug, Default, Serialize)]
+pub struct Cost {
+    pub hourly_usd: Option<f64>,
+    pub max_usd: Option<f64>,
+}
+
+impl Report {
+    pub fn new(mode: Mode, environment: Option<String>, diagnostics: Vec<Diagnostic>) -> Self {
+        let (changes, unchecked) = Default::default();
+        Self {
+            format_version: 1,
+            name: None,
+            environment,
+            mode,
+            changes,
+            diagnostics,
+            unchecked,
+            cost: Cost::default(),
+        }
+    }
+
+    pub fn costs_nothing(&mut self) {
+        self.cost = Cost { hourly_usd: Some(0.0), max_usd: Some(0.0) };
+    }
+
+    pub fn error_count(&self) -> usize {
+        self.diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count()
+    }
+}

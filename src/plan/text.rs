@@ -1,0 +1,81 @@
+//! A plan for a terminal. Colour only repeats what the symbols and words say.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
+
+use clap::builder::styling::{AnsiColor, Style};
+use serde_json::Value as Json;
+
+use super::{Action, Change, Field, Mode, Report};
+use crate::digest::{self, Digest};
+use crate::terminal::printable;
+
+const BOLD: Style = Style::new().bold();
+
+impl Display for Report {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let environment = self.environment.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+        let offline = if self.mode == Mode::Offline { " (offline: assumes that nothing exists)" } else { "" };
+        writeln!(out, "Plan for {BOLD}{}{BOLD:#}{environment}{offline}\n", self.name.as_deref().unwrap_or_default())?;
+        for change in &self.changes {
+            writeln!(out, "{change}")?;
+        }
+        if !self.unchecked.is_empty() && !self.changes.is_empty() {
+            writeln!(out, "Not checked:")?;
+            for unchecked in &self.unchecked {
+                writeln!(out, "  - {}", printable(&unchecked.reason))?;
+            }
+            writeln!(out)?;
+        }
+        let mut counts = BTreeMap::new();
+        for change in &self.changes {
+            *counts.entry(change.action).or_insert(0) += 1;
+        }
+        let counts: Vec<String> = counts.iter().map(|(action, count)| format!("{count} to {action}")).collect();
+        let summary = if counts.is_empty() { "Nothing to do".to_owned() } else { counts.join(", ") };
+        writeln!(out, "{BOLD}{summary}.{BOLD:#}")
+    }
+}
+
+impl Display for Change {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let (symbol, colour) = match self.action {
+            Action::Create => ('+', AnsiColor::Green),
+            Action::Update => ('~', AnsiColor::Yellow),
+            Action::Replace => ('!', AnsiColor::Red),
+            Action::Delete => ('-', AnsiColor::Red),
+            Action::Run => ('>', AnsiColor::Cyan),
+            Action::Attach => ('=', AnsiColor::Cyan),
+        };
+        let style = colour.on_default().bold();
+        writeln!(
+            out,
+            "{style}{symbol} {} {}{style:#}: {}",
+            self.action,
+            printable(&self.address),
+            printable(&self.reason)
+        )?;
+        self.fields.iter().try_for_each(|field| writeln!(out, "    {}", printable(&field.to_string())))
+    }
+}
+
+impl Display for Field {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match &self.before {
+            Json::Null => write!(out, "{} = {}", self.path, shown(&self.after))?,
+            before => write!(out, "{}: {} -> {}", self.path, shown(before), shown(&self.after))?,
+        }
+        out.write_str(if self.forces_replacement { "  (forces replacement)" } else { "" })
+    }
+}
+
+fn shown(value: &Json) -> String {
+    match (value, value.as_str().and_then(|text| text.strip_prefix(digest::LABEL))) {
+        (_, Some(digits)) if digits.len() == 64 => {
+            format!("{}{}", digest::LABEL, Digest::from(digits.to_owned()).short())
+        }
+        (Json::Null, _) => "(unset)".to_owned(),
+        (Json::Array(items), _) => format!("[{}]", items.iter().map(shown).collect::<Vec<_>>().join(", ")),
+        _ => value.to_string(),
+    }
+}

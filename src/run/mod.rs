@@ -1,0 +1,13 @@
+//! Run keys, attempts and their records: one state machine for plan, apply and output.
+
+mod decide;
+mod history;
+mod id;
+mod key;
+mod record;
+
+pub use self::decide::{Decision, decide};
+pub use self::history::{Attempt, History, JobHistory, Probe, record_outcome, recorded_outcome};
+pub use self::id::{AttemptId, AttemptRef};
+pub use self::key::Ingredients;
+pub use self::record::{Claim, Current, Outcome, Placement, Status};

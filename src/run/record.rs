@@ -1,0 +1,109 @@
+//! What is stored about an attempt: a claim before it starts, and an outcome once it has ended.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::{AttemptId, AttemptRef, Ingredients};
+use crate::digest::Digest;
+use crate::stack::{Folder, Stack};
+use crate::store::{Location, Record};
+use crate::target::{emr, local};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    TimedOut,
+    Cancelled,
+    Interrupted,
+    Skipped,
+    Unknown,
+}
+
+impl Status {
+    /// The statuses that can be recorded. Should an attempt have several, the first of these counts.
+    pub const FINAL: [Self; 6] =
+        [Self::Succeeded, Self::Failed, Self::TimedOut, Self::Cancelled, Self::Skipped, Self::Interrupted];
+
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Pending | Self::Running)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// Written before anything is started, so that no run is ever without a trace.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Claim {
+    #[serde(flatten)]
+    pub attempt: AttemptRef,
+    pub key: Digest,
+    pub ingredients: Ingredients,
+    pub placement: Placement,
+    pub claimed_at: Timestamp,
+    pub claimed_by: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "target", rename_all = "lowercase")]
+pub enum Placement {
+    Local(local::Placement),
+    Emr(emr::Placement),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub status: Status,
+    pub reason: Option<String>,
+    pub exit_code: Option<i32>,
+    pub tries: Option<u32>,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    /// What the trainer printed: its device, metrics and timings.
+    pub report: Option<Json>,
+}
+
+impl Outcome {
+    /// An outcome that was inferred, rather than seen by the job's runner.
+    pub fn because(status: Status, reason: impl Into<String>) -> Self {
+        let reason = Some(reason.into());
+        Self { status, reason, exit_code: None, tries: None, started_at: None, finished_at: None, report: None }
+    }
+}
+
+/// Says that a blueprint went back to an earlier attempt's key. It lapses with the next attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Current {
+    pub attempt: AttemptId,
+    pub newest: u32,
+}
+
+impl Current {
+    pub const FILE: &str = "current.json";
+
+    pub fn location(stack: &Stack, job: &str) -> Location {
+        stack.folder(Folder::Runs).join(job).join(Self::FILE)
+    }
+}
+
+impl Record for Claim {
+    const FORMAT_VERSION: u32 = 1;
+}
+
+impl Record for Outcome {
+    const FORMAT_VERSION: u32 = 1;
+}
+
+impl Record for Current {
+    const FORMAT_VERSION: u32 = 1;
+}

@@ -1,0 +1,194 @@
+//! This machine's files as a [`Volume`]. Keys are absolute paths.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use bytes::Bytes;
+use indicatif::ProgressBar;
+use tempfile::NamedTempFile;
+use tokio::io::AsyncRead;
+
+use super::{Condition, Entry, Listing, LocalFile, Location, Version, Volume};
+use crate::digest::copy_and_digest;
+
+const DRAFT_PREFIX: &str = ".gpuplan-draft-";
+
+pub struct Disk;
+
+#[async_trait]
+impl Volume for Disk {
+    async fn open(&self, key: &str) -> Result<Pin<Box<dyn AsyncRead + Send>>> {
+        Ok(Box::pin(tokio::fs::File::open(key).await?))
+    }
+
+    async fn exists(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    async fn create(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<(Bytes, Version)>> {
+        blocking(key, |path| {
+            let Some(mut file) = if_present(File::open(path))? else { return Ok(None) };
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes)?;
+            Ok(Some((bytes.into(), version(&file.metadata()?))))
+        })
+        .await
+    }
+
+    async fn tail(&self, key: &str, length: u64) -> Result<Option<Bytes>> {
+        blocking(key, move |path| {
+            let Some(mut file) = if_present(File::open(path))? else { return Ok(None) };
+            file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(length)))?;
+            let mut bytes = Vec::new();
+            file.take(length).read_to_end(&mut bytes)?;
+            Ok(Some(bytes.into()))
+        })
+        .await
+    }
+
+    async fn stat(&self, key: &str) -> Result<Option<Entry>> {
+        blocking(key, |path| Ok(if_present(fs::metadata(path))?.filter(Metadata::is_file).as_ref().map(entry))).await
+    }
+
+    async fn list(&self, folder: &str) -> Result<Listing> {
+        blocking(folder, |folder| {
+            let mut listing = Listing::new();
+            for found in walkdir::WalkDir::new(folder).min_depth(1) {
+                // A running job renames its drafts while they are being listed.
+                let Some(found) = if_present(found.map_err(io::Error::from))? else { continue };
+                let Some(metadata) = if_present(fs::metadata(found.path()))?.filter(Metadata::is_file) else {
+                    continue;
+                };
+                if !found.file_name().to_string_lossy().starts_with(DRAFT_PREFIX) {
+                    listing.insert(found.path().strip_prefix(folder)?.to_string_lossy().into_owned(), entry(&metadata));
+                }
+            }
+            Ok(listing)
+        })
+        .await
+    }
+
+    async fn put(&self, key: &str, bytes: Bytes, condition: Condition<'_>) -> Result<bool> {
+        let expected = match condition {
+            Condition::Always => None,
+            Condition::IfAbsent => Some(None),
+            Condition::IfVersion(version) => Some(Some(version.to_owned())),
+        };
+        blocking(key, move |path| {
+            let mut draft = draft_for(path)?;
+            draft.write_all(&bytes)?;
+            let _turn = take_turn(path)?;
+            if let Some(expected) = expected
+                && expected != current_version(path)?
+            {
+                return Ok(false);
+            }
+            commit(draft, path).map(|_| true)
+        })
+        .await
+    }
+
+    async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
+        let expected = version.map(str::to_owned);
+        blocking(key, move |path| {
+            let Some(_turn) = if_present(take_turn(path))? else { return Ok(()) };
+            if expected.is_none() || expected == current_version(path)? {
+                if_present(fs::remove_file(path))?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn delete_folder(&self, folder: &str) -> Result<()> {
+        blocking(folder, |folder| Ok(if_present(fs::remove_dir_all(folder)).map(drop)?)).await
+    }
+
+    async fn upload(&self, file: &LocalFile, key: &str, progress: &ProgressBar) -> Result<Version> {
+        let (file, progress) = (file.clone(), progress.clone());
+        blocking(key, move |path| {
+            let mut draft = draft_for(path)?;
+            let source = File::open(&file.path).with_context(|| format!("cannot read {}", file.path.display()))?;
+            file.confirm(&copy_and_digest(progress.wrap_read(source), &mut draft)?.0)?;
+            commit(draft, path)
+        })
+        .await
+    }
+
+    async fn copy(&self, source: &Location, entry: &Entry, key: &str) -> Result<Option<Version>> {
+        let (source, expected) = (PathBuf::from(source.key()), entry.version.clone());
+        blocking(key, move |path| {
+            let Some(mut source) = if_present(File::open(source))? else { return Ok(None) };
+            if version(&source.metadata()?) != expected {
+                return Ok(None);
+            }
+            let mut draft = draft_for(path)?;
+            io::copy(&mut source, draft.as_file_mut())?;
+            commit(draft, path).map(Some)
+        })
+        .await
+    }
+}
+
+/// Writes a stream to `path`, atomically.
+pub async fn save(mut content: impl AsyncRead + Unpin, path: &Path) -> Result<Version> {
+    let draft = draft_for(path)?;
+    tokio::io::copy(&mut content, &mut tokio::fs::File::from_std(draft.reopen()?)).await?;
+    commit(draft, path)
+}
+
+async fn blocking<T: Send + 'static>(key: &str, work: impl FnOnce(&Path) -> Result<T> + Send + 'static) -> Result<T> {
+    let path = PathBuf::from(key);
+    tokio::task::spawn_blocking(move || work(&path)).await?
+}
+
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn version(metadata: &Metadata) -> Version {
+    format!("{}-{}.{:09}", metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+}
+
+fn current_version(path: &Path) -> io::Result<Option<Version>> {
+    Ok(if_present(fs::metadata(path))?.as_ref().map(version))
+}
+
+fn entry(metadata: &Metadata) -> Entry {
+    Entry { size: metadata.len(), version: version(metadata), digest: None }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// Locks the folder, so that looking at a file and replacing it are one step among processes.
+fn take_turn(path: &Path) -> io::Result<File> {
+    let folder = File::open(folder_of(path))?;
+    folder.lock()?;
+    Ok(folder)
+}
+
+fn draft_for(path: &Path) -> io::Result<NamedTempFile> {
+    fs::create_dir_all(folder_of(path))?;
+    // The umask narrows this, as it does for any new file.
+    let permissions = fs::Permissions::from_mode(0o666);
+    tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(permissions).tempfile_in(folder_of(path))
+}
+
+fn commit(draft: NamedTempFile, path: &Path) -> Result<Version> {
+    draft.as_file().sync_all()?;
+    Ok(version(&draft.persist(path)?.metadata()?))
+}

@@ -1,0 +1,37 @@
+//! The envelope of everything that gpuplan stores as JSON.
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// A stored format. Once released, every later release must open it: `tests/samples` keeps one of each.
+pub trait Record: Serialize + DeserializeOwned {
+    const FORMAT_VERSION: u32;
+
+    fn encode(&self) -> Bytes {
+        let envelope = Envelope { format_version: Self::FORMAT_VERSION, body: self };
+        let mut json = serde_json::to_vec_pretty(&envelope).expect("records have only text keys");
+        json.push(b'\n');
+        json.into()
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        const DAMAGED: &str = "it is damaged: restore it, or delete it";
+        let Header { format_version } = serde_json::from_slice(bytes).context(DAMAGED)?;
+        ensure!(format_version <= Self::FORMAT_VERSION, "it has the newer format {format_version}: upgrade gpuplan");
+        serde_json::from_slice(bytes).context(DAMAGED)
+    }
+}
+
+#[derive(Serialize)]
+struct Envelope<'a, T> {
+    format_version: u32,
+    #[serde(flatten)]
+    body: &'a T,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    format_version: u32,
+}

@@ -1,0 +1,198 @@
+//! One S3 bucket as a [`Volume`].
+
+mod create;
+mod transfer;
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::retry::RetryConfig;
+use aws_sdk_s3::config::{Region, RequestChecksumCalculation};
+use aws_sdk_s3::types::{ChecksumAlgorithm, Delete, ObjectIdentifier};
+use bytes::Bytes;
+use indicatif::ProgressBar;
+use tokio::io::AsyncRead;
+use tokio::sync::OnceCell;
+
+use super::{Condition, Entry, Listing, LocalFile, Location, Version, Volume};
+use crate::aws::{ApiError, Aws, During};
+
+/// The object metadata that holds the whole content's SHA-256, which a multipart upload's checksum is not.
+const DIGEST_METADATA: &str = "gpuplan-sha256";
+const MOST_KEYS_PER_DELETE: usize = 1000;
+
+pub struct Bucket {
+    aws: Aws,
+    name: String,
+    client: OnceCell<Client>,
+    transfers: transfer::Transfers,
+}
+
+impl Bucket {
+    pub fn new(aws: Aws, name: &str) -> Self {
+        Self { aws, name: name.to_owned(), client: OnceCell::new(), transfers: Default::default() }
+    }
+
+    /// A client for the bucket's own region, which need not be the cluster's.
+    async fn client(&self) -> &Client {
+        let connect = || async {
+            let config = aws_sdk_s3::config::Builder::from(self.aws.config().await)
+                .retry_config(RetryConfig::standard().with_max_attempts(5).with_max_backoff(Duration::from_secs(5)))
+                // Uploads state their own checksum, which spares them the chunked encoding.
+                .request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
+            let client = Client::from_conf(config.clone().build());
+            let region = match client.head_bucket().bucket(&self.name).send().await {
+                Ok(found) => found.bucket_region,
+                Err(error) => {
+                    error.raw_response().and_then(|reply| reply.headers().get("x-amz-bucket-region")).map(Into::into)
+                }
+            };
+            region.map_or(client, |region| Client::from_conf(config.region(Region::new(region)).build()))
+        };
+        self.client.get_or_init(connect).await
+    }
+
+    async fn list_keys(&self, prefix: &str) -> Result<Listing> {
+        let mut pages = self.client().await.list_objects_v2().bucket(&self.name).prefix(prefix).into_paginator().send();
+        let mut listing = Listing::new();
+        while let Some(page) = if_present(pages.try_next().await.during("ListObjectsV2"))?.flatten() {
+            for object in page.contents.unwrap_or_default() {
+                let Some(path) = object.key().and_then(|key| key.strip_prefix(prefix)).map(str::to_owned) else {
+                    continue;
+                };
+                listing.insert(path, entry(object.size, object.e_tag));
+            }
+        }
+        Ok(listing)
+    }
+}
+
+#[async_trait]
+impl Volume for Bucket {
+    async fn exists(&self) -> Result<bool> {
+        match self.client().await.head_bucket().bucket(&self.name).send().await.during("HeadBucket") {
+            // Rights over one prefix do not reach the bucket itself, but only a bucket that exists can refuse.
+            Err(error) if error.status == Some(403) => Ok(true),
+            result => Ok(if_present(result)?.is_some()),
+        }
+    }
+
+    async fn create(&self) -> Result<()> {
+        create::private_bucket(self.client().await, &self.name).await
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<(Bytes, Version)>> {
+        let request = self.client().await.get_object().bucket(&self.name).key(key);
+        let Some(object) = if_present(request.send().await.during("GetObject"))? else { return Ok(None) };
+        Ok(Some((object.body.collect().await?.into_bytes(), object.e_tag.unwrap_or_default())))
+    }
+
+    async fn tail(&self, key: &str, length: u64) -> Result<Option<Bytes>> {
+        let request = self.client().await.get_object().bucket(&self.name).key(key).range(format!("bytes=-{length}"));
+        match if_present(request.send().await.during("GetObject")) {
+            Ok(Some(object)) => Ok(Some(object.body.collect().await?.into_bytes())),
+            Ok(None) => Ok(None),
+            // An empty object has no last bytes.
+            Err(error) if error.status == Some(416) => Ok(Some(Bytes::new())),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn stat(&self, key: &str) -> Result<Option<Entry>> {
+        let request = self.client().await.head_object().bucket(&self.name).key(key);
+        Ok(if_present(request.send().await.during("HeadObject"))?.map(|head| Entry {
+            digest: head.metadata().and_then(|metadata| metadata.get(DIGEST_METADATA)).cloned().map(Into::into),
+            ..entry(head.content_length, head.e_tag)
+        }))
+    }
+
+    async fn list(&self, folder: &str) -> Result<Listing> {
+        let mut listing = self.list_keys(&prefix_of(folder)).await?;
+        // Consoles and Hadoop mark folders with empty objects.
+        listing.retain(|path, _| !path.is_empty() && !path.ends_with('/') && !path.ends_with("_$folder$"));
+        Ok(listing)
+    }
+
+    async fn put(&self, key: &str, bytes: Bytes, condition: Condition<'_>) -> Result<bool> {
+        let request = self.client().await.put_object().bucket(&self.name).key(key);
+        let request = request.checksum_sha256(transfer::checksum(&bytes)).body(bytes.clone().into());
+        let request = match condition {
+            Condition::Always => return Ok(request.send().await.during("PutObject").map(|_| true)?),
+            Condition::IfAbsent => request.if_none_match("*"),
+            Condition::IfVersion(version) => request.if_match(version),
+        };
+        match request.send().await.during("PutObject") {
+            Ok(_) => Ok(true),
+            // If the first reply was lost, the SDK's retry collides with this very write.
+            Err(error) if is_lost_race(&error) => Ok(self.get(key).await?.is_some_and(|(stored, _)| stored == bytes)),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
+        let request = self.client().await.delete_object().bucket(&self.name).key(key);
+        match request.set_if_match(version.map(str::to_owned)).send().await.during("DeleteObject") {
+            Err(error) if !is_lost_race(&error) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    async fn delete_folder(&self, folder: &str) -> Result<()> {
+        let prefix = prefix_of(folder);
+        let paths: Vec<String> = self.list_keys(&prefix).await?.into_keys().collect();
+        for batch in paths.chunks(MOST_KEYS_PER_DELETE) {
+            let objects = batch.iter().map(|path| ObjectIdentifier::builder().key(format!("{prefix}{path}")).build());
+            let objects =
+                Delete::builder().set_objects(Some(objects.collect::<Result<_, _>>()?)).quiet(true).build()?;
+            let request = self.client().await.delete_objects().bucket(&self.name).delete(objects);
+            let reply = request.checksum_algorithm(ChecksumAlgorithm::Crc32).send().await.during("DeleteObjects")?;
+            if let Some(refused) = reply.errors().first() {
+                bail!("{}: {}", refused.key().unwrap_or_default(), refused.message().unwrap_or_default());
+            }
+        }
+        Ok(())
+    }
+
+    async fn upload(&self, file: &LocalFile, key: &str, progress: &ProgressBar) -> Result<Version> {
+        self.send_file(file, key, progress).await
+    }
+
+    async fn copy(&self, source: &Location, entry: &Entry, key: &str) -> Result<Option<Version>> {
+        match self.copy_object(source, entry, key).await {
+            Err(error) if error.downcast_ref().is_some_and(is_lost_race) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    async fn open(&self, key: &str) -> Result<Pin<Box<dyn AsyncRead + Send>>> {
+        let object = self.client().await.get_object().bucket(&self.name).key(key).send().await.during("GetObject")?;
+        Ok(Box::pin(object.body.into_async_read()))
+    }
+
+    async fn abandon_uploads(&self) {
+        self.abort_unfinished().await;
+    }
+}
+
+fn prefix_of(folder: &str) -> String {
+    if folder.is_empty() { String::new() } else { format!("{folder}/") }
+}
+
+fn entry(size: Option<i64>, e_tag: Option<String>) -> Entry {
+    Entry { size: size.unwrap_or_default().unsigned_abs(), version: e_tag.unwrap_or_default(), digest: None }
+}
+
+fn if_present<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.status == Some(404) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// The object is not, or no longer, what a conditional request expected.
+fn is_lost_race(error: &ApiError) -> bool {
+    matches!(error.status, Some(409 | 412)) || error.code == "NoSuchKey"
+}

@@ -1,0 +1,154 @@
+//! Large writes: checksummed uploads and server-side copies, in parallel parts.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::{StreamExt, TryStreamExt, stream};
+use indicatif::ProgressBar;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use sha2::{Digest as _, Sha256};
+use tokio::io::AsyncReadExt;
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
+
+use super::{Bucket, DIGEST_METADATA};
+use crate::aws::During;
+use crate::digest::Digest;
+use crate::store::{Entry, LocalFile, Location, Version};
+
+const UPLOAD_PART_SIZE: u64 = 8 << 20;
+const COPY_PART_SIZE: u64 = 1 << 30;
+const MOST_PARTS: u64 = 10_000;
+const PARTS_IN_FLIGHT: usize = 16;
+const RESERVED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
+
+pub struct Transfers {
+    /// One permit for each part held in memory, across all of the bucket's uploads.
+    buffers: Arc<Semaphore>,
+    /// The keys of unfinished multipart uploads, by upload id.
+    unfinished: Mutex<BTreeMap<String, String>>,
+}
+
+impl Default for Transfers {
+    fn default() -> Self {
+        Self { buffers: Semaphore::new(PARTS_IN_FLIGHT).into(), unfinished: Mutex::default() }
+    }
+}
+
+pub fn checksum(bytes: &[u8]) -> String {
+    BASE64_STANDARD.encode(Sha256::digest(bytes))
+}
+
+/// Numbered byte ranges that cover `size`.
+fn parts(size: u64, least_part_size: u64) -> impl Iterator<Item = (i32, Range<u64>)> {
+    let part_size = least_part_size.max(size.div_ceil(MOST_PARTS));
+    (1..).zip((0..size.div_ceil(part_size)).map(move |index| index * part_size..size.min((index + 1) * part_size)))
+}
+
+impl Bucket {
+    pub(super) async fn send_file(&self, file: &LocalFile, key: &str, progress: &ProgressBar) -> Result<Version> {
+        let client = self.client().await;
+        let source = tokio::fs::File::open(&file.path).await;
+        let mut source = source.with_context(|| format!("cannot read {}", file.path.display()))?;
+        if file.size <= UPLOAD_PART_SIZE {
+            let (bytes, _buffer) = self.read_part(&mut source, file.size).await?;
+            file.confirm(&Digest::of(&bytes))?;
+            let request = client.put_object().bucket(&self.name).key(key).checksum_sha256(checksum(&bytes));
+            let request = request.metadata(DIGEST_METADATA, file.digest.to_string()).body(bytes.into());
+            let stored = request.send().await.during("PutObject")?;
+            progress.inc(file.size);
+            return Ok(stored.e_tag.unwrap_or_default());
+        }
+
+        let upload_id = &self.begin(key, Some(&file.digest), Some(ChecksumAlgorithm::Sha256)).await?;
+        // Parts are read in order, so that one pass also proves the whole file's digest.
+        let reading = &Mutex::new((source, Sha256::new()));
+        let read = stream::iter(parts(file.size, UPLOAD_PART_SIZE)).then(|(number, range)| async move {
+            let (source, hasher) = &mut *reading.lock().await;
+            let (bytes, buffer) = self.read_part(source, range.end - range.start).await?;
+            hasher.update(&bytes);
+            anyhow::Ok((number, bytes, buffer))
+        });
+        let sent = read.boxed().map_ok(|(number, bytes, buffer)| async move {
+            let (length, checksum) = (bytes.len() as u64, checksum(&bytes));
+            let request = client.upload_part().bucket(&self.name).key(key).upload_id(upload_id).part_number(number);
+            let stored = request.checksum_sha256(&checksum).body(bytes.into()).send().await.during("UploadPart")?;
+            drop(buffer);
+            progress.inc(length);
+            Ok(CompletedPart::builder().part_number(number).set_e_tag(stored.e_tag).checksum_sha256(checksum).build())
+        });
+        let parts = sent.boxed().try_buffer_unordered(PARTS_IN_FLIGHT).try_collect().await?;
+        file.confirm(&reading.lock().await.1.clone().into())?;
+        self.complete(key, upload_id, parts).await
+    }
+
+    async fn read_part(&self, source: &mut tokio::fs::File, length: u64) -> Result<(Vec<u8>, OwnedSemaphorePermit)> {
+        let buffer = self.transfers.buffers.clone().acquire_owned().await?;
+        let mut bytes = Vec::with_capacity(length.try_into()?);
+        source.take(length).read_to_end(&mut bytes).await?;
+        Ok((bytes, buffer))
+    }
+
+    pub(super) async fn copy_object(&self, source: &Location, entry: &Entry, key: &str) -> Result<Version> {
+        let client = self.client().await;
+        let source = format!("{}/{}", source.bucket().unwrap_or_default(), source.key());
+        let source = &utf8_percent_encode(&source, RESERVED_IN_KEYS).to_string();
+        if entry.size <= COPY_PART_SIZE {
+            let request = client.copy_object().bucket(&self.name).key(key).copy_source(source);
+            let copied = request.copy_source_if_match(&entry.version).send().await.during("CopyObject")?;
+            return Ok(copied.copy_object_result.and_then(|result| result.e_tag).unwrap_or_default());
+        }
+        let upload_id = &self.begin(key, entry.digest.as_ref(), None).await?;
+        let copies = stream::iter(parts(entry.size, COPY_PART_SIZE)).map(|(number, range)| async move {
+            let request =
+                client.upload_part_copy().bucket(&self.name).key(key).upload_id(upload_id).part_number(number);
+            let request = request.copy_source(source).copy_source_if_match(&entry.version);
+            let request = request.copy_source_range(format!("bytes={}-{}", range.start, range.end - 1));
+            let e_tag = request.send().await.during("UploadPartCopy")?.copy_part_result.and_then(|part| part.e_tag);
+            anyhow::Ok(CompletedPart::builder().part_number(number).set_e_tag(e_tag).build())
+        });
+        self.complete(key, upload_id, copies.buffer_unordered(PARTS_IN_FLIGHT).try_collect().await?).await
+    }
+
+    async fn begin(&self, key: &str, digest: Option<&Digest>, algorithm: Option<ChecksumAlgorithm>) -> Result<String> {
+        let metadata = digest.map(|digest| [(DIGEST_METADATA.to_owned(), digest.to_string())].into());
+        let request = self.client().await.create_multipart_upload().bucket(&self.name).key(key).set_metadata(metadata);
+        let begun = request.set_checksum_algorithm(algorithm).send().await.during("CreateMultipartUpload")?;
+        let upload_id = begun.upload_id.context("S3 gave the upload no id")?;
+        self.transfers.unfinished.lock().await.insert(upload_id.clone(), key.to_owned());
+        Ok(upload_id)
+    }
+
+    async fn complete(&self, key: &str, upload_id: &str, mut parts: Vec<CompletedPart>) -> Result<Version> {
+        parts.sort_by_key(CompletedPart::part_number);
+        let request = self.client().await.complete_multipart_upload().bucket(&self.name).key(key).upload_id(upload_id);
+        let request = request.multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts)).build());
+        let stored = request.send().await.during("CompleteMultipartUpload")?;
+        self.transfers.unfinished.lock().await.remove(upload_id);
+        Ok(stored.e_tag.unwrap_or_default())
+    }
+
+    pub(super) async fn abort_unfinished(&self) {
+        for (upload_id, key) in std::mem::take(&mut *self.transfers.unfinished.lock().await) {
+            let request = self.client().await.abort_multipart_upload().bucket(&self.name).key(key).upload_id(upload_id);
+            // This follows another failure, which is the one to report.
+            let _ = request.send().await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_cover_the_file_within_s3s_limit() {
+        assert_eq!(parts(17, 8).collect::<Vec<_>>(), [(1, 0..8), (2, 8..16), (3, 16..17)]);
+        let terabyte = 1 << 40;
+        let (number, last) = parts(terabyte, UPLOAD_PART_SIZE).last().unwrap();
+        assert_eq!((number, last.end), (10_000, terabyte));
+    }
+}

@@ -1,0 +1,98 @@
+//! The narrow interface to one bucket, or to this machine's disk.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::PathBuf;
+use std::pin::Pin;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use bytes::Bytes;
+use indicatif::ProgressBar;
+use tokio::io::AsyncRead;
+
+use super::Location;
+use crate::digest::{Digest, copy_and_digest};
+
+/// Changes whenever the object does: an ETag, or a file's size and time.
+pub type Version = String;
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub size: u64,
+    pub version: Version,
+    /// The content's digest, where it is known without reading the content.
+    pub digest: Option<Digest>,
+}
+
+/// Entries by their path below the listed folder.
+pub type Listing = BTreeMap<String, Entry>;
+
+#[derive(Clone, Copy)]
+pub enum Condition<'a> {
+    Always,
+    IfAbsent,
+    IfVersion(&'a str),
+}
+
+/// A file of this machine, as it was when it was fingerprinted.
+#[derive(Clone, Debug)]
+pub struct LocalFile {
+    pub path: PathBuf,
+    pub size: u64,
+    pub digest: Digest,
+}
+
+impl LocalFile {
+    pub async fn read(path: PathBuf) -> Result<Self> {
+        tokio::task::spawn_blocking(move || {
+            let read = File::open(&path).and_then(|file| copy_and_digest(file, std::io::sink()));
+            let (digest, size) = read.with_context(|| format!("cannot read {}", path.display()))?;
+            Ok(Self { path, size, digest })
+        })
+        .await?
+    }
+
+    /// What was planned is what is sent.
+    pub fn confirm(&self, read: &Digest) -> Result<()> {
+        ensure!(*read == self.digest, "{} changed after the plan was made: apply again", self.path.display());
+        Ok(())
+    }
+}
+
+/// Every write is atomic. A read that fails is an error, never `None`.
+#[async_trait]
+pub trait Volume: Send + Sync {
+    async fn exists(&self) -> Result<bool>;
+
+    /// Creates the volume, private to its owner.
+    async fn create(&self) -> Result<()>;
+
+    async fn get(&self, key: &str) -> Result<Option<(Bytes, Version)>>;
+
+    /// The object's last `length` bytes, or all of it.
+    async fn tail(&self, key: &str, length: u64) -> Result<Option<Bytes>>;
+
+    async fn stat(&self, key: &str) -> Result<Option<Entry>>;
+
+    async fn list(&self, folder: &str) -> Result<Listing>;
+
+    /// Returns whether the condition held.
+    async fn put(&self, key: &str, bytes: Bytes, condition: Condition<'_>) -> Result<bool>;
+
+    /// Does nothing if the object is gone, or has another version than the one given.
+    async fn delete(&self, key: &str, version: Option<&str>) -> Result<()>;
+
+    async fn delete_folder(&self, folder: &str) -> Result<()>;
+
+    /// Writes nothing unless the bytes still have the file's digest.
+    async fn upload(&self, file: &LocalFile, key: &str, progress: &ProgressBar) -> Result<Version>;
+
+    /// Copies from a volume of the same kind. `None` means that the source is no longer that version.
+    async fn copy(&self, source: &Location, entry: &Entry, key: &str) -> Result<Option<Version>>;
+
+    async fn open(&self, key: &str) -> Result<Pin<Box<dyn AsyncRead + Send>>>;
+
+    /// Frees what uploads that were cut short have left behind.
+    async fn abandon_uploads(&self) {}
+}

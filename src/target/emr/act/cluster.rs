@@ -1,0 +1,187 @@
+//! Changes a running cluster, ends it, and waits for either. Every wait has a limit.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::Actor;
+use crate::apply::{Task, log_tail};
+use crate::aws::{ApiError, Fault};
+use crate::target::emr::api::{ClusterRequest, Request};
+use crate::target::emr::client::pace;
+use crate::target::emr::script::Script;
+use crate::target::emr::state::{Activity, Cluster, InstanceGroup, Phase, Step, StepState};
+
+const ADDRESS: &str = "emr.cluster";
+const LONGEST_WAIT: Duration = Duration::from_secs(60 * 60);
+const LONGEST_COPY: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Polls until `check` gives a value.
+async fn until<T, F>(limit: Duration, what: &str, mut check: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<Option<T>>>,
+{
+    let pace = pace();
+    loop {
+        match check().await {
+            Ok(Some(value)) => return Ok(value),
+            // A poll that got no answer says nothing about what is being waited for.
+            Err(error) if error.downcast_ref::<ApiError>().is_none_or(|api| api.fault == Fault::Refused) => {
+                return Err(error);
+            }
+            _ => {}
+        }
+        ensure!(pace.elapsed() < limit, "gave up waiting for {what} after {} minutes", limit.as_secs() / 60);
+        pace.pause().await;
+    }
+}
+
+impl Actor<'_> {
+    async fn describe(&self, id: &str) -> Result<Cluster> {
+        self.client.cluster(id).await?.with_context(|| format!("EMR does not know cluster {id}"))
+    }
+
+    /// A short-lived cluster may finish its steps between the plan and a request to it.
+    pub(super) async fn explain_refusal(&self, id: &str, error: ApiError) -> anyhow::Error {
+        match self.describe(id).await {
+            Ok(cluster) if !cluster.is_alive() => {
+                anyhow!("cluster {id} ended in the meantime ({}): apply again", cluster.reason)
+            }
+            _ => error.into(),
+        }
+    }
+
+    pub(super) async fn amend(&self, id: &str, request: &ClusterRequest) -> Result<()> {
+        match self.client.send(&request.clone().to(id)).await {
+            Ok(_) => Ok(()),
+            Err(error) => Err(self.explain_refusal(id, error).await),
+        }
+    }
+
+    pub(super) async fn update(&self, id: &str, requests: &[ClusterRequest]) -> Result<()> {
+        let task = self.progress.start(ADDRESS, "updating");
+        for request in requests {
+            match request {
+                ClusterRequest::Resize(counts) => self.resize(id, request, counts, &task).await?,
+                ClusterRequest::Reconfigure { groups, .. } => self.reconfigure(id, request, groups, &task).await?,
+                _ => self.amend(id, request).await?,
+            }
+        }
+        task.finish(format!("updated {id}"));
+        Ok(())
+    }
+
+    async fn resize(&self, id: &str, request: &ClusterRequest, counts: &[(String, u32)], task: &Task) -> Result<()> {
+        self.await_start(id, task).await?;
+        self.amend(id, request).await?;
+        if !self.is_watching {
+            return Ok(());
+        }
+        task.update("resizing");
+        let is_resized =
+            |group: &InstanceGroup| counts.iter().all(|(id, count)| *id != group.id || group.running == *count);
+        self.await_groups(id, "the resize, which EMR goes on with", |groups| Ok(groups.iter().all(is_resized)))
+            .await
+            .map(drop)
+    }
+
+    async fn reconfigure(&self, id: &str, request: &ClusterRequest, changed: &[String], task: &Task) -> Result<()> {
+        self.await_start(id, task).await?;
+        let is_steady = |groups: &[InstanceGroup]| groups.iter().all(|group| group.activity == Activity::Steady);
+        let before = self.await_groups(id, "the nodes to settle", |groups| Ok(is_steady(groups))).await?;
+        self.amend(id, request).await?;
+        task.update("reconfiguring");
+
+        let has_begun = std::sync::atomic::AtomicBool::new(false);
+        let is_applied = |group: &InstanceGroup| {
+            let earlier = before.iter().find(|earlier| earlier.id == group.id).filter(|_| changed.contains(&group.id));
+            earlier.is_none_or(|earlier| group.applied_version > earlier.applied_version)
+        };
+        let is_done = |groups: &[InstanceGroup]| {
+            let had_begun = has_begun.fetch_or(!is_steady(groups), std::sync::atomic::Ordering::Relaxed);
+            let is_applied = groups.iter().all(is_applied);
+            ensure!(
+                is_applied || !(had_begun && is_steady(groups)),
+                "EMR could not apply the configuration, and rolled it back"
+            );
+            Ok(is_applied)
+        };
+        self.await_groups(id, "the reconfiguration", is_done).await.map(drop)
+    }
+
+    async fn await_groups(
+        &self,
+        id: &str,
+        what: &str,
+        is_done: impl Fn(&[InstanceGroup]) -> Result<bool>,
+    ) -> Result<Vec<InstanceGroup>> {
+        until(LONGEST_WAIT, what, || async {
+            let cluster = self.describe(id).await?;
+            ensure!(cluster.is_alive(), "cluster {id} ended: {}", cluster.reason);
+            let groups = self.client.instance_groups(id).await?;
+            for group in &groups {
+                if let Activity::Stuck(reason) = &group.activity {
+                    bail!("the {} nodes of {id} are stuck: {reason}", group.role.name());
+                }
+            }
+            Ok(is_done(&groups)?.then_some(groups))
+        })
+        .await
+    }
+
+    async fn await_start(&self, id: &str, task: &Task) -> Result<()> {
+        until(LONGEST_WAIT, "the cluster to start", || async {
+            let cluster = self.describe(id).await?;
+            ensure!(cluster.is_alive(), "cluster {id} ended: {}", cluster.reason);
+            if cluster.phase == Phase::Starting {
+                task.update(format!("{id} is starting"));
+            }
+            Ok((cluster.phase == Phase::Ready).then_some(()))
+        })
+        .await
+    }
+
+    pub(super) async fn await_ready(&self, id: &str, copies: &[Script]) -> Result<()> {
+        let task = self.progress.start(ADDRESS, "waiting");
+        self.await_start(id, &task).await?;
+        for copy in copies {
+            task.update("copying into HDFS");
+            let named =
+                |steps: &[Step]| steps.iter().find(|step| step.name == copy.name).map(|step| step.state.clone());
+            let ended = until(LONGEST_COPY, "a copy into HDFS", || async {
+                Ok(named(&self.client.steps(id, |steps| named(steps).is_some()).await?)
+                    .filter(|state| !state.is_active()))
+            });
+            if ended.await? != StepState::Completed {
+                let tail = log_tail(&self.world.storage, &copy.failure_log(&self.world.stack)).await;
+                bail!("a copy into HDFS did not complete{tail}");
+            }
+        }
+        task.finish(format!("{id} is ready"));
+        Ok(())
+    }
+
+    pub(super) async fn terminate(&self, id: &str, requests: &[Request]) -> Result<()> {
+        let task = self.progress.start(ADDRESS, format!("ending {id}"));
+        let phase =
+            || async { anyhow::Ok(self.client.cluster(id).await?.map_or(Phase::Ended, |cluster| cluster.phase)) };
+        for request in requests {
+            if let Err(error) = self.client.send(request).await {
+                ensure!(phase().await? >= Phase::Ending, error);
+            }
+        }
+        until(LONGEST_WAIT, "the cluster to end", || async { Ok((phase().await? == Phase::Ended).then_some(())) })
+            .await?;
+        task.finish(format!("{id} has ended"));
+        Ok(())
+    }
+
+    pub(super) async fn report_stay(&self, id: &str) -> Result<()> {
+        let cluster = self.describe(id).await?;
+        if let Some(deadline) = cluster.earliest_deadline().filter(|_| cluster.is_alive()) {
+            self.progress
+                .note(&format!("{ADDRESS}: {id} stays until about {deadline:.0}; `gpuplan destroy` ends it now"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! Creates and deletes the stack's security groups. Any of it can be run again.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::Actor;
+use crate::aws::ApiError;
+use crate::target::emr::api::{GroupFilter, Request};
+use crate::target::emr::client::{look_for, pace};
+use crate::target::emr::groups::{GroupPlan, deletion_requests};
+use crate::target::emr::spec::GroupIds;
+
+const ADDRESS: &str = "emr.security_groups";
+/// EC2 takes a while to know a new group everywhere, and to release an ended node's network interfaces.
+const LONGEST_LAG: Duration = Duration::from_secs(10 * 60);
+
+impl Actor<'_> {
+    pub(super) async fn prepare_groups(&self, [primary, core]: &[GroupPlan; 2]) -> Result<()> {
+        let (primary, core) = tokio::try_join!(self.prepare_group(primary), self.prepare_group(core))?;
+        self.assigned.groups.get_or_init(|| GroupIds { primary, core });
+        Ok(())
+    }
+
+    async fn prepare_group(&self, group: &GroupPlan) -> Result<String> {
+        let id = match &group.existing {
+            Some(id) => id.clone(),
+            None => self.create_group(&group.create).await?,
+        };
+        for request in group.rule_requests(&id) {
+            self.send_patiently(&request, |error| group.existing.is_none() && error.code == "InvalidGroup.NotFound")
+                .await?;
+        }
+        if group.existing.is_none() || group.rule_requests(&id).next().is_some() {
+            self.progress
+                .start(ADDRESS, "preparing")
+                .finish(format!("{id} is ready for the {} nodes", group.role.name()));
+        }
+        Ok(id)
+    }
+
+    async fn create_group(&self, request: &Request) -> Result<String> {
+        let error = match self.client.send(request).await {
+            Err(error) if error.code == "InvalidGroup.Duplicate" => error,
+            reply => return reply?.context("EC2 gave the group no id"),
+        };
+        // Names are unique, so a request whose reply was lost comes back as a duplicate of itself.
+        let Request::CreateGroup { vpc, tags, .. } = request else { return Err(error.into()) };
+        let mark = self.world.stack.mark();
+        let found = look_for(&*self.world.clock, self.world.clock.now(), || async {
+            let marked = self.client.security_groups(GroupFilter::Marked(&mark)).await?;
+            Ok(marked
+                .into_iter()
+                .find(|group| group.vpc == *vpc && tags.iter().all(|(key, value)| group.tags.get(key) == Some(value))))
+        });
+        found.await?.map(|group| group.id).ok_or_else(|| error.into())
+    }
+
+    pub(super) async fn delete_groups(&self, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
+        let task = self.progress.start(ADDRESS, "deleting");
+        // Read afresh, because EMR adds its rules while a cluster starts.
+        let mut groups = self.client.security_groups(GroupFilter::Marked(&self.world.stack.mark())).await?;
+        groups.retain(|group| is_chosen(&group.id));
+        let ids: Vec<&str> = groups.iter().map(|group| group.id.as_str()).collect();
+        for id in &ids {
+            let admitting = self.client.security_groups(GroupFilter::Admitting(id)).await?;
+            if let Some(other) = admitting.iter().find(|other| !ids.contains(&other.id.as_str())) {
+                bail!(
+                    "{id} cannot be deleted while {}, which is not gpuplan's, has a rule that names it: remove that rule",
+                    other.id
+                );
+            }
+        }
+        for request in deletion_requests(&groups) {
+            match self.send_patiently(&request, |error| error.code == "DependencyViolation").await {
+                Err(error) if error.code != "InvalidGroup.NotFound" => return Err(error.into()),
+                _ => {}
+            }
+        }
+        task.finish(format!("deleted {}", ids.join(" and ")));
+        Ok(())
+    }
+
+    async fn send_patiently(&self, request: &Request, will_pass: impl Fn(&ApiError) -> bool) -> Result<(), ApiError> {
+        let pace = pace();
+        loop {
+            match self.client.send(request).await {
+                Err(error) if will_pass(&error) && pace.elapsed() < LONGEST_LAG => pace.pause().await,
+                Err(error)
+                    if !matches!(error.code.as_str(), "InvalidPermission.Duplicate" | "InvalidPermission.NotFound") =>
+                {
+                    return Err(error);
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Carries out EMR's operations.
+
+mod cluster;
+mod groups;
+mod start;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::api::ClusterRequest;
+use super::client::Client;
+use super::operation::{Assigned, Operation};
+use super::probe::{Found, find_step};
+use super::records::Placement;
+use super::state::StepState;
+use crate::apply::Progress;
+use crate::aws::Fault;
+use crate::run::Claim;
+use crate::world::World;
+
+pub struct Actor<'a> {
+    world: &'a World,
+    client: Arc<Client>,
+    region: &'a str,
+    assigned: &'a Assigned,
+    progress: &'a Progress,
+    /// Whether to wait for what nothing else in this apply depends on.
+    is_watching: bool,
+}
+
+impl<'a> Actor<'a> {
+    pub fn new(
+        world: &'a World,
+        region: &'a str,
+        assigned: &'a Assigned,
+        progress: &'a Progress,
+        is_watching: bool,
+    ) -> Self {
+        Self { world, client: world.emr.of(region), region, assigned, progress, is_watching }
+    }
+
+    pub async fn perform(&self, operation: &Operation, all_jobs_succeeded: bool) -> Result<()> {
+        let requests = || operation.requests(self.assigned);
+        match operation {
+            Operation::Note(place) => self.world.storage.write(&place.location(&self.world.stack), place).await,
+            Operation::KeepAlive { cluster } => self.amend(cluster, &ClusterRequest::KeepAlive(true)).await,
+            Operation::Terminate { cluster, .. } => self.terminate(cluster, &requests()).await,
+            Operation::DeleteGroups(groups) => self.delete_groups(|id| groups.iter().any(|group| group.id == id)).await,
+            Operation::PrepareGroups(groups) => self.prepare_groups(groups).await,
+            Operation::Update { cluster, requests } => self.update(cluster, requests).await,
+            Operation::Launch { spec, bootstrap, batch } => {
+                self.stage_scripts(operation).await?;
+                self.launch(spec, bootstrap, batch).await
+            }
+            Operation::Submit { cluster, batch, afterwards } => {
+                self.stage_scripts(operation).await?;
+                self.add_steps(cluster, batch).await?;
+                for request in afterwards {
+                    self.amend(cluster, request).await?;
+                }
+                Ok(())
+            }
+            Operation::Await { cluster, copies } => self.await_ready(self.assigned.cluster_or(cluster), copies).await,
+            Operation::Teardown { cluster, only_on_success: true, .. } if !all_jobs_succeeded => {
+                self.report_stay(self.assigned.cluster_or(cluster)).await
+            }
+            Operation::Teardown { cluster, with_groups, .. } => {
+                self.terminate(self.assigned.cluster_or(cluster), &requests()).await?;
+                if *with_groups { self.delete_groups(|_| true).await } else { Ok(()) }
+            }
+        }
+    }
+}
+
+/// Has EMR cancel an attempt's step, and returns whether it was asked to.
+///
+/// A running script cleans up after itself once it finds its cancel marker, so it is left alone until `is_overdue`.
+pub async fn cancel_step(world: &World, claim: &Claim, placement: &Placement, is_overdue: bool) -> Result<bool> {
+    let Found::Step(cluster, step) = find_step(world, claim, placement).await? else { return Ok(false) };
+    if !cluster.is_alive() || !(step.state == StepState::Pending || is_overdue) {
+        return Ok(false);
+    }
+    match world.emr.of(&placement.region).send(&ClusterRequest::CancelStep(step.id).to(&cluster.id)).await {
+        Err(error) if error.fault != Fault::Refused => Err(error.into()),
+        // If it was refused, the step or its cluster has moved on.
+        _ => Ok(true),
+    }
+}

@@ -1,0 +1,115 @@
+//! The narrow interface to EMR and EC2 in one region. Each method is one call, made once.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use super::script::Script;
+use super::spec::{ClusterSpec, Configurations, GroupIds, Tags};
+use super::state::{Cluster, InstanceGroup, Rule, SecurityGroup, Step};
+use crate::aws::ApiError;
+use crate::blueprint::Duration;
+
+pub type Reply<T> = Result<T, ApiError>;
+
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Option<String>,
+}
+
+pub struct ListedCluster {
+    pub id: String,
+    pub name: String,
+}
+
+#[derive(Clone, Copy)]
+pub enum ClusterFilter {
+    NotEnded,
+    CreatedAfter(Timestamp),
+}
+
+#[derive(Clone, Copy)]
+pub enum GroupFilter<'a> {
+    Marked(&'a str),
+    /// The groups that have a rule which names this one.
+    Admitting(&'a str),
+}
+
+#[async_trait]
+pub trait Api: Send + Sync {
+    async fn account(&self) -> Reply<String>;
+    async fn clusters(&self, filter: ClusterFilter, page: Option<String>) -> Reply<Page<ListedCluster>>;
+    /// `None` once EMR has forgotten the cluster.
+    async fn cluster(&self, id: &str) -> Reply<Option<Cluster>>;
+    async fn instance_groups(&self, cluster: &str, page: Option<String>) -> Reply<Page<InstanceGroup>>;
+    /// Newest first.
+    async fn steps(&self, cluster: &str, page: Option<String>) -> Reply<Page<Step>>;
+    async fn idle_timeout(&self, cluster: &str) -> Reply<Option<Duration>>;
+    async fn security_groups(&self, filter: GroupFilter<'_>) -> Reply<Vec<SecurityGroup>>;
+    /// The subnet's VPC or, without a subnet, the default one.
+    async fn vpc(&self, subnet: Option<&str>) -> Reply<Option<String>>;
+    /// Returns the id of what the request created, if anything.
+    async fn send(&self, request: &Request) -> Reply<Option<String>>;
+}
+
+/// Every call that changes something.
+#[derive(Clone, Debug)]
+pub enum Request {
+    Launch {
+        spec: Box<ClusterSpec>,
+        token: String,
+        groups: Option<GroupIds>,
+        bootstrap: Vec<Script>,
+        steps: Vec<Script>,
+    },
+    Cluster(String, ClusterRequest),
+    CreateGroup {
+        name: String,
+        vpc: String,
+        tags: Tags,
+    },
+    Authorize {
+        group: String,
+        rules: BTreeSet<Rule>,
+    },
+    Revoke {
+        group: String,
+        rules: BTreeSet<Rule>,
+    },
+    DeleteGroup {
+        group: String,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum ClusterRequest {
+    AddSteps(Vec<Script>),
+    CancelStep(String),
+    Terminate,
+    Protect(bool),
+    KeepAlive(bool),
+    IdleTimeout(Option<Duration>),
+    /// Scripts rely on running one at a time, in order.
+    OneStepAtATime,
+    Tag(Tags),
+    Untag(Vec<String>),
+    Resize(Vec<(String, u32)>),
+    Reconfigure {
+        groups: Vec<String>,
+        overrides: Configurations,
+    },
+}
+
+impl ClusterRequest {
+    pub fn to(self, cluster: &str) -> Request {
+        Request::Cluster(cluster.to_owned(), self)
+    }
+}
+
+impl Request {
+    /// Whether sending it twice does no more than sending it once.
+    pub fn is_idempotent(&self) -> bool {
+        !matches!(self, Self::Launch { .. } | Self::Cluster(_, ClusterRequest::AddSteps(_)))
+    }
+}

@@ -1,0 +1,144 @@
+//! Retries and paging, above the [`Api`] trait so that they also run against a simulation.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::OnceCell;
+
+use super::api::{Api, ClusterFilter, GroupFilter, Page, Reply, Request};
+use super::probe::Sighting;
+use super::sdk::Sdk;
+use super::state::{Cluster, InstanceGroup, SecurityGroup, Step};
+use crate::aws::{Aws, Fault};
+use crate::clock::{Clock, Pace};
+
+const MOST_TRIES_WHEN_THROTTLED: u32 = 12;
+const MOST_TRIES_WHEN_UNCERTAIN: u32 = 4;
+/// How long after a call its effect may still be missing from EMR's listings.
+const LISTING_LAG: SignedDuration = SignedDuration::from_secs(30);
+
+/// Within EMR's slowest account-wide rate for reads: a burst of ten, then one every two seconds.
+pub fn pace() -> Pace {
+    Pace::between(Duration::from_secs(1), Duration::from_secs(15))
+}
+
+/// Looks for the effect of a call sent at `sent_at`, until it is found or cannot be on its way any more.
+pub async fn look_for<T, F>(clock: &dyn Clock, sent_at: Timestamp, look: impl Fn() -> F) -> anyhow::Result<Option<T>>
+where
+    F: Future<Output = anyhow::Result<Option<T>>>,
+{
+    // The call may have come from a machine whose clock is ahead of this one's.
+    let certain_at = sent_at.min(clock.now()) + LISTING_LAG;
+    loop {
+        let is_certain = clock.now() >= certain_at;
+        match look().await? {
+            None if !is_certain => tokio::time::sleep(Duration::from_secs(3)).await,
+            found => return Ok(found),
+        }
+    }
+}
+
+type Connector = Box<dyn Fn(&str) -> Box<dyn Api> + Send + Sync>;
+
+pub struct Regions {
+    connect: Connector,
+    clients: Mutex<HashMap<String, Arc<Client>>>,
+}
+
+impl Regions {
+    pub fn real(aws: Aws) -> Self {
+        Self { connect: Box::new(move |region| Box::new(Sdk::new(aws.clone(), region))), clients: Mutex::default() }
+    }
+
+    pub(super) fn of(&self, region: &str) -> Arc<Client> {
+        let connect =
+            || Client { api: (self.connect)(region), account: OnceCell::new(), sightings: Default::default() };
+        let mut clients = self.clients.lock().expect("nothing panics while connecting");
+        clients.entry(region.to_owned()).or_insert_with(|| Arc::new(connect())).clone()
+    }
+}
+
+pub struct Client {
+    api: Box<dyn Api>,
+    account: OnceCell<String>,
+    /// By cluster, so that following many jobs costs no more calls than following one.
+    pub sightings: tokio::sync::Mutex<HashMap<String, Sighting>>,
+}
+
+impl Client {
+    pub async fn account(&self) -> Reply<&String> {
+        self.account.get_or_try_init(|| persist(true, || self.api.account())).await
+    }
+
+    /// The clusters that have one of `names`. Listings carry no tags, so these are the ones worth describing.
+    pub async fn clusters_named(&self, filter: ClusterFilter, names: &[&str]) -> Reply<Vec<Cluster>> {
+        let listed = pages(|page| self.api.clusters(filter, page), |_| false).await?;
+        let mut clusters = Vec::new();
+        for namesake in listed.iter().filter(|listed| names.contains(&listed.name.as_str())) {
+            clusters.extend(self.cluster(&namesake.id).await?);
+        }
+        Ok(clusters)
+    }
+
+    pub async fn cluster(&self, id: &str) -> Reply<Option<Cluster>> {
+        persist(true, || self.api.cluster(id)).await
+    }
+
+    pub async fn instance_groups(&self, cluster: &str) -> Reply<Vec<InstanceGroup>> {
+        pages(|page| self.api.instance_groups(cluster, page), |_| false).await
+    }
+
+    /// The newest steps, and older ones until they are `enough`.
+    pub async fn steps(&self, cluster: &str, enough: impl Fn(&[Step]) -> bool) -> Reply<Vec<Step>> {
+        pages(|page| self.api.steps(cluster, page), enough).await
+    }
+
+    pub async fn idle_timeout(&self, cluster: &str) -> Reply<Option<crate::blueprint::Duration>> {
+        persist(true, || self.api.idle_timeout(cluster)).await
+    }
+
+    pub async fn security_groups(&self, filter: GroupFilter<'_>) -> Reply<Vec<SecurityGroup>> {
+        persist(true, || self.api.security_groups(filter)).await
+    }
+
+    pub async fn vpc(&self, subnet: Option<&str>) -> Reply<Option<String>> {
+        persist(true, || self.api.vpc(subnet)).await
+    }
+
+    /// A request that is not idempotent is sent again only when it certainly had no effect.
+    pub async fn send(&self, request: &Request) -> Reply<Option<String>> {
+        persist(request.is_idempotent(), || self.api.send(request)).await
+    }
+}
+
+async fn pages<T, F>(fetch: impl Fn(Option<String>) -> F, enough: impl Fn(&[T]) -> bool) -> Reply<Vec<T>>
+where
+    F: Future<Output = Reply<Page<T>>>,
+{
+    let mut items = Vec::new();
+    let mut next = None;
+    loop {
+        let page = persist(true, || fetch(next.clone())).await?;
+        items.extend(page.items);
+        next = page.next.filter(|marker| !marker.is_empty());
+        if next.is_none() || enough(&items) {
+            return Ok(items);
+        }
+    }
+}
+
+async fn persist<T, F: Future<Output = Reply<T>>>(is_idempotent: bool, call: impl Fn() -> F) -> Reply<T> {
+    let mut tries = 0;
+    loop {
+        tries += 1;
+        match call().await {
+            Err(error) if error.fault == Fault::Throttled && tries < MOST_TRIES_WHEN_THROTTLED => {}
+            Err(error) if error.fault == Fault::Uncertain && is_idempotent && tries < MOST_TRIES_WHEN_UNCERTAIN => {}
+            reply => return reply,
+        }
+        let longest_pause = Duration::from_millis(250 << tries.min(6));
+        tokio::time::sleep(longest_pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+    }
+}

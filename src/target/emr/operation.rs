@@ -1,0 +1,146 @@
+//! EMR's part of a plan, and the requests that each operation stands for.
+
+use std::sync::OnceLock;
+
+use super::api::{ClusterRequest, Request};
+use super::groups::{GroupPlan, deletion_requests};
+use super::records::Place;
+use super::script::Script;
+use super::spec::{ClusterSpec, GroupIds};
+use super::state::SecurityGroup;
+use crate::plan::{self, NewAttempt, Stage};
+
+#[derive(Clone, Debug)]
+pub enum Operation {
+    Note(Place),
+    /// Keeps a short-lived cluster from ending between one job's stop and the next one's start.
+    KeepAlive {
+        cluster: String,
+    },
+    Terminate {
+        cluster: String,
+        lift_protection: bool,
+    },
+    DeleteGroups(Vec<SecurityGroup>),
+    PrepareGroups(Box<[GroupPlan; 2]>),
+    Update {
+        cluster: String,
+        requests: Vec<ClusterRequest>,
+    },
+    Launch {
+        spec: Box<ClusterSpec>,
+        bootstrap: Vec<Script>,
+        batch: Batch,
+    },
+    /// The `afterwards` requests may let the cluster end, so they follow the steps.
+    Submit {
+        cluster: String,
+        batch: Batch,
+        afterwards: Vec<ClusterRequest>,
+    },
+    /// Waits for a cluster that is staying to be ready, and for these copy steps to complete.
+    Await {
+        cluster: Option<String>,
+        copies: Vec<Script>,
+    },
+    Teardown {
+        cluster: Option<String>,
+        only_on_success: bool,
+        with_groups: bool,
+    },
+}
+
+/// Steps that are sent together, and the attempts among them.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub steps: Vec<Script>,
+    pub attempts: Vec<NewAttempt>,
+}
+
+/// The ids that AWS assigns during an apply: all that a plan does not know.
+#[derive(Debug, Default)]
+pub struct Assigned {
+    pub groups: OnceLock<GroupIds>,
+    pub cluster: OnceLock<String>,
+}
+
+impl Assigned {
+    pub fn cluster_or<'a>(&'a self, known: &'a Option<String>) -> &'a str {
+        known.as_ref().or(self.cluster.get()).map_or("(the cluster's id)", String::as_str)
+    }
+
+    pub fn launch_request(&self, spec: &ClusterSpec, token: &str, bootstrap: &[Script], batch: &Batch) -> Request {
+        Request::Launch {
+            groups: if spec.own_groups.is_some() { self.groups.get().cloned() } else { spec.fixed.groups.clone() },
+            spec: Box::new(spec.clone()),
+            token: token.to_owned(),
+            bootstrap: bootstrap.to_vec(),
+            steps: batch.steps.clone(),
+        }
+    }
+}
+
+impl Operation {
+    pub fn within(self, region: &str) -> plan::Operation {
+        plan::Operation::Emr { region: region.to_owned(), operation: self }
+    }
+
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::Note(_) => Stage::Record,
+            Self::KeepAlive { .. } => Stage::KeepAlive,
+            Self::Terminate { .. } => Stage::Terminate,
+            Self::DeleteGroups(_) => Stage::Dismantle,
+            Self::PrepareGroups(_) => Stage::Prepare,
+            Self::Update { .. } => Stage::Update,
+            Self::Launch { .. } | Self::Submit { .. } => Stage::Start,
+            Self::Await { .. } => Stage::Await,
+            Self::Teardown { .. } => Stage::Teardown,
+        }
+    }
+
+    pub fn scripts(&self) -> impl Iterator<Item = &Script> {
+        let (bootstrap, steps): (&[Script], &[Script]) = match self {
+            Self::Launch { bootstrap, batch, .. } => (bootstrap, &batch.steps),
+            Self::Submit { batch, .. } => (&[], &batch.steps),
+            _ => (&[], &[]),
+        };
+        bootstrap.iter().chain(steps)
+    }
+
+    /// What this sends when all goes well. An id that is not assigned yet is described in brackets.
+    pub fn requests(&self, assigned: &Assigned) -> Vec<Request> {
+        let each_to = |cluster: &str, requests: &[ClusterRequest]| {
+            requests.iter().map(|request| request.clone().to(cluster)).collect()
+        };
+        match self {
+            Self::Note(_) | Self::Await { .. } => Vec::new(),
+            Self::KeepAlive { cluster } => vec![ClusterRequest::KeepAlive(true).to(cluster)],
+            Self::Terminate { cluster, lift_protection } => {
+                let lift = lift_protection.then_some(ClusterRequest::Protect(false));
+                lift.into_iter().chain([ClusterRequest::Terminate]).map(|request| request.to(cluster)).collect()
+            }
+            Self::DeleteGroups(groups) => deletion_requests(groups),
+            Self::PrepareGroups(groups) => {
+                let id = |group: &GroupPlan| {
+                    group.existing.clone().unwrap_or_else(|| format!("(the {} group's id)", group.role.name()))
+                };
+                assigned.groups.get_or_init(|| GroupIds { primary: id(&groups[0]), core: id(&groups[1]) });
+                let requests = |group: &GroupPlan| {
+                    let create = group.existing.is_none().then(|| group.create.clone());
+                    create.into_iter().chain(group.rule_requests(&id(group))).collect::<Vec<_>>()
+                };
+                groups.iter().flat_map(requests).collect()
+            }
+            Self::Update { cluster, requests } => each_to(cluster, requests),
+            Self::Launch { spec, bootstrap, batch } => {
+                vec![assigned.launch_request(spec, "(a new token)", bootstrap, batch)]
+            }
+            Self::Submit { cluster, batch, afterwards } => {
+                let add = (!batch.steps.is_empty()).then(|| ClusterRequest::AddSteps(batch.steps.clone()));
+                add.into_iter().chain(afterwards.iter().cloned()).map(|request| request.to(cluster)).collect()
+            }
+            Self::Teardown { cluster, .. } => vec![ClusterRequest::Terminate.to(assigned.cluster_or(cluster))],
+        }
+    }
+}

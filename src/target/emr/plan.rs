@@ -1,0 +1,225 @@
+//! Decides what happens to the stack's clusters, given the jobs that are outstanding.
+
+use super::api::ClusterRequest;
+use super::diff::{Diff, diff, flatten};
+use super::groups;
+use super::observe::Actual;
+use super::operation::{Batch, Operation};
+use super::records::Place;
+use super::script::{self, HdfsCopy, Script};
+use super::spec::ClusterSpec;
+use super::state::{Cluster, Phase};
+use crate::blueprint::Teardown;
+use crate::desired::Desired;
+use crate::diagnostic::{Code, Diagnostic, Unchecked};
+use crate::observe::Inputs;
+use crate::plan::{Action, Change, Field, Plan, Runs, changed};
+
+const ADDRESS: &str = "emr.cluster";
+
+/// The oldest cluster that can be brought in line without replacing it.
+pub fn cluster_to_keep<'a>(spec: &ClusterSpec, actual: &'a Actual) -> Option<&'a Cluster> {
+    actual
+        .clusters
+        .iter()
+        .find(|cluster| cluster.is_alive() && !diff(spec, cluster, &actual.groups).forces_replacement())
+}
+
+pub fn plan_removal(plan: &mut Plan, actual: &Actual, spec: Option<&ClusterSpec>, reason: &str) {
+    for cluster in &actual.clusters {
+        plan_deletion(plan, cluster, spec, reason);
+    }
+    groups::plan_deletion(plan, &groups::deletable(actual, spec), reason);
+    note_what_is_out_of_reach(plan, actual);
+}
+
+pub fn plan(plan: &mut Plan, spec: &ClusterSpec, desired: &Desired, inputs: &Inputs, actual: &Actual, runs: &Runs) {
+    if spec.teardown != Teardown::Manual && runs.outstanding().next().is_none() {
+        return plan_removal(plan, actual, Some(spec), "no job is outstanding");
+    }
+    note_what_is_out_of_reach(plan, actual);
+    let place = actual.account.clone().map(|account| Place {
+        account,
+        region: spec.region.clone(),
+        cluster_name: spec.name.clone(),
+    });
+    plan.operations.extend(
+        place.filter(|place| !actual.places.contains(place)).map(|place| Operation::Note(place).within(&spec.region)),
+    );
+    groups::plan(plan, spec, actual);
+
+    let kept = cluster_to_keep(spec, actual);
+    let replaced = actual.clusters.iter().find(|cluster| kept.is_none() && cluster.is_alive());
+    for cluster in &actual.clusters {
+        if replaced.is_some_and(|replaced| replaced.id == cluster.id) {
+            plan_termination(plan, cluster, Some(spec));
+        } else if kept.is_none_or(|kept| kept.id != cluster.id) {
+            plan_deletion(plan, cluster, Some(spec), "the stack needs only one");
+        }
+    }
+
+    let mut copies = script::hdfs_copies(desired, inputs);
+    let mut batch = Batch { attempts: runs.new.clone(), ..Batch::default() };
+    let job_steps: Vec<Script> =
+        runs.new.iter().map(|attempt| script::attempt(attempt, &copies, desired, inputs)).collect();
+    if let Some(cluster) = kept {
+        note_that_hdfs_is_unseen(plan, &copies);
+        copies.retain(|copy| !copy.is_on(cluster));
+    }
+    let copy_steps: Vec<Script> = copies.iter().map(|copy| script::copy(copy, &desired.stack)).collect();
+    batch.steps = copy_steps.iter().cloned().chain(job_steps).collect();
+    let hold = (spec.teardown == Teardown::OnSuccess).then(|| script::hold(runs.outstanding(), &desired.stack));
+    match kept {
+        Some(cluster) => plan_update(plan, spec, cluster, diff(spec, cluster, &actual.groups), batch, hold, runs),
+        None => {
+            plan.changes
+                .push(replaced.map_or_else(|| creation(spec), |old| replacement(old, diff(spec, old, &actual.groups))));
+            batch.steps.extend(hold);
+            let bootstrap =
+                spec.fixed.max_runtime.map(|limit| script::deadline(limit, &desired.stack)).into_iter().collect();
+            plan.operations
+                .push(Operation::Launch { spec: Box::new(spec.clone()), bootstrap, batch }.within(&spec.region));
+        }
+    }
+    plan.changes.extend(copies.iter().map(|copy| copy_change(copy, kept)));
+
+    let cluster = kept.map(|cluster| cluster.id.clone());
+    let ending = match spec.teardown {
+        Teardown::Manual if kept.is_some_and(|kept| kept.phase == Phase::Ready) && copy_steps.is_empty() => return,
+        Teardown::Manual => Operation::Await { cluster, copies: copy_steps },
+        teardown => Operation::Teardown {
+            cluster,
+            only_on_success: teardown == Teardown::OnSuccess,
+            with_groups: spec.own_groups.is_some(),
+        },
+    };
+    plan.operations.push(ending.within(&spec.region));
+}
+
+fn plan_update(
+    plan: &mut Plan,
+    spec: &ClusterSpec,
+    cluster: &Cluster,
+    diff: Diff,
+    mut batch: Batch,
+    hold: Option<Script>,
+    runs: &Runs,
+) {
+    let Diff { mut fields, requests } = diff;
+    let id = || cluster.id.clone();
+    let holds: Vec<_> =
+        cluster.details.steps.iter().filter(|step| step.state.is_active() && script::is_hold(step)).collect();
+    let teardown = match (cluster.keep_alive, holds.is_empty()) {
+        (true, _) => Teardown::Manual,
+        (false, false) => Teardown::OnSuccess,
+        (false, true) => Teardown::AfterRun,
+    };
+    if teardown != spec.teardown {
+        fields.push(Field::new("teardown", teardown.to_string(), spec.teardown.to_string()));
+    }
+    if !fields.is_empty() {
+        let restarts = requests.iter().any(|request| matches!(request, ClusterRequest::Reconfigure { .. }));
+        let reason =
+            format!("{} in place{}", changed(&fields), if restarts { "; this restarts its services" } else { "" });
+        plan.changes.push(Change::new(Action::Update, ADDRESS, reason).with(fields));
+    }
+    if let Some(deadline) = cluster.earliest_deadline().filter(|_| !runs.new.is_empty()) {
+        let message = format!("the jobs run on cluster {}, whose max_runtime ends at about {deadline:.0}", cluster.id);
+        let help = "for a full max_runtime, run `gpuplan destroy` first";
+        plan.diagnostics.push(Diagnostic::warning(Code::DeadlineRunning, message, help).at("max_runtime"));
+    }
+
+    // A hold must be the last step, and must watch exactly the outstanding attempts.
+    let standing_hold =
+        holds.iter().find(|step| batch.steps.is_empty() && hold.as_ref().is_some_and(|hold| hold.name == step.name));
+    let obsolete_holds = holds.iter().filter(|step| standing_hold.is_none_or(|standing| standing.id != step.id));
+    let mut afterwards: Vec<_> = obsolete_holds.map(|step| ClusterRequest::CancelStep(step.id.clone())).collect();
+    batch.steps.extend(hold.filter(|_| standing_hold.is_none()));
+
+    let is_staying = spec.teardown == Teardown::Manual;
+    let may_run_dry = !runs.new.is_empty() && (runs.stops_any || !requests.is_empty());
+    let is_kept_alive = !cluster.keep_alive && (is_staying || may_run_dry);
+    if !is_staying && (cluster.keep_alive || is_kept_alive) {
+        afterwards.push(ClusterRequest::KeepAlive(false));
+    }
+    let operations = [
+        is_kept_alive.then(|| Operation::KeepAlive { cluster: id() }),
+        (!requests.is_empty()).then(|| Operation::Update { cluster: id(), requests }),
+        (!batch.steps.is_empty() || !afterwards.is_empty()).then(|| Operation::Submit {
+            cluster: id(),
+            batch,
+            afterwards,
+        }),
+    ];
+    plan.operations.extend(operations.into_iter().flatten().map(|operation| operation.within(&spec.region)));
+}
+
+fn plan_deletion(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpec>, reason: &str) {
+    if cluster.is_alive() {
+        plan.changes.push(Change::new(
+            Action::Delete,
+            ADDRESS,
+            format!("{} in {}: {reason}", cluster.id, cluster.region),
+        ));
+    }
+    plan_termination(plan, cluster, spec);
+}
+
+/// A cluster that is ending already is no change, but is waited for.
+fn plan_termination(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpec>) {
+    let lift_protection = cluster.protected && cluster.is_alive();
+    if lift_protection && spec.is_none_or(|spec| spec.protected != Some(false)) {
+        let message = format!("cluster {} would have to end, but it is protected from termination", cluster.id);
+        let help = "set emr.termination_protected = false, and run this command again";
+        plan.diagnostics.push(Diagnostic::error(Code::ClusterProtected, message, help).at("emr.termination_protected"));
+    }
+    plan.operations.push(Operation::Terminate { cluster: cluster.id.clone(), lift_protection }.within(&cluster.region));
+}
+
+fn creation(spec: &ClusterSpec) -> Change {
+    let mut values = spec.fixed_values();
+    values.insert("region".to_owned(), spec.region.as_str().into());
+    values.extend((spec.core_count > 0).then(|| ("core.count".to_owned(), spec.core_count.into())));
+    values.extend(spec.protected.map(|protected| ("termination_protected".to_owned(), protected.into())));
+    values.extend(spec.idle_timeout.map(|timeout| ("idle_timeout".to_owned(), timeout.to_string().into())));
+    values.extend(spec.user_tags().map(|(key, value)| (format!("tags.{key}"), value.as_str().into())));
+    values.extend(flatten(&spec.configurations));
+    let reason = match (spec.teardown, spec.fixed.max_runtime) {
+        (Teardown::AfterRun, Some(limit)) => format!("it ends after the jobs, or after {limit}"),
+        (Teardown::OnSuccess, Some(limit)) => format!("it ends once the jobs succeed, or after {limit}"),
+        (_, Some(limit)) => format!("it stays until `gpuplan destroy`, or for {limit}"),
+        (_, None) => "it stays until `gpuplan destroy`".to_owned(),
+    };
+    Change::new(Action::Create, ADDRESS, reason)
+        .with(values.into_iter().map(|(path, value)| Field::set(path, value)).collect())
+}
+
+fn replacement(old: &Cluster, diff: Diff) -> Change {
+    let cause = changed(diff.fields.iter().filter(|field| field.forces_replacement));
+    Change::new(Action::Replace, ADDRESS, format!("{cause}, so {} ends and its HDFS is lost", old.id)).with(diff.fields)
+}
+
+fn copy_change(copy: &HdfsCopy, cluster: Option<&Cluster>) -> Change {
+    let is_update = cluster.is_some_and(|cluster| copy.latest_step(&cluster.details.steps).is_some());
+    let change = Change::new(
+        if is_update { Action::Update } else { Action::Create },
+        copy.address(),
+        "copy into the cluster's HDFS",
+    );
+    change.with(vec![Field::set("uri", format!("hdfs:{}", copy.destination))])
+}
+
+fn note_that_hdfs_is_unseen(plan: &mut Plan, copies: &[HdfsCopy]) {
+    let reason = "HDFS cannot be seen from here; a job that finds its copy gone makes it again";
+    plan.unchecked.extend((!copies.is_empty()).then(|| Unchecked { code: "hdfs-contents", reason: reason.to_owned() }));
+}
+
+fn note_what_is_out_of_reach(plan: &mut Plan, actual: &Actual) {
+    for Place { account, region, .. } in &actual.out_of_reach {
+        let reason =
+            format!("the stack has also used account {account} in {region}, which these credentials do not reach");
+        let help = "if anything may be left there, run `gpuplan destroy` with that account's credentials";
+        plan.diagnostics.push(Diagnostic::warning(Code::OtherAccount, &reason, help));
+        plan.unchecked.push(Unchecked { code: "other-account", reason });
+    }
+}

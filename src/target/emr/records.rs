@@ -1,0 +1,86 @@
+//! What the store keeps about EMR. None of it says what exists: it says where to look, and what was asked for.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::spec::Configurations;
+use super::state::Cluster;
+use crate::digest::Digest;
+use crate::plan::Values;
+use crate::stack::{Folder, Stack};
+use crate::store::{Location, Record};
+
+/// Noted before first use, so that a stack which moves, or renames its cluster, still finds what it left.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub account: String,
+    pub region: String,
+    pub cluster_name: String,
+}
+
+impl Place {
+    pub const FILE_PREFIX: &str = "emr-";
+
+    pub fn location(&self, stack: &Stack) -> Location {
+        stack.folder(Folder::Places).join(format!("{}{}.json", Self::FILE_PREFIX, Digest::of_json(self).short()))
+    }
+}
+
+/// The intent to create a cluster, written first because RunJobFlow has no idempotency token.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    /// The cluster carries this as a tag. Tokens sort by time.
+    pub token: String,
+    pub place: Place,
+    pub requested_at: Timestamp,
+    /// What was asked for. EMR does not echo all of it, nor tell a default from a choice.
+    pub fixed: Values,
+    pub configurations: Configurations,
+    pub answer: Option<Answer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Answer {
+    Cluster(String),
+    Refused(String),
+}
+
+impl Launch {
+    pub fn location(stack: &Stack, token: &str) -> Location {
+        stack.folder(Folder::Launches).join(format!("{token}.json"))
+    }
+}
+
+/// Where an attempt's step was sent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Placement {
+    pub account: String,
+    pub region: String,
+    pub cluster: ClusterRef,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ClusterRef {
+    Id(String),
+    /// The token of a cluster that had no id yet.
+    Launch(String),
+}
+
+impl Placement {
+    pub fn is_on(&self, cluster: &Cluster) -> bool {
+        match &self.cluster {
+            ClusterRef::Id(id) => *id == cluster.id,
+            ClusterRef::Launch(token) => cluster.launch_token() == Some(token),
+        }
+    }
+}
+
+impl Record for Place {
+    const FORMAT_VERSION: u32 = 1;
+}
+
+impl Record for Launch {
+    const FORMAT_VERSION: u32 = 1;
+}

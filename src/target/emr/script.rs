@@ -1,0 +1,196 @@
+//! Writes the scripts that nodes run: quoted settings, followed by the fixed text in `scripts/`.
+//!
+//! A step names only its script's place in the store, so no limit or quoting rule of EMR's reaches the arguments.
+
+use serde_json::json;
+
+use super::state::{Cluster, Step, StepState};
+use crate::blueprint::{Duration, JobResult, Reference};
+use crate::desired::{Desired, Destination};
+use crate::digest::Digest;
+use crate::job::{Command, Program, shell_quote};
+use crate::observe::Inputs;
+use crate::plan::NewAttempt;
+use crate::run::{AttemptRef, Status};
+use crate::stack::{Folder, Stack};
+use crate::store::Location;
+
+const COMMON: &str = include_str!("scripts/common.sh");
+const HDFS: &str = include_str!("scripts/hdfs.sh");
+const LAUNCHER: &str = include_str!("scripts/launcher.py");
+const HOLD_PREFIX: &str = "gpuplan hold ";
+
+#[derive(Clone, Debug)]
+pub struct Script {
+    /// The name of the step or the bootstrap action. gpuplan finds its steps again by it.
+    pub name: String,
+    pub location: Location,
+    pub text: String,
+}
+
+impl Script {
+    fn new(name: String, file: &str, settings: Settings, parts: &[&str], stack: &Stack) -> Self {
+        let bodies: String =
+            parts.iter().map(|part| part.trim_start_matches("#!/bin/bash\n")).collect::<Vec<_>>().join("\n");
+        let text = format!("#!/bin/bash\n{}\n{bodies}", settings.0);
+        Self { name, location: stack.folder(Folder::Scripts).join(Digest::of(&text).half()).join(file), text }
+    }
+
+    /// The arguments of `command-runner.jar`.
+    pub fn step_args(&self) -> Vec<String> {
+        let location = self.location.to_string();
+        let script = shell_quote(&location);
+        let run = format!("set -e; file=$(mktemp); aws s3 cp --only-show-errors {script} $file; exec bash $file");
+        vec!["bash".to_owned(), "-c".to_owned(), run]
+    }
+
+    /// Where a copy step leaves its log if it fails.
+    pub fn failure_log(&self, stack: &Stack) -> Location {
+        copy_log(&self.name, stack)
+    }
+}
+
+#[derive(Default)]
+struct Settings(String);
+
+impl Settings {
+    fn value(mut self, name: &str, value: impl ToString) -> Self {
+        self.0 += &format!("{name}={}\n", shell_quote(&value.to_string()));
+        self
+    }
+
+    fn list<T: ToString>(mut self, name: &str, values: impl IntoIterator<Item = T>) -> Self {
+        let lines: String =
+            values.into_iter().map(|value| format!("\n  {}", shell_quote(&value.to_string()))).collect();
+        self.0 += &format!("{name}=({lines}{})\n", if lines.is_empty() { "" } else { "\n" });
+        self
+    }
+}
+
+pub fn step_name(attempt: &AttemptRef) -> String {
+    format!("gpuplan run {attempt}")
+}
+
+pub fn is_hold(step: &Step) -> bool {
+    step.name.starts_with(HOLD_PREFIX)
+}
+
+pub fn deadline(limit: Duration, stack: &Stack) -> Script {
+    let settings = Settings::default().value("MINUTES", limit.seconds().div_ceil(60));
+    Script::new("gpuplan deadline".to_owned(), "deadline.sh", settings, &[include_str!("scripts/deadline.sh")], stack)
+}
+
+pub fn hold<'a>(attempts: impl Iterator<Item = &'a AttemptRef>, stack: &Stack) -> Script {
+    let mut successes: Vec<Location> = attempts.map(|attempt| attempt.outcome(stack, Status::Succeeded)).collect();
+    successes.sort();
+    let name = format!("{HOLD_PREFIX}{}", Digest::of_json(&successes).short());
+    Script::new(
+        name,
+        "hold.sh",
+        Settings::default().list("NEEDS", successes),
+        &[COMMON, include_str!("scripts/hold.sh")],
+        stack,
+    )
+}
+
+pub fn copy(copy: &HdfsCopy, stack: &Stack) -> Script {
+    let name = format!("{}{}", copy.step_prefix(), copy.content.short());
+    let settings = Settings::default().list("COPIES", copy.settings()).value("LOG", copy_log(&name, stack));
+    Script::new(name, "copy.sh", settings, &[COMMON, HDFS, include_str!("scripts/copy.sh")], stack)
+}
+
+fn copy_log(step_name: &str, stack: &Stack) -> Location {
+    stack.folder(Folder::EmrLogs).join(format!("{}.txt", step_name.replace(' ', "-")))
+}
+
+pub fn attempt(attempt: &NewAttempt, copies: &[HdfsCopy], desired: &Desired, inputs: &Inputs) -> Script {
+    let (NewAttempt { at, command, .. }, stack) = (attempt, &desired.stack);
+    let references: Vec<&Reference> = desired.jobs[&at.job].definition.references().collect();
+    let copies = copies.iter().filter(|copy| references.contains(&&Reference::Artifact(copy.artifact.clone())));
+    let output = at.result(stack, JobResult::Output);
+    let settings = Settings::default()
+        .value("RECORDS", at.records(stack))
+        .value("OUTPUT", &output)
+        .value("TIMEOUT_SECONDS", attempt.timeout.map_or(0, Duration::seconds))
+        .value("MOST_TRIES", attempt.retries + 1)
+        .list("NEEDS", attempt.needs.iter().map(|need| need.outcome(stack, Status::Succeeded)))
+        .list("COPIES", copies.flat_map(HdfsCopy::settings));
+    let settings = match command.program {
+        Program::SparkSubmit => {
+            let env = command.env.iter().map(|(name, value)| format!("{name}={value}"));
+            let words = ["env".to_owned()].into_iter().chain(env).chain(["spark-submit".to_owned()]);
+            settings.list("COMMAND", words.chain(command.args.iter().cloned())).value("LAUNCHER", "")
+        }
+        Program::Trainer => {
+            let trainer = inputs.trainer.as_ref().and_then(|found| found.as_ref().ok());
+            let trainer = trainer
+                .map_or_else(|| stack.folder(Folder::Uploads).join("gpuplan-trainer"), |found| found.address(stack));
+            let region = desired.cluster().map(|spec| spec.region.as_str()).unwrap_or_default();
+            let words = launcher_command(command, &format!("{} {at}", stack.label()), &trainer, &output, region);
+            settings.list("COMMAND", words).value("LAUNCHER", LAUNCHER)
+        }
+    };
+    Script::new(step_name(at), "attempt.sh", settings, &[COMMON, HDFS, include_str!("scripts/attempt.sh")], stack)
+}
+
+/// Steps run on the primary node, so the trainer goes through Spark to get onto a worker.
+fn launcher_command(
+    command: &Command,
+    label: &str,
+    trainer: &Location,
+    output: &Location,
+    region: &str,
+) -> Vec<String> {
+    let mut env = command.env.clone();
+    env.entry("AWS_REGION".to_owned()).or_insert_with(|| region.to_owned());
+    let task = json!({ "trainer": trainer.file_name(), "args": command.args, "env": env, "output": output });
+    let conf = ["spark.dynamicAllocation.enabled=false", "spark.executor.instances=1", "spark.pyspark.python=python3"];
+    let words = ["spark-submit", "--master", "yarn", "--deploy-mode", "client", "--name", label].into_iter();
+    let words = words.chain(conf.into_iter().flat_map(|setting| ["--conf", setting])).map(str::to_owned);
+    words.chain(["--files".to_owned(), trainer.to_string(), "launcher.py".to_owned(), task.to_string()]).collect()
+}
+
+/// An artifact that belongs in the cluster's own HDFS.
+#[derive(Clone, Debug)]
+pub struct HdfsCopy {
+    artifact: String,
+    source: String,
+    pub destination: String,
+    content: Digest,
+}
+
+pub fn hdfs_copies(desired: &Desired, inputs: &Inputs) -> Vec<HdfsCopy> {
+    let copies = desired.artifacts.iter().filter_map(|(name, artifact)| {
+        let Some(Destination::Hdfs(destination)) = artifact.destination.clone() else { return None };
+        let source = inputs.origin_of(name, desired);
+        let content = inputs.artifacts[name].digest().cloned().unwrap_or_else(|| Digest::of(&source));
+        Some(HdfsCopy { artifact: name.clone(), source, destination, content })
+    });
+    copies.collect()
+}
+
+impl HdfsCopy {
+    pub fn address(&self) -> String {
+        format!("artifacts.{}.hdfs", self.artifact)
+    }
+
+    fn step_prefix(&self) -> String {
+        format!("gpuplan copy {} ", Digest::of(&self.destination).short())
+    }
+
+    fn settings(&self) -> [String; 3] {
+        let stamp = format!("{}/{}", Digest::of(&self.destination).half(), self.content.half());
+        [self.source.clone(), self.destination.clone(), stamp]
+    }
+
+    /// The step that last wrote, or is about to write, to this destination.
+    pub fn latest_step<'a>(&self, newest_first: &'a [Step]) -> Option<&'a Step> {
+        newest_first.iter().find(|step| step.name.starts_with(&self.step_prefix()))
+    }
+
+    pub fn is_on(&self, cluster: &Cluster) -> bool {
+        self.latest_step(&cluster.details.steps).is_some_and(|step| {
+            step.name.ends_with(self.content.short()) && (step.state.is_active() || step.state == StepState::Completed)
+        })
+    }
+}

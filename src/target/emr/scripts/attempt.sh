@@ -1,0 +1,100 @@
+#!/bin/bash
+# Runs one attempt of a job: enforces its timeout, retries it, copies its log to the store, and records it last.
+
+# Each background job gets a process group, so that it can be ended whole.
+set -m
+# Java decodes its arguments by the locale.
+[[ $(locale charmap 2>/dev/null) == UTF-8 ]] || export LC_ALL=C.UTF-8
+[[ -z $LAUNCHER ]] || printf %s "$LAUNCHER" >launcher.py
+: >log.txt
+
+started_at=$(date -u +%FT%TZ)
+tries=0
+exit_code=null
+stop=
+# The node is going down, or EMR cancelled the step. EMR knows which, so the outcome is left to it.
+trap 'stop=${stop:-signalled}' INT TERM HUP
+trap 'stop=cancelled' USR1
+
+keep_in_touch() {
+  local sent=0 size
+  while sleep $((10 + sent / 1000000)); do
+    size=$(wc -c <log.txt)
+    ((size == sent)) || { cp log.txt log.part && upload log.part "$RECORDS/log.txt" && sent=$size; }
+    ! exists "$RECORDS/cancel" || kill -USR1 $$
+  done
+}
+
+end_group() {
+  kill -TERM -- "-$1" 2>/dev/null
+  for _ in {1..100}; do
+    kill -0 -- "-$1" 2>/dev/null || break
+    sleep 0.2
+  done
+  kill -KILL -- "-$1" 2>/dev/null
+  wait "$1"
+}
+
+# In cluster mode, YARN goes on without the client that submitted the application.
+end_yarn_application() {
+  local application
+  application=$(grep -oE '(Submitted application|Application report for) application_[0-9_]+' log.txt | tail -n 1)
+  [[ -z $application ]] || timeout 60 yarn application -kill "${application##* }"
+}
+
+run_once() {
+  tries=$((tries + 1))
+  if ((tries > 1)); then
+    echo "gpuplan: try $tries of $MOST_TRIES" >>log.txt
+    persist aws s3 rm --only-show-errors --recursive "$OUTPUT/"
+  fi
+  (copy_into_hdfs "${COPIES[@]}" && exec "${COMMAND[@]}") </dev/null >>log.txt 2>&1 &
+  local job=$!
+  while [[ -z $stop ]] && kill -0 "$job" 2>/dev/null; do
+    ((TIMEOUT_SECONDS == 0 || SECONDS < TIMEOUT_SECONDS)) || stop=timed_out
+    sleep 0.2
+  done
+  if [[ -n $stop ]]; then
+    end_group "$job"
+    end_yarn_application
+  else
+    wait "$job"
+    exit_code=$?
+  fi
+}
+
+finish() {
+  local status=$1 report=null
+  [[ -s report.json ]] && report=$(<report.json)
+  persist upload log.txt "$RECORDS/log.txt"
+  tail -n 200 log.txt
+  [[ $status != signalled ]] || exit 1
+  cat >outcome.json <<END
+{
+  "format_version": 1,
+  "status": "$status",
+  "exit_code": $exit_code,
+  "tries": $tries,
+  "started_at": "$started_at",
+  "finished_at": "$(date -u +%FT%TZ)",
+  "report": $report
+}
+END
+  persist upload outcome.json "$RECORDS/$status.json"
+  [[ $status == succeeded ]]
+  exit
+}
+
+! exists "$RECORDS/cancel" || finish cancelled
+all_exist "${NEEDS[@]}" || finish skipped
+
+keep_in_touch &
+companion=$!
+SECONDS=0
+while [[ -z $stop && $exit_code != 0 ]] && ((tries < MOST_TRIES)); do
+  run_once
+done
+end_group "$companion"
+
+[[ $exit_code != 0 ]] || finish succeeded
+finish "${stop:-failed}"

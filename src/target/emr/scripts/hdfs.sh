@@ -1,0 +1,28 @@
+#!/bin/bash
+# An empty file under STAMPS says that gpuplan wrote a destination, and with which content.
+STAMPS=hdfs:/tmp/.gpuplan
+
+# Takes SOURCE DESTINATION STAMP, any number of times. A destination is whole and right afterwards, or this fails.
+copy_into_hdfs() {
+  while (($#)); do
+    local source=$1 destination=hdfs:$2 stamp=$STAMPS/$3
+    local own=${stamp%/*}
+    shift 3
+    hadoop fs -ls -d "$stamp" "$destination" >listing.txt 2>/dev/null && continue
+    if grep -q . listing.txt && hadoop fs -test -e "$destination" && ! hadoop fs -test -e "$own"; then
+      echo "$destination exists, and gpuplan did not put it there: remove it, or choose another destination" >&2
+      return 1
+    fi
+    echo "Copying $source to $destination"
+    hadoop fs -mkdir -p "$own" "${destination%/*}/" &&
+      hadoop fs -rm -r -f -skipTrash "$own/*" "$destination" >/dev/null &&
+      hadoop fs -cp "$(literal_glob "$source")" "$own/draft" &&
+      hadoop fs -mv "$own/draft" "$destination" &&
+      hadoop fs -touchz "$stamp" || return
+  done
+}
+
+literal_glob() {
+  # shellcheck disable=SC2001 # Parameter expansion has no back-references in bash 4.
+  sed 's/[][{}*?\\]/\\&/g' <<<"$1"
+}

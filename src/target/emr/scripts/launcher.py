@@ -1,0 +1,52 @@
+"""Runs the trainer as the task of a Spark barrier stage, so that YARN places it on a worker node.
+
+The oldest supported nodes have Python 3.6.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from typing import Any, Dict, List, Tuple
+
+from pyspark import SparkContext, SparkFiles
+
+LONGEST_LOG = 1 << 20
+
+
+def run_trainer(task: Dict[str, Any]) -> List[Tuple[int, bytes, bytes]]:
+    """Returns the exit status, the report and the log. Raising instead would bury them in Spark's stack traces."""
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        trainer = os.path.abspath(os.path.join(folder, "gpuplan-trainer"))
+        shutil.copyfile(SparkFiles.get(task["trainer"]), trainer)
+        os.chmod(trainer, 0o700)
+        arguments = [trainer] + [argument.encode("utf-8") for argument in task["args"]]
+        environment = dict(os.environ, **task["env"])
+        run = subprocess.run(arguments, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        status, log = run.returncode, run.stderr
+        if status == 0:
+            command = ["aws", "s3", "cp", "--only-show-errors", "--recursive", "output", task["output"] + "/"]
+            upload = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            status, log = upload.returncode, log + upload.stdout
+        return [(status, run.stdout, log[-LONGEST_LOG:])]
+
+
+def main() -> int:
+    task = json.loads(sys.argv[1])
+    with SparkContext() as spark:
+        spark.setLogLevel("WARN")
+        stage = spark.parallelize([0], 1).barrier().mapPartitions(lambda _: run_trainer(task))
+        status, report, log = stage.collect()[0]
+    sys.stdout.buffer.write(log)
+    if status < 0:
+        sys.stdout.buffer.write(b"gpuplan: the trainer was ended by signal %d\n" % -status)
+    if status == 0:
+        with open("report.json", "wb") as file:
+            file.write(report)
+    return 0 if status == 0 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

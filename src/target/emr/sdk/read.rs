@@ -1,0 +1,168 @@
+//! From the SDK's replies to gpuplan's types.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_ec2::types as ec2;
+use aws_sdk_emr::types as emr;
+use aws_smithy_types::DateTime;
+use jiff::Timestamp;
+
+use crate::target::emr::spec::{Configurations, Fixed, GroupIds, MAX_RUNTIME_TAG, Nodes, Tags};
+use crate::target::emr::state::{
+    Activity, Cluster, Details, InstanceGroup, Peer, Phase, Role, Rule, SecurityGroup, Step, StepState,
+};
+
+fn count(number: Option<i32>) -> Option<u32> {
+    number?.try_into().ok()
+}
+
+fn time(time: Option<&DateTime>) -> Option<Timestamp> {
+    Timestamp::from_second(time?.secs()).ok()
+}
+
+pub fn cluster(cluster: emr::Cluster, region: &str) -> Cluster {
+    use emr::ClusterState::{Running, Terminated, TerminatedWithErrors, Terminating, Waiting};
+    let status = cluster.status.unwrap_or_else(|| emr::ClusterStatus::builder().build());
+    let phase = match status.state() {
+        Some(Running | Waiting) => Phase::Ready,
+        Some(Terminating) => Phase::Ending,
+        Some(Terminated | TerminatedWithErrors) => Phase::Ended,
+        _ => Phase::Starting,
+    };
+    let change = status.state_change_reason();
+    let mut reasons: Vec<&str> =
+        change.iter().flat_map(|why| [why.code().map(|code| code.as_str()), why.message()]).flatten().collect();
+    reasons.extend(status.error_details().iter().filter_map(|detail| detail.error_message()));
+    reasons.dedup();
+
+    let tags: Tags =
+        cluster.tags.into_iter().flatten().filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default()))).collect();
+    let ec2 = cluster.ec2_instance_attributes.unwrap_or_else(|| emr::Ec2InstanceAttributes::builder().build());
+    let groups = ec2.emr_managed_master_security_group.zip(ec2.emr_managed_slave_security_group);
+    Cluster {
+        region: region.to_owned(),
+        id: cluster.id.unwrap_or_default(),
+        phase,
+        reason: reasons.join(": "),
+        created_at: time(status.timeline().and_then(|timeline| timeline.creation_date_time())),
+        ended_at: time(status.timeline().and_then(|timeline| timeline.end_date_time())),
+        fixed: Fixed {
+            name: cluster.name,
+            release: cluster.release_label,
+            applications: cluster
+                .applications
+                .into_iter()
+                .flatten()
+                .filter_map(|application| application.name)
+                .collect(),
+            subnet: ec2.ec2_subnet_id,
+            key_name: ec2.ec2_key_name,
+            service_role: cluster.service_role,
+            instance_profile: ec2.iam_instance_profile,
+            auto_scaling_role: cluster.auto_scaling_role,
+            scale_down_behavior: cluster.scale_down_behavior.map(|behavior| behavior.as_str().to_owned()),
+            log_uri: cluster.log_uri,
+            root_volume_gb: count(cluster.ebs_root_volume_size),
+            max_runtime: tags.get(MAX_RUNTIME_TAG).and_then(|limit| limit.parse().ok()),
+            groups: groups.map(|(primary, core)| GroupIds { primary, core }),
+            primary: None,
+            core: None,
+        },
+        tags,
+        protected: cluster.termination_protected.unwrap_or(false),
+        keep_alive: !cluster.auto_terminate.unwrap_or(false),
+        step_concurrency: count(cluster.step_concurrency_level).unwrap_or(1),
+        configurations: configurations(cluster.configurations),
+        details: Details::default(),
+    }
+}
+
+fn configurations(reported: Option<Vec<emr::Configuration>>) -> Configurations {
+    let mut configurations = Configurations::new();
+    for configuration in reported.into_iter().flatten() {
+        let properties = configurations.entry(configuration.classification.unwrap_or_default()).or_default();
+        properties.extend(configuration.properties.into_iter().flatten());
+    }
+    configurations
+}
+
+pub fn instance_group(group: emr::InstanceGroup) -> InstanceGroup {
+    use emr::InstanceGroupState::{Arrested, Reconfiguring, Running, Suspended};
+    let activity = match group.status().and_then(|status| status.state()) {
+        Some(Running) => Activity::Steady,
+        Some(Reconfiguring) => Activity::Reconfiguring,
+        Some(state @ (Arrested | Suspended)) => {
+            let reason = group.status().and_then(|status| status.state_change_reason()?.message());
+            Activity::Stuck(reason.unwrap_or(state.as_str()).to_owned())
+        }
+        _ => Activity::Changing,
+    };
+    let mut nodes =
+        Nodes { name: group.name, instance_type: group.instance_type.unwrap_or_default(), ..Nodes::default() };
+    for volume in group.ebs_block_devices.into_iter().flatten().filter_map(|device| device.volume_specification) {
+        let kind = (volume.volume_type.unwrap_or_default(), count(volume.size_in_gb).unwrap_or_default());
+        *nodes.volumes.entry(kind).or_default() += 1;
+    }
+    // A reconfiguration that failed has been rolled back, though it is still the one requested.
+    let applied_version = group.last_successfully_applied_configurations_version.unwrap_or_default();
+    let was_rolled_back =
+        activity != Activity::Reconfiguring && group.configurations_version.unwrap_or_default() > applied_version;
+    InstanceGroup {
+        id: group.id.unwrap_or_default(),
+        role: match group.instance_group_type {
+            Some(emr::InstanceGroupType::Master) => Role::Primary,
+            Some(emr::InstanceGroupType::Core) => Role::Core,
+            _ => Role::Task,
+        },
+        nodes,
+        requested: count(group.requested_instance_count).unwrap_or_default(),
+        running: count(group.running_instance_count).unwrap_or_default(),
+        activity,
+        overrides: configurations(if was_rolled_back {
+            group.last_successfully_applied_configurations
+        } else {
+            group.configurations
+        }),
+        applied_version,
+    }
+}
+
+pub fn step(step: emr::StepSummary) -> Step {
+    let state = match step.status().and_then(|status| status.state()) {
+        Some(emr::StepState::Running | emr::StepState::CancelPending) => StepState::Running,
+        Some(emr::StepState::Completed) => StepState::Completed,
+        Some(emr::StepState::Cancelled) => StepState::Cancelled,
+        Some(emr::StepState::Interrupted) => StepState::Interrupted,
+        Some(emr::StepState::Failed) => {
+            let details = step.status().and_then(|status| status.failure_details());
+            let why = details.and_then(|details| details.message().or(details.reason()));
+            StepState::Failed(format!("its step failed: {}", why.unwrap_or("EMR gives no reason")))
+        }
+        _ => StepState::Pending,
+    };
+    Step { id: step.id.unwrap_or_default(), name: step.name.unwrap_or_default(), state }
+}
+
+pub fn security_group(group: ec2::SecurityGroup, region: &str) -> SecurityGroup {
+    SecurityGroup {
+        region: region.to_owned(),
+        id: group.group_id.unwrap_or_default(),
+        vpc: group.vpc_id.unwrap_or_default(),
+        tags: group.tags.into_iter().flatten().filter_map(|tag| tag.key.zip(tag.value)).collect(),
+        ingress: group.ip_permissions.into_iter().flatten().flat_map(rules).collect(),
+    }
+}
+
+fn rules(permission: ec2::IpPermission) -> BTreeSet<Rule> {
+    let ranges = permission.ip_ranges().iter().filter_map(|range| range.cidr_ip());
+    let ranges = ranges.chain(permission.ipv6_ranges().iter().filter_map(|range| range.cidr_ipv6()));
+    let groups = permission.user_id_group_pairs().iter().filter_map(|pair| pair.group_id());
+    let lists = permission.prefix_list_ids().iter().filter_map(|list| list.prefix_list_id());
+    let peers = (ranges.map(|range| Peer::Range(range.to_owned())))
+        .chain(groups.map(|group| Peer::Group(group.to_owned())))
+        .chain(lists.map(|list| Peer::PrefixList(list.to_owned())));
+    let protocol = permission.ip_protocol().unwrap_or("-1");
+    peers
+        .map(|peer| Rule { protocol: protocol.to_owned(), ports: permission.from_port.zip(permission.to_port), peer })
+        .collect()
+}

@@ -1,0 +1,226 @@
+//! From gpuplan's requests to the SDK's calls.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_ec2::types as ec2;
+use aws_sdk_emr::types as emr;
+
+use super::Clients;
+use crate::aws::During;
+use crate::blueprint::{Duration, Teardown};
+use crate::target::emr::api::{ClusterRequest, Reply, Request};
+use crate::target::emr::script::Script;
+use crate::target::emr::spec::{ClusterSpec, Configurations, GroupIds, LAUNCH_TAG, Nodes, Tags};
+use crate::target::emr::state::{Peer, Rule};
+
+pub async fn send(clients: &Clients, request: &Request) -> Reply<Option<String>> {
+    let Clients { emr, ec2, .. } = clients;
+    match request {
+        Request::Launch { spec, token, groups, bootstrap, steps } => {
+            let fixed = spec.fixed.clone();
+            let mut all_tags = spec.tags.clone();
+            all_tags.insert(LAUNCH_TAG.to_owned(), token.clone());
+            let applications = fixed.applications.iter().map(|name| emr::Application::builder().name(name).build());
+            let request = (emr.run_job_flow())
+                .name(&spec.name)
+                .release_label(&spec.release)
+                .set_applications(unless_empty(applications))
+                .set_log_uri(fixed.log_uri)
+                .set_service_role(fixed.service_role)
+                .set_job_flow_role(fixed.instance_profile)
+                .set_auto_scaling_role(fixed.auto_scaling_role)
+                .set_scale_down_behavior(fixed.scale_down_behavior.as_deref().map(Into::into))
+                .set_ebs_root_volume_size(fixed.root_volume_gb.map(u32::cast_signed))
+                .set_auto_termination_policy(spec.idle_timeout.map(idle_policy))
+                .set_configurations(unless_empty(configurations(&spec.configurations)))
+                .set_bootstrap_actions(unless_empty(bootstrap.iter().map(bootstrap_action)))
+                .set_steps(unless_empty(steps.iter().map(step)))
+                .set_tags(Some(tags(&all_tags)))
+                .instances(instances(spec, groups.clone()))
+                .visible_to_all_users(true);
+            return Ok(request.send().await.during("RunJobFlow")?.job_flow_id);
+        }
+        Request::CreateGroup { name, vpc, tags } => {
+            let tags = tags.iter().map(|(key, value)| ec2::Tag::builder().key(key).value(value).build());
+            let tags = ec2::TagSpecification::builder()
+                .resource_type(ec2::ResourceType::SecurityGroup)
+                .set_tags(Some(tags.collect()));
+            let request =
+                ec2.create_security_group().group_name(name).description("Created by gpuplan for an EMR cluster");
+            return Ok(request
+                .vpc_id(vpc)
+                .tag_specifications(tags.build())
+                .send()
+                .await
+                .during("CreateSecurityGroup")?
+                .group_id);
+        }
+        Request::Cluster(id, request) => send_to_cluster(emr, id, request).await?,
+        Request::Authorize { group, rules } => {
+            let request =
+                ec2.authorize_security_group_ingress().group_id(group).set_ip_permissions(Some(permissions(rules)));
+            request.send().await.map(drop).during("AuthorizeSecurityGroupIngress")?;
+        }
+        Request::Revoke { group, rules } => {
+            let request =
+                ec2.revoke_security_group_ingress().group_id(group).set_ip_permissions(Some(permissions(rules)));
+            request.send().await.map(drop).during("RevokeSecurityGroupIngress")?;
+        }
+        Request::DeleteGroup { group } => {
+            ec2.delete_security_group().group_id(group).send().await.map(drop).during("DeleteSecurityGroup")?;
+        }
+    }
+    Ok(None)
+}
+
+async fn send_to_cluster(emr: &aws_sdk_emr::Client, id: &str, request: &ClusterRequest) -> Reply<()> {
+    let group = |id: &String| emr::InstanceGroupModifyConfig::builder().instance_group_id(id);
+    let modify = |groups: Vec<_>| emr.modify_instance_groups().cluster_id(id).set_instance_groups(Some(groups)).send();
+    match request {
+        ClusterRequest::AddSteps(scripts) => {
+            let request = emr.add_job_flow_steps().job_flow_id(id).set_steps(Some(scripts.iter().map(step).collect()));
+            request.send().await.map(drop).during("AddJobFlowSteps")
+        }
+        ClusterRequest::CancelStep(step) => {
+            emr.cancel_steps().cluster_id(id).step_ids(step).send().await.map(drop).during("CancelSteps")
+        }
+        ClusterRequest::Terminate => {
+            emr.terminate_job_flows().job_flow_ids(id).send().await.map(drop).during("TerminateJobFlows")
+        }
+        ClusterRequest::Protect(protected) => {
+            let request = emr.set_termination_protection().job_flow_ids(id).termination_protected(*protected);
+            request.send().await.map(drop).during("SetTerminationProtection")
+        }
+        ClusterRequest::KeepAlive(alive) => {
+            let request =
+                emr.set_keep_job_flow_alive_when_no_steps().job_flow_ids(id).keep_job_flow_alive_when_no_steps(*alive);
+            request.send().await.map(drop).during("SetKeepJobFlowAliveWhenNoSteps")
+        }
+        ClusterRequest::IdleTimeout(Some(timeout)) => {
+            let request =
+                emr.put_auto_termination_policy().cluster_id(id).auto_termination_policy(idle_policy(*timeout));
+            request.send().await.map(drop).during("PutAutoTerminationPolicy")
+        }
+        ClusterRequest::IdleTimeout(None) => emr
+            .remove_auto_termination_policy()
+            .cluster_id(id)
+            .send()
+            .await
+            .map(drop)
+            .during("RemoveAutoTerminationPolicy"),
+        ClusterRequest::OneStepAtATime => {
+            emr.modify_cluster().cluster_id(id).step_concurrency_level(1).send().await.map(drop).during("ModifyCluster")
+        }
+        ClusterRequest::Tag(added) => {
+            emr.add_tags().resource_id(id).set_tags(Some(tags(added))).send().await.map(drop).during("AddTags")
+        }
+        ClusterRequest::Untag(keys) => emr
+            .remove_tags()
+            .resource_id(id)
+            .set_tag_keys(Some(keys.clone()))
+            .send()
+            .await
+            .map(drop)
+            .during("RemoveTags"),
+        ClusterRequest::Resize(counts) => {
+            let groups = counts.iter().map(|(id, count)| group(id).instance_count(count.cast_signed()).build());
+            modify(groups.collect()).await.map(drop).during("ModifyInstanceGroups")
+        }
+        ClusterRequest::Reconfigure { groups, overrides } => {
+            let groups =
+                groups.iter().map(|id| group(id).set_configurations(Some(configurations(overrides).collect())).build());
+            modify(groups.collect()).await.map(drop).during("ModifyInstanceGroups")
+        }
+    }
+}
+
+fn unless_empty<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
+    Some(items.collect::<Vec<T>>()).filter(|items| !items.is_empty())
+}
+
+fn instances(spec: &ClusterSpec, groups: Option<GroupIds>) -> emr::JobFlowInstancesConfig {
+    let primary = spec.fixed.primary.iter().map(|nodes| instance_group(emr::InstanceRoleType::Master, nodes, 1));
+    let core = spec.fixed.core.iter().map(|nodes| instance_group(emr::InstanceRoleType::Core, nodes, spec.core_count));
+    let (primary_group, core_group) = groups.map(|ids| (ids.primary, ids.core)).unzip();
+    emr::JobFlowInstancesConfig::builder()
+        .set_instance_groups(Some(primary.chain(core).collect()))
+        .set_ec2_subnet_id(spec.fixed.subnet.clone())
+        .set_ec2_key_name(spec.fixed.key_name.clone())
+        .set_emr_managed_master_security_group(primary_group)
+        .set_emr_managed_slave_security_group(core_group)
+        .keep_job_flow_alive_when_no_steps(spec.teardown == Teardown::Manual)
+        .termination_protected(spec.protected.unwrap_or(false))
+        .build()
+}
+
+fn instance_group(role: emr::InstanceRoleType, nodes: &Nodes, count: u32) -> emr::InstanceGroupConfig {
+    let devices = nodes.volumes.iter().map(|((kind, size), count)| {
+        let volume = emr::VolumeSpecification::builder().volume_type(kind).size_in_gb(size.cast_signed()).build();
+        emr::EbsBlockDeviceConfig::builder()
+            .volume_specification(volume)
+            .volumes_per_instance(count.cast_signed())
+            .build()
+    });
+    let ebs = unless_empty(devices)
+        .map(|devices| emr::EbsConfiguration::builder().set_ebs_block_device_configs(Some(devices)).build());
+    emr::InstanceGroupConfig::builder()
+        .set_name(nodes.name.clone())
+        .instance_role(role)
+        .instance_type(&nodes.instance_type)
+        .instance_count(count.cast_signed())
+        .market(emr::MarketType::OnDemand)
+        .set_ebs_configuration(ebs)
+        .build()
+}
+
+fn configurations(all: &Configurations) -> impl Iterator<Item = emr::Configuration> {
+    all.iter().map(|(classification, properties)| {
+        let properties = properties.clone().into_iter().collect();
+        emr::Configuration::builder().classification(classification).set_properties(Some(properties)).build()
+    })
+}
+
+fn idle_policy(timeout: Duration) -> emr::AutoTerminationPolicy {
+    emr::AutoTerminationPolicy::builder().idle_timeout(timeout.seconds().into()).build()
+}
+
+fn tags(tags: &Tags) -> Vec<emr::Tag> {
+    tags.iter().map(|(key, value)| emr::Tag::builder().key(key).value(value).build()).collect()
+}
+
+fn bootstrap_action(script: &Script) -> emr::BootstrapActionConfig {
+    let action = emr::ScriptBootstrapActionConfig::builder().path(script.location.to_string()).build();
+    emr::BootstrapActionConfig::builder().name(&script.name).script_bootstrap_action(action).build()
+}
+
+/// Every step continues on failure: each script decides for itself whether what it needs has succeeded.
+fn step(script: &Script) -> emr::StepConfig {
+    let jar = emr::HadoopJarStepConfig::builder().jar("command-runner.jar").set_args(Some(script.step_args())).build();
+    emr::StepConfig::builder()
+        .name(&script.name)
+        .action_on_failure(emr::ActionOnFailure::Continue)
+        .hadoop_jar_step(jar)
+        .build()
+}
+
+fn permissions(rules: &BTreeSet<Rule>) -> Vec<ec2::IpPermission> {
+    let permission = |rule: &Rule| {
+        let (first, last) = rule.ports.unzip();
+        let permission =
+            ec2::IpPermission::builder().ip_protocol(&rule.protocol).set_from_port(first).set_to_port(last);
+        match &rule.peer {
+            Peer::Range(range) if range.contains(':') => {
+                permission.ipv6_ranges(ec2::Ipv6Range::builder().cidr_ipv6(range).build())
+            }
+            Peer::Range(range) => permission.ip_ranges(ec2::IpRange::builder().cidr_ip(range).build()),
+            Peer::Group(group) => {
+                permission.user_id_group_pairs(ec2::UserIdGroupPair::builder().group_id(group).build())
+            }
+            Peer::PrefixList(list) => {
+                permission.prefix_list_ids(ec2::PrefixListId::builder().prefix_list_id(list).build())
+            }
+        }
+        .build()
+    };
+    rules.iter().map(permission).collect()
+}

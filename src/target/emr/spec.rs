@@ -1,0 +1,225 @@
+//! The cluster that a blueprint asks for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value as Json;
+
+use crate::blueprint::{Blueprint, Duration, Emr, NodeGroup, Release, SecurityGroups, Teardown, VolumeType};
+use crate::plan::Values;
+use crate::stack::{Folder, Stack};
+use crate::store::Location;
+
+pub const OWN_TAG_PREFIX: &str = "gpuplan:";
+pub const MARK_TAG: &str = "gpuplan:mark";
+pub const LAUNCH_TAG: &str = "gpuplan:launch";
+pub const MAX_RUNTIME_TAG: &str = "gpuplan:max-runtime";
+pub const ROLE_TAG: &str = "gpuplan:role";
+/// AmazonEMRServicePolicy_v2 acts only on what carries this tag.
+const MANAGED_POLICY_TAG: &str = "for-use-with-amazon-emr-managed-policies";
+const LONGEST_TAG_VALUE: usize = 256;
+
+pub type Tags = BTreeMap<String, String>;
+/// Properties by classification and name.
+pub type Configurations = BTreeMap<String, BTreeMap<String, String>>;
+
+pub fn has_idle_timeout(release: Release) -> bool {
+    release >= Release(5, 30) && release != Release(6, 0)
+}
+
+#[derive(Clone, Debug)]
+pub struct ClusterSpec {
+    pub region: String,
+    pub name: String,
+    pub release: String,
+    pub version: Release,
+    pub fixed: Fixed,
+    pub core_count: u32,
+    pub protected: Option<bool>,
+    pub idle_timeout: Option<Duration>,
+    pub teardown: Teardown,
+    /// The user's and gpuplan's, but for the launch's own.
+    pub tags: Tags,
+    pub configurations: Configurations,
+    /// The ranges that may SSH in, if the stack owns its security groups.
+    pub own_groups: Option<BTreeSet<String>>,
+    /// Marks the stack's security groups.
+    pub ownership: Tags,
+    pub group_name_prefix: String,
+    pub worker_type: String,
+}
+
+/// The settings that no API can change. On a spec, `None` leaves the choice to EMR; on a cluster, EMR did not say.
+#[derive(Clone, Debug, Default)]
+pub struct Fixed {
+    pub name: Option<String>,
+    pub release: Option<String>,
+    pub applications: Vec<String>,
+    pub subnet: Option<String>,
+    pub key_name: Option<String>,
+    pub service_role: Option<String>,
+    pub instance_profile: Option<String>,
+    pub auto_scaling_role: Option<String>,
+    pub scale_down_behavior: Option<String>,
+    pub log_uri: Option<String>,
+    pub root_volume_gb: Option<u32>,
+    pub max_runtime: Option<Duration>,
+    pub groups: Option<GroupIds>,
+    pub primary: Option<Nodes>,
+    pub core: Option<Nodes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupIds {
+    pub primary: String,
+    pub core: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Nodes {
+    pub name: Option<String>,
+    pub instance_type: String,
+    /// How many volumes each node has, by their type and size in GiB.
+    pub volumes: BTreeMap<(String, u32), u32>,
+}
+
+impl ClusterSpec {
+    pub fn new(emr: &Emr, blueprint: &Blueprint, stack: &Stack) -> Self {
+        let name = emr.cluster_name.clone().unwrap_or_else(|| stack.label());
+        let or = |given: &Option<String>, default: &str| Some(given.clone().unwrap_or_else(|| default.to_owned()));
+        let (borrowed, own_groups) = match emr.security_groups.clone() {
+            Some(SecurityGroups { primary: Some(primary), core: Some(core), .. }) => {
+                (Some(GroupIds { primary, core }), None)
+            }
+            groups => (None, groups.map(|own| own.ssh_from.iter().map(|range| range.0.to_string()).collect())),
+        };
+        let fixed = Fixed {
+            name: Some(name.clone()),
+            release: Some(emr.release.clone()),
+            applications: emr.applications.clone().unwrap_or_else(|| vec!["Hadoop".to_owned(), "Spark".to_owned()]),
+            subnet: emr.subnet.clone(),
+            key_name: emr.key_name.clone(),
+            service_role: or(&emr.service_role, "EMR_DefaultRole"),
+            instance_profile: or(&emr.instance_profile, "EMR_EC2_DefaultRole"),
+            auto_scaling_role: emr.auto_scaling_role.clone(),
+            scale_down_behavior: emr.scale_down_behavior.map(|behavior| behavior.api_name().to_owned()),
+            log_uri: or(&emr.log_uri, &format!("{}/", stack.folder(Folder::EmrLogs))),
+            root_volume_gb: emr.root_volume_gb,
+            max_runtime: blueprint.max_runtime(),
+            groups: borrowed,
+            primary: Some(Nodes::from(&emr.primary)),
+            core: emr.core.as_ref().map(Nodes::from),
+        };
+        let ownership = ownership_tags(stack);
+        let mut tags = ownership.clone();
+        tags.extend(fixed.max_runtime.map(|limit| (MAX_RUNTIME_TAG.to_owned(), limit.to_string())));
+        tags.extend(emr.tags.iter().map(|(key, value)| (key.clone(), value.0.clone())));
+        let configurations = emr.configurations.iter().filter(|(_, properties)| !properties.is_empty());
+        let configurations = configurations.map(|(classification, properties)| {
+            (classification.clone(), properties.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect())
+        });
+        Self {
+            region: emr.region.clone(),
+            name,
+            release: emr.release.clone(),
+            version: emr.release(),
+            fixed,
+            core_count: emr.core.as_ref().map_or(0, |core| core.count.unwrap_or(1)),
+            protected: emr.termination_protected,
+            idle_timeout: emr.idle_timeout,
+            teardown: blueprint.teardown(),
+            tags,
+            configurations: configurations.collect(),
+            own_groups,
+            ownership,
+            group_name_prefix: format!("gpuplan-{}-{}", stack.label(), &stack.mark()[..11]),
+            worker_type: emr.workers().instance_type.clone(),
+        }
+    }
+
+    pub fn user_tags(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.tags.iter().filter(|(key, _)| !key.starts_with(OWN_TAG_PREFIX) && *key != MANAGED_POLICY_TAG)
+    }
+
+    pub fn fixed_values(&self) -> Values {
+        self.fixed.values(self.own_groups.is_some())
+    }
+}
+
+fn ownership_tags(stack: &Stack) -> Tags {
+    let store = stack.store.to_string().chars().take(LONGEST_TAG_VALUE).collect();
+    let mut tags = Tags::from([
+        (MARK_TAG.to_owned(), stack.mark()),
+        ("gpuplan:name".to_owned(), stack.name.clone()),
+        ("gpuplan:store".to_owned(), store),
+        (MANAGED_POLICY_TAG.to_owned(), "true".to_owned()),
+    ]);
+    tags.extend(stack.environment.clone().map(|environment| ("gpuplan:environment".to_owned(), environment)));
+    tags
+}
+
+impl From<&NodeGroup> for Nodes {
+    fn from(group: &NodeGroup) -> Self {
+        let volumes = group
+            .ebs
+            .iter()
+            .map(|ebs| ((ebs.volume_type.unwrap_or(VolumeType::Gp3).to_string(), ebs.size_gb), ebs.count.unwrap_or(1)));
+        Self { name: group.name.clone(), instance_type: group.instance_type.clone(), volumes: volumes.collect() }
+    }
+}
+
+impl Fixed {
+    /// One spelling for each meaning, by blueprint key. Launch records store these, so the spellings must stay.
+    pub fn values(&self, has_own_groups: bool) -> Values {
+        let Self {
+            name,
+            release,
+            applications,
+            subnet,
+            key_name,
+            service_role,
+            instance_profile,
+            auto_scaling_role,
+            scale_down_behavior,
+            log_uri,
+            root_volume_gb,
+            max_runtime,
+            groups,
+            primary,
+            core,
+        } = self.clone();
+        let applications: BTreeSet<String> = applications.iter().map(|name| name.to_lowercase()).collect();
+        let groups =
+            if has_own_groups { Some("owned".into()) } else { groups.map(|ids| Json::from([ids.primary, ids.core])) };
+        let mut values: Vec<(String, Json)> = [
+            ("cluster_name", name.into()),
+            ("release", release.into()),
+            ("applications", (!applications.is_empty()).then(|| Json::from_iter(applications)).into()),
+            ("subnet", subnet.into()),
+            ("key_name", key_name.into()),
+            ("service_role", service_role.map(without_arn).into()),
+            ("instance_profile", instance_profile.map(without_arn).into()),
+            ("auto_scaling_role", auto_scaling_role.map(without_arn).into()),
+            ("scale_down_behavior", scale_down_behavior.into()),
+            ("log_uri", log_uri.map(|uri| uri.parse().map_or(uri, |tidy: Location| tidy.to_string())).into()),
+            ("root_volume_gb", root_volume_gb.into()),
+            ("max_runtime", max_runtime.map(String::from).into()),
+            ("security_groups", groups.into()),
+        ]
+        .map(|(path, value)| (path.to_owned(), value))
+        .into();
+        for (role, nodes) in [("primary", primary), ("core", core)] {
+            let Some(Nodes { name, instance_type, volumes }) = nodes else { continue };
+            let volumes: Vec<_> =
+                volumes.iter().map(|((kind, size), count)| format!("{count} x {size} GiB {kind}")).collect();
+            values.push((format!("{role}.name"), name.into()));
+            values.push((format!("{role}.instance_type"), instance_type.into()));
+            values.push((format!("{role}.ebs"), volumes.join(" + ").into()));
+        }
+        values.into_iter().filter(|(_, value)| !value.is_null() && value != "").collect()
+    }
+}
+
+/// A role may be given, and read back, by its name or by its ARN.
+fn without_arn(role: String) -> String {
+    role.rsplit('/').next().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,158 @@
+//! What EMR and EC2 report, in gpuplan's terms.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::records::Launch;
+use super::spec::{Configurations, Fixed, LAUNCH_TAG, Tags};
+use crate::blueprint::Duration;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    #[default]
+    Starting,
+    Ready,
+    Ending,
+    Ended,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    pub region: String,
+    pub id: String,
+    pub phase: Phase,
+    /// Why it is in this phase, in EMR's words.
+    pub reason: String,
+    pub created_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    pub fixed: Fixed,
+    pub tags: Tags,
+    pub protected: bool,
+    pub keep_alive: bool,
+    pub step_concurrency: u32,
+    /// As it was launched.
+    pub configurations: Configurations,
+    /// Read only for a cluster that the blueprint may keep.
+    pub details: Details,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Details {
+    pub groups: Vec<InstanceGroup>,
+    pub idle_timeout: Option<Duration>,
+    /// Newest first, and as far back as the plan needs.
+    pub steps: Vec<Step>,
+    pub launch: Option<Launch>,
+}
+
+impl Cluster {
+    pub fn launch_token(&self) -> Option<&str> {
+        self.tags.get(LAUNCH_TAG).map(String::as_str)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.phase < Phase::Ending
+    }
+
+    /// The nodes arm their deadline while they start, so it is a few minutes later than this.
+    pub fn earliest_deadline(&self) -> Option<Timestamp> {
+        self.created_at?.checked_add(jiff::SignedDuration::from(self.fixed.max_runtime?)).ok()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Primary,
+    Core,
+    Task,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Primary => "primary",
+            Self::Core => "core",
+            Self::Task => "task",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct InstanceGroup {
+    pub id: String,
+    pub role: Role,
+    pub nodes: super::spec::Nodes,
+    pub requested: u32,
+    pub running: u32,
+    pub activity: Activity,
+    /// What reconfiguration has laid, or is laying, over the cluster's configurations.
+    pub overrides: Configurations,
+    pub applied_version: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Steady,
+    Changing,
+    Reconfiguring,
+    Stuck(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub id: String,
+    pub name: String,
+    pub state: StepState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StepState {
+    Pending,
+    Running,
+    Completed,
+    Failed(String),
+    Cancelled,
+    Interrupted,
+}
+
+impl StepState {
+    pub fn is_active(&self) -> bool {
+        matches!(self, Self::Pending | Self::Running)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SecurityGroup {
+    pub region: String,
+    pub id: String,
+    pub vpc: String,
+    pub tags: Tags,
+    pub ingress: BTreeSet<Rule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rule {
+    pub protocol: String,
+    pub ports: Option<(i32, i32)>,
+    pub peer: Peer,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Peer {
+    Range(String),
+    Group(String),
+    PrefixList(String),
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Peer::Range(peer) | Peer::Group(peer) | Peer::PrefixList(peer)) = &self.peer;
+        match self.ports {
+            Some((first, last)) if first == last => write!(formatter, "{} {first} from {peer}", self.protocol),
+            Some((first, last)) => write!(formatter, "{} {first}-{last} from {peer}", self.protocol),
+            None => write!(formatter, "all ports from {peer}"),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Finds a trainer that a cluster's nodes can run.
+
+use std::fmt;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use object::read::elf::{ElfFile64, FileHeader};
+use object::{Architecture, Endianness, Object, ReadCache, elf};
+
+use super::spec::ClusterSpec;
+use crate::artifact::{Content, Selection};
+use crate::blueprint::Release;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Glibc(u32, u32);
+
+impl fmt::Display for Glibc {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "glibc {}.{}", self.0, self.1)
+    }
+}
+
+/// The first that suits, of `GPUPLAN_TRAINER`, the `gpuplan-trainer` beside this program, and this program.
+pub async fn find_trainer(spec: &ClusterSpec) -> Result<Arc<Content>, String> {
+    let own = std::env::current_exe().and_then(|path| path.canonicalize()).ok();
+    let beside = own.as_ref().map(|own| own.with_file_name("gpuplan-trainer")).filter(|path| path.exists());
+    let named = std::env::var_os("GPUPLAN_TRAINER").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let mut objections = Vec::new();
+    for candidate in [named, beside, own].into_iter().flatten() {
+        let content = match check_suits(&candidate, spec) {
+            Ok(()) => Content::read(&Selection::file(candidate.clone())).await,
+            Err(objection) => Err(objection),
+        };
+        match content {
+            Ok(content) => return Ok(Arc::new(content)),
+            Err(objection) => objections.push(format!("{}: {objection:#}", candidate.display())),
+        }
+    }
+    Err(format!("no trainer here runs on {} under {} ({})", spec.worker_type, spec.release, objections.join("; ")))
+}
+
+fn check_suits(path: &Path, spec: &ClusterSpec) -> Result<()> {
+    let data = ReadCache::new(File::open(path)?);
+    let Ok(program) = ElfFile64::<Endianness, _>::parse(&data) else { bail!("it is not a 64-bit Linux program") };
+    let wanted = architecture(&spec.worker_type);
+    ensure!(program.architecture() == wanted, "it is built for {:?}, not {wanted:?}", program.architecture());
+
+    let endian = program.elf_header().endian()?;
+    let sections = program.elf_section_table();
+    let Some((mut libraries, strings)) = sections.gnu_verneed(endian, &data)? else { return Ok(()) };
+    let strings = sections.strings(endian, &data, strings)?;
+    let mut needed = Glibc(2, 0);
+    while let Some((_, mut versions)) = libraries.next()? {
+        while let Some(version) = versions.next()? {
+            let name = String::from_utf8_lossy(version.name(endian, strings).context("its versions are damaged")?);
+            let is_weak = version.vna_flags.get(endian).contains(elf::VER_FLG_WEAK);
+            needed = needed.max(glibc_named(&name).filter(|_| !is_weak).unwrap_or(needed));
+        }
+    }
+    let available = glibc_of(spec.version);
+    ensure!(needed <= available, "it needs {needed}, and the nodes have {available}");
+    Ok(())
+}
+
+fn glibc_named(symbol_version: &str) -> Option<Glibc> {
+    let mut numbers = symbol_version.strip_prefix("GLIBC_")?.split('.').map(str::parse);
+    Some(Glibc(numbers.next()?.ok()?, numbers.next()?.ok()?))
+}
+
+/// Of Amazon Linux 2023, 2 and 1.
+fn glibc_of(release: Release) -> Glibc {
+    match release {
+        Release(7.., _) => Glibc(2, 34),
+        Release(6, _) | Release(5, 30..) => Glibc(2, 26),
+        _ => Glibc(2, 17),
+    }
+}
+
+/// Graviton families have a `g` after their generation, as in m7g, c6gd and g5g.
+fn architecture(instance_type: &str) -> Architecture {
+    let family = instance_type.split('.').next().unwrap_or_default();
+    let after_generation = family.split_once(|character: char| character.is_ascii_digit()).unwrap_or_default().1;
+    if family == "a1" || after_generation.starts_with('g') { Architecture::Aarch64 } else { Architecture::X86_64 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn graviton_is_told_from_gpu_families() {
+        for arm in ["m7g.xlarge", "c6gd.large", "g5g.xlarge", "im4gn.large", "a1.large"] {
+            assert_eq!(architecture(arm), Architecture::Aarch64, "{arm}");
+        }
+        for x86 in ["g4dn.xlarge", "g5.2xlarge", "gr6.4xlarge", "m5.xlarge", "p3.2xlarge"] {
+            assert_eq!(architecture(x86), Architecture::X86_64, "{x86}");
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! This machine. Each attempt runs under a supervisor process of its own, so it outlives the apply that started it.
+
+mod supervise;
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub use self::supervise::supervise;
+use crate::apply::claim_all;
+use crate::blueprint::Duration;
+use crate::job::Command;
+use crate::plan::NewAttempt;
+use crate::run::{self, AttemptRef, Claim, Outcome, Probe, Status};
+use crate::stack::{Folder, Stack};
+use crate::world::{World, host};
+
+/// The supervisor holds a lock on this file for as long as it lives.
+const TASK_FILE: &str = "task.json";
+/// There once the job itself has been started.
+const LOG_FILE: &str = "log.txt";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Placement {
+    pub host: String,
+    pub deadline: Option<Timestamp>,
+}
+
+/// What a supervisor is told.
+#[derive(Serialize, Deserialize)]
+struct Task {
+    stack: Stack,
+    attempt: AttemptRef,
+    command: Command,
+    /// The blueprint's folder, where Spark jobs start.
+    folder: PathBuf,
+    needs: Vec<AttemptRef>,
+    timeout: Option<Duration>,
+    deadline: Option<Timestamp>,
+    retries: u32,
+}
+
+fn work_folder(stack: &Stack, attempt: &AttemptRef) -> Result<PathBuf> {
+    let root = match stack.store.bucket() {
+        None => PathBuf::from(stack.folder(Folder::Work).key()),
+        Some(_) => std::env::home_dir().context("HOME is not set")?.join(".cache/gpuplan/work").join(stack.mark()),
+    };
+    Ok(root.join(format!("{}-{}", attempt.job, attempt.id)))
+}
+
+pub async fn start(world: &World, attempts: &[NewAttempt], folder: &Path, max_runtime: Option<Duration>) -> Result<()> {
+    let deadline = max_runtime.and_then(|limit| world.clock.now().checked_add(SignedDuration::from(limit)).ok());
+    // Locked before they are claimed, so that nobody ever sees a claim without its supervisor.
+    let mut tasks = Vec::new();
+    for NewAttempt { at, command, needs, timeout, retries, .. } in attempts.iter().cloned() {
+        let work = work_folder(&world.stack, &at)?;
+        let task = Task {
+            stack: world.stack.clone(),
+            attempt: at,
+            command,
+            folder: folder.into(),
+            needs,
+            timeout,
+            deadline,
+            retries,
+        };
+        tasks.push((write_task(&task, &work).with_context(|| format!("cannot prepare {}", work.display()))?, work));
+    }
+    claim_all(world, attempts, &run::Placement::Local(Placement { host: host(), deadline })).await?;
+
+    for (locked_task, work) in tasks {
+        let mut supervisor = std::process::Command::new(std::env::current_exe()?);
+        // The lock goes with the open file. A process group of its own keeps the terminal's Ctrl-C from it.
+        supervisor.arg("supervise").arg(&work).stdin(locked_task).process_group(0);
+        supervisor.stdout(Stdio::null()).stderr(File::create(work.join("supervisor.txt"))?);
+        tokio::process::Command::from(supervisor).spawn().context("cannot start the job's supervisor")?;
+    }
+    Ok(())
+}
+
+fn write_task(task: &Task, work: &Path) -> Result<File> {
+    // Attempt numbers start again after a purge.
+    if work.exists() {
+        fs::remove_dir_all(work)?;
+    }
+    fs::create_dir_all(work)?;
+    fs::write(work.join(TASK_FILE), serde_json::to_vec(task)?)?;
+    let file = File::open(work.join(TASK_FILE))?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// `None` if this machine has no trace of the attempt.
+fn is_supervised(work: &Path) -> Result<Option<bool>> {
+    match File::open(work.join(TASK_FILE)).map(|file| file.try_lock_shared()) {
+        Ok(Ok(())) => Ok(Some(false)),
+        Ok(Err(TryLockError::WouldBlock)) => Ok(Some(true)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) | Ok(Err(TryLockError::Error(error))) => {
+            Err(error).with_context(|| format!("cannot read {}", work.display()))
+        }
+    }
+}
+
+pub fn probe(world: &World, claim: &Claim, placement: &Placement) -> Result<Probe> {
+    let work = work_folder(&world.stack, &claim.attempt)?;
+    let is_elsewhere = world.stack.store.bucket().is_some() && placement.host != host();
+    Ok(match is_supervised(&work)? {
+        Some(true) if work.join(LOG_FILE).exists() => Probe::Running,
+        Some(true) => Probe::Pending("waiting to start".to_owned()),
+        None if is_elsewhere && placement.deadline.is_some_and(|deadline| world.clock.now() < deadline) => {
+            Probe::Running
+        }
+        None if is_elsewhere => {
+            Probe::Unknown(format!("it was started on {}, which cannot be asked from here", placement.host))
+        }
+        _ => {
+            let last_words = fs::read_to_string(work.join("supervisor.txt")).unwrap_or_default();
+            let reason = last_words.lines().last().unwrap_or("its process ended without recording an outcome");
+            Probe::Ended(Outcome::because(Status::Interrupted, reason))
+        }
+    })
+}

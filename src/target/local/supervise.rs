@@ -1,0 +1,183 @@
+//! Runs one attempt on this machine, as `scripts/attempt.sh` does on EMR.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use jiff::SignedDuration;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::{Child, Command};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{LOG_FILE, TASK_FILE, Task, is_supervised, work_folder};
+use crate::artifact::{Content, Selection};
+use crate::blueprint::JobResult;
+use crate::clock::Pace;
+use crate::job::Program;
+use crate::job::trainer::OUTPUT_FOLDER;
+use crate::run::{Outcome, Status, record_outcome, recorded_outcome};
+use crate::store::Condition;
+use crate::world::World;
+
+const REPORT_FILE: &str = "report.json";
+const GRACE: Duration = Duration::from_secs(10);
+
+pub async fn supervise(work: &Path) -> Result<()> {
+    let task: Task = serde_json::from_slice(&fs::read(work.join(TASK_FILE))?)?;
+    let supervisor = Supervisor { world: World::real(task.stack.clone(), None), task, work };
+    let outcome = supervisor.run().await?;
+    supervisor.send_log().await?;
+    record_outcome(&supervisor.world.storage, &supervisor.task.stack, &supervisor.task.attempt, outcome).await?;
+    Ok(fs::remove_dir_all(work)?)
+}
+
+struct Supervisor<'a> {
+    world: World,
+    task: Task,
+    work: &'a Path,
+}
+
+impl Supervisor<'_> {
+    async fn run(&self) -> Result<Outcome> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut stop = Box::pin(async {
+            tokio::select! {
+                () = self.keep_in_touch() => Outcome::because(Status::Cancelled, "it was asked to stop"),
+                () = sleep_for(self.task.deadline.map(|end| end.duration_since(self.world.clock.now()))) => {
+                    Outcome::because(Status::TimedOut, "max_runtime has passed")
+                }
+                _ = terminate.recv() => Outcome::because(Status::Interrupted, "its supervisor was told to end"),
+            }
+        });
+        tokio::select! {
+            stopped = &mut stop => return Ok(stopped),
+            unmet = self.await_needs() => if let Some(skipped) = unmet? { return Ok(skipped) },
+        }
+
+        let started_at = Some(self.world.clock.now());
+        let mut timeout = Box::pin(sleep_for(self.task.timeout.map(Into::into)));
+        let mut tries = 0;
+        let outcome = loop {
+            tries += 1;
+            let mut job = match self.spawn(tries).await {
+                Ok(job) => job,
+                Err(error) => break Outcome::because(Status::Failed, format!("{error:#}")),
+            };
+            let group = job.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+            let outcome = tokio::select! {
+                exit = job.wait() => self.conclude(exit?).await?,
+                stopped = &mut stop => stopped,
+                () = &mut timeout => Outcome::because(Status::TimedOut, "its timeout has passed"),
+            };
+            end(&mut job, group).await;
+            if outcome.status != Status::Failed || tries > self.task.retries {
+                break outcome;
+            }
+        };
+        Ok(Outcome { tries: Some(tries), started_at, finished_at: Some(self.world.clock.now()), ..outcome })
+    }
+
+    /// Returns the outcome to record if a needed attempt does not succeed.
+    async fn await_needs(&self) -> Result<Option<Outcome>> {
+        for need in &self.task.needs {
+            while is_supervised(&work_folder(&self.task.stack, need)?)? == Some(true) {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            let outcome = recorded_outcome(&self.world.storage, &self.task.stack, need).await?;
+            if outcome.is_none_or(|outcome| outcome.status != Status::Succeeded) {
+                return Ok(Some(Outcome::because(Status::Skipped, format!("`{}` did not succeed", need.job))));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Copies the log to the store as it grows, and returns once the attempt is asked to stop.
+    async fn keep_in_touch(&self) {
+        let longest = Duration::from_secs(if self.task.stack.store.bucket().is_some() { 10 } else { 1 });
+        let pace = Pace::between(longest / 10, longest);
+        let mut sent = 0;
+        // The store being out of reach for a while is no reason to stop the job.
+        while !matches!(self.world.storage.stat(&self.task.attempt.cancel_marker(&self.task.stack)).await, Ok(Some(_)))
+        {
+            let size = fs::metadata(self.work.join(LOG_FILE)).map_or(0, |log| log.len());
+            if size != sent && self.send_log().await.is_ok() {
+                sent = size;
+            }
+            tokio::time::sleep(pace.interval() + Duration::from_secs(sent / 1_000_000)).await;
+        }
+    }
+
+    async fn send_log(&self) -> Result<()> {
+        let Ok(log) = tokio::fs::read(self.work.join(LOG_FILE)).await else { return Ok(()) };
+        self.world.storage.put(&self.task.attempt.log(&self.task.stack), log.into(), Condition::Always).await.map(drop)
+    }
+
+    async fn spawn(&self, tries: u32) -> Result<Child> {
+        let Task { command, attempt, stack, .. } = &self.task;
+        let mut log = OpenOptions::new().create(true).append(true).open(self.work.join(LOG_FILE))?;
+        if tries > 1 {
+            writeln!(log, "gpuplan: try {tries} of {}", self.task.retries + 1)?;
+            self.world.storage.delete_folder(&attempt.result(stack, JobResult::Output)).await?;
+        }
+        let (program, folder, stdout) = match command.program {
+            Program::Trainer => (std::env::current_exe()?, self.work, File::create(self.work.join(REPORT_FILE))?),
+            Program::SparkSubmit => (spark_submit(), self.task.folder.as_path(), log.try_clone()?),
+        };
+        let mut process = Command::new(&program);
+        process.args(&command.args).envs(&command.env).current_dir(folder).process_group(0);
+        process.stdin(Stdio::null()).stdout(stdout).stderr(log);
+        #[cfg(target_os = "linux")]
+        // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
+        unsafe {
+            process.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
+        }
+        process.spawn().with_context(|| match command.program {
+            Program::Trainer => format!("cannot start {}", program.display()),
+            Program::SparkSubmit => format!("cannot start {}: put it on PATH, or set SPARK_HOME", program.display()),
+        })
+    }
+
+    async fn conclude(&self, exit: ExitStatus) -> Result<Outcome> {
+        let reason = exit.signal().map(|signal| format!("it was ended by signal {signal}"));
+        let mut outcome = Outcome { reason, exit_code: exit.code(), ..Outcome::because(Status::Failed, "") };
+        if !exit.success() {
+            return Ok(outcome);
+        }
+        outcome.status = Status::Succeeded;
+        if self.task.command.program == Program::Trainer {
+            outcome.report = serde_json::from_slice(&fs::read(self.work.join(REPORT_FILE))?).ok();
+            let output = self.task.attempt.result(&self.task.stack, JobResult::Output);
+            for (path, file) in Content::read(&Selection::file(self.work.join(OUTPUT_FOLDER))).await?.files {
+                self.world.storage.upload(&file, &output.join(path), &ProgressBar::hidden()).await?;
+            }
+        }
+        Ok(outcome)
+    }
+}
+
+fn spark_submit() -> PathBuf {
+    std::env::var_os("SPARK_HOME")
+        .map_or_else(|| "spark-submit".into(), |home| Path::new(&home).join("bin/spark-submit"))
+}
+
+async fn sleep_for(limit: Option<SignedDuration>) {
+    match limit {
+        Some(limit) => tokio::time::sleep(limit.try_into().unwrap_or_default()).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Ends a job that is still running, with everything that it started.
+async fn end(job: &mut Child, group: Option<Pid>) {
+    let Some(group) = group.filter(|_| job.id().is_some()) else { return };
+    for signal in [Signal::TERM, Signal::KILL] {
+        if kill_process_group(group, signal).is_err() || tokio::time::timeout(GRACE, job.wait()).await.is_ok() {
+            return;
+        }
+    }
+}

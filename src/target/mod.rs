@@ -1,0 +1,4 @@
+//! The platforms that jobs run on. Each renders, observes and acts; its client's types stay inside it.
+
+pub mod emr;
+pub mod local;

@@ -1,0 +1,39 @@
+//! Printing, and the small pieces of wording that every command shares.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+/// Prints a result. A reader that has had enough, as `head` has, is no error.
+pub fn print(text: impl Display) -> io::Result<()> {
+    match write!(anstream::stdout(), "{text}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    print(format_args!("{}\n", serde_json::to_string_pretty(value)?))
+}
+
+/// Prints a line on standard error, which has nowhere to report its own failure.
+pub fn complain(text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+/// `text` with its control characters spelled out, so that a blueprint or a log cannot steer the terminal.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() && character != '\t' {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// "1 file", "2 files".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

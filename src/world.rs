@@ -1,0 +1,43 @@
+//! Everything outside the process that one stack touches. The planner never sees it.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::aws::Aws;
+use crate::clock::{Clock, SystemClock};
+use crate::run::{Claim, Placement, Probe};
+use crate::stack::Stack;
+use crate::store::Storage;
+use crate::target::{emr, local};
+
+pub struct World {
+    pub stack: Stack,
+    pub storage: Storage,
+    pub clock: Arc<dyn Clock>,
+    pub emr: emr::Regions,
+}
+
+impl World {
+    /// Connects to nothing until it is used.
+    pub fn real(stack: Stack, region: Option<String>) -> Self {
+        let aws = Aws::new(region);
+        Self { stack, storage: Storage::new(aws.clone()), clock: Arc::new(SystemClock), emr: emr::Regions::real(aws) }
+    }
+
+    pub async fn probe(&self, claim: &Claim) -> Result<Probe> {
+        match &claim.placement {
+            Placement::Local(placement) => local::probe(self, claim, placement),
+            Placement::Emr(placement) => emr::probe(self, claim, placement).await,
+        }
+    }
+}
+
+pub fn host() -> String {
+    gethostname::gethostname().to_string_lossy().into_owned()
+}
+
+/// Who is running gpuplan, as claims and the lock name them.
+pub fn operator() -> String {
+    std::env::var("USER").map_or_else(|_| host(), |user| format!("{user}@{}", host()))
+}
