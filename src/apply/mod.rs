@@ -11,8 +11,6 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 pub use self::attempts::{claim_all, log_tail, stop};
-#[cfg(test)]
-pub use self::lock::Lease;
 pub use self::lock::{Held, Lock};
 pub use self::progress::{Progress, Task};
 use crate::artifact::Transfers;

@@ -43,31 +43,17 @@ pub struct Loaded {
 
 /// Fails only when nothing more can be checked, or when it is unclear which stack is meant.
 pub fn load(path: &Path, environment: Option<&str>, overrides: &Overrides) -> Result<Loaded, Vec<Diagnostic>> {
-    let document = Node::read(path)?;
+    let mut document = Node::read(path)?;
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let folder = folder.canonicalize().map_err(|error| {
         let message = format!("cannot resolve the folder {}: {error}", folder.display());
         vec![Diagnostic::error(Code::Unreadable, message, "run gpuplan from a folder that exists")]
     })?;
-    interpret(document, folder, environment, overrides)
-}
-
-#[cfg(test)]
-pub fn load_text(text: &str, folder: &Path) -> Loaded {
-    let source = crate::diagnostic::Source { name: "gpuplan.toml".to_owned(), text: text.to_owned() };
-    interpret(Node::parse(source).unwrap(), folder.to_owned(), None, &Overrides::default()).unwrap()
-}
-
-fn interpret(
-    mut document: Node,
-    folder: PathBuf,
-    environment: Option<&str>,
-    overrides: &Overrides,
-) -> Result<Loaded, Vec<Diagnostic>> {
     environment::overlay(&mut document, environment).map_err(|problem| vec![*problem])?;
     check_version(&document).map_err(|problem| vec![*problem])?;
 
-    let mut diagnostics = Vec::new();
+    let schema = schema::expanded();
+    let mut diagnostics = variables::misplaced_keys(&document, &schema);
     let mut scope = Scope::of(&document);
     variables::settle(document.take("vars"), overrides, &mut scope, &mut diagnostics);
     scope.expand(&mut document, &mut diagnostics);
@@ -77,7 +63,7 @@ fn interpret(
         shape.diagnostics.push(problem);
         shape.broken.push(key.into());
     }
-    let fitted = shape.fit(&document, &schema::expanded(), &KeyPath::default()).unwrap_or_default();
+    let fitted = shape.fit(&document, &schema, &KeyPath::default()).unwrap_or_default();
     let blueprint = serde_json::from_value(fitted).expect("a document that fits the schema deserialises");
     diagnostics.extend(shape.diagnostics);
     let environment = environment.map(str::to_owned);

@@ -32,6 +32,19 @@ pub fn settle(declared: Option<Node>, overrides: &Overrides, scope: &mut Scope, 
     variables.expand_into(scope);
 }
 
+/// A top-level key that is written below `[vars]` becomes a variable, and would silently do nothing.
+pub fn misplaced_keys(document: &Node, schema: &serde_json::Value) -> Vec<Diagnostic> {
+    let declared = document.get("vars").and_then(Node::table).into_iter().flatten();
+    let namesakes = declared.filter(|(name, _)| schema["properties"][name.as_str()]["type"] == "string");
+    let unused = namesakes.filter(|(name, _)| !variables_used_by(document).contains(name));
+    let warn = |(name, node): (&String, &Node)| {
+        let message = format!("`{name}` is a variable here, and nothing uses it");
+        let help = "to set the blueprint's own key, move it above the first [table]";
+        Diagnostic::warning(Code::UnusedVariable, message, help).spanning(node.key_span.clone())
+    };
+    unused.map(warn).collect()
+}
+
 struct Variables<'a> {
     values: Table,
     /// Values from outside the blueprint are data: their braces are never expanded.

@@ -1,10 +1,12 @@
-use crate::blueprint::Blueprint;
+use crate::blueprint::{Blueprint, Loaded};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, suggest};
 
-pub fn check(blueprint: &Blueprint) -> Vec<Diagnostic> {
+pub fn check(loaded: &Loaded) -> Vec<Diagnostic> {
+    let blueprint = &loaded.blueprint;
+    let is_written = |name: &str| blueprint.jobs.contains_key(name) || loaded.is_broken(&KeyPath::job(name));
     let mut findings = Vec::new();
     for (name, job) in &blueprint.jobs {
-        for (index, other) in job.after.iter().enumerate().filter(|(_, other)| !blueprint.jobs.contains_key(*other)) {
+        for (index, other) in job.after.iter().enumerate().filter(|(_, other)| !is_written(other)) {
             let others = blueprint.jobs.keys().filter(|other| *other != name).map(String::as_str);
             let help = suggest(other, others, "remove it: there is no other job");
             let problem = Diagnostic::error(Code::UnknownReference, format!("there is no job `{other}`"), help);

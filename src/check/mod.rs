@@ -5,11 +5,12 @@ mod graph;
 mod spark;
 mod trainer;
 
-use crate::blueprint::{Blueprint, Work, check_name};
+use crate::blueprint::{Blueprint, Loaded, Work, check_name};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 
-pub fn blueprint(blueprint: &Blueprint) -> Vec<Diagnostic> {
-    let mut findings = graph::check(blueprint);
+pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
+    let blueprint = &loaded.blueprint;
+    let mut findings = graph::check(loaded);
     for name in blueprint.artifacts.keys() {
         findings.extend(check_name("an artifact", name).map(|problem| problem.at(KeyPath::artifact(name))));
     }

@@ -43,7 +43,7 @@ pub struct Job {
 impl Desired {
     /// Makes every check that needs no network, and adds its findings to `loaded`.
     pub fn resolve(loaded: &mut Loaded) -> Self {
-        let mut findings = crate::check::blueprint(&loaded.blueprint);
+        let mut findings = crate::check::blueprint(loaded);
         let (blueprint, folder) = (&loaded.blueprint, &loaded.folder);
         let store = store(loaded).unwrap_or_else(|problem| {
             findings.push(problem.at("store"));

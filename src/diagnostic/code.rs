@@ -3,7 +3,7 @@ use std::fmt;
 use serde::Serialize;
 
 /// What kind of mistake was found. The kebab-case spellings are public, and listed in `docs/diagnostics.md`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     Unreadable,
@@ -20,6 +20,7 @@ pub enum Code {
     MissingVariable,
     UnknownVariable,
     BadVariable,
+    UnusedVariable,
     BadTemplate,
     UnknownReference,
     MisplacedReference,

@@ -4,8 +4,6 @@ mod change;
 mod jobs;
 mod operation;
 mod report;
-#[cfg(test)]
-mod tests;
 mod text;
 mod uploads;
 

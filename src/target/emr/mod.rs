@@ -17,8 +17,6 @@ mod script;
 mod sdk;
 mod spec;
 mod state;
-#[cfg(test)]
-pub mod testing;
 mod trainer;
 
 pub use self::act::{Actor, cancel_step};
@@ -28,8 +26,6 @@ pub use self::operation::{Assigned, Operation};
 pub use self::plan::{cluster_to_keep, plan, plan_removal};
 pub use self::probe::probe;
 pub use self::records::Placement;
-#[cfg(test)]
-pub use self::records::{Launch, Place};
 pub use self::script::hdfs_copies;
 pub use self::sdk::{Preview, preview};
 pub use self::spec::{ClusterSpec, OWN_TAG_PREFIX, has_idle_timeout};

@@ -1,0 +1,58 @@
+//! What released versions stored must open in every later one. Never edit `tests/samples`: add to it.
+
+use serde_json::json;
+
+use crate::support::{Bed, Project, repository};
+
+fn sample(name: &str) -> Project {
+    let project = Project::new("");
+    project.copy_in(&repository("tests/samples").join(name), "");
+    project
+}
+
+#[test]
+fn a_version_1_folder_store_opens() {
+    let project = sample("v1/local");
+    // A new trainer algorithm is the one reason for which an old key may lapse.
+    for change in project.plan()["changes"].as_array().unwrap() {
+        assert!(change["reason"].as_str().unwrap().contains("runtime"), "{change}");
+    }
+    let fit = project.output("fit");
+    assert_eq!((&fit["status"], &fit["run"].as_str().unwrap()[..2]), (&json!("succeeded"), "1-"));
+    assert!(fit["metrics"]["logloss"].is_f64(), "{fit}");
+
+    // This takes over the expired lock, reads the receipts and loads the model.
+    project.write("train.csv", project.read("train.csv") + "1,red,0\n");
+    project.run("apply --yes").exits(0);
+    project.run(&format!("predict --model {} --data train.csv --out p.csv", fit["model"])).exits(0);
+}
+
+#[test]
+fn a_version_1_emr_stack_keeps_its_mark_keys_and_records() {
+    let project = sample("v1/emr");
+    project.run("render").exits(0).says("v1-c2039d602a02eb581d45693fc24d4c77");
+
+    let Some(mut bed) = Bed::inert() else { return };
+    bed.account = "111122223333".to_owned();
+    bed.aws("s3 mb s3://samples");
+    bed.aws(&format!("s3 sync {} s3://samples/v1", project.path("store").display()));
+    let project = bed.host(project);
+    project.assert_settled();
+    assert_eq!(project.output("hello")["status"], "succeeded");
+
+    bed.aws("s3 rm --recursive s3://samples/v1 --exclude * --include */succeeded.json");
+    project.run("plan").exits(1).says("EMR has forgotten cluster j-");
+}
+
+#[test]
+fn a_damaged_or_newer_record_is_an_error_and_is_left_alone() {
+    let project = sample("v1/local");
+    let record = "store/sample/runs/fit/current.json";
+    for (content, advice) in
+        [(r#"{"format_version": 2, "new": true}"#, "upgrade gpuplan"), (r#"{"format_ver"#, "damaged")]
+    {
+        project.write(record, content);
+        project.run("apply --yes").exits(1).says(record).says(advice);
+        assert_eq!(project.read(record), content);
+    }
+}

@@ -1,0 +1,104 @@
+use serde_json::json;
+
+use super::{STANDING, fleeting, new_group, primary_group};
+use crate::support::{Bed, Project};
+
+#[test]
+fn destroy_removes_its_own_leaves_a_namesake_and_can_run_again() {
+    let Some(bed) = Bed::inert() else { return };
+    bed.configure(json!({ "linger_seconds": 3 }));
+    let project = bed.host(Project::new(STANDING));
+    let namesake = bed.host(Project::new(&STANDING.replace("store/gpuplan", "store/theirs")));
+    project.apply();
+    namesake.apply();
+
+    assert_eq!(
+        project.run("plan --destroy --format json").changes(),
+        ["delete emr.cluster", "delete emr.security_groups"]
+    );
+    bed.fault(json!({ "operation": "DeleteSecurityGroup", "code": "UnauthorizedOperation", "status": 403 }));
+    project.run("destroy --yes").exits(1).says("UnauthorizedOperation").says("gpuplan destroy gpuplan.toml");
+    project.run("destroy --yes").exits(0);
+    assert_eq!((bed.states(), bed.groups("gpuplan").len()), (vec!["TERMINATED".to_owned(), "WAITING".to_owned()], 2));
+    project.run("destroy").exits(0).says("Nothing to do");
+    namesake.assert_settled();
+}
+
+#[test]
+fn a_protected_cluster_is_refused_until_the_blueprint_says_otherwise() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(&STANDING.replace("tags.team", "termination_protected = true\ntags.team")));
+    project.apply();
+    bed.take_writes();
+    project
+        .run("destroy --yes")
+        .exits(1)
+        .says("termination_protected = true")
+        .says("set emr.termination_protected = false");
+    project.set("emr/termination_protected", "");
+    project.run("destroy --yes").exits(1).says("cluster-protected");
+    project.set("emr/release", "'emr-7.13.0'");
+    project.run("apply --yes").exits(1).says("cluster-protected");
+    assert_eq!(bed.take_writes(), [""; 0]);
+
+    project.set("emr/termination_protected", "false");
+    project.run("destroy --yes").exits(0);
+    assert_eq!(bed.states(), ["TERMINATED"]);
+}
+
+#[test]
+fn borrowed_groups_are_never_touched() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(STANDING));
+    project.set(
+        "emr/security_groups",
+        &format!("{{ primary = '{}', core = '{}' }}", new_group(&bed, "theirs-a"), new_group(&bed, "theirs-b")),
+    );
+    bed.take_writes();
+    project.apply();
+    project.assert_settled();
+    project.run("destroy --yes").exits(0);
+    assert_eq!(bed.take_writes(), ["RunJobFlow", "TerminateJobFlows"]);
+}
+
+#[test]
+fn someone_elses_rule_that_holds_a_group_is_named_and_left() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(STANDING));
+    project.apply();
+    let database = new_group(&bed, "database");
+    let rule = format!(
+        "security-group-ingress --group-id {database} --protocol tcp --port 5432 --source-group {}",
+        primary_group(&bed)
+    );
+    bed.aws(&format!("ec2 authorize-{rule}"));
+    project.run("destroy --yes").exits(1).says(&database);
+    assert_eq!(bed.states(), ["TERMINATED"]);
+    bed.aws(&format!("ec2 revoke-{rule}"));
+    project.run("destroy --yes").exits(0);
+}
+
+#[test]
+fn destroy_stops_jobs_and_keeps_their_records_unless_purging() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = fleeting(&bed);
+    project.run("apply --yes --detach").exits(0);
+    project.await_status("app", "running");
+    std::fs::remove_file(project.path("app.jar")).unwrap();
+    project.set("emr", "{ regoin = 'nowhere' }");
+    project.run("destroy --yes").exits(0);
+    assert_eq!((bed.states(), &project.output("app")["status"]), (vec!["TERMINATED".to_owned()], &json!("cancelled")));
+
+    project.run("destroy --yes --purge").exits(0);
+    assert_eq!(bed.aws("s3api list-objects-v2 --bucket store --query Contents"), "null");
+}
+
+#[test]
+fn a_cluster_can_be_destroyed_after_its_store() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(STANDING));
+    project.apply();
+    bed.aws("s3 rb --force s3://store");
+    project.run("destroy --yes").exits(0);
+    assert_eq!((bed.states(), bed.groups("gpuplan")), (vec!["TERMINATED".to_owned()], vec![]));
+}

@@ -1,0 +1,204 @@
+//! Changes every key of a blueprint in turn, and shows that no edit vanishes.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use self::Effect::*;
+use super::{STANDING, default_subnet};
+use crate::support::{Bed, Project};
+
+const JOBS: &str = r#"
+[artifacts.data]
+source = "data"
+
+[jobs.etl]
+kind = "spark"
+application = "train.csv"
+args = ["{{artifacts.data}}"]
+
+[jobs.fit]
+kind = "train"
+data = "train.csv"
+eval = "train.csv"
+label = "y"
+
+[jobs.score]
+kind = "predict"
+model = "train.csv"
+data = "train.csv"
+"#;
+
+#[derive(Clone, Copy, Debug)]
+enum Effect {
+    /// The cluster is updated, and the field is named.
+    InPlace(&'static str),
+    /// The cluster is replaced, and the field says that it forces that.
+    Replaces(&'static str),
+    Reruns(&'static str),
+    /// It is no part of the job's result, so it changes only what the next attempt is sent.
+    NextAttempt,
+    /// The plan differs in this way.
+    Shows(&'static str),
+}
+
+const EDITS: &[(&str, &str, Effect)] = &[
+    ("name", "'another'", Shows("create emr.cluster")),
+    ("store", "'s3://store/another'", Shows("create emr.cluster")),
+    ("teardown", "'after-run'", Replaces("max_runtime")),
+    ("max_runtime", "'1h'", Replaces("max_runtime")),
+    ("policy/max_cost_usd", "5", Shows("max_cost_usd = 5")),
+    ("emr/region", "'eu-west-1'", Replaces("region")),
+    ("emr/release", "'emr-7.13.0'", Replaces("release")),
+    ("emr/cluster_name", "'Another name'", Replaces("cluster_name")),
+    ("emr/applications", "['Spark', 'Hive']", Replaces("applications")),
+    ("emr/subnet", "OTHER_SUBNET", Replaces("subnet")),
+    ("emr/subnet", "", Replaces("subnet")),
+    ("emr/key_name", "'key'", Replaces("key_name")),
+    ("emr/service_role", "'Other'", Replaces("service_role")),
+    ("emr/instance_profile", "'Other'", Replaces("instance_profile")),
+    ("emr/auto_scaling_role", "'Other'", Replaces("auto_scaling_role")),
+    ("emr/scale_down_behavior", "'TERMINATE_AT_INSTANCE_HOUR'", Replaces("scale_down_behavior")),
+    ("emr/log_uri", "'s3://store/logs'", Replaces("log_uri")),
+    ("emr/root_volume_gb", "50", Replaces("root_volume_gb")),
+    ("emr/termination_protected", "true", InPlace("termination_protected")),
+    ("emr/idle_timeout", "'2h'", InPlace("idle_timeout")),
+    ("emr/tags", "{ team = 'fraud' }", InPlace("tags.team")),
+    ("emr/tags", "", InPlace("tags.team")),
+    ("emr/primary/instance_type", "'m5.2xlarge'", Replaces("primary.instance_type")),
+    ("emr/primary/count", "3", Shows("one primary node")),
+    ("emr/primary/name", "'Leader'", Replaces("primary.name")),
+    ("emr/primary/ebs/size_gb", "64", Replaces("primary.ebs")),
+    ("emr/primary/ebs/type", "'gp3'", Replaces("primary.ebs")),
+    ("emr/primary/ebs/count", "1", Replaces("primary.ebs")),
+    ("emr/primary/ebs", "", Replaces("primary.ebs")),
+    ("emr/core/instance_type", "'g5.xlarge'", Replaces("core.instance_type")),
+    ("emr/core/count", "4", InPlace("core.count")),
+    ("emr/core/name", "'Workers'", Replaces("core.name")),
+    ("emr/core/ebs", "{ size_gb = 99, type = 'st1', count = 2 }", Replaces("core.ebs")),
+    ("emr/core", "", Replaces("core.instance_type")),
+    ("emr/security_groups", "{ primary = 'sg-1', core = 'sg-2' }", Replaces("security_groups")),
+    ("emr/security_groups", "", Replaces("security_groups")),
+    ("emr/security_groups/ssh_from", "['198.51.100.0/24']", Shows("update emr.security_groups")),
+    (
+        "emr/configurations/spark-defaults/spark.speculation",
+        "false",
+        InPlace("configurations.spark-defaults.spark.speculation"),
+    ),
+    ("emr/configurations/yarn-site", "{ a = 1 }", InPlace("configurations.yarn-site.a")),
+    ("emr/configurations/container-executor", "{ a = 1 }", Replaces("configurations.container-executor.a")),
+    ("emr/configurations", "", Replaces("configurations.spark-defaults.spark.speculation")),
+    ("artifacts/data/source", "'train.csv'", Reruns("etl")),
+    ("artifacts/data/include", "['a.csv']", Reruns("etl")),
+    ("artifacts/data/destination", "'hdfs:/data'", Shows("create artifacts.data.hdfs")),
+    ("jobs/etl/after", "['fit']", Reruns("etl")),
+    ("jobs/etl/env_vars", "{ A = 1 }", Reruns("etl")),
+    ("jobs/etl/rerun_on", "'tuesday'", Reruns("etl")),
+    ("jobs/etl/publish", "'s3://store/latest'", Shows("publish = \"s3://store/latest\"")),
+    ("jobs/etl/timeout", "'1h'", NextAttempt),
+    ("jobs/etl/retries", "2", NextAttempt),
+    ("jobs/etl/application", "'data/a.csv'", Reruns("etl")),
+    ("jobs/etl/main_class", "'Main'", Reruns("etl")),
+    ("jobs/etl/deploy_mode", "'cluster'", Reruns("etl")),
+    ("jobs/etl/driver/memory", "'2g'", Reruns("etl")),
+    ("jobs/etl/driver/cores", "2", Reruns("etl")),
+    ("jobs/etl/executors/count", "2", Reruns("etl")),
+    ("jobs/etl/executors/cores", "2", Reruns("etl")),
+    ("jobs/etl/executors/memory", "'2g'", Reruns("etl")),
+    ("jobs/etl/executors/gpus", "0", Reruns("etl")),
+    ("jobs/etl/conf", "{ 'spark.task.cpus' = 2 }", Reruns("etl")),
+    ("jobs/etl/args", "['{{artifacts.data}}', '']", Reruns("etl")),
+    ("jobs/etl", "", Shows("delete jobs.etl")),
+    ("jobs/fit/data", "'data/a.csv'", Reruns("fit")),
+    ("jobs/fit/eval", "", Reruns("fit")),
+    ("jobs/fit/label", "'size'", Reruns("fit")),
+    ("jobs/fit/objective", "'binary:logistic'", Reruns("fit")),
+    ("jobs/fit/rounds", "5", Reruns("fit")),
+    ("jobs/fit/params", "{ eta = 0.1 }", Reruns("fit")),
+    ("jobs/fit/features", "['size']", Reruns("fit")),
+    ("jobs/fit/exclude", "['size']", Reruns("fit")),
+    ("jobs/fit/columns", "['size', 'colour', 'y']", Reruns("fit")),
+    ("jobs/fit/weight", "'size'", Reruns("fit")),
+    ("jobs/fit/early_stopping_rounds", "5", Reruns("fit")),
+    ("jobs/fit/device", "'cpu'", NextAttempt),
+    ("jobs/fit/threads", "2", NextAttempt),
+    ("jobs/fit/workers", "2", Shows("one worker only")),
+    ("jobs/score/model", "'data/a.csv'", Reruns("score")),
+    ("jobs/score/keep", "['size']", Reruns("score")),
+    ("jobs/score", "{ kind = 'spark', application = 'train.csv' }", Reruns("score")),
+];
+
+#[test]
+fn no_edit_vanishes() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(&format!("teardown = 'manual'\n{STANDING}{JOBS}")));
+    project.write("data/a.csv", "a");
+    project.write("data/b.csv", "b");
+    project.set("emr/subnet", &format!("'{}'", default_subnet(&bed, 0)));
+    let other_subnet = format!("'{}'", default_subnet(&bed, 1));
+    project.run("apply --yes --detach").exits(0);
+    project.await_status("etl", "running");
+    let unedited = ["attach jobs.etl", "attach jobs.fit", "attach jobs.score"];
+    assert_eq!(project.changes(), unedited);
+    let (blueprint, rendering) = (project.read("gpuplan.toml"), project.run("render").exits(0).stdout);
+
+    for &(key, value, effect) in EDITS {
+        project.write("gpuplan.toml", &blueprint);
+        project.set(key, &value.replace("OTHER_SUBNET", &other_subnet));
+        let ran = project.run(if matches!(effect, Shows(_)) { "plan" } else { "plan --format json" });
+        let is_as_expected = match effect {
+            InPlace(path) => has_field(&ran.json(), "update", path, false) && ran.changes()[1..] == unedited,
+            Replaces(path) => has_field(&ran.json(), "replace", path, true),
+            Reruns(job) => {
+                let mut changes = ran.changes();
+                changes.retain(|change| !change.starts_with("attach") && !change.contains("artifacts"));
+                changes == [format!("delete jobs.{job}"), format!("run jobs.{job}")]
+            }
+            NextAttempt => ran.changes() == unedited && project.run("render").exits(0).stdout != rendering,
+            Shows(text) => ran.stdout.contains(text) || ran.stderr.contains(text),
+        };
+        assert!(is_as_expected, "{key} = {value} should give {effect:?}:\n{}{}", ran.stdout, ran.stderr);
+    }
+}
+
+fn has_field(plan: &Value, action: &str, path: &str, forces_replacement: bool) -> bool {
+    let mut changes = plan["changes"].as_array().unwrap().iter();
+    changes.find(|change| change["address"] == "emr.cluster" && change["action"] == action).is_some_and(|change| {
+        change["fields"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|field| field["path"] == path && field["forces_replacement"] == forces_replacement)
+    })
+}
+
+#[test]
+fn the_edits_cover_every_key_in_the_schema() {
+    let mut in_schema = BTreeSet::new();
+    keys_of_schema(&Project::new("").run("schema").json()["definitions"]["complete"], "", &mut in_schema);
+    let mut edited = BTreeSet::new();
+    for (key, value, _) in EDITS {
+        let mut parts: Vec<&str> = key.split('/').collect();
+        if matches!(parts[0], "jobs" | "artifacts") {
+            parts[1] = "*";
+        }
+        edited.extend((1..=parts.len()).map(|depth| parts[..depth].join("/")));
+        let inline = value.parse::<toml::Value>().ok().and_then(|value| value.as_table().cloned()).unwrap_or_default();
+        edited.extend(inline.keys().map(|inner| format!("{}/{inner}", parts.join("/"))));
+    }
+    let not_about_emr = ["environments", "local", "local/spark_master", "vars", "version"];
+    assert_eq!(in_schema.difference(&edited).collect::<Vec<_>>(), not_about_emr);
+}
+
+fn keys_of_schema(schema: &Value, path: &str, keys: &mut BTreeSet<String>) {
+    for variant in ["anyOf", "oneOf"].iter().filter_map(|choice| schema[choice].as_array()).flatten() {
+        keys_of_schema(variant, path, keys);
+    }
+    if schema["additionalProperties"].is_object() {
+        keys_of_schema(&schema["additionalProperties"], &format!("{path}*/"), keys);
+    }
+    for (key, inner) in schema["properties"].as_object().into_iter().flatten() {
+        keys.insert(format!("{path}{key}"));
+        keys_of_schema(inner, &format!("{path}{key}/"), keys);
+    }
+}

@@ -1,0 +1,71 @@
+//! The EMR target, against the bed.
+
+mod destroy;
+mod drift;
+mod edits;
+mod examples;
+mod faults;
+mod steps;
+
+use crate::support::{Bed, Project};
+
+/// A cluster that stays, with security groups of its own and no job.
+const STANDING: &str = r#"
+version = 1
+name = "standing"
+store = "s3://store/gpuplan"
+
+[emr]
+region = "us-east-1"
+release = "emr-7.14.0"
+tags.team = "risk"
+primary = { instance_type = "m5.xlarge", ebs = { size_gb = 32, type = "gp2", count = 2 } }
+core = { instance_type = "g4dn.xlarge", count = 2 }
+security_groups.ssh_from = ["203.0.113.0/24"]
+configurations.spark-defaults."spark.speculation" = true
+"#;
+
+/// A cluster that exists only for one Spark job.
+const FLEETING: &str = r#"
+version = 1
+name = "fleeting"
+store = "s3://store/gpuplan"
+
+[emr]
+region = "us-east-1"
+release = "emr-7.14.0"
+primary.instance_type = "m5.xlarge"
+
+[jobs.app]
+kind = "spark"
+application = "app.jar"
+main_class = "bed.Sample"
+"#;
+
+fn fleeting(bed: &Bed) -> Project {
+    let project = bed.host(Project::new(FLEETING));
+    project
+        .write("app.jar", std::env::var("GPUPLAN_BED_JAR").map_or(b"jar".to_vec(), |jar| std::fs::read(jar).unwrap()));
+    project
+}
+
+fn default_subnet(bed: &Bed, index: usize) -> String {
+    bed.aws(&format!("ec2 describe-subnets --query Subnets[{index}].SubnetId --output text"))
+}
+
+/// A subnet in a VPC of its own.
+fn new_subnet(bed: &Bed) -> String {
+    let vpc = bed.aws("ec2 create-vpc --cidr-block 10.9.0.0/16 --query Vpc.VpcId --output text");
+    bed.aws(&format!("ec2 create-subnet --vpc-id {vpc} --cidr-block 10.9.0.0/24 --query Subnet.SubnetId --output text"))
+}
+
+fn new_group(bed: &Bed, name: &str) -> String {
+    bed.aws(&format!(
+        "ec2 create-security-group --group-name {name} --description theirs --query GroupId --output text"
+    ))
+}
+
+fn primary_group(bed: &Bed) -> String {
+    let request = &bed.clusters().pop().unwrap()["request"];
+    request["Instances"]["EmrManagedMasterSecurityGroup"].as_str().unwrap().to_owned()
+}

@@ -1,0 +1,236 @@
+//! The engine, on this machine, with the real trainer.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::{Project, Ran, eventually};
+
+pub const TRAIN: &str = r#"
+version = 1
+name = "small"
+
+[jobs.fit]
+kind = "train"
+data = "train.csv"
+label = "y"
+objective = "binary:logistic"
+rounds = 3
+threads = 1
+"#;
+
+const SCORE: &str = "{ kind = 'predict', model = '{{jobs.fit.model}}', data = 'train.csv', keep = ['size'] }";
+
+/// Far more rounds than any test waits for.
+const ENDLESS: &str = "100000000";
+
+fn endless() -> Project {
+    let project = Project::new(&format!("max_runtime = '4m'\n{TRAIN}"));
+    project.set("jobs/fit/rounds", ENDLESS);
+    project.set("jobs/fit/data", "'flights/train.csv'");
+    project.set("jobs/fit/label", "'late'");
+    project.copy_in(&crate::support::repository("data/flights"), "flights");
+    project
+}
+
+#[test]
+fn the_readmes_example_trains_a_good_model() {
+    let project = Project::example("local.toml");
+    let applied = project.apply();
+    let fit = project.output("fit");
+    assert_eq!((&fit["status"], &fit["device"]), (&json!("succeeded"), &json!("cpu")));
+    let auc = fit["metrics"]["auc"].as_f64().unwrap();
+    assert!(auc >= 0.70, "{auc}");
+    applied.says(fit["model"].as_str().unwrap()).says(&format!("{auc:.5}"));
+    assert!(fs::read_to_string(fit["model"].as_str().unwrap()).unwrap().contains("carrier"));
+    project.assert_settled();
+}
+
+#[test]
+fn only_what_decides_the_result_runs_a_job_again() {
+    let project = Project::new(TRAIN);
+    project.set("jobs/fit/params", "{ eta = 1.0, max_depth = 2 }");
+    project.apply();
+
+    project.write("train.csv", project.read("train.csv"));
+    project.set("jobs/fit/params", "{ max_depth = 2, eta = 1 }");
+    for (key, value) in [("timeout", "'1h'"), ("retries", "2"), ("threads", "2"), ("device", "'cpu'")] {
+        project.set(&format!("jobs/fit/{key}"), value);
+    }
+    project.assert_settled();
+
+    project.set("jobs/fit/params/max_depth", "4");
+    let change = &project.plan()["changes"][0];
+    assert_eq!(change["reason"], "params.max_depth changed");
+    assert_eq!(
+        change["fields"],
+        json!([{ "path": "params.max_depth", "before": 2, "after": 4, "forces_replacement": false }])
+    );
+
+    project.set("jobs/fit/params/max_depth", "2");
+    project.write("train.csv", project.read("train.csv") + "1,red,0\n");
+    assert_eq!(project.changes(), ["create artifacts.fit.data", "run jobs.fit"]);
+}
+
+#[test]
+fn going_back_to_an_earlier_key_brings_its_result_back() {
+    let project = Project::new(TRAIN);
+    project.set("jobs/fit/publish", "'models/'");
+    project.apply();
+    let (first, first_model) = (project.output("fit"), project.read("models/model.json"));
+    project.set("jobs/fit/rounds", "4");
+    project.apply();
+    assert_ne!(project.read("models/model.json"), first_model);
+
+    project.set("jobs/fit/rounds", "3");
+    assert_eq!(project.changes(), ["update jobs.fit"]);
+    project.apply();
+    assert_eq!((project.output("fit"), project.read("models/model.json")), (first, first_model));
+    project.assert_settled();
+
+    fs::remove_file(project.path("models/model.json")).unwrap();
+    assert_eq!(project.changes(), ["update jobs.fit"]);
+}
+
+#[test]
+fn a_reference_is_a_dependency_and_rerun_reaches_dependents() {
+    let project = Project::new(&format!("jobs.score = {SCORE}\n{}", TRAIN));
+    project.set("jobs/other", "{ kind = 'train', data = 'train.csv', label = 'size', rounds = 1 }");
+    project.apply();
+    let predictions = fs::read_to_string(project.output("score")["predictions"].as_str().unwrap()).unwrap();
+    assert_eq!(predictions.lines().count(), 201);
+
+    assert_eq!(project.run("plan --rerun fit --format json").changes(), ["run jobs.fit", "run jobs.score"]);
+    project
+        .run("apply --yes --rerun fit")
+        .exits(0)
+        .says("jobs.score: attempt 2 succeeded")
+        .says("jobs.other: attempt 1 succeeded");
+    project.assert_settled();
+}
+
+#[test]
+fn a_failed_job_exits_3_with_its_log_and_skips_its_dependents() {
+    let project = Project::new(TRAIN);
+    project.set("jobs/score", SCORE);
+    project.set("jobs/fit/retries", "1");
+    project.set("jobs/fit/publish", "'model.json'");
+    project.write("train.csv", project.read("train.csv") + "1,2,3,4,5\n");
+    let failed = project.run("apply --yes").exits(3).says("error: jobs.fit: attempt 1 failed with exit status 1");
+    let failed = failed.says("  | gpuplan: try 2 of 2").says("202");
+    assert!(!failed.stderr.contains("error: jobs.score") && !project.path("model.json").exists());
+    assert_eq!(
+        (&project.output("fit")["model"], &project.output("score")["status"]),
+        (&json!(null), &json!("skipped"))
+    );
+    assert_eq!(project.plan()["changes"][0]["reason"], "attempt 1 failed");
+}
+
+#[test]
+fn timeouts_end_a_job() {
+    for key in ["jobs/fit/timeout", "max_runtime"] {
+        let project = endless();
+        project.set(key, "'1s'");
+        project.run("apply --yes").exits(3).says("attempt 1 timed out");
+        assert_eq!(project.output("fit")["status"], "timed_out");
+    }
+}
+
+#[test]
+fn a_detached_job_is_attached_to_and_stopped_once_unwanted() {
+    let project = endless();
+    project.run("apply --yes --detach").exits(0).says("gpuplan apply gpuplan.toml");
+    assert_eq!(project.changes(), ["attach jobs.fit"]);
+    project.set("jobs/fit/rounds", "2");
+    assert_eq!(project.changes(), ["delete jobs.fit", "run jobs.fit"]);
+    project.apply().says("attempt 1 was cancelled").says("attempt 2 succeeded");
+}
+
+#[test]
+fn detached_jobs_finish_in_order_with_no_client() {
+    let project = Project::new(TRAIN);
+    project.set("jobs/score", SCORE);
+    project.run("apply --yes --detach").exits(0);
+    project.await_status("score", "succeeded");
+    project.assert_settled();
+}
+
+#[test]
+fn one_apply_holds_the_lock_and_a_killed_one_leaves_its_job_running() {
+    let project = endless();
+    let first = project.spawn("apply --yes");
+    project.await_status("fit", "running");
+    project.run("apply --yes").exits(5).says(&format!("process {}", first.id()));
+    project.run("destroy --yes --lock-timeout 1s").exits(5);
+
+    Ran::after_signal(first, Signal::KILL);
+    assert_eq!(project.changes(), ["attach jobs.fit"]);
+    project.run("destroy --yes").exits(0);
+    assert_eq!(project.output("fit")["status"], "cancelled");
+}
+
+#[test]
+fn ctrl_c_stops_a_local_job_and_frees_the_lock() {
+    let project = endless();
+    let apply = project.spawn("apply --yes");
+    project.await_status("fit", "running");
+    Ran::after_signal(apply, Signal::INT).exits(130);
+    assert_eq!(project.output("fit")["status"], "cancelled");
+    assert!(!project.path(".gpuplan/small/lock.json").exists());
+}
+
+#[test]
+fn a_claim_whose_process_is_gone_runs_again() {
+    let project = Project::new(TRAIN);
+    project.apply();
+    let records = format!(".gpuplan/small/runs/fit/{}", project.output("fit")["run"].as_str().unwrap());
+    eventually("the supervisor has left", || fs::read_dir(project.path(".gpuplan/small/work")).unwrap().count() == 0);
+    fs::remove_file(project.path(&format!("{records}/succeeded.json"))).unwrap();
+    assert_eq!(project.plan()["changes"][0]["reason"], "attempt 1 was cut short");
+    project.apply().says("attempt 2 succeeded");
+    assert!(project.path(&format!("{records}/interrupted.json")).exists());
+}
+
+#[test]
+fn folders_and_globs_are_inputs() {
+    let project = Project::new(TRAIN);
+    for file in ["parts/a.csv", "parts/b.csv"] {
+        project.write(file, project.read("train.csv"));
+    }
+    project.set("jobs/fit/data", "'parts/*.csv'");
+    project.set("artifacts/everything", "{ source = '.', include = ['**/*.csv'] }");
+    project.apply();
+    project.write("parts/notes.txt", "not data");
+    project.assert_settled();
+    project.write("parts/c.csv", project.read("train.csv"));
+    assert_eq!(project.changes(), ["create artifacts.everything", "create artifacts.fit.data", "run jobs.fit"]);
+}
+
+#[test]
+fn a_moved_project_keeps_its_results() {
+    let project = Project::new(TRAIN);
+    project.apply();
+    let moved = Project::new(TRAIN);
+    eventually("the supervisor has left", || fs::read_dir(project.path(".gpuplan/small/work")).unwrap().count() == 0);
+    moved.copy_in(&project.path(".gpuplan"), ".gpuplan");
+    moved.assert_settled();
+    assert!(moved.output("fit")["model"].as_str().unwrap().starts_with(moved.path("").to_str().unwrap()));
+}
+
+#[test]
+fn destroy_needs_only_the_identity_and_purges_only_its_own() {
+    let project = Project::new(TRAIN);
+    project.apply();
+    project.write(".gpuplan/small/notes.txt", "mine");
+    project.write("gpuplan.toml", format!("{TRAIN}\nbogus = '{{{{vars.nope}}}}'\n[vars]\nx = {{ required = true }}"));
+    project.run("destroy --yes").exits(0).says("Nothing to do");
+    assert_eq!(project.output("fit")["status"], "succeeded");
+
+    project.run("destroy --yes --purge --var y=1").exits(1).says("unknown-variable");
+    project.run("destroy --yes --purge").exits(0).says("- delete store");
+    assert_eq!((project.output("fit"), project.read(".gpuplan/small/notes.txt")), (json!(null), "mine".to_owned()));
+
+    project.write("gpuplan.toml", format!("stor = 'elsewhere'\n{TRAIN}"));
+    project.run("destroy --yes").exits(1).says("did you mean `store`?");
+}

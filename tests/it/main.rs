@@ -1,0 +1,11 @@
+//! Tests of the real binary. Those that need the bed find it through `tests/bed/run`; see `docs/testing.md`.
+
+mod blueprint;
+mod commands;
+mod compatibility;
+mod emr;
+mod local;
+mod local_spark;
+mod mistakes;
+mod s3;
+mod support;

@@ -1,0 +1,172 @@
+//! The store in S3, and uploads.
+
+use serde_json::{Value, json};
+
+use crate::local::TRAIN;
+use crate::support::{Bed, Project, Ran, eventually};
+
+const UPLOAD: &str = r#"
+version = 1
+name = "files"
+store = "s3://store/prefix"
+artifacts.data.source = "data"
+"#;
+
+fn noise(seed: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+/// The bytes sent for objects that are not gpuplan's own records.
+fn payload(requests: &[Value]) -> u64 {
+    let is_data = |request: &&Value| {
+        ["PutObject", "UploadPart"].contains(&request["operation"].as_str().unwrap())
+            && !request["key"].as_str().unwrap().ends_with(".json")
+    };
+    requests.iter().filter(is_data).map(|request| request["bytes"].as_u64().unwrap()).sum()
+}
+
+fn count(requests: &[Value], operation: &str) -> usize {
+    requests.iter().filter(|request| request["operation"] == operation).count()
+}
+
+fn project_with_files(bed: &Bed) -> Project {
+    let project = bed.host(Project::new(UPLOAD));
+    project.write("data/a.bin", noise(1, 1000));
+    project.write("data/deep/größe + 100%.bin", noise(2, 2000));
+    project
+}
+
+#[test]
+fn a_missing_bucket_is_planned_and_created_private() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = project_with_files(&bed).with_env("AWS_REGION", "eu-west-1");
+    assert_eq!(project.changes(), ["create store.bucket", "create artifacts.data"]);
+    project.run("apply").exits(1).says("--yes");
+    assert_eq!(bed.aws("s3 ls"), "");
+
+    project.apply();
+    let block = bed.aws("s3api get-public-access-block --bucket store --region eu-west-1");
+    assert_eq!(block.matches("true").count(), 4, "{block}");
+    project.with_env("AWS_REGION", "us-west-2").assert_settled();
+}
+
+#[test]
+fn unchanged_bytes_are_never_sent_twice() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = project_with_files(&bed);
+    let large = noise(3, (17 << 20) + 5);
+    project.write("data/large.bin", &large);
+    project.write("data/twin.bin", noise(1, 1000));
+    project.write("data/empty.bin", "");
+    project.apply();
+    let requests = bed.take_requests();
+    assert_eq!((payload(&requests), count(&requests, "UploadPart")), (large.len() as u64 + 3000, 3));
+
+    project.assert_settled();
+    project.write("data/a.bin", noise(4, 500));
+    std::fs::rename(project.path("data/large.bin"), project.path("data/renamed.bin")).unwrap();
+    let uri = project.plan()["changes"][0]["fields"][1]["after"].clone();
+    project.apply();
+    assert_eq!(payload(&bed.take_requests()), 500);
+
+    bed.aws(&format!("s3 sync {uri} {}", project.path("back").display()));
+    for file in ["a.bin", "renamed.bin", "twin.bin", "empty.bin", "deep/größe + 100%.bin"] {
+        let read = |folder| std::fs::read(project.path(folder).join(file)).unwrap();
+        assert!(read("back") == read("data"), "{file}");
+    }
+}
+
+#[test]
+fn a_destination_is_kept_in_step_and_others_files_are_left_alone() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = project_with_files(&bed);
+    project.set("artifacts/data/destination", "'s3://shared/data/'");
+    project.run("plan").exits(1).says("there is no bucket shared");
+    bed.aws("s3 mb s3://shared");
+    bed.aws(&format!("s3 cp {} s3://shared/data/theirs.csv", project.path("train.csv").display()));
+    project.apply();
+    project.assert_settled();
+
+    bed.aws(&format!("s3 cp {} s3://shared/data/a.bin", project.path("train.csv").display()));
+    std::fs::remove_dir_all(project.path("data/deep")).unwrap();
+    let reason = project.plan()["changes"][0]["reason"].clone();
+    assert_eq!(reason, "upload 1 file, 1000 B; overwrite 1 file; delete 1 file that the source no longer has");
+    project.apply();
+    assert_eq!(
+        bed.aws("s3api list-objects-v2 --bucket shared --query Contents[].Key --output text"),
+        "data/a.bin\tdata/theirs.csv"
+    );
+    project.assert_settled();
+}
+
+#[test]
+fn a_failed_upload_is_aborted_and_the_next_sends_only_the_rest() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = project_with_files(&bed);
+    project.write("data/large.bin", noise(3, 9 << 20));
+    bed.fault(json!({ "operation": "UploadPart", "code": "AccessDenied", "status": 403, "delay_seconds": 2 }));
+    project.run("apply --yes").exits(1).says("large.bin").says("AccessDenied");
+    assert!(!bed.aws("s3api list-multipart-uploads --bucket store").contains("UploadId"));
+
+    bed.take_requests();
+    project.apply();
+    assert_eq!(payload(&bed.take_requests()), 9 << 20);
+}
+
+#[test]
+fn a_file_that_changes_after_the_plan_is_not_uploaded() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = project_with_files(&bed);
+    bed.aws("s3 mb s3://store");
+    // The plan has been made by the time that the upload looks for earlier copies.
+    bed.fault(json!({ "operation": "ListObjectsV2", "skip": 4, "delay_seconds": 4 }));
+    let apply = project.spawn("apply --yes");
+    let mut listings = 0;
+    eventually("the files are fingerprinted", || {
+        listings += count(&bed.take_requests(), "ListObjectsV2");
+        listings > 0
+    });
+    project.write("data/a.bin", noise(9, 1000));
+    Ran::from(apply.wait_with_output().unwrap()).exits(1).says("a.bin changed after the plan was made");
+    assert!(!bed.aws("s3 ls --recursive s3://store").contains("a.bin"));
+}
+
+#[test]
+fn a_local_job_uses_an_s3_store_and_follows_a_remote_input() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(&format!("store = 's3://store'\n{TRAIN}")));
+    bed.aws("s3 mb s3://store");
+    project.set("jobs/fit/data", "'s3://store/input/train.csv'");
+    project.set("jobs/fit/publish", "'model.json'");
+    project.run("plan").exits(1).says("there is nothing at s3://store/input/train.csv");
+
+    let upload = || bed.aws(&format!("s3 cp {} s3://store/input/train.csv", project.path("train.csv").display()));
+    upload();
+    project.apply();
+    assert_eq!(bed.object(&project.output("fit")["model"]), project.read("model.json").trim_end());
+    project.assert_settled();
+    project.write("train.csv", project.read("train.csv") + "1,red,0\n");
+    upload();
+    assert_eq!(project.changes(), ["run jobs.fit"]);
+}
+
+#[test]
+fn a_denied_read_never_counts_as_absent() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = project_with_files(&bed);
+    project.apply();
+    bed.fault(json!({ "operation": "ListObjectsV2", "code": "AccessDenied", "status": 403, "count": 100 }));
+    let ran = project.run("plan --format json").exits(1).says("AccessDenied");
+    assert_eq!((ran.diagnostics(), ran.changes()), (vec!["null read-failed".to_owned()], vec![]));
+}
+
+#[test]
+fn a_lost_reply_does_not_lock_an_apply_out_of_its_own_lock() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = project_with_files(&bed);
+    bed.fault(json!({ "operation": "PutObject", "key_contains": "lock.json", "drop_reply": true }));
+    project.apply();
+    assert!(!bed.aws("s3 ls --recursive s3://store").contains("lock.json"));
+}

@@ -1,0 +1,54 @@
+mod bed;
+mod project;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use self::bed::Bed;
+pub use self::project::{Project, Ran};
+
+/// What a shell, a JVM or a template engine is most likely to mangle.
+pub const AWKWARD_ARGUMENTS: [&str; 11] = [
+    "",
+    "a b",
+    "x,y",
+    "$(id)",
+    "`id`; * ~ !",
+    r#"{"a": {"b": [1, "c d"]}}"#,
+    r#"it's "quoted" \n"#,
+    "two\nlines\t",
+    "größe 模型",
+    "--conf",
+    " ",
+];
+
+/// The arguments that the sample application says it was given.
+pub fn echoed_arguments(log: &str) -> Vec<String> {
+    let digits = log.lines().filter_map(|line| line.strip_prefix("arg[")?.split_once("]="));
+    digits.map(|(_, digits)| String::from_utf8(hex::decode(digits).unwrap()).unwrap()).collect()
+}
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A variable that the bed sets, or `None` after naming the tier as skipped.
+pub fn tier(name: &str, variable: &str) -> Option<String> {
+    let value = std::env::var(variable).ok();
+    if value.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "CI may not skip the {name} tier");
+        // Written directly, because the test harness would swallow `eprintln!`.
+        writeln!(std::io::stderr(), "SKIPPED tier {name}: {}", std::thread::current().name().unwrap_or_default())
+            .unwrap();
+    }
+    value
+}
+
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(240), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(200));
+    }
+}

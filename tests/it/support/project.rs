@@ -1,0 +1,190 @@
+//! A user's folder, and gpuplan run inside it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::repository;
+
+pub struct Project {
+    folder: TempDir,
+    env: Vec<(String, String)>,
+}
+
+impl Project {
+    pub fn new(blueprint: &str) -> Self {
+        let project = Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() };
+        project.write("gpuplan.toml", blueprint);
+        let rows: String =
+            (0..200).map(|row| format!("{row},{},{}\n", ["red", "blue", ""][row % 3], u8::from(row % 7 < 3))).collect();
+        project.write("train.csv", format!("size,colour,y\n{rows}"));
+        project
+    }
+
+    /// One of `blueprints/`, with the repository's data beside it.
+    pub fn example(name: &str) -> Self {
+        let blueprint = fs::read_to_string(repository("blueprints").join(name)).unwrap();
+        let project = Self::new(&blueprint.replace("\"../data/", "\"data/"));
+        project.copy_in(&repository("data"), "data");
+        project
+    }
+
+    pub fn with_env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.folder.path().canonicalize().unwrap().join(relative)
+    }
+
+    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(relative).parent().unwrap()).unwrap();
+        fs::write(self.path(relative), content).unwrap();
+    }
+
+    pub fn read(&self, relative: &str) -> String {
+        fs::read_to_string(self.path(relative)).unwrap()
+    }
+
+    pub fn copy_in(&self, folder: &Path, to: &str) {
+        for file in
+            walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap).filter(|found| found.file_type().is_file())
+        {
+            let relative = Path::new(to).join(file.path().strip_prefix(folder).unwrap());
+            self.write(relative.to_str().unwrap(), fs::read(file.path()).unwrap());
+        }
+    }
+
+    /// Sets a key of the blueprint, such as `emr/core/count`, to a TOML value. An empty value removes the key.
+    pub fn set(&self, key: &str, value: &str) {
+        let mut root: toml::Table = self.read("gpuplan.toml").parse().unwrap();
+        let (tables, key) = key.rsplit_once('/').unwrap_or(("", key));
+        let table = tables.split_terminator('/').fold(&mut root, |table, key| {
+            table.entry(key).or_insert(toml::Table::new().into()).as_table_mut().unwrap()
+        });
+        match value {
+            "" => drop(table.remove(key).unwrap()),
+            _ => drop(table.insert(key.to_owned(), value.parse().unwrap())),
+        }
+        self.write("gpuplan.toml", root.to_string());
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gpuplan"));
+        command.args(shlex::split(arguments).unwrap()).current_dir(self.path("")).stdin(Stdio::null());
+        // Without the bed's settings, a test that reaches for AWS finds no credentials.
+        command
+            .env_clear()
+            .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("HOME", self.path("home"))
+            .env("LC_ALL", "C.UTF-8");
+        for name in ["PATH", "JAVA_HOME", "PYSPARK_PYTHON", "SPARK_LOCAL_IP"] {
+            command.envs(std::env::var_os(name).map(|value| (name, value)));
+        }
+        command.envs(self.env.iter().cloned());
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Ran {
+        self.command(arguments).output().unwrap().into()
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Child {
+        self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    #[track_caller]
+    pub fn apply(&self) -> Ran {
+        self.run("apply --yes").exits(0)
+    }
+
+    #[track_caller]
+    pub fn plan(&self) -> Value {
+        self.run("plan --format json").exits(0).json()
+    }
+
+    /// The plan as "ACTION ADDRESS" lines.
+    #[track_caller]
+    pub fn changes(&self) -> Vec<String> {
+        self.run("plan --format json").exits(0).changes()
+    }
+
+    #[track_caller]
+    pub fn assert_settled(&self) {
+        assert_eq!(self.plan()["changes"], serde_json::json!([]));
+    }
+
+    #[track_caller]
+    pub fn output(&self, job: &str) -> Value {
+        self.run("output --format json").exits(0).json()["jobs"][job].clone()
+    }
+
+    pub fn await_status(&self, job: &str, status: &str) {
+        super::eventually(&format!("{job} is {status}"), || self.output(job)["status"] == status);
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    /// Sends a signal to a gpuplan that the test started, and waits for it.
+    pub fn after_signal(child: Child, signal: rustix::process::Signal) -> Self {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&child), signal).unwrap();
+        child.wait_with_output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}\n{}\n{}", self.stdout, self.stderr))
+    }
+
+    pub fn changes(&self) -> Vec<String> {
+        self.each("changes", |change| {
+            format!("{} {}", change["action"].as_str().unwrap(), change["address"].as_str().unwrap())
+        })
+    }
+
+    /// The diagnostics as "LINE CODE".
+    pub fn diagnostics(&self) -> Vec<String> {
+        self.each("diagnostics", |diagnostic| {
+            format!("{} {}", diagnostic["line"], diagnostic["code"].as_str().unwrap())
+        })
+    }
+
+    fn each(&self, list: &str, describe: impl Fn(&Value) -> String) -> Vec<String> {
+        self.json()[list].as_array().unwrap().iter().map(describe).collect()
+    }
+}
