@@ -1,45 +1,43 @@
 //! Histogram gradient-boosted trees that give the same model, byte for byte, however the work is divided.
+//!
+//! The public interface is the two commands, [`TrainArgs`] and [`PredictArgs`], for a host program to mount.
+//! Inside, data flows one way:
+//!
+//! ```text
+//! input ─► data ─► bins ─► boost ─► model
+//!                            ├─ Device: the rows and the loops over them (cpu)
+//!                            └─ Peers: sums over the other workers
+//! ```
+//!
+//! The result is reproducible because every sum over rows is an integer sum (`fixed`), every random draw is a hash of
+//! the seed and a position (`random`), and `exp` and `ln` are plain IEEE operations (`math`).
 
-#![allow(dead_code)]
+#![warn(missing_docs)]
 
+mod bins;
+mod boost;
+mod cli;
+mod cpu;
 mod credentials;
+mod data;
 mod error;
+mod fixed;
+mod input;
+mod math;
+mod metric;
+mod model;
+mod objective;
+mod peers;
+mod progress;
+mod random;
+mod settings;
+#[cfg(test)]
+mod testing;
 
+pub use cli::{PredictArgs, TrainArgs};
 pub use credentials::{CredentialSource, Credentials};
 pub use error::Error;
+pub use settings::{SettingProblem, check_settings};
 
 /// Changes whenever the same data and settings would give another model file.
 pub const ALGORITHM_VERSION: u32 = 1;
-
-/// Train a model
-#[derive(Debug, clap::Args)]
-pub struct TrainArgs {}
-
-/// Predict with a model
-#[derive(Debug, clap::Args)]
-pub struct PredictArgs {}
-
-impl TrainArgs {
-    pub fn run(self, _: Option<CredentialSource>) -> Result<(), Error> {
-        Err(Error::new("training is not built yet"))
-    }
-}
-
-impl PredictArgs {
-    pub fn run(self, _: Option<CredentialSource>) -> Result<(), Error> {
-        Err(Error::new("prediction is not built yet"))
-    }
-}
-
-/// A mistake in the objective or a parameter.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SettingProblem {
-    pub param: Option<String>,
-    pub message: String,
-    pub help: String,
-}
-
-pub fn check_settings(_objective: &str, _params: &[(String, String)]) -> Vec<SettingProblem> {
-    Vec::new()
-}

@@ -1,1 +1,34 @@
-fn main() {}
+//! `gpuplan train` and `gpuplan predict` alone, small enough to send to a cluster's nodes.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use gpuplan_trainer::{PredictArgs, TrainArgs};
+
+/// gpuplan's gradient-boosting trainer
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    Train(TrainArgs),
+    Predict(PredictArgs),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::try_parse() {
+        Ok(Command::Train(args)) => args.run(None),
+        Ok(Command::Predict(args)) => args.run(None),
+        Err(usage) => {
+            let _ = usage.print();
+            // Not clap's 2, which gpuplan keeps for a plan with changes.
+            return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        }
+    };
+    outcome.map_or_else(
+        |error| {
+            let _ = writeln!(std::io::stderr(), "error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -1,0 +1,129 @@
+//! Chooses where a numeric feature's bins begin.
+//!
+//! A feature with few distinct values gets a bin for each, however rare. Any other gets quantiles of a sample that is
+//! drawn by row number. Neither depends on how the rows are divided.
+
+use rayon::prelude::*;
+
+use crate::error::Result;
+use crate::math::{from_key, to_key};
+use crate::peers::Peers;
+use crate::random::{Key, Purpose, RowSample};
+
+const SAMPLES_PER_BIN: usize = 256;
+const LEAST_SAMPLES: usize = 1 << 16;
+
+pub(super) struct Input<'a> {
+    /// This worker's rows, the first of which is `first_row` of the table.
+    pub values: &'a [f32],
+    pub first_row: u64,
+    /// How many of all workers' values are not missing.
+    pub present: u64,
+    pub max_bins: usize,
+}
+
+pub(super) fn choose(inputs: &[Input<'_>], peers: &dyn Peers) -> Result<Vec<Vec<f32>>> {
+    let distinct = pool(inputs.par_iter().with_max_len(1).map(Input::distinct).collect(), peers)?;
+    let distinct = distinct.into_iter().zip(inputs).map(|(mut keys, input)| {
+        keys.sort_unstable();
+        keys.dedup();
+        (keys.len() <= input.max_bins).then_some(keys)
+    });
+    let distinct: Vec<Option<Vec<u32>>> = distinct.collect();
+    let sample =
+        |(input, distinct): (&Input<'_>, &Option<_>)| if distinct.is_none() { input.sample() } else { Vec::new() };
+    let samples = pool(inputs.par_iter().zip(&distinct).with_max_len(1).map(sample).collect(), peers)?;
+
+    let cuts = samples.into_par_iter().zip(distinct).zip(inputs).with_max_len(1).map(|((sample, distinct), input)| {
+        let starts = distinct.unwrap_or_else(|| quantiles(sample, input.max_bins));
+        [f32::MIN].into_iter().chain(starts.into_iter().skip(1).map(from_key)).collect()
+    });
+    Ok(cuts.collect())
+}
+
+impl Input<'_> {
+    /// Stops as soon as there are too many for a bin each.
+    fn distinct(&self) -> Vec<u32> {
+        let mut seen = foldhash::HashSet::default();
+        // Most values are found in this small table, which is quicker than the set.
+        let mut recent = [f32::NAN.to_bits(); 1 << 12];
+        for value in self.values {
+            let slot = &mut recent[(value.to_bits().wrapping_mul(0x9e37_79b1) >> 20) as usize];
+            if *slot != value.to_bits() {
+                *slot = value.to_bits();
+                if !value.is_nan() && seen.insert(to_key(*value)) && seen.len() > self.max_bins {
+                    break;
+                }
+            }
+        }
+        seen.into_iter().collect()
+    }
+
+    fn sample(&self) -> Vec<u32> {
+        let wanted = LEAST_SAMPLES.max(self.max_bins * SAMPLES_PER_BIN);
+        let sample = RowSample::new(Key::new(0, Purpose::CutRows), wanted as f64 / self.present as f64);
+        let rows = self.values.iter().zip(self.first_row..);
+        rows.filter(|&(value, row)| sample.takes(row) && !value.is_nan()).map(|(&value, _)| to_key(value)).collect()
+    }
+}
+
+/// Joins each list with the same list of the other workers.
+fn pool(own: Vec<Vec<u32>>, peers: &dyn Peers) -> Result<Vec<Vec<u32>>> {
+    let mut pooled = vec![Vec::new(); own.len()];
+    let tagged = own
+        .into_iter()
+        .zip(0u64..)
+        .flat_map(|(keys, list)| keys.into_iter().map(move |key| list << 32 | u64::from(key)));
+    for entry in peers.concatenate(tagged.collect())? {
+        pooled[(entry >> 32) as usize].push(entry as u32);
+    }
+    Ok(pooled)
+}
+
+/// The least key of each bin. Bins hold equal shares, except that a value too common for that has one to itself.
+fn quantiles(mut sample: Vec<u32>, max_bins: usize) -> Vec<u32> {
+    sample.sort_unstable();
+    let runs: Vec<(u32, usize)> = sample.chunk_by(u32::eq).map(|run| (run[0], run.len())).collect();
+    let is_common = |count: usize| count * max_bins >= sample.len();
+    let mut rare_values: usize = runs.iter().map(|run| run.1).filter(|&count| !is_common(count)).sum();
+    let mut common_runs = runs.iter().filter(|run| is_common(run.1)).count();
+
+    let mut starts = Vec::new();
+    let (mut filled, mut capacity) = (0, 0);
+    for (index, &(key, count)) in runs.iter().enumerate() {
+        let free_bins = max_bins - starts.len();
+        let is_full = filled + count / 2 >= capacity;
+        if free_bins > 0 && (is_full || is_common(count) || runs.len() - index <= free_bins) {
+            starts.push(key);
+            filled = 0;
+            capacity = if is_common(count) { 0 } else { rare_values / free_bins.saturating_sub(common_runs).max(1) };
+        }
+        filled += count;
+        if is_common(count) { common_runs -= 1 } else { rare_values -= count }
+    }
+    starts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::peers::Alone;
+
+    fn cuts(values: &[f32], max_bins: usize) -> Vec<f32> {
+        let input = Input { values, first_row: 0, present: values.len() as u64, max_bins };
+        choose(&[input], &Alone).unwrap().remove(0)
+    }
+
+    #[test]
+    fn a_value_too_rare_for_the_sample_still_gets_a_bin() {
+        let mut values = vec![-0.0; 2_000_000];
+        (values[5], values[77], values[99]) = (3.5, -2.0, 0.0);
+        assert_eq!(cuts(&values, 256), [f32::MIN, 0.0, 3.5]);
+    }
+
+    #[test]
+    fn a_common_value_leaves_the_other_bins_to_the_rest() {
+        let values: Vec<f32> = (1..=900).map(|n| n as f32).chain([0.0; 9000]).collect();
+        assert_eq!(cuts(&values, 4), [f32::MIN, 1.0, 301.0, 601.0]);
+    }
+}

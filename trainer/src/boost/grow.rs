@@ -1,0 +1,242 @@
+//! Grows one tree, on any device and with any number of workers.
+
+use std::collections::VecDeque;
+
+use super::device::{Branch, Device, NodeId};
+use super::median::weighted_medians;
+use super::split::{Bounds, Query, Rules, Split, Test};
+use crate::bins::{FeatureBins, total_bins};
+use crate::error::Result;
+use crate::fixed::Sums;
+use crate::model::{Condition, Fork, Node, Tree};
+use crate::objective::Objective;
+use crate::peers::Peers;
+use crate::random::{Key, Purpose};
+use crate::settings::{GrowPolicy, Settings};
+
+/// How many histograms are handled at once, and how many are kept for subtraction. Neither changes the tree.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Budget {
+    pub batch: usize,
+    pub kept: usize,
+}
+
+impl Budget {
+    pub fn new(features: &[FeatureBins]) -> Self {
+        let bytes = total_bins(features) * size_of::<Sums>();
+        Self { batch: ((8 << 20) / bytes).max(2), kept: ((512 << 20) / bytes).max(8) }
+    }
+}
+
+pub(super) struct Grower<'a, D: Device> {
+    device: &'a mut D,
+    peers: &'a dyn Peers,
+    plan: TreePlan<'a>,
+    tree_features: Vec<u32>,
+    nodes: Vec<GrowingNode>,
+    /// Leaves that have a split, oldest first.
+    frontier: Vec<Candidate<D::Histogram>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct TreePlan<'a> {
+    /// The tree's number in the model.
+    pub index: u64,
+    pub settings: &'a Settings,
+    pub features: &'a [FeatureBins],
+    pub rules: Rules<'a>,
+    pub budget: Budget,
+}
+
+struct GrowingNode {
+    sums: Sums,
+    bounds: Bounds,
+    depth: u32,
+    /// Derived from the turns that lead here, so that it does not depend on the order of growth.
+    key: Key,
+    /// The split, and the left child.
+    fork: Option<(Split, NodeId)>,
+}
+
+struct Candidate<H> {
+    node: NodeId,
+    split: Split,
+    histogram: Option<H>,
+}
+
+impl<'a, D: Device> Grower<'a, D> {
+    /// Grows a tree on a device that has started one, and adds it to the device's margins.
+    pub fn grow(device: &'a mut D, peers: &'a dyn Peers, plan: TreePlan<'a>) -> Result<Tree> {
+        let key = |purpose| Key::new(plan.settings.seed, purpose).with(plan.index);
+        let all_features: Vec<u32> = (0..plan.features.len() as u32).collect();
+        let tree_features = key(Purpose::TreeFeatures).choose(&all_features, plan.settings.colsample_bytree);
+        let histogram = device.build_histograms(&[0], peers)?.remove(0);
+        let root = GrowingNode {
+            sums: device.total(&histogram)?,
+            bounds: plan.rules.criteria.root_bounds,
+            depth: 0,
+            key: key(Purpose::NodeFeatures),
+            fork: None,
+        };
+        let mut grower = Self { device, peers, plan, tree_features, nodes: vec![root], frontier: Vec::new() };
+
+        grower.find_splits(vec![(0, histogram)])?;
+        while let batch = grower.next_batch()
+            && !batch.is_empty()
+        {
+            let children = grower.expand(batch)?;
+            grower.find_splits(children)?;
+        }
+        grower.finish()
+    }
+
+    /// How many more splits `max_leaves` allows, or `None` if it cannot be reached.
+    fn splits_left(&self) -> Option<usize> {
+        let Settings { max_leaves, max_depth, .. } = *self.plan.settings;
+        let is_reachable = max_leaves > 0 && (max_depth == 0 || max_depth >= 32 || max_leaves < 1 << max_depth);
+        is_reachable.then(|| max_leaves as usize - self.nodes.len().div_ceil(2))
+    }
+
+    fn next_batch(&mut self) -> Vec<Candidate<D::Histogram>> {
+        let size = self.plan.budget.batch.min(self.frontier.len());
+        match (self.splits_left(), self.plan.settings.grow_policy) {
+            // Every split will be made, in whatever order. Newest first keeps the fewest histograms alive.
+            (None, _) => self.frontier.split_off(self.frontier.len() - size),
+            (Some(left), GrowPolicy::Depthwise) => self.frontier.drain(..size.min(left)).collect(),
+            (Some(left), GrowPolicy::Lossguide) => {
+                let gain = |index: usize| self.frontier[index].split.gain;
+                let best =
+                    (0..self.frontier.len()).reduce(|best, index| if gain(index) > gain(best) { index } else { best });
+                best.filter(|_| left > 0).map(|index| self.frontier.remove(index)).into_iter().collect()
+            }
+        }
+    }
+
+    /// Makes the batch's splits, and returns the children that may be split in turn, with their histograms.
+    fn expand(&mut self, batch: Vec<Candidate<D::Histogram>>) -> Result<Vec<(NodeId, D::Histogram)>> {
+        let mut branches = Vec::new();
+        for Candidate { node, split, .. } in &batch {
+            branches.push(Branch { node: *node, left: self.add_children(*node, split), split });
+        }
+        let mut counts = self.device.partition(&branches)?;
+        let lefts: Vec<NodeId> = branches.iter().map(|branch| branch.left).collect();
+        if !lefts.iter().any(|&left| self.may_split(left)) {
+            return Ok(Vec::new());
+        }
+        self.peers.sum(counts.as_flattened_mut())?;
+
+        // Only the child with fewer rows is read. Its sibling's histogram is what it leaves of the parent's.
+        let (mut to_build, mut inherited) = (Vec::new(), Vec::new());
+        for ((parent, left), [left_rows, right_rows]) in batch.into_iter().zip(lefts).zip(counts) {
+            let (smaller, larger) = if left_rows <= right_rows { (left, left + 1) } else { (left + 1, left) };
+            match parent.histogram {
+                _ if !self.may_split(left) => {}
+                Some(histogram) => {
+                    inherited.push((larger, histogram, to_build.len()));
+                    to_build.push(smaller);
+                }
+                None => to_build.extend([smaller, larger]),
+            }
+        }
+        let built = self.device.build_histograms(&to_build, self.peers)?;
+        self.device.subtract(inherited.iter_mut().map(|(_, parent, sibling)| (parent, &built[*sibling])).collect())?;
+
+        let inherited = inherited.into_iter().map(|(node, histogram, _)| (node, histogram));
+        let mut children: Vec<_> = to_build.into_iter().zip(built).chain(inherited).collect();
+        children.sort_by_key(|(node, _)| *node);
+        Ok(children)
+    }
+
+    fn add_children(&mut self, parent: NodeId, split: &Split) -> NodeId {
+        let left = self.nodes.len();
+        let GrowingNode { bounds, depth, key, .. } = self.nodes[parent];
+        let sides = [split.left, split.right].into_iter().zip(self.plan.rules.child_bounds(split, bounds));
+        for ((sums, bounds), side) in sides.zip(0..) {
+            // Counted down from the top, since the key's low indices draw the node's features.
+            self.nodes.push(GrowingNode {
+                sums,
+                bounds,
+                depth: depth + 1,
+                key: key.with(u64::MAX / 2 - side),
+                fork: None,
+            });
+        }
+        self.nodes[parent].fork = Some((split.clone(), left));
+        left
+    }
+
+    fn may_split(&self, node: NodeId) -> bool {
+        let max_depth = self.plan.settings.max_depth;
+        (max_depth == 0 || self.nodes[node].depth < max_depth) && self.splits_left() != Some(0)
+    }
+
+    fn find_splits(&mut self, leaves: Vec<(NodeId, D::Histogram)>) -> Result<()> {
+        if leaves.is_empty() {
+            return Ok(());
+        }
+        let features: Vec<Vec<u32>> = leaves.iter().map(|(node, _)| self.features_of(&self.nodes[*node])).collect();
+        let queries = leaves.iter().zip(&features).map(|((node, histogram), features)| {
+            let GrowingNode { sums, bounds, .. } = self.nodes[*node];
+            (histogram, Query { sums, bounds, features })
+        });
+        let splits = self.device.best_splits(&self.plan.rules, &queries.collect::<Vec<_>>())?;
+
+        let mut kept = self.frontier.iter().filter(|candidate| candidate.histogram.is_some()).count();
+        for ((node, histogram), split) in leaves.into_iter().zip(splits) {
+            if let Some(split) = split {
+                self.frontier.push(Candidate {
+                    node,
+                    split,
+                    histogram: (kept < self.plan.budget.kept).then_some(histogram),
+                });
+                kept += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn features_of(&self, node: &GrowingNode) -> Vec<u32> {
+        let settings = self.plan.settings;
+        let level_key = Key::new(settings.seed, Purpose::LevelFeatures).with(self.plan.index).with(node.depth.into());
+        node.key.choose(&level_key.choose(&self.tree_features, settings.colsample_bylevel), settings.colsample_bynode)
+    }
+
+    fn finish(self) -> Result<Tree> {
+        let TreePlan { settings, rules, .. } = self.plan;
+        let weight = |node: &GrowingNode| {
+            if rules.is_heavy_enough(node.sums) { rules.weight(node.sums, node.bounds) } else { 0.0 }
+        };
+        let mut weights: Vec<f64> = self.nodes.iter().map(weight).collect();
+        let leaves: Vec<NodeId> = (0..self.nodes.len()).filter(|&node| self.nodes[node].fork.is_none()).collect();
+        if settings.objective == Objective::AbsoluteError {
+            // This loss has no curvature to size a step by, so each leaf steps to its rows' median.
+            let medians = weighted_medians(&self.device.residuals(&leaves)?, rules.scales.hessian, self.peers)?;
+            for (&leaf, median) in leaves.iter().zip(medians) {
+                weights[leaf] = self.nodes[leaf].bounds.clamp(median);
+            }
+        }
+        let value = |node: NodeId| (weights[node] * settings.eta) as f32;
+        self.device.add_leaves(&leaves.iter().map(|&leaf| (leaf, value(leaf))).collect::<Vec<_>>())?;
+
+        // Numbered level by level, so that the file does not show the order of growth.
+        let (mut nodes, mut queue) = (Vec::new(), VecDeque::from([0]));
+        while let Some(id) = queue.pop_front() {
+            let fork = self.nodes[id].fork.as_ref().map(|(split, left)| {
+                let first_child = nodes.len() + 1 + queue.len();
+                queue.extend([*left, left + 1]);
+                let condition = match &split.test {
+                    Test::From(bin) => Condition::AtLeast(self.plan.features[split.feature].cuts[*bin]),
+                    Test::OneOf(categories) => Condition::OneOf(categories.clone()),
+                };
+                let gain = split.gain.min(f32::MAX.into()) as f32;
+                Fork { feature: split.feature, condition, missing_left: split.missing_left, left: first_child, gain }
+            });
+            nodes.push(Node {
+                value: value(id),
+                hessian: rules.scales.hessian.restore(self.nodes[id].sums.hessian) as f32,
+                fork,
+            });
+        }
+        Ok(Tree { nodes })
+    }
+}

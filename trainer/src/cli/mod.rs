@@ -1,0 +1,59 @@
+//! The `train` and `predict` commands.
+
+mod output;
+mod predict;
+mod report;
+mod train;
+
+pub use predict::PredictArgs;
+pub use train::TrainArgs;
+
+use crate::error::{Error, Result};
+use crate::input::{DecimalMark, ReadOptions};
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+/// Options of both commands.
+#[derive(Debug, clap::Args)]
+struct CommonArgs {
+    /// A column's name, for files without a header; repeat it for every column, in order
+    #[arg(long = "column", value_name = "NAME")]
+    columns: Vec<String>,
+
+    /// A word that means "missing", besides an empty field, NA, N/A, NaN and NULL; repeatable
+    #[arg(long = "na", value_name = "WORD", allow_hyphen_values = true)]
+    missing_words: Vec<String>,
+
+    /// The decimal mark of text files [default: inferred from each file's first rows]
+    #[arg(long, value_name = "MARK")]
+    decimal: Option<DecimalMark>,
+
+    /// How many threads to use; the result does not depend on it [default: one per core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+
+    /// How to print the summary
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+impl CommonArgs {
+    fn read_options(&self) -> ReadOptions {
+        ReadOptions {
+            columns: self.columns.clone(),
+            missing_words: self.missing_words.clone(),
+            decimal_mark: self.decimal,
+        }
+    }
+
+    /// Runs `work` on threads of its own, so that the host program's are left alone.
+    fn in_thread_pool(&self, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from)).build();
+        pool.map_err(|cause| Error::new(format!("cannot start threads: {cause}")).help("lower --threads"))?
+            .install(work)
+    }
+}

@@ -1,0 +1,140 @@
+//! `predict`: streams rows through a model into a CSV file.
+
+use std::path::PathBuf;
+
+use super::output::{self, Output};
+use super::{CommonArgs, Format};
+use crate::credentials::CredentialSource;
+use crate::data::{Encoder, Schema};
+use crate::error::{Error, Result, quoted};
+use crate::input::{Cells, EmptyRows, Kind, Request, Storage, Table};
+use crate::metric::likeliest;
+use crate::model::Model;
+use crate::progress::{self, counted};
+
+/// Predict with a model, the trainer's or XGBoost's
+#[derive(Debug, clap::Args)]
+pub struct PredictArgs {
+    /// The model, in XGBoost's JSON format; local or s3://
+    #[arg(long, value_name = "PATH")]
+    model: String,
+
+    /// The rows: a CSV, TSV or Parquet file, a folder or a glob; local or s3://
+    #[arg(long, value_name = "PATH")]
+    data: String,
+
+    /// Where to write the predictions, as CSV
+    #[arg(long, value_name = "OUT")]
+    out: PathBuf,
+
+    /// A column to copy next to the prediction, such as an identifier; repeatable
+    #[arg(long, value_name = "COLUMN")]
+    keep: Vec<String>,
+
+    #[command(flatten)]
+    common: CommonArgs,
+}
+
+impl PredictArgs {
+    /// Writes the predictions, and prints a summary on stdout.
+    ///
+    /// This blocks, and must not be called from an async runtime. Without `credentials`, those for `s3://` input come
+    /// from the environment or the instance's role.
+    pub fn run(self, credentials: Option<CredentialSource>) -> Result<(), Error> {
+        Output::check(&self.out, &[&self.data, &self.model])?;
+        let storage = Storage::new(credentials);
+        self.common.in_thread_pool(|| {
+            let mut model = Model::read(&storage.read_text(&self.model)?).map_err(|error| error.at(&self.model))?;
+            let table = self.open_table(&storage, &mut model.schema)?;
+            let rows = self.write_predictions(&model, &table)?;
+            output::print(&match self.common.format {
+                Format::Text => format!("Wrote {} to {}", counted(rows, "prediction"), self.out.display()),
+                Format::Json => serde_json::json!({"out": self.out.to_string_lossy(), "rows": rows}).to_string(),
+            })
+        })
+    }
+
+    /// Gives the features of a model without names those of the table's columns.
+    fn open_table(&self, storage: &Storage, schema: &mut Schema) -> Result<Table> {
+        let mut options = self.common.read_options();
+        options.missing_words.extend(schema.missing_words.iter().cloned());
+        let mut expected = [schema.feature_names(), self.keep.clone()].concat();
+        expected.retain(|name| !name.is_empty());
+        let table = Table::open(storage, &self.data, &expected, &options)?;
+        self.keep.iter().try_for_each(|name| table.require(name, "which --keep names"))?;
+
+        if schema.features.iter().all(|feature| feature.name.is_empty()) {
+            let wanted = schema.features.len();
+            let is_feature = |name: &&String| table.columns().len() == wanted || !self.keep.contains(name);
+            let names: Vec<&String> = table.columns().iter().filter(is_feature).collect();
+            if names.len() != wanted {
+                let (features, columns) = (counted(wanted, "feature"), counted(names.len(), "column"));
+                return Err(Error::new(format!("the model has {features} without names, but {table} has {columns}"))
+                    .help("put the features in the model's order, and name every other column with --keep"));
+            }
+            if names.iter().any(|name| name.parse::<f64>().is_ok()) && options.columns.is_empty() {
+                return Err(Error::new(format!("{table} starts with numbers, which may be a row or a header"))
+                    .help("name its columns with --column"));
+            }
+            progress::note("the model's features have no names, so the columns are taken in order");
+            schema.features.iter_mut().zip(names).for_each(|(feature, name)| feature.name.clone_from(name));
+        }
+        Ok(table)
+    }
+
+    fn write_predictions(&self, model: &Model, table: &Table) -> Result<usize> {
+        let outputs = model.forest.base_scores.len();
+        let numbered = || (0..outputs).map(|class| class.to_string()).collect();
+        let classes: Vec<String> =
+            if outputs == 1 { Vec::new() } else { model.schema.classes.clone().unwrap_or_else(numbered) };
+        let mut header = vec!["prediction".to_owned()];
+        header.extend(classes.iter().map(|class| format!("probability_{class}")));
+        for name in &self.keep {
+            if header.contains(name) {
+                return Err(Error::new(format!("the output would have two columns called {}", quoted(name)))
+                    .help("keep it once, or rename it in the data"));
+            }
+            header.push(name.clone());
+        }
+
+        let mut encoder = Encoder::new(&model.schema, table)?;
+        let mut requests = encoder.requests();
+        requests.extend(self.keep.iter().map(|name| Request { name: name.clone(), kind: Kind::Verbatim }));
+        let predictor = model.forest.prepare();
+        let failed = |cause| output::failed(&self.out, cause);
+        let mut file = Output::create(&self.out)?;
+        let mut csv = csv::Writer::from_writer(&mut file.writer);
+        csv.write_record(&header).map_err(failed)?;
+
+        let mut rows = 0;
+        table.scan(&requests, EmptyRows::Keep, &mut |mut batch| {
+            let kept = batch.columns.split_off(model.schema.features.len());
+            let predictions = model.forest.link.predict_columns(predictor.margins(&encoder.encode(batch.columns)));
+            rows += batch.origin.rows();
+            (0..batch.origin.rows())
+                .try_for_each(|row| write_row(&mut csv, row, &predictions, &classes, &kept))
+                .map_err(failed)
+        })?;
+        csv.flush().map_err(|cause| failed(cause.into()))?;
+        drop(csv);
+        encoder.report_unseen(table);
+        file.commit().map(|()| rows)
+    }
+}
+
+fn write_row(
+    csv: &mut csv::Writer<impl std::io::Write>,
+    row: usize,
+    predictions: &[Vec<f32>],
+    classes: &[String],
+    kept: &[Cells],
+) -> csv::Result<()> {
+    if !classes.is_empty() {
+        csv.write_field(&classes[likeliest(predictions, row)])?;
+    }
+    predictions.iter().try_for_each(|column| csv.write_field(column[row].to_string()))?;
+    csv.write_record(kept.iter().map(|cells| match cells {
+        Cells::Words(words) => words.get(row).unwrap_or_default(),
+        Cells::Numbers(_) => unreachable!("kept columns are read as text"),
+    }))
+}

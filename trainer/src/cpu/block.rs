@@ -1,0 +1,136 @@
+//! A run of rows small enough to stay in cache. A row never leaves its block, so threads share nothing.
+
+use std::ops::Range;
+
+use crate::boost::NodeId;
+use crate::data::Targets;
+use crate::fixed::Derivatives;
+use crate::objective::{Loss, Objective};
+use crate::random::RowSample;
+
+/// Small enough for a row's place in its block to take two bytes.
+pub(super) const BLOCK_ROWS: usize = 1 << 15;
+
+pub(super) struct Block {
+    /// Its place among the worker's rows.
+    pub rows: Range<usize>,
+    /// One output after another, here and in `derivatives`.
+    pub margins: Vec<f32>,
+    derivatives: Vec<Derivatives>,
+    /// The block's rows, grouped by leaf and ascending within each.
+    pub order: Vec<u16>,
+    /// Each node's part of `order`.
+    pub spans: Vec<Range<u16>>,
+}
+
+impl Block {
+    pub fn new(rows: Range<usize>, base_margins: &[f32]) -> Self {
+        Self {
+            margins: base_margins.iter().flat_map(|&margin| std::iter::repeat_n(margin, rows.len())).collect(),
+            derivatives: vec![Derivatives::default(); rows.len() * base_margins.len()],
+            order: vec![0; rows.len()],
+            spans: Vec::new(),
+            rows,
+        }
+    }
+
+    /// Where `output` lies in `margins` and `derivatives`.
+    pub fn output(&self, output: usize) -> Range<usize> {
+        output * self.rows.len()..(output + 1) * self.rows.len()
+    }
+
+    pub fn derivatives(&self, output: usize) -> &[Derivatives] {
+        &self.derivatives[self.output(output)]
+    }
+
+    pub fn span(&self, node: NodeId) -> Range<usize> {
+        self.spans[node].start.into()..self.spans[node].end.into()
+    }
+
+    pub fn rows_of(&self, node: NodeId) -> &[u16] {
+        &self.order[self.span(node)]
+    }
+
+    pub fn start_tree(&mut self) {
+        self.order.iter_mut().enumerate().for_each(|(index, row)| *row = index as u16);
+        self.spans.clear();
+        self.spans.push(0..self.rows.len() as u16);
+    }
+
+    /// Returns each output's greatest magnitudes. `first_row` is the worker's first row in the whole table.
+    #[inline(always)]
+    pub fn compute_derivatives(
+        &mut self,
+        loss: Loss,
+        targets: &Targets,
+        sample: RowSample,
+        first_row: u64,
+    ) -> Vec<Derivatives> {
+        let rows = self.rows.len();
+        let mut predictions = self.margins.clone();
+        loss.objective.link().predict(&mut predictions, rows);
+        let mut weights =
+            targets.weights.as_ref().map_or_else(|| vec![1.0; rows], |all| all[self.rows.clone()].to_vec());
+        if !sample.takes_all() {
+            for (index, weight) in weights.iter_mut().enumerate() {
+                *weight =
+                    if sample.takes(first_row.wrapping_add((self.rows.start + index) as u64)) { *weight } else { 0.0 };
+            }
+        }
+
+        let mut largest = Vec::new();
+        let outputs = self.derivatives.chunks_exact_mut(rows).zip(predictions.chunks_exact(rows));
+        for (output, (derivatives, predictions)) in outputs.enumerate() {
+            let pass = Pass {
+                loss,
+                output,
+                derivatives,
+                predictions,
+                labels: &targets.labels[self.rows.clone()],
+                weights: &weights,
+            };
+            // A constant objective gives each its own loop, free of branches.
+            largest.push(match loss.objective {
+                Objective::Logistic => pass.run(Objective::Logistic),
+                Objective::SquaredError => pass.run(Objective::SquaredError),
+                Objective::AbsoluteError => pass.run(Objective::AbsoluteError),
+                Objective::Poisson => pass.run(Objective::Poisson),
+                Objective::Softprob => pass.run(Objective::Softprob),
+            });
+        }
+        largest
+    }
+
+    pub fn add_leaves(&mut self, output: usize, leaves: &[(NodeId, f32)]) {
+        let start = self.output(output).start;
+        for &(leaf, value) in leaves {
+            let span = self.span(leaf);
+            self.order[span].iter().for_each(|&row| self.margins[start + usize::from(row)] += value);
+        }
+    }
+}
+
+struct Pass<'a> {
+    loss: Loss,
+    output: usize,
+    derivatives: &'a mut [Derivatives],
+    predictions: &'a [f32],
+    labels: &'a [f32],
+    weights: &'a [f32],
+}
+
+impl Pass<'_> {
+    #[inline(always)]
+    fn run(self, objective: Objective) -> Derivatives {
+        let loss = Loss { objective, ..self.loss };
+        // Compared as integers, which vectorises and lets a NaN win.
+        let (mut gradient, mut hessian) = (0, 0);
+        let inputs = self.predictions.iter().zip(self.labels).zip(self.weights);
+        for (row, ((&prediction, &label), &weight)) in self.derivatives.iter_mut().zip(inputs) {
+            *row = loss.derivatives(prediction, label, weight, self.output);
+            gradient = row.gradient.abs().to_bits().max(gradient);
+            hessian = row.hessian.abs().to_bits().max(hessian);
+        }
+        Derivatives { gradient: f32::from_bits(gradient), hessian: f32::from_bits(hessian) }
+    }
+}

@@ -1,0 +1,64 @@
+//! Packs features with few bins into one byte, so that one histogram update serves them all.
+//!
+//! A bundle's bin is the mixed-radix number of its members' bins. Sums are integers, so adding up the joint histogram
+//! gives each member's own exactly.
+
+use std::ops::Range;
+
+use crate::bins::{BYTE_BINS, FeatureBins};
+use crate::fixed::Sums;
+
+pub(super) struct Bundle {
+    pub members: Vec<Member>,
+    pub bins: usize,
+}
+
+pub(super) struct Member {
+    pub feature: usize,
+    /// What its bin is multiplied by.
+    pub stride: usize,
+    /// Its bins in the histogram of the features that were bundled together.
+    pub range: Range<usize>,
+}
+
+/// Places each feature, from the largest down, in the smallest bundle that has room.
+pub(super) fn bundle(features: &[FeatureBins]) -> Vec<Bundle> {
+    let mut order: Vec<usize> = (0..features.len()).collect();
+    order.sort_by_key(|&feature| std::cmp::Reverse(features[feature].len()));
+    let mut bundles: Vec<Bundle> = Vec::new();
+    for feature in order {
+        let (start, len) = (features[feature].offset - features[0].offset, features[feature].len());
+        let member = |stride| Member { feature, stride, range: start..start + len };
+        match bundles
+            .iter_mut()
+            .min_by_key(|bundle| bundle.bins)
+            .filter(|bundle| len == 1 || bundle.bins * len <= BYTE_BINS)
+        {
+            Some(bundle) => {
+                bundle.members.push(member(bundle.bins));
+                bundle.bins *= len;
+            }
+            None => bundles.push(Bundle { members: vec![member(1)], bins: len }),
+        }
+    }
+    bundles
+}
+
+impl Bundle {
+    /// Writes each member's histogram, using up the `joint` one.
+    #[inline(always)]
+    pub fn unpack(&self, joint: &mut [Sums], histogram: &mut [Sums]) {
+        // The last member's bins are whole runs. Adding the runs together leaves a joint histogram without it.
+        for member in self.members[1..].iter().rev() {
+            let (first, rest) = joint[..member.stride * member.range.len()].split_at_mut(member.stride);
+            let own = &mut histogram[member.range.clone()];
+            own[0] = first.iter().copied().sum();
+            for (bin, run) in own[1..].iter_mut().zip(rest.chunks_exact(member.stride)) {
+                *bin = run.iter().copied().sum();
+                first.iter_mut().zip(run).for_each(|(total, &sums)| *total += sums);
+            }
+        }
+        let range = self.members[0].range.clone();
+        histogram[range.clone()].copy_from_slice(&joint[..range.len()]);
+    }
+}

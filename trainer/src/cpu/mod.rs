@@ -1,0 +1,194 @@
+//! The CPU as a [`Device`], with a file for each stage.
+
+mod block;
+mod bundle;
+mod histogram;
+mod partition;
+mod pool;
+mod search;
+mod simd;
+
+use rayon::prelude::*;
+
+pub(crate) use simd::Simd;
+
+use crate::bins::{Column, FeatureBins, total_bins};
+use crate::boost::{Branch, Device, NodeId, Query, Rules, Split};
+use crate::data::Targets;
+use crate::error::Result;
+use crate::fixed::{Derivatives, Scales, Sums};
+use crate::objective::Loss;
+use crate::peers::Peers;
+use crate::random::RowSample;
+use block::{BLOCK_ROWS, Block};
+use histogram::{BAND_FEATURES, Band, Task};
+use partition::Router;
+use pool::{Buffer, Pool};
+use search::Search;
+
+pub(crate) struct Cpu<'a> {
+    features: &'a [FeatureBins],
+    /// The bins twice over: by column for partitioning, and by row for histograms.
+    columns: &'a [Column],
+    bands: Vec<Band>,
+    targets: &'a Targets,
+    /// The number, in the whole table, of this worker's first row.
+    first_row: u64,
+    blocks: Vec<Block>,
+    outputs: usize,
+    histograms: Pool,
+    /// The growing tree's output and scales.
+    tree: Option<(usize, Scales)>,
+    simd: Simd,
+}
+
+impl<'a> Cpu<'a> {
+    pub fn new(
+        features: &'a [FeatureBins],
+        columns: &'a [Column],
+        targets: &'a Targets,
+        base_margins: &[f32],
+        first_row: u64,
+        simd: Simd,
+    ) -> Self {
+        let rows = targets.rows();
+        let bands = features.chunks(BAND_FEATURES).zip(columns.chunks(BAND_FEATURES));
+        // Equal blocks, as many for each thread.
+        let blocks = rows.div_ceil(BLOCK_ROWS).next_multiple_of(rayon::current_num_threads()).min(rows.div_ceil(1024));
+        let block = |index| Block::new(rows * index / blocks..rows * (index + 1) / blocks, base_margins);
+        Self {
+            features,
+            columns,
+            bands: bands.map(|(features, columns)| Band::new(features, columns, rows)).collect(),
+            targets,
+            first_row,
+            blocks: (0..blocks).into_par_iter().map(block).collect(),
+            outputs: base_margins.len(),
+            histograms: Pool::new(total_bins(features)),
+            tree: None,
+            simd,
+        }
+    }
+
+    fn tree(&self) -> (usize, Scales) {
+        self.tree.expect("a tree was started")
+    }
+}
+
+impl Device for Cpu<'_> {
+    type Histogram = Buffer;
+
+    fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Derivatives>> {
+        let compute = |block: &mut Block| {
+            self.simd.run(
+                #[inline(always)]
+                || block.compute_derivatives(loss, self.targets, sample, self.first_row),
+            )
+        };
+        let by_block: Vec<Vec<Derivatives>> = self.blocks.par_iter_mut().map(compute).collect();
+        let largest = |output: usize, part: fn(&Derivatives) -> f32| {
+            by_block.iter().map(|block| part(&block[output])).max_by(f32::total_cmp).unwrap_or(0.0)
+        };
+        let both =
+            |output| Derivatives { gradient: largest(output, |d| d.gradient), hessian: largest(output, |d| d.hessian) };
+        Ok((0..self.outputs).map(both).collect())
+    }
+
+    fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()> {
+        self.tree = Some((output, scales));
+        self.blocks.par_iter_mut().for_each(Block::start_tree);
+        Ok(())
+    }
+
+    fn build_histograms(&mut self, nodes: &[NodeId], peers: &dyn Peers) -> Result<Vec<Buffer>> {
+        let (output, scales) = self.tree();
+        let rows: usize = self.blocks.iter().flat_map(|block| nodes.iter().map(|&node| block.span(node).len())).sum();
+        let rows_per_thread = (rows * self.bands.len() / (4 * rayon::current_num_threads())).max(2048);
+
+        let mut histograms: Vec<Buffer> = nodes.iter().map(|_| self.histograms.take()).collect();
+        let mut parts = Vec::new();
+        for (histogram, &node) in histograms.iter_mut().zip(nodes) {
+            let mut rest = &mut histogram[..];
+            for band in &self.bands {
+                let part;
+                (part, rest) = rest.split_at_mut(band.bins);
+                parts.push((band, Task { node, output, scales, rows_per_thread, simd: self.simd }, part));
+            }
+        }
+        parts.into_par_iter().with_max_len(1).for_each(|(band, task, part)| band.build(task, &self.blocks, part));
+        peers.sum_slices(histograms.iter_mut().map(|histogram| bytemuck::cast_slice_mut(histogram)).collect())?;
+        Ok(histograms)
+    }
+
+    fn subtract(&mut self, pairs: Vec<(&mut Buffer, &Buffer)>) -> Result<()> {
+        pairs.into_par_iter().for_each(|(parent, child)| {
+            parent.iter_mut().zip(child.iter()).for_each(|(total, &sums)| *total = *total - sums);
+        });
+        Ok(())
+    }
+
+    fn total(&mut self, histogram: &Buffer) -> Result<Sums> {
+        Ok(histogram[self.features[0].range()].iter().copied().sum())
+    }
+
+    fn best_splits(&mut self, rules: &Rules<'_>, nodes: &[(&Buffer, Query<'_>)]) -> Result<Vec<Option<Split>>> {
+        let best_split = |(histogram, query): &(&Buffer, Query<'_>)| {
+            let by_band = query.features.par_chunks(BAND_FEATURES).map_init(Search::default, |search, features| {
+                let query = Query { features, ..*query };
+                self.simd.run(
+                    #[inline(always)]
+                    || match rules.criteria.bounded {
+                        true => search.best::<true>(*rules, self.features, histogram, &query),
+                        false => search.best::<false>(*rules, self.features, histogram, &query),
+                    },
+                )
+            });
+            let best = by_band.flatten_iter().reduce_with(|first, later| if later.0 > first.0 { later } else { first });
+            best.map(|(_, split)| split)
+        };
+        Ok(nodes.par_iter().map(best_split).collect())
+    }
+
+    fn partition(&mut self, branches: &[Branch<'_>]) -> Result<Vec<[i64; 2]>> {
+        let router = |branch: &Branch<'_>| {
+            Router::new(branch, &self.features[branch.split.feature], &self.columns[branch.split.feature])
+        };
+        let routers: Vec<Router<'_>> = branches.iter().map(router).collect();
+        let by_block = self.blocks.par_iter_mut().map_init(
+            || vec![0; BLOCK_ROWS],
+            |spare, block| routers.iter().map(|router| router.apply(block, spare)).collect::<Vec<_>>(),
+        );
+        let add = |mut total: Vec<[i64; 2]>, counts: Vec<[i64; 2]>| {
+            total.as_flattened_mut().iter_mut().zip(counts.as_flattened()).for_each(|(total, count)| *total += count);
+            total
+        };
+        Ok(by_block.reduce(|| vec![[0; 2]; branches.len()], add))
+    }
+
+    fn residuals(&mut self, leaves: &[NodeId]) -> Result<Vec<Vec<(f32, f32)>>> {
+        let (output, _) = self.tree();
+        let of_leaf = |&leaf: &NodeId| {
+            let mut residuals = Vec::new();
+            for block in &self.blocks {
+                let (labels, margins) =
+                    (&self.targets.labels[block.rows.clone()], &block.margins[block.output(output)]);
+                let rows = block.rows_of(leaf).iter().map(|&row| usize::from(row));
+                residuals.extend(rows.map(|row| (labels[row] - margins[row], block.derivatives(output)[row].hessian)));
+            }
+            residuals
+        };
+        Ok(leaves.par_iter().map(of_leaf).collect())
+    }
+
+    fn add_leaves(&mut self, leaves: &[(NodeId, f32)]) -> Result<()> {
+        let (output, _) = self.tree();
+        self.blocks.par_iter_mut().for_each(|block| block.add_leaves(output, leaves));
+        Ok(())
+    }
+
+    fn margins(&mut self) -> Result<Vec<Vec<f32>>> {
+        let column =
+            |output| self.blocks.iter().flat_map(|block| &block.margins[block.output(output)]).copied().collect();
+        Ok((0..self.outputs).map(column).collect())
+    }
+}

@@ -1,0 +1,113 @@
+//! Finds a node's best split in its histogram.
+
+use crate::bins::FeatureBins;
+use crate::boost::{Query, Rules, Split};
+use crate::fixed::Sums;
+
+/// Working memory, reused from one feature to the next.
+#[derive(Default)]
+pub(super) struct Search {
+    /// The feature's non-empty bins, in the order in which they move to the left.
+    order: Vec<u32>,
+    /// The sums of the bins before each place in `order`. Two arrays, because gains are computed in vectors.
+    gradients: Vec<i64>,
+    hessians: Vec<i64>,
+    merits: Vec<f64>,
+    categories: Vec<(f64, u32)>,
+}
+
+impl Search {
+    /// The best split on the query's features, and its merit.
+    #[inline(always)]
+    pub fn best<const BOUNDED: bool>(
+        &mut self,
+        rules: Rules<'_>,
+        features: &[FeatureBins],
+        histogram: &[Sums],
+        query: &Query<'_>,
+    ) -> Option<(f64, Split)> {
+        let baseline = rules.baseline(query);
+        let mut best: Option<(f64, Split)> = None;
+        for feature in query.features.iter().map(|&feature| feature as usize) {
+            let bins = &features[feature];
+            let (values, missing) = histogram[bins.range()].split_at(bins.value_bins);
+            let missing = missing.first().copied().filter(|sums| *sums != Sums::default());
+            let count =
+                if bins.is_text() { self.order_categories(rules, values, query.sums) } else { self.order_bins(values) };
+            let direction = f64::from(rules.criteria.directions[feature]);
+
+            for missing_left in [false, true].into_iter().take(1 + usize::from(missing.is_some())) {
+                let extra = missing.filter(|_| missing_left).unwrap_or_default();
+                let sides = |gradient, hessian| {
+                    let left = Sums { gradient, hessian } + extra;
+                    [left, query.sums - left]
+                };
+                let gain =
+                    |[left, right]: [Sums; 2]| rules.gain::<BOUNDED>(left, right, baseline, query.bounds, direction);
+
+                let merits = &mut self.merits[..count];
+                for ((merit, &gradient), &hessian) in merits.iter_mut().zip(&self.gradients).zip(&self.hessians) {
+                    *merit = gain(sides(gradient, hessian));
+                }
+                if bins.is_text() {
+                    merits
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(left, merit)| *merit = rules.category_merit(*merit, left, count));
+                }
+                // Merits are not negative, so their bits sort as they do, and an integer maximum vectorises.
+                let greatest = merits.iter().fold(0, |greatest, merit| greatest.max(merit.to_bits() as i64));
+                let merit = f64::from_bits(greatest as u64);
+                if merit > best.as_ref().map_or(0.0, |(merit, _)| *merit) {
+                    let left = merits.iter().take_while(|&&other| other != merit).count();
+                    let sums = sides(self.gradients[left], self.hessians[left]);
+                    let missing_left = missing.map(|_| missing_left);
+                    best = Some((
+                        merit,
+                        Split::new((feature, bins), &self.order[..count], left, missing_left, sums, gain(sums)),
+                    ));
+                }
+            }
+        }
+        best
+    }
+
+    #[inline(always)]
+    fn order_bins(&mut self, values: &[Sums]) -> usize {
+        self.accumulate(values.iter().copied().zip(0..), values.len())
+    }
+
+    #[inline(always)]
+    fn order_categories(&mut self, rules: Rules<'_>, values: &[Sums], node: Sums) -> usize {
+        let mut categories = std::mem::take(&mut self.categories);
+        categories.clear();
+        let present = values.iter().zip(0..).filter(|(sums, _)| **sums != Sums::default());
+        categories.extend(present.map(|(&sums, code)| (rules.category_order(sums, node), code)));
+        categories.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        let count =
+            self.accumulate(categories.iter().map(|&(_, code)| (values[code as usize], code)), categories.len());
+        self.categories = categories;
+        count
+    }
+
+    /// Fills `order` and the running sums from `len` bins, and returns how many are not empty.
+    #[inline(always)]
+    fn accumulate(&mut self, bins: impl Iterator<Item = (Sums, u32)>, len: usize) -> usize {
+        if self.order.len() < len {
+            self.order.resize(len, 0);
+            self.gradients.resize(len, 0);
+            self.hessians.resize(len, 0);
+            self.merits.resize(len, 0.0);
+        }
+        let (order, gradients, hessians) =
+            (&mut self.order[..len], &mut self.gradients[..len], &mut self.hessians[..len]);
+        let (mut count, mut before) = (0, Sums::default());
+        for (sums, bin) in bins {
+            // An empty bin is written too, and then overwritten: a branch here would be unpredictable.
+            (order[count], gradients[count], hessians[count]) = (bin, before.gradient, before.hessian);
+            before += sums;
+            count += usize::from(sums.gradient | sums.hessian != 0);
+        }
+        count
+    }
+}

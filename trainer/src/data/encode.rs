@@ -1,0 +1,97 @@
+//! Reads further data the way that the training data was read.
+
+use foldhash::HashMap;
+
+use super::{Schema, Values};
+use crate::error::{Result, quoted};
+use crate::input::{Cells, Kind, Request, Table};
+use crate::progress;
+
+pub(crate) struct Encoder<'a> {
+    schema: &'a Schema,
+    columns: Vec<Column>,
+}
+
+#[derive(Default)]
+struct Column {
+    codes: HashMap<String, f32>,
+    unseen_rows: usize,
+    first_unseen: Option<String>,
+}
+
+impl<'a> Encoder<'a> {
+    pub fn new(schema: &'a Schema, table: &Table) -> Result<Self> {
+        let mut columns = Vec::new();
+        for feature in &schema.features {
+            table.require(&feature.name, "which is one of the model's features")?;
+            let names = match &feature.values {
+                Values::Numbers => Vec::new(),
+                Values::Words(words) => words.iter().map(|word| word.trim_ascii().to_owned()).collect(),
+                Values::Integers(integers) => integers.iter().map(i64::to_string).collect(),
+            };
+            let codes = names.into_iter().enumerate().map(|(code, name)| (name, code as f32)).collect();
+            columns.push(Column { codes, ..Column::default() });
+        }
+        Ok(Self { schema, columns })
+    }
+
+    /// One for each feature.
+    pub fn requests(&self) -> Vec<Request> {
+        let kind = |values: &Values| if *values == Values::Numbers { Kind::Number } else { Kind::Text };
+        self.schema
+            .features
+            .iter()
+            .map(|feature| Request { name: feature.name.clone(), kind: kind(&feature.values) })
+            .collect()
+    }
+
+    /// Takes a batch's answers to [`Self::requests`]. An unseen category becomes a missing value.
+    pub fn encode(&mut self, cells: impl IntoIterator<Item = Cells>) -> Vec<Vec<f32>> {
+        let columns = self.columns.iter_mut().zip(&self.schema.features).zip(cells);
+        let encoded = columns.map(|((column, feature), cells)| match cells {
+            Cells::Numbers(mut values) => {
+                blank_out(&mut values, self.schema.missing_number);
+                values
+            }
+            Cells::Words(words) => {
+                let is_integer = matches!(feature.values, Values::Integers(_));
+                // pandas writes the integers of a column with gaps as `7.0`.
+                let find = |word: &String| {
+                    column.codes.get(word.strip_suffix(".0").filter(|_| is_integer).unwrap_or(word)).copied()
+                };
+                let codes: Vec<Option<f32>> = words.distinct.iter().map(find).collect();
+                if let Some(unseen) = codes.iter().position(Option::is_none) {
+                    column.first_unseen.get_or_insert_with(|| words.distinct[unseen].clone());
+                    column.unseen_rows +=
+                        words.codes.iter().filter(|&&code| codes.get(code as usize) == Some(&None)).count();
+                }
+                words
+                    .codes
+                    .iter()
+                    .map(|&code| codes.get(code as usize).copied().flatten().unwrap_or(f32::NAN))
+                    .collect()
+            }
+        });
+        encoded.collect()
+    }
+
+    pub fn report_unseen(&self, table: &Table) {
+        for (column, feature) in self.columns.iter().zip(&self.schema.features) {
+            if let Some(example) = &column.first_unseen {
+                let (name, rows, example) =
+                    (quoted(&feature.name), progress::counted(column.unseen_rows, "row"), quoted(example));
+                progress::note(format_args!(
+                    "{table}: column {name} has {rows} with a category that training never saw, such as {example}; \
+                     those values count as missing"
+                ));
+            }
+        }
+    }
+}
+
+/// Applies the `missing` parameter.
+pub(super) fn blank_out(values: &mut [f32], missing: Option<f32>) {
+    if let Some(missing) = missing {
+        values.iter_mut().for_each(|value| *value = if *value == missing { f32::NAN } else { *value });
+    }
+}

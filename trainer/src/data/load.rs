@@ -1,0 +1,168 @@
+//! Loads the training and the evaluation data.
+
+use rayon::prelude::*;
+
+use super::column::Collector;
+use super::encode::{Encoder, blank_out};
+use super::target::{Label, check_weights, sole_label};
+use super::{Dataset, Feature, Schema, Targets, Values};
+use crate::error::{Error, Result, quoted};
+use crate::input::{Cells, EmptyRows, Kind, Request, Table};
+use crate::progress;
+use crate::settings::Settings;
+
+/// What the user said that the columns are for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Roles<'a> {
+    pub label: &'a str,
+    pub weight: Option<&'a str>,
+    /// Empty for every column that has no other role.
+    pub features: &'a [String],
+    pub exclude: &'a [String],
+    pub text: &'a [String],
+}
+
+impl Roles<'_> {
+    /// The features' names, in the order given, or else in the table's.
+    pub fn features_in(&self, table: &Table) -> Result<Vec<String>> {
+        table.require(self.label, "which --label names")?;
+        self.weight.iter().try_for_each(|name| table.require(name, "which --weight names"))?;
+        for (names, flag) in [(self.features, "--feature"), (self.exclude, "--exclude"), (self.text, "--text")] {
+            names.iter().try_for_each(|name| table.require(name, &format!("which {flag} names")))?;
+        }
+        let mut taken = foldhash::HashSet::default();
+        let mut named = [self.label].into_iter().chain(self.weight).chain(self.features.iter().map(String::as_str));
+        let excluded_feature = self.exclude.iter().find(|name| self.features.contains(name)).map(String::as_str);
+        if let Some(name) = named.find(|&name| !taken.insert(name)).or(excluded_feature) {
+            return Err(Error::new(format!("the column {} is named twice", quoted(name)))
+                .help("give it to only one of --label, --weight, --feature and --exclude"));
+        }
+        if !self.features.is_empty() {
+            return Ok(self.features.to_vec());
+        }
+        let is_free = |name: &&String| !taken.contains(name.as_str()) && !self.exclude.contains(name);
+        let features: Vec<String> = table.columns().iter().filter(is_free).cloned().collect();
+        if features.is_empty() {
+            return Err(Error::new(format!("{table} has no column left to use as a feature")).help(
+                "a model needs one besides the label; fields are separated by commas, semicolons, tabs or bars",
+            ));
+        }
+        Ok(features)
+    }
+}
+
+pub(crate) fn load_training(table: &Table, roles: Roles<'_>, settings: &Settings) -> Result<(Schema, Dataset)> {
+    let label = Label { name: roles.label, objective: settings.objective, class_limit: settings.num_class };
+    let request = |name: &str| {
+        let kind = if roles.text.iter().any(|text| text == name) { Kind::Text } else { Kind::Either };
+        Request { name: name.to_owned(), kind }
+    };
+    let mut requests = vec![request(roles.label)];
+    if !settings.objective.classifies() {
+        requests[0].kind = Kind::Number;
+    }
+    requests.extend(roles.weight.map(|name| Request { name: name.to_owned(), kind: Kind::Number }));
+    let first_feature = requests.len();
+    requests.extend(roles.features_in(table)?.iter().map(|name| request(name)));
+
+    let mut collectors = collect(table, &requests, label, roles.weight)?;
+    if collectors.iter().any(Collector::lost_spellings) {
+        for (request, _) in requests.iter_mut().zip(collectors.drain(..)).filter(|(_, column)| column.lost_spellings())
+        {
+            request.kind = Kind::Text;
+        }
+        collectors = collect(table, &requests, label, roles.weight)?;
+    }
+    let finish = |(collector, request): (Collector, &Request)| collector.finish(request.kind == Kind::Either);
+    let mut columns: Vec<(Values, Vec<f32>)> = collectors.into_par_iter().zip(&requests).map(finish).collect();
+
+    let mut features = columns.split_off(first_feature);
+    let numeric = features.par_iter_mut().filter(|(values, _)| *values == Values::Numbers);
+    numeric.for_each(|(_, column)| blank_out(column, settings.missing));
+    let (kinds, features): (Vec<Values>, _) = features.into_iter().unzip();
+    let (label_kind, labels) = columns.remove(0);
+    let schema = Schema {
+        features: (requests.drain(first_feature..).zip(kinds))
+            .map(|(Request { name, .. }, values)| Feature { name, values })
+            .collect(),
+        classes: if let Values::Words(classes) = label_kind { Some(classes) } else { None },
+        missing_number: settings.missing,
+        missing_words: table.missing_words().to_vec(),
+    };
+    let targets = Targets { labels, weights: columns.pop().map(|(_, weights)| weights) };
+    if let Some(sole) = sole_label(&targets, table)?.filter(|_| settings.objective.classifies()) {
+        return Err(one_class(table, label, sole, &schema).help("training needs rows of at least two classes"));
+    }
+    Ok((schema, Dataset { features, targets }))
+}
+
+/// `requests` starts with the label, and then the weight if there is one.
+fn collect(table: &Table, requests: &[Request], label: Label<'_>, weight: Option<&str>) -> Result<Vec<Collector>> {
+    let mut collectors: Vec<Collector> = requests.iter().map(|_| Collector::default()).collect();
+    // Which of these counts is known only at the end, with the label's type.
+    let (mut as_numbers, mut as_words, mut classes) = (Ok(()), Ok(()), Vec::new());
+    table.scan(requests, EmptyRows::Skip, &mut |batch| {
+        label.check_present(&batch.columns[0], &batch.origin)?;
+        match &batch.columns[0] {
+            Cells::Numbers(labels) if as_numbers.is_ok() => as_numbers = label.check_numbers(labels, &batch.origin),
+            words if as_words.is_ok() => as_words = label.check_class_count(words, &batch.origin, &mut classes),
+            _ => {}
+        }
+        if let (Some(name), Some(Cells::Numbers(weights))) = (weight, batch.columns.get(1)) {
+            check_weights(weights, name, &batch.origin)?;
+        }
+        let mut columns = collectors.iter_mut().zip(batch.columns).zip(requests);
+        columns.try_for_each(|((collector, cells), request)| collector.push(cells, &request.name, &batch.origin))
+    })?;
+    collectors.iter_mut().try_for_each(Collector::check_not_mostly_numbers)?;
+    if classes.is_empty() { as_numbers } else { as_words }.map(|()| collectors)
+}
+
+/// `outputs` is the model's number of classes, for a multiclass objective.
+pub(crate) fn load_evaluation(
+    table: &Table,
+    roles: Roles<'_>,
+    settings: &Settings,
+    schema: &Schema,
+    outputs: usize,
+) -> Result<Dataset> {
+    table.require(roles.label, "which --label names")?;
+    let label = Label { name: roles.label, objective: settings.objective, class_limit: Some(outputs) };
+    let weight = roles.weight.filter(|name| table.columns().iter().any(|column| column == name));
+    if let (Some(name), None) = (roles.weight, weight) {
+        progress::note(format_args!("{table} has no column {}, so its metrics are unweighted", quoted(name)));
+    }
+    let mut encoder = Encoder::new(schema, table)?;
+    let mut requests = encoder.requests();
+    let label_kind = if schema.classes.is_some() { Kind::Text } else { Kind::Number };
+    requests.push(Request { name: roles.label.to_owned(), kind: label_kind });
+    requests.extend(weight.map(|name| Request { name: name.to_owned(), kind: Kind::Number }));
+
+    let mut features = vec![Vec::new(); schema.features.len()];
+    let mut targets = Targets { labels: Vec::new(), weights: weight.map(|_| Vec::new()) };
+    table.scan(&requests, EmptyRows::Skip, &mut |mut batch| {
+        let mut rest = batch.columns.split_off(features.len()).into_iter();
+        features.iter_mut().zip(encoder.encode(batch.columns)).for_each(|(column, values)| column.extend(values));
+        if let Some(cells) = rest.next() {
+            targets.labels.extend(label.encode(cells, schema.classes.as_deref().unwrap_or_default(), &batch.origin)?);
+        }
+        if let (Some(name), Some(weights), Some(Cells::Numbers(values))) = (weight, &mut targets.weights, rest.next()) {
+            check_weights(&values, name, &batch.origin)?;
+            weights.extend(values);
+        }
+        Ok(())
+    })?;
+    encoder.report_unseen(table);
+    if let (Some(sole), Some(metric)) =
+        (sole_label(&targets, table)?, settings.metrics.iter().find(|metric| metric.ranks()))
+    {
+        let help = format!("`{}` needs two classes: add rows, or choose another `eval_metric`", metric.name());
+        return Err(one_class(table, label, sole, schema).help(help));
+    }
+    Ok(Dataset { features, targets })
+}
+
+fn one_class(table: &Table, label: Label<'_>, code: f32, schema: &Schema) -> Error {
+    let class = schema.classes.as_ref().map_or_else(|| code.to_string(), |classes| classes[code as usize].clone());
+    Error::new(format!("{table}, column {}: every row has the same class, {}", quoted(label.name), quoted(&class)))
+}

@@ -1,0 +1,224 @@
+//! Streams a table, wherever and however it is stored, as batches of typed columns in row order.
+
+mod cells;
+mod number;
+mod parquet;
+mod source;
+mod text;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use cells::{Cells, Kind, NO_CODE, Spelling, Words};
+pub(crate) use number::{DecimalMark, parse_boolean};
+pub(crate) use source::Storage;
+
+use crate::error::{Error, Result, did_you_mean, listed, quoted};
+use crate::progress;
+use source::Part;
+
+pub(crate) const MAX_COLUMNS: usize = 20_000;
+
+/// What the user said about the files, where they cannot say it themselves.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ReadOptions {
+    /// Names for files without a header.
+    pub columns: Vec<String>,
+    /// Words that mean "missing", besides the usual ones.
+    pub missing_words: Vec<String>,
+    pub decimal_mark: Option<DecimalMark>,
+}
+
+/// A column to read, and how.
+#[derive(Debug, Clone)]
+pub(crate) struct Request {
+    pub name: String,
+    pub kind: Kind,
+}
+
+/// Consecutive rows of one file, with one entry in `columns` for each request.
+pub(crate) struct Batch {
+    pub origin: Origin,
+    pub columns: Vec<Cells>,
+}
+
+/// Where a batch's rows came from.
+pub(crate) struct Origin {
+    file: Arc<str>,
+    /// "line" or "row".
+    unit: &'static str,
+    positions: Vec<u64>,
+}
+
+impl Origin {
+    pub fn rows(&self) -> usize {
+        self.positions.len()
+    }
+
+    pub fn place(&self, row: usize, column: &str) -> String {
+        format!("{}, {} {}, column {}", self.file, self.unit, self.positions[row], quoted(column))
+    }
+}
+
+/// What to do with a row of bare separators.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum EmptyRows {
+    Skip,
+    Keep,
+}
+
+type Sink<'a> = dyn FnMut(Batch) -> Result<()> + Send + 'a;
+
+/// One or more files with the same columns.
+pub(crate) struct Table {
+    location: String,
+    parts: Vec<Part>,
+    columns: Vec<String>,
+    expected: Vec<String>,
+    options: ReadOptions,
+}
+
+impl Table {
+    /// Finds the files and reads the first one's header: the line that holds the most of the `expected` names.
+    pub fn open(storage: &Storage, location: &str, expected: &[String], options: &ReadOptions) -> Result<Self> {
+        let mut parts = storage.list(location)?;
+        // Spark writes a file of no bytes for a task without rows.
+        parts.retain(|part| part.object.size() > 0);
+        let (location, expected, options) = (location.to_owned(), expected.to_vec(), options.clone());
+        let table = Self { location, parts, columns: Vec::new(), expected, options };
+        Ok(Self { columns: table.first_header()?, ..table })
+    }
+
+    fn first_header(&self) -> Result<Vec<String>> {
+        for part in &self.parts {
+            if let Some(file) = self.open_part(part)? {
+                file.notes().iter().for_each(|note| progress::note(format_args!("{}: {note}", part.name)));
+                return named_columns(&file, part);
+            }
+        }
+        Err(Error::new(format!("{self} is empty")).help("check the step that wrote it"))
+    }
+
+    pub fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    pub fn missing_words(&self) -> &[String] {
+        &self.options.missing_words
+    }
+
+    /// Fails unless the table has a column called `name`; `role` says what it is wanted for.
+    pub fn require(&self, name: &str, role: &str) -> Result<()> {
+        if self.columns.iter().any(|column| column == name) {
+            return Ok(());
+        }
+        let help = did_you_mean(name, self.columns.iter().map(String::as_str)).unwrap_or_else(|| {
+            format!("its columns are {}; if it has no header, name them with --column", listed(&self.columns))
+        });
+        Err(Error::new(format!("{self} has no column {}, {role}", quoted(name))).help(help))
+    }
+
+    /// Reads every row. Batches are parsed in parallel and reach `sink` in order.
+    pub fn scan(&self, requests: &[Request], empty_rows: EmptyRows, sink: &mut Sink<'_>) -> Result<()> {
+        for part in &self.parts {
+            let Some(file) = self.open_part(part)? else { continue };
+            self.check_same_columns(part, &named_columns(&file, part)?)?;
+            let positions: foldhash::HashMap<&str, usize> =
+                file.columns().iter().map(String::as_str).zip(0..).collect();
+            let stored: Vec<(usize, &Request)> =
+                requests.iter().filter_map(|request| Some((*positions.get(request.name.as_str())?, request))).collect();
+
+            let mut from_folders = Vec::new();
+            for (index, request) in requests.iter().enumerate() {
+                if !positions.contains_key(request.name.as_str()) {
+                    from_folders.push((index, request, part.partition_value(&request.name).unwrap_or_default()));
+                }
+            }
+            let spelling = Spelling::new(DecimalMark::Point, &self.options.missing_words);
+            let mut complete = |mut batch: Batch| {
+                for &(index, request, value) in &from_folders {
+                    let fields = std::iter::repeat_n(value.as_bytes(), batch.origin.rows());
+                    batch.columns.insert(index, spelling.read(fields, request, &batch.origin)?);
+                }
+                sink(batch)
+            };
+            match file {
+                File::Text(file) => file.scan(&stored, empty_rows, &mut complete)?,
+                File::Parquet(file) => file.scan(&stored, &spelling, &mut complete)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` for a file with nothing in it.
+    fn open_part<'a>(&'a self, part: &'a Part) -> Result<Option<File<'a>>> {
+        Ok(match part.open()? {
+            source::Content::Parquet => Some(File::Parquet(parquet::ParquetFile::open(part)?)),
+            source::Content::Text(stream) => {
+                text::TextFile::open(&part.name, stream, &self.expected, &self.options)?.map(File::Text)
+            }
+        })
+    }
+
+    fn check_same_columns(&self, part: &Part, columns: &[String]) -> Result<()> {
+        let first_absent = |from: &[String], names: &[String]| {
+            let present: foldhash::HashSet<&String> = from.iter().collect();
+            names.iter().find(|name| !present.contains(name)).map(|name| quoted(name))
+        };
+        let difference = match (first_absent(columns, &self.columns), first_absent(&self.columns, columns)) {
+            (Some(name), _) => format!("lacks the column {name}, which earlier files have"),
+            (_, Some(name)) => format!("has a column {name}, which earlier files lack"),
+            _ => return Ok(()),
+        };
+        Err(Error::new(format!("{} {difference}", part.name))
+            .help("choose the files with a glob, or name the columns of files without a header with --column"))
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.location)
+    }
+}
+
+enum File<'a> {
+    Text(text::TextFile<'a>),
+    Parquet(parquet::ParquetFile<'a>),
+}
+
+impl File<'_> {
+    /// A column without a name has the empty string.
+    fn columns(&self) -> &[String] {
+        match self {
+            Self::Text(file) => file.columns(),
+            Self::Parquet(file) => file.columns(),
+        }
+    }
+
+    fn notes(&self) -> &[String] {
+        match self {
+            Self::Text(file) => file.notes(),
+            Self::Parquet(_) => &[],
+        }
+    }
+}
+
+/// The file's own named columns, then those that its `key=value` folders add.
+fn named_columns(file: &File<'_>, part: &Part) -> Result<Vec<String>> {
+    let count = file.columns().len();
+    if count > MAX_COLUMNS {
+        return Err(Error::new(format!("{} has {count} columns; the limit is {MAX_COLUMNS}", part.name))
+            .help("write a file with only the columns that you need"));
+    }
+    let mut seen = foldhash::HashSet::default();
+    let mut names = Vec::new();
+    for name in file.columns().iter().filter(|name| !name.is_empty()) {
+        if !seen.insert(name) {
+            return Err(Error::new(format!("{} has two columns called {}", part.name, quoted(name)))
+                .help("rename one; if the file has no header, name its columns with --column"));
+        }
+        names.push(name.clone());
+    }
+    names.extend(part.partitions.iter().map(|(key, _)| key).filter(|key| seen.insert(key)).cloned());
+    Ok(names)
+}

@@ -1,0 +1,191 @@
+//! CSV and its relatives: the stream is cut into blocks of whole records, which are parsed in parallel.
+
+mod header;
+mod records;
+
+use std::io::Read;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::source::Stream;
+use super::{Batch, EmptyRows, Origin, ReadOptions, Request, Sink, Spelling};
+use crate::error::{Error, Result};
+use header::Header;
+use records::{Records, Syntax};
+
+/// A block and its fields' spans stay in the second-level cache while its columns are converted.
+const BLOCK_BYTES: usize = 256 << 10;
+const MAX_RECORD_BYTES: usize = 4 << 20;
+
+pub(super) struct TextFile<'a> {
+    header: Header,
+    blocks: Blocks,
+    missing_words: &'a [String],
+}
+
+impl<'a> TextFile<'a> {
+    /// `None` if the file is blank.
+    pub fn open(
+        name: &Arc<str>,
+        stream: Stream,
+        expected: &[String],
+        options: &'a ReadOptions,
+    ) -> Result<Option<Self>> {
+        let mut blocks = Blocks { name: name.clone(), stream, pending: Vec::new(), line: 1, exhausted: false };
+        let whole_lines = blocks.fill(|text| memchr::memrchr2(b'\n', b'\r', text).map_or(0, |end| end + 1))?;
+        let head = &blocks.pending[..whole_lines];
+        if head.iter().take(100).filter(|&&byte| byte == 0).count() > 1 {
+            return Err(Error::new(format!("{name} is not a text file in UTF-8, nor Parquet"))
+                .help("save it as CSV or TSV in UTF-8, or as Parquet"));
+        }
+        let Some(header) = Header::find(head, expected, options).map_err(|error| error.at(name))? else {
+            return if blocks.exhausted {
+                Ok(None)
+            } else {
+                Err(Error::new(format!("{name} starts with nothing but blanks")))
+            };
+        };
+        blocks.pending.drain(..header.body_start);
+        blocks.line = header.body_line;
+        Ok(Some(Self { header, blocks, missing_words: &options.missing_words }))
+    }
+
+    pub fn columns(&self) -> &[String] {
+        &self.header.columns
+    }
+
+    pub fn notes(&self) -> &[String] {
+        &self.header.notes
+    }
+
+    /// `requests` pairs each request with its column's position.
+    pub fn scan(self, requests: &[(usize, &Request)], empty_rows: EmptyRows, sink: &mut Sink<'_>) -> Result<()> {
+        let Self { header, mut blocks, missing_words } = self;
+        let parser = Parser {
+            name: blocks.name.clone(),
+            syntax: header.syntax,
+            width: header.columns.len(),
+            spelling: Spelling::new(header.decimal_mark, missing_words),
+            requests,
+            empty_rows,
+        };
+        // Three stages overlap: reading one wave of blocks, parsing the one before, delivering the one before that.
+        // Errors travel in line with the blocks, so the first in the file is the one reported.
+        let wave = 4 * rayon::current_num_threads();
+        let (mut unparsed, mut parsed): (Vec<Result<Block>>, Vec<Result<Batch>>) = (Vec::new(), Vec::new());
+        loop {
+            let delivered;
+            ((unparsed, delivered), parsed) = rayon::join(
+                || {
+                    rayon::join(
+                        || std::iter::from_fn(|| blocks.next(header.syntax).transpose()).take(wave).collect(),
+                        || parsed.into_iter().try_for_each(|batch| sink(batch?)),
+                    )
+                },
+                || unparsed.into_par_iter().with_max_len(1).map(|block| parser.parse(block?)).collect(),
+            );
+            delivered?;
+            if unparsed.is_empty() && parsed.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+struct Block {
+    text: Vec<u8>,
+    first_line: u64,
+}
+
+struct Blocks {
+    name: Arc<str>,
+    stream: Stream,
+    /// Read, but in no block yet. It starts at a record, on `line`.
+    pending: Vec<u8>,
+    line: u64,
+    exhausted: bool,
+}
+
+impl Blocks {
+    fn next(&mut self, syntax: Syntax) -> Result<Option<Block>> {
+        let length = self.fill(|text| syntax.whole_records(text)).inspect_err(|_| {
+            self.pending.clear();
+            self.exhausted = true;
+        })?;
+        if length == 0 {
+            return Ok(None);
+        }
+        let rest = self.pending.split_off(length);
+        let block = Block { text: std::mem::replace(&mut self.pending, rest), first_line: self.line };
+        self.line += syntax.count_lines(&block.text);
+        Ok(Some(block))
+    }
+
+    /// Reads until `usable` accepts some of the pending bytes, and returns how many. At the end, all are usable.
+    fn fill(&mut self, usable: impl Fn(&[u8]) -> usize) -> Result<usize> {
+        while !self.exhausted {
+            self.pending.reserve_exact(BLOCK_BYTES);
+            let read = self.stream.by_ref().take(BLOCK_BYTES as u64).read_to_end(&mut self.pending);
+            self.exhausted = read.map_err(|cause| Error::reading(&self.name, cause))? < BLOCK_BYTES;
+            match usable(&self.pending) {
+                0 if self.pending.len() > MAX_RECORD_BYTES => {
+                    let (name, line, limit) = (&self.name, self.line, MAX_RECORD_BYTES >> 20);
+                    return Err(Error::new(format!(
+                        "{name}, line {line}: the row is longer than the limit of {limit} MiB"
+                    ))
+                    .help("look for a quote that is never closed"));
+                }
+                length if length > 0 && !self.exhausted => return Ok(length),
+                _ => {}
+            }
+        }
+        Ok(self.pending.len())
+    }
+}
+
+struct Parser<'a> {
+    name: Arc<str>,
+    syntax: Syntax,
+    width: usize,
+    spelling: Spelling<'a>,
+    requests: &'a [(usize, &'a Request)],
+    empty_rows: EmptyRows,
+}
+
+impl Parser<'_> {
+    fn parse(&self, Block { mut text, first_line }: Block) -> Result<Batch> {
+        let at_line = |error: Error, line: u64| error.at(format_args!("{}, line {line}", self.name));
+        let mut spans = Vec::with_capacity(text.len() / 3);
+        let mut lines = Vec::new();
+        let mut records = Records::new(&mut text, self.syntax, first_line);
+        while let Some(line) = records.next(&mut spans).map_err(|error| at_line(error, records.line()))? {
+            let row_start = lines.len() * self.width;
+            let row = &spans[row_start..];
+            let is_empty = row.iter().all(|span| span.of(records.text()).trim_ascii().is_empty());
+            if is_empty && (self.empty_rows == EmptyRows::Skip || row.len() != self.width) {
+                spans.truncate(row_start);
+            } else if row.len() == self.width {
+                lines.push(line);
+            } else {
+                return Err(at_line(self.ragged(row.len()), line));
+            }
+        }
+
+        let origin = Origin { file: self.name.clone(), unit: "line", positions: lines };
+        let columns = self.requests.iter().map(|&(column, request)| {
+            self.spelling.read(spans.chunks_exact(self.width).map(|row| row[column].of(&text)), request, &origin)
+        });
+        Ok(Batch { columns: columns.collect::<Result<_>>()?, origin })
+    }
+
+    fn ragged(&self, fields: usize) -> Error {
+        let help = if fields > self.width {
+            format!("put values that contain {:?} in quotes", char::from(self.syntax.delimiter))
+        } else {
+            "add the missing fields, or remove the line; the file may have been cut short".to_owned()
+        };
+        let plural = if fields == 1 { "" } else { "s" };
+        Error::new(format!("the row has {fields} field{plural}, but the table has {} columns", self.width)).help(help)
+    }
+}

@@ -1,0 +1,220 @@
+//! Splits delimited text into records and fields.
+//!
+//! The `csv` crate is not used here because it cannot cut a stream for parallel parsing, and because it reads past a
+//! misplaced quote, which would silently merge rows.
+
+use memchr::{memchr, memchr_iter, memrchr2};
+
+use crate::error::Error;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Syntax {
+    pub delimiter: u8,
+    /// The byte that counts as a line in messages. Both CR and LF end a record.
+    pub newline: u8,
+}
+
+/// A field's place in its block.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    #[inline]
+    pub fn of(self, text: &[u8]) -> &[u8] {
+        &text[self.start as usize..self.end as usize]
+    }
+}
+
+impl Syntax {
+    pub fn count_lines(self, text: &[u8]) -> u64 {
+        memchr_iter(self.newline, text).count() as u64
+    }
+
+    /// The length of the whole records at the start of `text`, which itself starts at a record.
+    pub fn whole_records(self, text: &[u8]) -> usize {
+        let (mut whole, mut unquoted_from) = (0, 0);
+        loop {
+            let mut quotes = memchr_iter(b'"', &text[unquoted_from..]).map(|offset| unquoted_from + offset);
+            let opening = quotes.find(|&quote| self.starts_field(&text[..quote]));
+            if let Some(offset) = memrchr2(b'\n', b'\r', &text[unquoted_from..opening.unwrap_or(text.len())]) {
+                whole = unquoted_from + offset + 1;
+            }
+            match opening.and_then(|opening| closing_quote(text, opening)) {
+                Some(closing) => unquoted_from = closing + 1,
+                None => return whole,
+            }
+        }
+    }
+
+    /// A quote has a meaning only as a field's first character after spaces.
+    fn starts_field(self, before: &[u8]) -> bool {
+        before.iter().rfind(|&&byte| byte != b' ').is_none_or(|&byte| self.ends_field(byte))
+    }
+
+    #[inline]
+    fn ends_field(self, byte: u8) -> bool {
+        byte == self.delimiter || byte == b'\n' || byte == b'\r'
+    }
+
+    /// The position of the first delimiter or line end from `from` on, looking at eight bytes a step.
+    #[inline]
+    fn field_end(self, text: &[u8], mut from: usize) -> usize {
+        const ONES: u64 = u64::MAX / 255;
+        while let Some(&bytes) = text[from..].first_chunk() {
+            let word = u64::from_le_bytes(bytes);
+            let equal = |byte: u8| {
+                let difference = word ^ (ONES * u64::from(byte));
+                difference.wrapping_sub(ONES) & !difference
+            };
+            let found = (equal(self.delimiter) | equal(b'\n') | equal(b'\r')) & (ONES << 7);
+            if found != 0 {
+                return from + found.trailing_zeros() as usize / 8;
+            }
+            from += 8;
+        }
+        from + text[from..].iter().take_while(|&&byte| !self.ends_field(byte)).count()
+    }
+}
+
+fn closing_quote(text: &[u8], opening: usize) -> Option<usize> {
+    let mut from = opening + 1;
+    loop {
+        let quote = from + memchr(b'"', &text[from..])?;
+        if text.get(quote + 1) != Some(&b'"') {
+            return Some(quote);
+        }
+        from = quote + 2;
+    }
+}
+
+/// Walks a block's records. Doubled quotes are undone in place, so every field is a span of the block.
+pub(super) struct Records<'a> {
+    text: &'a mut [u8],
+    syntax: Syntax,
+    position: usize,
+    line: u64,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(text: &'a mut [u8], syntax: Syntax, first_line: u64) -> Self {
+        Self { text, syntax, position: 0, line: first_line }
+    }
+
+    pub fn text(&self) -> &[u8] {
+        self.text
+    }
+
+    pub fn position(&self) -> usize {
+        self.position
+    }
+
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    /// Appends the next record's fields and returns the line that it starts on. Blank lines are no records.
+    pub fn next(&mut self, fields: &mut Vec<Span>) -> Result<Option<u64>, Error> {
+        self.skip_blank_lines();
+        if self.position == self.text.len() {
+            return Ok(None);
+        }
+        let first_line = self.line;
+        let mut start = self.position;
+        loop {
+            let mut end = self.syntax.field_end(self.text, start);
+            let mut span = Span { start: start as u32, end: end as u32 };
+            if let Some(b'"' | b' ') = self.text.get(start) {
+                let opening = self.skip_spaces(start);
+                if self.text.get(opening) == Some(&b'"') {
+                    (span, end) = self.quoted_field(opening)?;
+                }
+            }
+            fields.push(span);
+            if self.text.get(end) != Some(&self.syntax.delimiter) {
+                self.position = end;
+                return Ok(Some(first_line));
+            }
+            start = end + 1;
+        }
+    }
+
+    fn skip_blank_lines(&mut self) {
+        loop {
+            let next = self.skip_spaces(self.position);
+            match self.text.get(next) {
+                Some(&byte @ (b'\n' | b'\r')) => self.line += u64::from(byte == self.syntax.newline),
+                Some(_) => return,
+                None => return self.position = next,
+            }
+            self.position = next + 1;
+        }
+    }
+
+    fn skip_spaces(&self, from: usize) -> usize {
+        from + self.text[from..].iter().take_while(|&&byte| byte == b' ').count()
+    }
+
+    /// The field's content, and the position of what ends it.
+    fn quoted_field(&mut self, opening: usize) -> Result<(Span, usize), Error> {
+        let misplaced =
+            |problem| Error::new(problem).help("put the whole field in quotes, and double each quote inside it");
+        let closing = closing_quote(self.text, opening).ok_or_else(|| misplaced("a quote is never closed"))?;
+        let end = self.skip_spaces(closing + 1);
+        if self.text.get(end).is_some_and(|&byte| !self.syntax.ends_field(byte)) {
+            return Err(misplaced("a quoted field goes on after its closing quote"));
+        }
+        let (mut read, mut written) = (opening + 1, opening + 1);
+        while read < closing {
+            let byte = self.text[read];
+            self.line += u64::from(byte == self.syntax.newline);
+            self.text[written] = byte;
+            written += 1;
+            read += if byte == b'"' { 2 } else { 1 };
+        }
+        Ok((Span { start: opening as u32 + 1, end: written as u32 }, end))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const COMMAS: Syntax = Syntax { delimiter: b',', newline: b'\n' };
+
+    fn split(text: &[u8]) -> Vec<Vec<Vec<u8>>> {
+        let mut text = text.to_vec();
+        let mut records = Records::new(&mut text, COMMAS, 1);
+        let (mut rows, mut fields) = (Vec::new(), Vec::new());
+        while records.next(&mut fields).unwrap().is_some() {
+            rows.push(fields.drain(..).map(|span| span.of(records.text()).to_vec()).collect());
+        }
+        rows
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(1000))]
+
+        #[test]
+        fn reads_what_the_csv_crate_writes_wherever_the_block_ends(
+            rows in prop::collection::vec(prop::collection::vec(
+                prop::collection::vec(prop::sample::select(&b"abcdefg1-+\xff ,\"\r\n"[..]), 0..12), 3,
+            ), 1..8),
+            cut: prop::sample::Index,
+            crlf: bool,
+        ) {
+            let terminator = if crlf { csv::Terminator::CRLF } else { csv::Terminator::Any(b'\n') };
+            let mut writer = csv::WriterBuilder::new().terminator(terminator).from_writer(Vec::new());
+            rows.iter().for_each(|row| writer.write_record(row).unwrap());
+            let text = writer.into_inner().unwrap();
+
+            let (first, second) = text.split_at(COMMAS.whole_records(&text[..cut.index(text.len())]));
+            prop_assert_eq!([split(first), split(second)].concat(), rows);
+            prop_assert_eq!(COMMAS.whole_records(&text), text.len());
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A trained model, and its file: XGBoost's JSON format.
+
+mod document;
+mod predict;
+mod read;
+mod write;
+
+use crate::data::Schema;
+use crate::objective::Link;
+
+pub(crate) struct Model {
+    pub schema: Schema,
+    pub forest: Forest,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Forest {
+    pub link: Link,
+    /// One for each output.
+    pub base_scores: Vec<f32>,
+    /// Each with the output that it adds to.
+    pub trees: Vec<(usize, Tree)>,
+}
+
+/// The root comes first, and every node before its children.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Tree {
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Node {
+    /// What the node adds to a margin if it is a leaf.
+    pub value: f32,
+    pub hessian: f32,
+    pub fork: Option<Fork>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Fork {
+    pub feature: usize,
+    /// Values that meet it go right.
+    pub condition: Condition,
+    pub missing_left: bool,
+    /// The right child follows it.
+    pub left: usize,
+    pub gain: f32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Condition {
+    AtLeast(f32),
+    /// Codes of categories, in ascending order.
+    OneOf(Vec<u32>),
+}
+
+impl Forest {
+    pub fn new(link: Link, base_scores: Vec<f32>) -> Self {
+        Self { link, base_scores, trees: Vec::new() }
+    }
+}
+
+impl Model {
+    /// Each feature's share of the gain of all splits, the greatest first.
+    pub fn importance(&self) -> Vec<(&str, f64)> {
+        let mut gains: Vec<(&str, f64)> = self.schema.features.iter().map(|feature| (&feature.name[..], 0.0)).collect();
+        for fork in self.forest.trees.iter().flat_map(|(_, tree)| &tree.nodes).filter_map(|node| node.fork.as_ref()) {
+            gains[fork.feature].1 += f64::from(fork.gain);
+        }
+        let total = gains.iter().map(|(_, gain)| gain).sum::<f64>().max(f64::MIN_POSITIVE);
+        gains.iter_mut().for_each(|(_, gain)| *gain /= total);
+        gains.sort_by(|a, b| b.1.total_cmp(&a.1));
+        gains
+    }
+}
