@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 
 use crate::artifact::{Content, Fingerprint, Holdings};
@@ -31,10 +31,10 @@ impl Inputs {
         let reads = desired.artifacts.values().map(|artifact| fingerprint(&artifact.source, storage));
         for ((name, artifact), fingerprint) in desired.artifacts.iter().zip(try_join_all(reads).await?) {
             match (&artifact.source, &fingerprint, storage) {
-                (Source::Remote(remote), Fingerprint::Unknown, None) => {
+                (Source::Remote(remote, _), Fingerprint::Unknown, None) => {
                     inputs.unchecked.push(Unchecked { code: "remote-input", reason: format!("{remote} was not read") });
                 }
-                (Source::Remote(remote), Fingerprint::Unknown, Some(_)) => {
+                (Source::Remote(remote, _), Fingerprint::Unknown, Some(_)) => {
                     let help = "correct the URI; another job's result is {{jobs.NAME.output}}";
                     let problem = Diagnostic::error(Code::MissingFile, format!("there is nothing at {remote}"), help);
                     inputs.diagnostics.push(problem.at(artifact.key.clone()));
@@ -63,7 +63,7 @@ impl Inputs {
     pub fn origin_of(&self, name: &str, desired: &Desired) -> String {
         match (&desired.artifacts[name].source, self.upload_of(name, desired)) {
             (_, Some((_, uploaded))) => uploaded.to_string(),
-            (Source::Remote(location) | Source::Missing(location), _) => location.to_string(),
+            (Source::Remote(location, _) | Source::Missing(location), _) => location.to_string(),
             (Source::Local(selection), _) => selection.root.display().to_string(),
             (Source::Opaque(uri), _) => uri.clone(),
         }
@@ -79,17 +79,28 @@ impl Inputs {
 async fn fingerprint(source: &Source, storage: Option<&Storage>) -> Result<Fingerprint> {
     match (source, storage) {
         (Source::Local(selection), _) => Ok(Fingerprint::Local(Arc::new(Content::read(selection).await?))),
-        (Source::Remote(remote), Some(storage)) => {
+        (Source::Remote(remote, globs), Some(storage)) => {
             // With rights over one prefix only, S3 refuses a missing file instead of saying that it is missing.
             let file = if remote.key().is_empty() { Ok(Listing::new()) } else { storage.list_as(remote, false).await };
-            let listing = match file {
+            let mut listing = match file {
                 Ok(file) if !file.is_empty() => file,
                 Ok(_) => storage.list(remote).await?,
                 Err(refusal) => storage.list(remote).await.ok().filter(|folder| !folder.is_empty()).ok_or(refusal)?,
             };
+            listing.retain(|path, _| globs.choose(path.as_ref()));
             Ok(if listing.is_empty() { Fingerprint::Unknown } else { Fingerprint::of_listing(&listing) })
         }
         _ => Ok(Fingerprint::Unknown),
+    }
+}
+
+/// The reads that failed. An apply stops at any of them, but no such failure may keep a destroy from ending a cluster.
+#[derive(Debug, Default)]
+pub struct Unread(pub Vec<String>);
+
+impl Unread {
+    pub fn note<T: Default>(&mut self, read: Result<T, impl Into<anyhow::Error>>) -> T {
+        read.map_err(|error| self.0.push(format!("{:#}", error.into()))).unwrap_or_default()
     }
 }
 
@@ -101,16 +112,20 @@ pub struct Actual {
     /// What is at each place that the blueprint uploads or publishes to.
     pub holdings: BTreeMap<Location, Holdings>,
     pub emr: emr::Actual,
+    pub unread: Unread,
     pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Actual {
     /// The runs and the compute: all that removing a stack has to know.
-    pub async fn observe_compute(world: &World, cluster: Option<&emr::ClusterSpec>) -> Result<Self> {
-        let has_store = world.storage.volume(&world.stack.store).exists().await?;
-        // Runs are read first: one that is live then has its cluster among those found next.
-        let history = History::read(world).await?;
-        Ok(Self { has_store, history, emr: emr::observe(world, cluster).await?, ..Self::default() })
+    pub async fn observe_compute(world: &World, cluster: Option<&emr::ClusterSpec>) -> Self {
+        let mut unread = Unread::default();
+        let store = &world.stack.store;
+        let has_store =
+            unread.note(world.storage.volume(store).exists().await.with_context(|| format!("cannot reach {store}")));
+        let history = unread.note(History::read(world).await);
+        let emr = emr::observe(world, cluster, &mut unread).await;
+        Self { has_store, history, emr, unread, ..Self::default() }
     }
 
     pub async fn observe(world: &World, desired: &Desired, inputs: &Inputs) -> Result<Self> {
@@ -130,8 +145,11 @@ impl Actual {
             anyhow::Ok((to.clone(), Holdings::observe(&world.storage, &world.stack, to, *is_folder).await?))
         });
         let (mut actual, holdings) =
-            tokio::try_join!(Self::observe_compute(world, desired.cluster()), try_join_all(holdings))?;
-        actual.holdings.extend(holdings);
+            tokio::join!(Self::observe_compute(world, desired.cluster()), try_join_all(holdings));
+        if let Some(failure) = actual.unread.0.first() {
+            bail!("{failure}");
+        }
+        actual.holdings.extend(holdings?);
 
         for (key, to, _) in places.iter().filter(|(_, to, _)| to.bucket() != world.stack.store.bucket()) {
             if !world.storage.volume(to).exists().await? {

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
+use crate::run::{AttemptId, Current};
 use crate::store::Location;
+
+const LOCK_FILE: &str = "lock.json";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stack {
@@ -31,7 +34,17 @@ impl Stack {
     }
 
     pub fn lock(&self) -> Location {
-        self.root().join("lock.json")
+        self.root().join(LOCK_FILE)
+    }
+
+    /// Whether the file at this path below [`root`](Self::root) is gpuplan's.
+    pub fn owns(path: &str) -> bool {
+        let in_folder = |folder: &Folder| {
+            path.strip_prefix(folder.name())
+                .and_then(|rest| rest.strip_prefix('/'))
+                .is_some_and(|rest| folder.owns(rest))
+        };
+        path == LOCK_FILE || Folder::ALL.iter().any(in_folder)
     }
 
     pub fn folder(&self, folder: Folder) -> Location {
@@ -53,7 +66,7 @@ pub enum Folder {
 }
 
 impl Folder {
-    /// Everything that a purge removes. A file of the user's beside these is not gpuplan's to delete.
+    /// In the order of a purge: what says where to look goes last.
     pub const ALL: [Self; 9] = [
         Self::Runs,
         Self::Outputs,
@@ -65,6 +78,27 @@ impl Folder {
         Self::Launches,
         Self::Places,
     ];
+
+    /// Whether gpuplan could have named this file. A store may be a folder or a prefix that its user also fills.
+    pub fn owns(self, path: &str) -> bool {
+        let is_digest = |text: &str| text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_attempt = |text: &str| text.trim_end_matches("_$folder$").parse::<AttemptId>().is_ok();
+        let mut parts = path.split('/');
+        let (first, second) = (parts.next().unwrap_or_default(), parts.next());
+        match self {
+            Self::Uploads | Self::Scripts => is_digest(first),
+            Self::Receipts => first.strip_suffix(".json").is_some_and(is_digest),
+            Self::Runs | Self::Outputs | Self::Work => {
+                second.is_some_and(|second| is_attempt(second) || second == Current::FILE)
+            }
+            Self::Places => first.starts_with("emr-") && first.ends_with(".json"),
+            Self::Launches => first
+                .strip_suffix(".json")
+                .and_then(|token| token.split_once('-'))
+                .is_some_and(|(time, _)| time.parse::<jiff::civil::DateTime>().is_ok()),
+            Self::EmrLogs => first.starts_with("j-") || first.starts_with("gpuplan-"),
+        }
+    }
 
     fn name(self) -> &'static str {
         match self {

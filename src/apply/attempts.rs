@@ -30,6 +30,8 @@ pub async fn claim_all(world: &World, attempts: &[NewAttempt], placement: &Place
             attempt: attempt.at.clone(),
             key: attempt.ingredients.key(),
             ingredients: attempt.ingredients.clone(),
+            timeout: attempt.timeout,
+            retries: attempt.retries,
             placement: placement.clone(),
             claimed_at: world.clock.now(),
             claimed_by: operator(),
@@ -91,7 +93,8 @@ async fn show(world: &World, attempt: &AttemptRef, live: &Probe, task: &Task) {
     }
 }
 
-pub async fn stop(world: &World, claim: &Claim, progress: &Progress) -> Result<()> {
+/// Returns how the attempt ended.
+pub async fn stop(world: &World, claim: &Claim, progress: &Progress) -> Result<Status> {
     let (World { storage, stack, .. }, attempt) = (world, &claim.attempt);
     let task = progress.start(&attempt.address(), format!("stopping attempt {}", attempt.id.number));
     storage.put(&attempt.cancel_marker(stack), Bytes::new(), Condition::Always).await?;
@@ -116,7 +119,7 @@ pub async fn stop(world: &World, claim: &Claim, progress: &Progress) -> Result<(
     };
     let outcome = record_outcome(storage, stack, attempt, outcome).await?;
     task.finish(attempt.id.describe(outcome.status));
-    Ok(())
+    Ok(outcome.status)
 }
 
 /// The end of a log, to follow a message on lines of its own. It is empty if there is no log.

@@ -6,7 +6,7 @@ mod progress;
 
 use std::cell::RefCell;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
@@ -78,7 +78,15 @@ impl Executor<'_> {
                 record_outcome(storage, stack, attempt, outcome.clone()).await.map(drop)
             }
             Operation::Choose { job, current } => storage.write(&Current::location(stack, job), current).await,
-            Operation::Stop(claim) => stop(world, claim, progress).await.with_context(|| claim.attempt.address()),
+            Operation::Stop { claim, is_run_again } => {
+                let status = stop(world, claim, progress).await.with_context(|| claim.attempt.address())?;
+                let job = &claim.attempt.job;
+                ensure!(
+                    !is_run_again || status != Status::Succeeded,
+                    "`{job}` succeeded in the meantime, so this plan is out of date: apply again"
+                );
+                Ok(())
+            }
             Operation::Upload { address, upload } => {
                 let task = progress.start(address, "uploading");
                 let bar = task.count_bytes(upload.missing().map(|(_, file)| file.size).sum());
@@ -112,7 +120,7 @@ impl Executor<'_> {
             Operation::Purge => {
                 let task = progress.start("store", "purging");
                 for folder in Folder::ALL {
-                    storage.delete_folder(&stack.folder(folder)).await?;
+                    storage.delete_within(&stack.folder(folder), &|path| folder.owns(path)).await?;
                 }
                 task.finish(format!("purged {}", stack.root()));
                 Ok(())

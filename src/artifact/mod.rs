@@ -2,8 +2,10 @@
 
 mod content;
 mod receipt;
+mod selection;
 mod transfer;
 
-pub use self::content::{Content, Fingerprint, Selection};
+pub use self::content::{Content, Fingerprint};
 pub use self::receipt::{Holdings, Receipt};
+pub use self::selection::{Globs, Selection};
 pub use self::transfer::{Transfers, Upload};

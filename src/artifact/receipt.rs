@@ -1,6 +1,6 @@
 //! What gpuplan put at a destination. With one listing, a receipt shows which files are still as they were sent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,8 @@ pub struct Receipt {
     /// What the files are as a whole: a content digest, or the attempt that was published.
     pub subject: String,
     pub files: BTreeMap<String, Sent>,
+    /// Paths that a transfer was about to write, and may have.
+    pub pending: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,11 +72,15 @@ impl Holdings {
         self.files.get(path).filter(|entry| entry.size == file.size).filter(is_same)
     }
 
-    /// The files that gpuplan sent and nobody has touched since: the only ones that it may delete.
+    /// Whether gpuplan sent this file and nobody has touched it since. It may delete no other.
+    pub fn is_own(&self, path: &str) -> bool {
+        self.receipt.as_ref().zip(self.files.get(path)).is_some_and(|(receipt, entry)| {
+            receipt.pending.contains(path) || receipt.files.get(path).is_some_and(|sent| sent.version == entry.version)
+        })
+    }
+
     pub fn own_files(&self) -> impl Iterator<Item = (&str, &Version)> {
-        let sent = self.receipt.iter().flat_map(|receipt| &receipt.files);
-        sent.filter(|(path, sent)| self.files.get(*path).is_some_and(|entry| entry.version == sent.version))
-            .map(|(path, sent)| (path.as_str(), &sent.version))
+        self.files.iter().filter(|(path, _)| self.is_own(path)).map(|(path, entry)| (path.as_str(), &entry.version))
     }
 
     pub fn is_intact_copy_of(&self, subject: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Brings a destination up to date, without sending any bytes that the stack has sent before.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -30,6 +30,12 @@ impl Upload {
     pub fn obsolete(&self) -> impl Iterator<Item = &str> {
         self.holdings.own_files().map(|(path, _)| path).filter(|path| !self.content.files.contains_key(*path))
     }
+
+    /// Files that are at the destination, and are neither the source's nor gpuplan's.
+    pub fn foreign(&self) -> impl Iterator<Item = &String> {
+        let is_foreign = |path: &&String| !self.content.files.contains_key(*path) && !self.holdings.is_own(path);
+        self.holdings.files.keys().filter(is_foreign)
+    }
 }
 
 /// Where some bytes may already be. It is locked while they are first sent, so that equal files wait and then copy.
@@ -47,6 +53,9 @@ impl<'a> Transfers<'a> {
     }
 
     pub async fn upload(&self, upload: &Upload, progress: &ProgressBar) -> Result<()> {
+        if !upload.holdings.is_addressed_by_content {
+            self.announce(&upload.destination, &upload.holdings, upload.missing().map(|(path, _)| path)).await?;
+        }
         let sends = stream::iter(&upload.content.files).map(|(path, file)| async move {
             let version = match upload.holdings.matching(path, file) {
                 Some(entry) => entry.version.clone(),
@@ -59,7 +68,11 @@ impl<'a> Transfers<'a> {
         });
         let files = sends.buffer_unordered(CONCURRENCY).try_collect().await?;
         let subject = upload.content.digest.to_string();
-        self.conclude(Receipt { destination: upload.destination.clone(), subject, files }, &upload.holdings).await
+        self.conclude(
+            Receipt { destination: upload.destination.clone(), subject, files, pending: BTreeSet::new() },
+            &upload.holdings,
+        )
+        .await
     }
 
     /// Copies a job's result, which is a file or a folder, to its stable place.
@@ -73,6 +86,7 @@ impl<'a> Transfers<'a> {
         let listing = self.storage.list_as(result, is_folder).await?;
         ensure!(!listing.is_empty(), "there is nothing at {result} to publish: have the job write to its own output");
         let holdings = Holdings::observe(self.storage, self.stack, destination, is_folder).await?;
+        self.announce(destination, &holdings, listing.keys()).await?;
         let copies = stream::iter(listing).map(|(path, entry)| async move {
             ensure!(!path.split('/').any(|part| part == ".."), "{result}/{path} would land outside {destination}");
             let copied = self.storage.copy(&result.join(&path), &entry, &destination.join(&path)).await?;
@@ -81,7 +95,25 @@ impl<'a> Transfers<'a> {
             Ok((path, Sent { size: entry.size, version, digest: None }))
         });
         let files: BTreeMap<_, _> = copies.buffer_unordered(CONCURRENCY).try_collect().await?;
-        self.conclude(Receipt { destination: destination.clone(), subject: subject.to_owned(), files }, &holdings).await
+        self.conclude(
+            Receipt { destination: destination.clone(), subject: subject.to_owned(), files, pending: BTreeSet::new() },
+            &holdings,
+        )
+        .await
+    }
+
+    /// Notes what is about to be written, so that it counts as gpuplan's even if the transfer is cut short.
+    async fn announce(
+        &self,
+        destination: &Location,
+        before: &Holdings,
+        paths: impl Iterator<Item = &String>,
+    ) -> Result<()> {
+        let (files, mut pending) =
+            before.receipt.clone().map(|receipt| (receipt.files, receipt.pending)).unwrap_or_default();
+        pending.extend(paths.cloned());
+        let receipt = Receipt { destination: destination.clone(), subject: String::new(), files, pending };
+        self.storage.write(&Receipt::location(self.stack, destination), &receipt).await
     }
 
     async fn conclude(&self, receipt: Receipt, before: &Holdings) -> Result<()> {
@@ -129,7 +161,7 @@ impl<'a> Transfers<'a> {
 
     async fn read_receipts(&self) -> Result<Mutex<HashMap<Digest, Copies>>> {
         let folder = &self.stack.folder(Folder::Receipts);
-        let names = self.storage.list(folder).await?.into_keys();
+        let names = self.storage.list(folder).await?.into_keys().filter(|name| Folder::Receipts.owns(name));
         let reads =
             stream::iter(names).map(|name| async move { self.storage.read::<Receipt>(&folder.join(name)).await });
         let mut receipts = reads.buffer_unordered(CONCURRENCY);

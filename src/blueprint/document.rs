@@ -174,7 +174,10 @@ impl Reader {
     }
 
     fn refuse(&mut self, message: &str, range: Range<usize>) -> Value {
-        let help = if message.contains("escape") {
+        let line = self.span(range.clone()).and_then(|span| self.source.text.lines().nth(span.line() - 1));
+        let help = if line.is_some_and(|line| line.contains(['\u{a0}', '\u{200b}', '\u{202f}'])) {
+            "this line has a no-break or zero-width space, as pasted text often does: type it again"
+        } else if message.contains("escape") {
             r"a backslash starts an escape between double quotes: use single quotes, as in 'C:\data'"
         } else if message.contains("duplicate") {
             "give each key and each [table] once"

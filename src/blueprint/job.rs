@@ -178,16 +178,30 @@ impl std::fmt::Display for Device {
 impl Job {
     /// Every reference that the job makes.
     pub fn references(&self) -> impl Iterator<Item = &Reference> {
-        let mut texts: Vec<&Text> = self.work.inputs().into_iter().map(|(_, text)| text).collect();
+        self.input_references().chain(self.other_references())
+    }
+
+    fn input_references(&self) -> impl Iterator<Item = &Reference> {
+        self.work.inputs().into_iter().flat_map(|(_, text)| text.references())
+    }
+
+    fn other_references(&self) -> impl Iterator<Item = &Reference> {
+        let mut texts: Vec<&Text> = self.env_vars.values().collect();
         if let Work::Spark(spark) = &self.work {
             texts.extend(spark.conf.values().chain(&spark.args));
         }
-        texts.into_iter().chain(self.env_vars.values()).flat_map(Text::references)
+        texts.into_iter().flat_map(Text::references)
+    }
+
+    /// Whether the job is told where its own output goes.
+    pub fn names_its_output(&self, own_name: &str) -> bool {
+        self.other_references().any(|reference| reference.is_output_of(own_name))
     }
 
     /// The jobs that must succeed first.
-    pub fn dependencies(&self) -> BTreeSet<&str> {
-        let referenced = self.references().filter_map(|reference| match reference {
+    pub fn dependencies(&self, own_name: &str) -> BTreeSet<&str> {
+        let others = self.other_references().filter(|reference| !reference.is_output_of(own_name));
+        let referenced = self.input_references().chain(others).filter_map(|reference| match reference {
             Reference::Job(name, _) => Some(name),
             Reference::Artifact(_) => None,
         });
@@ -214,6 +228,10 @@ impl Work {
             (Self::Spark(spark), "application") => Some(&mut spark.application),
             _ => None,
         }
+    }
+
+    pub fn has_remote_driver(&self) -> bool {
+        matches!(self, Self::Spark(spark) if spark.deploy_mode == Some(DeployMode::Cluster))
     }
 
     /// What the job is run for.

@@ -51,7 +51,7 @@ impl Blueprint {
         let mut ordered = IndexMap::new();
         while let Some((name, job)) = self.jobs.iter().find(|(name, job)| {
             let is_settled = |other: &&str| ordered.contains_key(other) || !self.jobs.contains_key(*other);
-            !ordered.contains_key(name.as_str()) && job.dependencies().iter().all(is_settled)
+            !ordered.contains_key(name.as_str()) && job.dependencies(name).iter().all(is_settled)
         }) {
             ordered.insert(name.as_str(), job);
         }

@@ -61,6 +61,10 @@ impl Reference {
         format!("{MARKER}{self}{MARKER}")
     }
 
+    pub fn is_output_of(&self, job: &str) -> bool {
+        matches!(self, Self::Job(name, JobResult::Output) if name == job)
+    }
+
     fn parse(dotted: &str) -> Option<Self> {
         if let Some(name) = dotted.strip_prefix("artifacts.") {
             return Some(Self::Artifact(name.to_owned()));
@@ -127,6 +131,16 @@ impl Text {
             [Part::Reference(reference), Part::Literal(rest)] => Some((reference, rest)),
             _ => None,
         }
+    }
+
+    /// A reference that runs straight into a name, as if its URI ended in a slash.
+    pub fn run_on_reference(&self) -> Option<&Reference> {
+        self.0.windows(2).find_map(|pair| match pair {
+            [Part::Reference(reference), Part::Literal(rest)] => {
+                rest.starts_with(|first: char| first.is_alphanumeric() || first == '*').then_some(reference)
+            }
+            _ => None,
+        })
     }
 
     pub fn resolve(&self, uri_of: impl Fn(&Reference) -> String) -> String {

@@ -1,4 +1,4 @@
-use crate::blueprint::{Blueprint, Emr, Release, SecurityGroups, Teardown};
+use crate::blueprint::{Blueprint, Emr, SecurityGroups, Teardown};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::target::emr::{self, OWN_TAG_PREFIX};
 
@@ -42,11 +42,6 @@ fn lifetime(emr: &Emr, blueprint: &Blueprint) -> Vec<Diagnostic> {
         let message = "this cluster is both protected from termination and to be torn down after its jobs";
         let help = "set teardown = \"manual\", or remove the protection";
         findings.push(Diagnostic::error(Code::ProtectedTeardown, message, help).at("emr.termination_protected"));
-    }
-    if blueprint.teardown() == Teardown::OnSuccess && emr.release() < Release(5, 28) {
-        let message = format!("\"on-success\" must cancel a running step, which {} cannot", emr.release);
-        let help = "use emr-5.28.0 or later, or another teardown";
-        findings.push(Diagnostic::error(Code::ReleaseLacks, message, help).at("teardown"));
     }
     if let Some(timeout) = emr.idle_timeout {
         if !IDLE_SECONDS.contains(&timeout.seconds()) {

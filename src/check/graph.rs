@@ -27,7 +27,8 @@ fn cycle(blueprint: &Blueprint) -> Option<Vec<&str>> {
     let is_stuck = |name: &&str| blueprint.jobs.contains_key(*name) && !ordered.contains_key(name);
     let mut trail = vec![blueprint.jobs.keys().map(String::as_str).find(is_stuck)?];
     loop {
-        let next = blueprint.jobs[*trail.last()?].dependencies().into_iter().find(is_stuck)?;
+        let last = *trail.last()?;
+        let next = blueprint.jobs[last].dependencies(last).into_iter().find(is_stuck)?;
         match trail.iter().position(|&seen| seen == next) {
             Some(start) => return Some(trail.split_off(start)),
             None => trail.push(next),

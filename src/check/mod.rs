@@ -5,7 +5,7 @@ mod graph;
 mod spark;
 mod trainer;
 
-use crate::blueprint::{Blueprint, Loaded, Work, check_name};
+use crate::blueprint::{Blueprint, Job, Loaded, Text, Work, check_name};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 
 pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
@@ -29,9 +29,10 @@ pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
             let help = "raise `max_runtime`, or lower the timeout";
             findings.push(Diagnostic::warning(Code::ConflictingKeys, message, help).at(key.child("timeout")));
         }
+        findings.extend(run_on_references(job, &key));
         match &job.work {
             Work::Train(train) => findings.extend(trainer::check(train, &key)),
-            Work::Spark(spark) => findings.extend(spark::check(spark, blueprint.emr.as_ref(), &key)),
+            Work::Spark(spark) => findings.extend(spark::check(spark, job, blueprint, &key)),
             Work::Predict(_) => {}
         }
     }
@@ -52,6 +53,18 @@ pub fn left_unchecked(blueprint: &Blueprint) -> Vec<Unchecked> {
         }
     }
     unchecked
+}
+
+fn run_on_references(job: &Job, key: &KeyPath) -> Vec<Diagnostic> {
+    let mut texts: Vec<_> = job.work.inputs().into_iter().map(|(input, text)| (key.child(input), text)).collect();
+    if let Work::Spark(spark) = &job.work {
+        texts.extend(spark.args.iter().enumerate().map(|(index, text)| (key.child("args").child(index), text)));
+    }
+    let warn = |(key, text): (KeyPath, &Text)| {
+        let message = format!("the URI of `{}` does not end in a slash", text.run_on_reference()?);
+        Some(Diagnostic::warning(Code::BadTemplate, message, "put a / after the reference").at(key))
+    };
+    texts.into_iter().filter_map(warn).collect()
 }
 
 fn is_variable_name(name: &str) -> bool {

@@ -28,12 +28,17 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<Exit> {
     let checked = args.input.read(Mode::Live).map_err(|report| refuse(&report))?;
-    let apply =
-        Apply { args, world: checked.world(), checked, progress: Progress::on_stderr(), has_acted: Cell::new(false) };
+    let apply = Apply {
+        args,
+        world: checked.world(),
+        checked,
+        progress: Progress::on_stderr(),
+        is_unfinished: Cell::new(false),
+    };
     let approved = apply.create_store().await?;
     let result = args.consent.locked(&apply.world, "apply", &apply.progress, apply.plan_and_act(approved)).await;
     let exit = result.unwrap_or_else(|error| Exit::report(&error));
-    if apply.has_acted.get() && matches!(exit, Exit::Error | Exit::Interrupted) {
+    if apply.is_unfinished.get() {
         apply.leave(exit).await?;
     }
     Ok(exit)
@@ -44,7 +49,8 @@ struct Apply<'a> {
     checked: Checked,
     world: World,
     progress: Progress,
-    has_acted: Cell<bool>,
+    /// Operations have been started, and not all of them have succeeded.
+    is_unfinished: Cell<bool>,
 }
 
 impl Apply<'_> {
@@ -74,13 +80,15 @@ impl Apply<'_> {
                 self.args.consent.ask("Apply this plan?").await?;
             }
         }
-        self.has_acted.set(true);
+        self.is_unfinished.set(true);
         let summary = execute(&self.world, &planned.plan.operations, self.args.detach, &self.progress).await;
         if summary.errors.is_empty() {
+            self.is_unfinished.set(false);
             let results = output::Results::read(&self.world).await?.of_jobs(self.checked.desired.jobs.keys());
             print(format_args!("{}{results}", if results.is_empty() { "" } else { "\n" }))?;
         }
         if self.args.detach
+            && summary.errors.is_empty()
             && planned.plan.operations.iter().any(|operation| operation.needs_watching(&planned.plan.operations))
         {
             complain(format_args!("\nDetached. To follow the rest: {}", self.args.input.command("apply")));

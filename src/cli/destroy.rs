@@ -34,7 +34,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
             args.consent.ask("Destroy these?").await?;
         }
         let errors = execute(&world, &plan.operations, false, &progress).await.errors;
-        Ok(Exit::Done.unless(&errors))
+        Ok(if report.is_incomplete() { Exit::Error } else { Exit::Done }.unless(&errors))
     };
     // Compute must be removable even after its store has gone, and with it the lock.
     let exit =
@@ -47,10 +47,11 @@ pub async fn run(args: &Args) -> Result<Exit> {
 
 pub async fn plan(checked: &Checked, world: &World, purge: bool) -> Planned {
     let plan = async {
-        let actual = Actual::observe_compute(world, checked.cluster()).await?;
+        let actual = Actual::observe_compute(world, checked.cluster()).await;
         let mut sizes = Vec::new();
         for folder in Folder::ALL.into_iter().filter(|_| purge) {
-            sizes.extend(world.storage.list(&world.stack.folder(folder)).await?.into_values().map(|file| file.size));
+            let files = world.storage.list(&world.stack.folder(folder)).await?;
+            sizes.extend(files.iter().filter(|(path, _)| folder.owns(path)).map(|(_, file)| file.size));
         }
         Ok(Plan::to_destroy(&actual, checked.desired.cluster(), &sizes))
     };

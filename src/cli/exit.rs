@@ -23,9 +23,9 @@ impl Exit {
         if error.is::<Held>() { Self::Locked } else { Self::Error }
     }
 
-    /// Prints every error. Without any, the status stays as it is.
+    /// Prints every error. They make this an error, unless it is a failed job already.
     pub fn unless(self, errors: &[anyhow::Error]) -> Self {
-        errors.iter().fold(self, |_, error| Self::report(error))
+        errors.iter().map(Self::report).fold(self, |exit, error| if exit == Self::JobFailed { exit } else { error })
     }
 }
 

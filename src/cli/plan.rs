@@ -49,7 +49,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
         Format::Text => show(&report)?,
     }
     Ok(match () {
-        () if report.error_count() > 0 => Exit::Error,
+        () if report.error_count() > 0 || report.is_incomplete() => Exit::Error,
         () if args.detailed_exitcode && !report.changes.is_empty() => Exit::Changes,
         () => Exit::Done,
     })

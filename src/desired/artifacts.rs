@@ -4,7 +4,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
-use crate::artifact::Selection;
+use crate::artifact::{Globs, Selection};
 use crate::blueprint::{self, Job, Loaded, Reference, Text, Work};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::stack::Stack;
@@ -25,7 +25,7 @@ pub enum Source {
     Local(Selection),
     /// A path with nothing at it. Only an offline plan gets further than this.
     Missing(Location),
-    Remote(Location),
+    Remote(Location, Globs),
     /// A URI that only the job can read.
     Opaque(String),
 }
@@ -44,6 +44,11 @@ impl Destination {
             Self::Hdfs(path) => format!("hdfs:{path}"),
         }
     }
+}
+
+fn globs(include: &[String]) -> Result<Globs, Problem> {
+    let help = "write globs such as \"*.csv\" or \"**/*.parquet\"";
+    Globs::new(include).map_err(|error| Diagnostic::error(Code::BadValue, error.to_string(), help).into())
 }
 
 pub struct Resolver<'a> {
@@ -124,7 +129,9 @@ impl<'a> Resolver<'a> {
                 None => (".", Some(written)),
             },
         };
-        let include: Vec<String> = pattern.into_iter().map(str::to_owned).collect();
+        // A folder that matches is read whole.
+        let include: Vec<String> =
+            pattern.into_iter().flat_map(|glob| [glob.to_owned(), format!("{glob}/**")]).collect();
         let source = self.source(base, &include, key);
         let marker = Reference::Artifact(name.clone()).marker();
         self.artifacts.insert(name, Artifact { key: key.clone(), source, destination: None });
@@ -164,7 +171,7 @@ impl<'a> Resolver<'a> {
             _ if written.is_empty() => {
                 Err(Diagnostic::error(Code::BadValue, format!("`{key}` is empty"), "name a file").into())
             }
-            Ok(remote @ Location::S3 { .. }) => Ok(Source::Remote(remote)),
+            Ok(remote @ Location::S3 { .. }) => self.remote(remote, include),
             Ok(Location::Disk { path }) => self.select(Path::new(&path), include).map(Source::Local),
             Err(_) if scheme(written).is_some_and(|scheme| !scheme.to_lowercase().starts_with("s3")) => {
                 Ok(Source::Opaque(written.trim_end_matches('/').to_owned()))
@@ -177,6 +184,17 @@ impl<'a> Resolver<'a> {
         })
     }
 
+    fn remote(&self, location: Location, include: &[String]) -> Result<Source, Problem> {
+        let (globs, lock) = (globs(include)?, self.stack.lock());
+        if lock.path_below(&location).is_some_and(|path| globs.choose(path)) {
+            let message = format!("{location} contains the store, so every apply would change this input");
+            return Err(
+                Diagnostic::error(Code::BadStore, message, "name the data's own folder, or move the store").into()
+            );
+        }
+        Ok(Source::Remote(location, globs))
+    }
+
     fn select(&self, root: &Path, include: &[String]) -> Result<Selection, Problem> {
         let missing = |message: String, help: &str| Box::new(Diagnostic::warning(Code::MissingFile, message, help));
         if let Err(error) = root.metadata() {
@@ -187,9 +205,7 @@ impl<'a> Resolver<'a> {
             };
             return Err(missing(format!("cannot read {}: {error}", root.display()), help));
         }
-        let selection = Selection::new(root.to_owned(), include, self.stack).map_err(|error| {
-            Diagnostic::error(Code::BadValue, error.to_string(), "write globs such as \"*.csv\" or \"**/*.parquet\"")
-        })?;
+        let selection = Selection::new(root.to_owned(), globs(include)?, self.stack);
         if selection.files().next().is_none() {
             let message = format!("{} has no files to upload", root.display());
             return Err(missing(
@@ -207,7 +223,7 @@ impl<'a> Resolver<'a> {
             (Some("webhdfs"), _) => {
                 Err(Diagnostic::error(Code::Unsupported, "this release cannot upload to webhdfs://", forms).into())
             }
-            (Some("hdfs"), Source::Local(_) | Source::Missing(_) | Source::Remote(_)) => {
+            (Some("hdfs"), Source::Local(_) | Source::Missing(_) | Source::Remote(..)) => {
                 let path = &written["hdfs:".len()..];
                 let path = path.strip_prefix("//").unwrap_or(path).trim_end_matches('/');
                 let has_plain_parts = |rest: &str| rest.split('/').all(|part| !matches!(part, "" | "." | ".."));
@@ -220,7 +236,7 @@ impl<'a> Resolver<'a> {
                     Ok(Destination::Hdfs(path.to_owned()))
                 }
             }
-            (Some(_), Source::Remote(_) | Source::Opaque(_)) => {
+            (Some(_), Source::Remote(..) | Source::Opaque(_)) => {
                 Err(refuse("this remote source is read in place, and cannot be copied there", "remove `destination`"))
             }
             (Some(_), _) => match written.parse::<Location>().map_err(|reason| refuse(&reason, forms))? {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 
 pub use self::artifacts::{Artifact, Destination, Source};
-use crate::blueprint::{self, Duration, Loaded};
+use crate::blueprint::{self, Duration, Loaded, Reference};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::stack::Stack;
 use crate::store::{Location, is_plain};
@@ -66,7 +66,7 @@ impl Desired {
         let mut jobs = IndexMap::new();
         for name in blueprint.jobs_in_order().into_keys() {
             let Some((name, definition)) = definitions.swap_remove_entry(name) else { continue };
-            let publish = outlets::publish(&definition, folder).unwrap_or_else(|problem| {
+            let publish = outlets::publish(&name, &definition, folder).unwrap_or_else(|problem| {
                 findings.push(problem.at(KeyPath::job(&name).child("publish")));
                 None
             });
@@ -84,6 +84,11 @@ impl Desired {
         findings.extend(outlets::overlaps(&desired));
         loaded.report(findings);
         desired
+    }
+
+    pub fn is_read_by_a_job(&self, artifact: &str) -> bool {
+        let reference = Reference::Artifact(artifact.to_owned());
+        self.jobs.values().any(|job| job.definition.references().any(|used| *used == reference))
     }
 
     pub fn cluster(&self) -> Option<&ClusterSpec> {

@@ -7,12 +7,16 @@ use crate::blueprint::Job;
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::store::Location;
 
-pub fn publish(job: &Job, folder: &Path) -> Result<Option<Location>, Box<Diagnostic>> {
+pub fn publish(name: &str, job: &Job, folder: &Path) -> Result<Option<Location>, Box<Diagnostic>> {
     let Some(written) = &job.publish else { return Ok(None) };
     let refuse = |reason: String| Diagnostic::error(Code::BadDestination, reason, "write a path, or s3://BUCKET/KEY");
     let location = Location::resolve(written, folder).map_err(refuse)?;
     if written.is_empty() || location.key().is_empty() {
         return Err(refuse("`publish` needs a file's or a folder's name".to_owned()).into());
+    }
+    if job.work.result().file().is_none() && !job.names_its_output(name) {
+        let help = format!("pass it {{{{jobs.{name}.output}}}} in `args`, and have it write there");
+        return Err(Diagnostic::error(Code::BadDestination, "this job is not told where its output goes", help).into());
     }
     let names_folder = written.ends_with('/') || (location.bucket().is_none() && Path::new(location.key()).is_dir());
     Ok(Some(location.join(job.work.result().file().filter(|_| names_folder).unwrap_or_default())))
@@ -30,7 +34,9 @@ pub fn overlaps(desired: &Desired) -> Vec<Diagnostic> {
         let key = KeyPath::job(name).child("publish");
         let reads_it = |source: &Source| match source {
             Source::Local(selection) => publish.bucket().is_none() && selection.covers(Path::new(publish.key())),
-            Source::Remote(remote) => publish.is_within(remote) || remote.is_within(publish),
+            Source::Remote(remote, globs) => {
+                publish.path_below(remote).is_some_and(|path| globs.choose(path)) || remote.is_within(publish)
+            }
             Source::Missing(_) | Source::Opaque(_) => false,
         };
         if let Some(input) = desired.artifacts.values().find(|artifact| reads_it(&artifact.source)) {

@@ -38,8 +38,10 @@ pub enum Code {
     NoTrainer,
     ClusterProtected,
     UnknownOutcome,
+    AttemptUnderWay,
     DeadlineRunning,
     OtherAccount,
+    OtherStack,
     ReadFailed,
 }
 

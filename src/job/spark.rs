@@ -8,6 +8,8 @@ use crate::blueprint::{DeployMode, Spark, Text};
 use crate::desired::Target;
 use crate::run::Ingredients;
 
+/// Without this, spark-submit reports success as soon as YARN has accepted the application.
+pub const WAIT_FOR_COMPLETION: &str = "spark.yarn.submit.waitAppCompletion";
 const DYNAMIC_ALLOCATION: &str = "spark.dynamicAllocation.enabled";
 
 /// A blueprint key that stands for a Spark property.
@@ -57,6 +59,9 @@ pub fn args(
             .is_some_and(|defaults| defaults.contains_key(DYNAMIC_ALLOCATION))
     {
         conf.insert(DYNAMIC_ALLOCATION.to_owned(), "false".to_owned());
+    }
+    if spark.deploy_mode == Some(DeployMode::Cluster) {
+        conf.insert(WAIT_FOR_COMPLETION.to_owned(), "true".to_owned());
     }
     for (name, value) in env {
         conf.insert(format!("spark.executorEnv.{name}"), value.clone());

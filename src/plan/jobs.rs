@@ -52,7 +52,13 @@ pub fn plan(
         })
     });
     runs.stops_any = stops_any;
-    *plan = std::mem::take(plan).append(starts);
+    for operation in &mut plan.operations {
+        if let Operation::Stop { claim, is_run_again } = operation {
+            let has_same_key = |new: &NewAttempt| new.at.job == claim.attempt.job && new.at.id.has_key(&claim.key);
+            *is_run_again = !rerun.contains(&claim.attempt.job) && runs.new.iter().any(has_same_key);
+        }
+    }
+    plan.append(starts);
     runs
 }
 
@@ -63,7 +69,7 @@ pub fn close_attempts(plan: &mut Plan, history: &History, why_stop: impl Fn(&Att
             (Some(claim), None, Some(reason)) => {
                 let reason = format!("stop attempt {}: {reason}", attempt.at.id.number);
                 plan.changes.push(Change::new(Action::Delete, attempt.at.address(), reason));
-                plan.operations.push(Operation::Stop(Box::new(claim.clone())));
+                plan.operations.push(Operation::Stop { claim: Box::new(claim.clone()), is_run_again: false });
             }
             (_, Some(outcome), _) if outcome.status != Status::Unknown => {
                 plan.operations.push(Operation::Record(attempt.at.clone(), outcome.clone()));
@@ -87,7 +93,7 @@ impl<'a> Planner<'a> {
     fn plan_job(&mut self, name: &'a str, job: &Job, rerun: bool, can_go_on: &dyn Fn(&Attempt) -> bool) {
         let never_run = JobHistory::default();
         let history = self.actual.history.0.get(name).unwrap_or(&never_run);
-        let ingredients = self.ingredients(job);
+        let ingredients = self.ingredients(name, job);
         let decision = decide(history, &ingredients.key(), rerun, can_go_on);
         let at = AttemptRef { job: name.to_owned(), id: decision.id().clone() };
         self.chosen.insert(name, at.clone());
@@ -104,6 +110,7 @@ impl<'a> Planner<'a> {
             Decision::Attach(live) => {
                 let reason = at.id.describe(live.status);
                 self.plan.changes.push(Change::new(Action::Attach, at.address(), reason));
+                self.plan.diagnostics.extend(outdated_limits(live, job));
                 self.runs.attached.push(at.clone());
             }
             Decision::Run { previous, .. } => {
@@ -129,7 +136,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn ingredients(&self, job: &Job) -> Ingredients {
+    fn ingredients(&self, name: &str, job: &Job) -> Ingredients {
         let mut ingredients = job::definition(&job.definition, &self.desired.target);
         for reference in job.definition.references() {
             let Reference::Artifact(name) = reference else { continue };
@@ -140,7 +147,7 @@ impl<'a> Planner<'a> {
             };
             ingredients.add(reference.to_string(), identity);
         }
-        for dependency in job.definition.dependencies() {
+        for dependency in job.definition.dependencies(name) {
             ingredients.add(format!("jobs.{dependency}"), self.chosen[dependency].id.to_string());
         }
         ingredients
@@ -153,7 +160,7 @@ impl<'a> Planner<'a> {
             Reference::Job(name, result) => chosen[name.as_str()].result(&desired.stack, *result).to_string(),
         };
         let definition = &job.definition;
-        let dependencies = definition.dependencies();
+        let dependencies = definition.dependencies(&at.job);
         NewAttempt {
             command: job::command(definition, &format!("{} {at}", desired.stack.label()), &desired.target, &uri_of),
             needs: runs.outstanding().filter(|other| dependencies.contains(other.job.as_str())).cloned().collect(),
@@ -186,6 +193,15 @@ fn explain_run(
         None => changed(&fields),
     };
     Change::new(Action::Run, at.address(), reason).with(fields)
+}
+
+fn outdated_limits(live: &Attempt, Job { definition, .. }: &Job) -> Option<Diagnostic> {
+    let (claim, job) = (live.claim.as_ref()?, &live.at.job);
+    let key = [("timeout", claim.timeout != definition.timeout), ("retries", claim.retries != definition.retries)];
+    let (key, _) = key.into_iter().find(|(_, differs)| *differs)?;
+    let message = format!("attempt {} keeps the `{key}` that it was started with", live.at.id.number);
+    let help = format!("the new value counts from the next attempt, which `--rerun {job}` starts now");
+    Some(Diagnostic::warning(Code::AttemptUnderWay, message, help).at(KeyPath::job(job).child(key)))
 }
 
 fn unknown_outcome(lost: &Attempt) -> Diagnostic {

@@ -66,7 +66,8 @@ impl Plan {
                 }
             }
         }
-        plan.append(job_plan)
+        plan.append(job_plan);
+        plan.in_stage_order()
     }
 
     /// `purged` has the sizes of the stack's files in the store, if those are to go too.
@@ -75,6 +76,15 @@ impl Plan {
         let mut plan = Self::default();
         jobs::close_attempts(&mut plan, &actual.history, |_| Some(REASON));
         emr::plan_removal(&mut plan, &actual.emr, cluster, REASON);
+        plan.diagnostics.extend(emr::namesakes(&actual.emr));
+        for failure in &actual.unread.0 {
+            plan.diagnostics.push(match purged {
+                [] => {
+                    Diagnostic::warning(Code::ReadFailed, failure, "the rest is removed: mend this, and destroy again")
+                }
+                _ => Diagnostic::error(Code::ReadFailed, failure, "mend this, or destroy without --purge"),
+            });
+        }
         if !purged.is_empty() {
             let size = HumanBytes(purged.iter().sum());
             let reason = format!("every model, output, log and run record: {}, {size}", counted(purged.len(), "file"));
@@ -87,13 +97,16 @@ impl Plan {
                 plan.diagnostics.push(Diagnostic::error(Code::OtherAccount, message, help));
             }
         }
-        plan.append(Self::default())
+        plan.in_stage_order()
     }
 
-    fn append(mut self, rest: Self) -> Self {
+    fn append(&mut self, rest: Self) {
         self.changes.extend(rest.changes);
         self.diagnostics.extend(rest.diagnostics);
         self.operations.extend(rest.operations);
+    }
+
+    fn in_stage_order(mut self) -> Self {
         self.operations.sort_by_key(Operation::stage);
         self
     }

@@ -28,7 +28,11 @@ pub enum Operation {
         job: String,
         current: Current,
     },
-    Stop(Box<Claim>),
+    /// With `is_run_again`, a new attempt has the same key, and must not start if this one turns out to have succeeded.
+    Stop {
+        claim: Box<Claim>,
+        is_run_again: bool,
+    },
     Upload {
         address: String,
         upload: Upload,
@@ -57,11 +61,14 @@ pub enum Stage {
     Record,
     /// Into the store, where nothing is overwritten.
     Upload,
-    KeepAlive,
+    Bridge,
     Stop,
     /// To a named destination, which a running job may be reading.
     Overwrite,
-    Terminate,
+    /// Ending a cluster that nothing takes the place of.
+    Remove,
+    /// Ending a cluster that is being replaced, once its successor has all that it needs.
+    Replace,
     Dismantle,
     Prepare,
     Update,
@@ -77,7 +84,7 @@ impl Operation {
     pub fn stage(&self) -> Stage {
         match self {
             Self::Record(..) | Self::Choose { .. } => Stage::Record,
-            Self::Stop(_) => Stage::Stop,
+            Self::Stop { .. } => Stage::Stop,
             Self::Upload { upload, .. } if upload.holdings.is_addressed_by_content => Stage::Upload,
             Self::Upload { .. } => Stage::Overwrite,
             Self::Emr { operation, .. } => operation.stage(),
@@ -95,8 +102,8 @@ impl Operation {
             return attempt == followed;
         }
         match (self.stage(), other.stage()) {
-            // Compute that is being paid for ends whatever else fails, as soon as its outcomes are safe.
-            (Terminate, earlier) => earlier == Record,
+            // Compute that is no longer wanted ends whatever else fails.
+            (Remove, _) => false,
             (Teardown, Await | Publish) => false,
             (Dismantle | Prepare | Update, Upload | Overwrite) | (Follow | Publish, Await) => false,
             (own, earlier) => earlier < own,

@@ -1,7 +1,7 @@
 use serde::Serialize;
 
 use super::Change;
-use crate::diagnostic::{Diagnostic, Unchecked};
+use crate::diagnostic::{Code, Diagnostic, Unchecked};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -48,6 +48,10 @@ impl Report {
 
     pub fn costs_nothing(&mut self) {
         self.cost = Cost { hourly_usd: Some(0.0), max_usd: Some(0.0) };
+    }
+
+    pub fn is_incomplete(&self) -> bool {
+        self.diagnostics.iter().any(|diagnostic| diagnostic.code == Code::ReadFailed)
     }
 
     pub fn error_count(&self) -> usize {

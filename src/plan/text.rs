@@ -32,7 +32,11 @@ impl Display for Report {
             *counts.entry(change.action).or_insert(0) += 1;
         }
         let counts: Vec<String> = counts.iter().map(|(action, count)| format!("{count} to {action}")).collect();
-        let summary = if counts.is_empty() { "Nothing to do".to_owned() } else { counts.join(", ") };
+        let summary = match counts.is_empty() {
+            true if self.is_incomplete() => "Nothing to do in what could be read".to_owned(),
+            true => "Nothing to do".to_owned(),
+            false => counts.join(", "),
+        };
         writeln!(out, "{BOLD}{summary}.{BOLD:#}")
     }
 }

@@ -15,7 +15,14 @@ pub fn plan(plan: &mut Plan, desired: &Desired, inputs: &Inputs, actual: &Actual
     for (name, artifact) in &desired.artifacts {
         let address = format!("artifacts.{name}");
         if let Some((content, destination)) = inputs.upload_of(name, desired) {
-            plan_upload(plan, address, content, destination, desired, actual);
+            let upload = upload(content, destination, desired, actual);
+            if let Some(foreign) = upload.foreign().next().filter(|_| desired.is_read_by_a_job(name)) {
+                let message = format!("jobs also find files there that their run keys leave out, such as {foreign}");
+                let problem =
+                    Diagnostic::warning(Code::UnfingerprintedInput, message, "give the artifact a folder of its own");
+                plan.diagnostics.push(problem.at(KeyPath::artifact(name).child("destination")));
+            }
+            plan_upload(plan, address, upload);
         } else if let Source::Missing(path) = &artifact.source {
             plan.changes.push(Change::new(Action::Create, address, format!("upload {path}, which is not there yet")));
         }
@@ -27,7 +34,11 @@ pub fn plan_trainer(plan: &mut Plan, desired: &Desired, inputs: &Inputs, actual:
     let user = runs.new.iter().find(|attempt| attempt.command.program == Program::Trainer);
     match user.zip(inputs.trainer.as_ref()) {
         Some((_, Ok(trainer))) => {
-            plan_upload(plan, "emr.trainer".to_owned(), trainer, trainer.address(&desired.stack), desired, actual);
+            plan_upload(
+                plan,
+                "emr.trainer".to_owned(),
+                upload(trainer, trainer.address(&desired.stack), desired, actual),
+            );
         }
         Some((user, Err(reason))) => {
             let help =
@@ -38,20 +49,21 @@ pub fn plan_trainer(plan: &mut Plan, desired: &Desired, inputs: &Inputs, actual:
     }
 }
 
-fn plan_upload(
-    plan: &mut Plan,
-    address: String,
-    content: &Arc<Content>,
-    to: Location,
-    desired: &Desired,
-    actual: &Actual,
-) {
-    let is_planned = |other: &Operation| matches!(other, Operation::Upload { upload, .. } if upload.destination == to);
-    if plan.operations.iter().any(is_planned) {
+fn upload(content: &Arc<Content>, destination: Location, desired: &Desired, actual: &Actual) -> Upload {
+    let holdings = actual.holdings.get(&destination).cloned();
+    let holdings = holdings.unwrap_or_else(|| Holdings::empty(&desired.stack, &destination));
+    Upload { content: content.clone(), destination, holdings }
+}
+
+fn plan_upload(plan: &mut Plan, address: String, upload: Upload) {
+    let to = &upload.destination;
+    if plan
+        .operations
+        .iter()
+        .any(|other| matches!(other, Operation::Upload { upload, .. } if upload.destination == *to))
+    {
         return;
     }
-    let holdings = actual.holdings.get(&to).cloned().unwrap_or_else(|| Holdings::empty(&desired.stack, &to));
-    let upload = Upload { content: content.clone(), destination: to, holdings };
     let (missing, obsolete) = (upload.missing().count(), upload.obsolete().count());
     let overwritten = upload.missing().filter(|(path, _)| upload.holdings.files.contains_key(*path)).count();
 
@@ -67,7 +79,7 @@ fn plan_upload(
     }
     let action = if upload.holdings.files.is_empty() { Action::Create } else { Action::Update };
     let fields =
-        vec![Field::set("digest", content.digest.labelled()), Field::set("uri", upload.destination.to_string())];
+        vec![Field::set("digest", upload.content.digest.labelled()), Field::set("uri", upload.destination.to_string())];
     plan.changes.push(Change::new(action, &address, reasons.join("; ")).with(fields));
     plan.operations.push(Operation::Upload { address, upload });
 }

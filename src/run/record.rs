@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::{AttemptId, AttemptRef, Ingredients};
+use crate::blueprint::Duration;
 use crate::digest::Digest;
 use crate::stack::{Folder, Stack};
 use crate::store::{Location, Record};
@@ -49,6 +50,8 @@ pub struct Claim {
     pub attempt: AttemptRef,
     pub key: Digest,
     pub ingredients: Ingredients,
+    pub timeout: Option<Duration>,
+    pub retries: u32,
     pub placement: Placement,
     pub claimed_at: Timestamp,
     pub claimed_by: String,

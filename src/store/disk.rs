@@ -13,7 +13,7 @@ use indicatif::ProgressBar;
 use tempfile::NamedTempFile;
 use tokio::io::AsyncRead;
 
-use super::{Condition, Entry, Listing, LocalFile, Location, Version, Volume};
+use super::{Condition, Entry, Listing, LocalFile, Location, PathFilter, Version, Volume};
 use crate::digest::copy_and_digest;
 
 const DRAFT_PREFIX: &str = ".gpuplan-draft-";
@@ -109,8 +109,19 @@ impl Volume for Disk {
         .await
     }
 
-    async fn delete_folder(&self, folder: &str) -> Result<()> {
-        blocking(folder, |folder| Ok(if_present(fs::remove_dir_all(folder)).map(drop)?)).await
+    async fn delete_within(&self, folder: &str, is_chosen: &PathFilter<'_>) -> Result<()> {
+        let chosen: Vec<String> = self.list(folder).await?.into_keys().filter(|path| is_chosen(path)).collect();
+        blocking(folder, move |folder| {
+            for path in chosen {
+                if_present(fs::remove_file(folder.join(path)))?;
+            }
+            for found in walkdir::WalkDir::new(folder).contents_first(true).into_iter().flatten() {
+                // This fails for whatever is not an empty folder.
+                let _ = fs::remove_dir(found.path());
+            }
+            Ok(())
+        })
+        .await
     }
 
     async fn upload(&self, file: &LocalFile, key: &str, progress: &ProgressBar) -> Result<Version> {

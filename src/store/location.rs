@@ -69,7 +69,11 @@ impl Location {
     }
 
     pub fn is_within(&self, outer: &Self) -> bool {
-        self.bucket() == outer.bucket() && Path::new(self.key()).starts_with(outer.key())
+        self.path_below(outer).is_some()
+    }
+
+    pub fn path_below(&self, outer: &Self) -> Option<&Path> {
+        Path::new(self.key()).strip_prefix(outer.key()).ok().filter(|_| self.bucket() == outer.bucket())
     }
 }
 

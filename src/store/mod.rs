@@ -16,7 +16,7 @@ use indicatif::ProgressBar;
 
 pub use self::location::{Location, is_plain, scheme};
 pub use self::record::Record;
-pub use self::volume::{Condition, Entry, Listing, LocalFile, Version, Volume};
+pub use self::volume::{Condition, Entry, Listing, LocalFile, PathFilter, Version, Volume};
 use crate::aws::Aws;
 
 /// How many small requests to the store are in flight at once.
@@ -85,8 +85,11 @@ impl Storage {
         self.volume(at).delete(at.key(), version).await.with_context(|| format!("cannot delete {at}"))
     }
 
-    pub async fn delete_folder(&self, folder: &Location) -> Result<()> {
-        self.volume(folder).delete_folder(folder.key()).await.with_context(|| format!("cannot delete {folder}"))
+    pub async fn delete_within(&self, folder: &Location, is_chosen: &PathFilter<'_>) -> Result<()> {
+        self.volume(folder)
+            .delete_within(folder.key(), is_chosen)
+            .await
+            .with_context(|| format!("cannot delete {folder}"))
     }
 
     pub async fn upload(&self, file: &LocalFile, to: &Location, progress: &ProgressBar) -> Result<Version> {

@@ -28,6 +28,8 @@ pub struct Entry {
 /// Entries by their path below the listed folder.
 pub type Listing = BTreeMap<String, Entry>;
 
+pub type PathFilter<'a> = dyn Fn(&str) -> bool + Sync + 'a;
+
 #[derive(Clone, Copy)]
 pub enum Condition<'a> {
     Always,
@@ -83,7 +85,8 @@ pub trait Volume: Send + Sync {
     /// Does nothing if the object is gone, or has another version than the one given.
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()>;
 
-    async fn delete_folder(&self, folder: &str) -> Result<()>;
+    /// Deletes the files below `folder` whose relative paths are chosen, and the folders that this leaves empty.
+    async fn delete_within(&self, folder: &str, is_chosen: &PathFilter<'_>) -> Result<()>;
 
     /// Writes nothing unless the bytes still have the file's digest.
     async fn upload(&self, file: &LocalFile, key: &str, progress: &ProgressBar) -> Result<Version>;

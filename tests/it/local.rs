@@ -34,6 +34,12 @@ fn endless() -> Project {
     project
 }
 
+fn await_supervisors_exit(project: &Project) {
+    eventually("the supervisor has left", || {
+        fs::read_dir(project.path(".gpuplan/small/work/fit")).unwrap().count() == 0
+    });
+}
+
 #[test]
 fn the_readmes_example_trains_a_good_model() {
     let project = Project::example("local.toml");
@@ -141,7 +147,8 @@ fn timeouts_end_a_job() {
 fn a_detached_job_is_attached_to_and_stopped_once_unwanted() {
     let project = endless();
     project.run("apply --yes --detach").exits(0).says("gpuplan apply gpuplan.toml");
-    assert_eq!(project.changes(), ["attach jobs.fit"]);
+    project.set("jobs/fit/timeout", "'1m'");
+    assert_eq!(project.run("plan --format json").says("attempt-under-way").changes(), ["attach jobs.fit"]);
     project.set("jobs/fit/rounds", "2");
     assert_eq!(project.changes(), ["delete jobs.fit", "run jobs.fit"]);
     project.apply().says("attempt 1 was cancelled").says("attempt 2 succeeded");
@@ -185,7 +192,7 @@ fn a_claim_whose_process_is_gone_runs_again() {
     let project = Project::new(TRAIN);
     project.apply();
     let records = format!(".gpuplan/small/runs/fit/{}", project.output("fit")["run"].as_str().unwrap());
-    eventually("the supervisor has left", || fs::read_dir(project.path(".gpuplan/small/work")).unwrap().count() == 0);
+    await_supervisors_exit(&project);
     fs::remove_file(project.path(&format!("{records}/succeeded.json"))).unwrap();
     assert_eq!(project.plan()["changes"][0]["reason"], "attempt 1 was cut short");
     project.apply().says("attempt 2 succeeded");
@@ -202,9 +209,28 @@ fn folders_and_globs_are_inputs() {
     project.set("artifacts/everything", "{ source = '.', include = ['**/*.csv'] }");
     project.apply();
     project.write("parts/notes.txt", "not data");
+    std::os::unix::fs::symlink("nowhere", project.path("parts/python")).unwrap();
     project.assert_settled();
     project.write("parts/c.csv", project.read("train.csv"));
     assert_eq!(project.changes(), ["create artifacts.everything", "create artifacts.fit.data", "run jobs.fit"]);
+    std::os::unix::fs::symlink("nowhere", project.path("parts/d.csv")).unwrap();
+    project.run("plan").exits(1).says("d.csv: No such file");
+}
+
+#[test]
+fn a_store_among_the_users_own_files_neither_hides_nor_purges_them() {
+    let project =
+        Project::new(&format!("store = '.'\nartifacts.all = {{ source = '.', include = ['**/*.csv'] }}{TRAIN}"));
+    let mine =
+        ["small/scripts/mine.csv", "small/outputs/fit/mine.csv", "small/runs/mine.json", "small/launches/x.json"];
+    mine.iter().for_each(|file| project.write(file, "mine"));
+    project.apply().says("artifacts.all: upload 3 files");
+    project.assert_settled();
+    project.run("destroy --yes --purge").exits(0);
+    let left =
+        walkdir::WalkDir::new(project.path("small")).into_iter().flatten().filter(|found| found.file_type().is_file());
+    assert_eq!(left.count(), mine.len());
+    assert!(mine.iter().all(|file| project.read(file) == "mine"));
 }
 
 #[test]
@@ -212,7 +238,7 @@ fn a_moved_project_keeps_its_results() {
     let project = Project::new(TRAIN);
     project.apply();
     let moved = Project::new(TRAIN);
-    eventually("the supervisor has left", || fs::read_dir(project.path(".gpuplan/small/work")).unwrap().count() == 0);
+    await_supervisors_exit(&project);
     moved.copy_in(&project.path(".gpuplan"), ".gpuplan");
     moved.assert_settled();
     assert!(moved.output("fit")["model"].as_str().unwrap().starts_with(moved.path("").to_str().unwrap()));

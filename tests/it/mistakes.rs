@@ -37,6 +37,7 @@ fn every_kind_of_mistake_is_reported_at_once() {
 fn syntax() {
     check(&[LOCAL, "store = s3://bucket #! syntax\nmax_runtime = '1h'\nteardown = “manual” #! syntax\n"]);
     check(&[LOCAL, "name = 'y' #! syntax\n"]);
+    Project::new("version\u{a0}= 1").run("validate").exits(1).says("no-break");
     check(&[LOCAL, r#"store = "C:\data" #! syntax"#]);
     check(&[LOCAL, r#"store = "a\u0000b" #! syntax"#]);
     check(&[LOCAL, "[vars]\nn = 99999999999999999999 #! syntax"]);
@@ -127,7 +128,17 @@ fn places() {
     ]);
     check(&[LOCAL, "[jobs.b] #! unfingerprinted-input\nkind = 'spark'\napplication = 'local:///opt/b.jar'"]);
     check(&[LOCAL, TRAIN, "publish = 'train.csv' #! bad-destination"]);
-    check(&[LOCAL, TRAIN, "publish = 'out/m.json'\n", SPARK, "publish = 'out' #! bad-destination"]);
+    check(&[
+        LOCAL,
+        TRAIN,
+        "publish = 'out/m.json'\n",
+        SPARK,
+        "args = ['{{jobs.etl.output}}']\npublish = 'out' #! bad-destination",
+    ]);
+    check(&[LOCAL, SPARK, "publish = 'out' #! bad-destination"]);
+    check(&[EMR, "[artifacts.a]\nsource = 's3://bucket' #! bad-store"]);
+    check(&[EMR, "[jobs.etl] #! conflicting-keys\nkind = 'spark'\napplication = 's3://bucket/*.jar'"]);
+    check(&[LOCAL, "artifacts.a.source = '.'\n", SPARK, "args = ['{{artifacts.a}}train.csv'] #! bad-template"]);
     check(&[EMR, "[artifacts.a]\nsource = 'train.csv'\ndestination = 's3://bucket/p/x/runs' #! bad-destination"]);
 }
 
@@ -147,6 +158,15 @@ fn jobs() {
         SPARK,
         "deploy_mode = 'cluster'\nargs = [\n'{\"a\": 1}',\n'{\"a\": {\"b\": 1}}', #! yarn-argument\n]",
     ]);
+}
+
+#[test]
+fn what_yarn_would_mangle() {
+    let in_cluster_mode = [EMR, CLUSTER, SPARK, "deploy_mode = 'cluster'\n"].concat();
+    check(&[&in_cluster_mode, "args = ['select `a b`'] #! yarn-argument"]);
+    check(&[&in_cluster_mode, r"args = ['\d+ $(id)', '\\d+'] #! yarn-argument"]);
+    check(&[&in_cluster_mode, "conf.'spark.yarn.submit.waitAppCompletion' = false #! conflicting-keys"]);
+    check(&[EMR, CLUSTER, SPARK, "args = ['`id`']\nenv_vars.A = '$(id)' #! yarn-argument"]);
 }
 
 #[test]

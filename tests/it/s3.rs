@@ -138,9 +138,9 @@ fn a_local_job_uses_an_s3_store_and_follows_a_remote_input() {
     let Some(bed) = Bed::inert() else { return };
     let project = bed.host(Project::new(&format!("store = 's3://store'\n{TRAIN}")));
     bed.aws("s3 mb s3://store");
-    project.set("jobs/fit/data", "'s3://store/input/train.csv'");
+    project.set("jobs/fit/data", "'s3://store/inp*/*.csv'");
     project.set("jobs/fit/publish", "'model.json'");
-    project.run("plan").exits(1).says("there is nothing at s3://store/input/train.csv");
+    project.run("plan").exits(1).says("there is nothing at s3://store");
 
     let upload = || bed.aws(&format!("s3 cp {} s3://store/input/train.csv", project.path("train.csv").display()));
     upload();
@@ -169,4 +169,20 @@ fn a_lost_reply_does_not_lock_an_apply_out_of_its_own_lock() {
     bed.fault(json!({ "operation": "PutObject", "key_contains": "lock.json", "drop_reply": true }));
     project.apply();
     assert!(!bed.aws("s3 ls --recursive s3://store").contains("lock.json"));
+}
+
+#[test]
+fn what_a_failed_upload_left_at_a_destination_is_still_gpuplans_to_delete() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = project_with_files(&bed);
+    project.set("artifacts/data/destination", "'s3://store/data'");
+    bed.fault(json!({ "operation": "PutObject", "key_contains": "deep/", "code": "AccessDenied", "status": 403, "delay_seconds": 2 }));
+    project.run("apply --yes").exits(1);
+    std::fs::remove_file(project.path("data/a.bin")).unwrap();
+    project.apply().says("delete 1 file");
+    assert!(!bed.aws("s3 ls --recursive s3://store/data").contains("a.bin"));
+
+    bed.aws(&format!("s3 cp {} s3://store/data/theirs.csv", project.path("train.csv").display()));
+    project.set("jobs/fit", "{ kind = 'train', data = '{{artifacts.data}}', label = 'y' }");
+    project.run("plan").exits(0).says("warning[unfingerprinted-input]").says("theirs.csv");
 }

@@ -17,7 +17,7 @@ use indicatif::ProgressBar;
 use tokio::io::AsyncRead;
 use tokio::sync::OnceCell;
 
-use super::{Condition, Entry, Listing, LocalFile, Location, Version, Volume};
+use super::{Condition, Entry, Listing, LocalFile, Location, PathFilter, Version, Volume};
 use crate::aws::{ApiError, Aws, During};
 
 /// The object metadata that holds the whole content's SHA-256, which a multipart upload's checksum is not.
@@ -140,9 +140,9 @@ impl Volume for Bucket {
         }
     }
 
-    async fn delete_folder(&self, folder: &str) -> Result<()> {
+    async fn delete_within(&self, folder: &str, is_chosen: &PathFilter<'_>) -> Result<()> {
         let prefix = prefix_of(folder);
-        let paths: Vec<String> = self.list_keys(&prefix).await?.into_keys().collect();
+        let paths: Vec<String> = self.list_keys(&prefix).await?.into_keys().filter(|path| is_chosen(path)).collect();
         for batch in paths.chunks(MOST_KEYS_PER_DELETE) {
             let objects = batch.iter().map(|path| ObjectIdentifier::builder().key(format!("{prefix}{path}")).build());
             let objects =

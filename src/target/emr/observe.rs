@@ -13,6 +13,7 @@ use super::script::HdfsCopy;
 use super::spec::{ClusterSpec, MARK_TAG, has_idle_timeout};
 use super::state::{Cluster, Details, Phase, Role, SecurityGroup, Step};
 use crate::blueprint::Release;
+use crate::observe::Unread;
 use crate::stack::Folder;
 use crate::world::World;
 
@@ -23,6 +24,8 @@ const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(15);
 pub struct Actual {
     /// The stack's clusters that have not ended, those that are ending included.
     pub clusters: Vec<Cluster>,
+    /// Clusters of the same name that belong to another stack.
+    pub namesakes: Vec<Cluster>,
     pub groups: Vec<SecurityGroup>,
     /// The places that the store has noted.
     pub places: BTreeSet<Place>,
@@ -34,47 +37,54 @@ pub struct Actual {
     pub vpc: Option<String>,
 }
 
-pub async fn observe(world: &World, spec: Option<&ClusterSpec>) -> Result<Actual> {
-    let (places, newest_launch) = tokio::try_join!(read_places(world), read_newest_launch(world))?;
-    let mut actual = Actual { places, ..Actual::default() };
+pub async fn observe(world: &World, spec: Option<&ClusterSpec>, unread: &mut Unread) -> Actual {
+    let (places, newest_launch) = tokio::join!(read_places(world), read_newest_launch(world));
+    let mut actual = Actual { places: unread.note(places), ..Actual::default() };
+    let newest_launch = unread.note(newest_launch);
     let Some(any_region) = spec.map(|spec| &spec.region).or(actual.places.first().map(|place| &place.region)) else {
-        return Ok(actual);
+        return actual;
     };
-    let account = world.emr.of(any_region).account().await?.clone();
-    actual.out_of_reach = actual.places.iter().filter(|place| place.account != account).cloned().collect();
+    let Some(account) = unread.note(world.emr.of(any_region).account().await.cloned().map(Some)) else { return actual };
+    let (within_reach, out_of_reach): (Vec<_>, _) =
+        actual.places.iter().cloned().partition(|place| place.account == account);
+    actual.out_of_reach = out_of_reach;
 
     let mut names: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    let noted =
-        actual.places.iter().filter(|place| place.account == account).map(|place| (&place.region, &place.cluster_name));
+    let noted = within_reach.iter().map(|place| (&place.region, &place.cluster_name));
     for (region, name) in noted.chain(spec.map(|spec| (&spec.region, &spec.name))) {
         names.entry(region).or_default().push(name);
     }
     let mark = &world.stack.mark();
-    let searches = names.iter().map(|(region, names)| async move {
+    let mut clusters = Vec::new();
+    for (region, names) in &names {
         let client = world.emr.of(region);
-        let found = tokio::try_join!(
+        let (named, groups) = tokio::join!(
             client.clusters_named(ClusterFilter::NotEnded, names),
             client.security_groups(GroupFilter::Marked(mark))
         );
-        found.with_context(|| format!("cannot tell what exists in {region}"))
-    });
-    for (clusters, groups) in try_join_all(searches).await? {
-        actual.clusters.extend(clusters);
-        actual.groups.extend(groups);
+        clusters.extend(unread.note(named.with_context(|| format!("cannot list the clusters in {region}"))));
+        actual
+            .groups
+            .extend(unread.note(groups.with_context(|| format!("cannot list the security groups in {region}"))));
     }
+    if let Some(launch) = newest_launch.filter(|launch| launch.place.account == account) {
+        clusters.extend(unread.note(unlisted_cluster(world, &launch, &clusters).await));
+    }
+    clusters.retain(|cluster| cluster.phase != Phase::Ended && cluster.tags.contains_key(MARK_TAG));
+    clusters.sort_by_key(|cluster| cluster.created_at);
+    (actual.clusters, actual.namesakes) = clusters.into_iter().partition(|cluster| cluster.tags[MARK_TAG] == *mark);
+    Actual { account: Some(account), ..actual }
+}
 
-    // A listing may lag behind the latest launch.
-    if let Some(launch) = newest_launch.filter(|launch| launch.place.account == account)
-        && !actual.clusters.iter().any(|cluster| cluster.launch_token() == Some(&launch.token))
-        && let Some(id) = cluster_of(world, &launch).await?
-        && !actual.clusters.iter().any(|cluster| cluster.id == id)
-    {
-        actual.clusters.extend(world.emr.of(&launch.place.region).cluster(&id).await?);
+/// A listing may lag behind the latest launch.
+async fn unlisted_cluster(world: &World, launch: &Launch, listed: &[Cluster]) -> Result<Option<Cluster>> {
+    if listed.iter().any(|cluster| cluster.launch_token() == Some(&launch.token)) {
+        return Ok(None);
     }
-    actual.clusters.retain(|cluster| cluster.phase != Phase::Ended && cluster.tags.get(MARK_TAG) == Some(mark));
-    actual.clusters.sort_by_key(|cluster| cluster.created_at);
-    actual.account = Some(account);
-    Ok(actual)
+    match cluster_of(world, launch).await?.filter(|id| listed.iter().all(|cluster| cluster.id != *id)) {
+        Some(id) => Ok(world.emr.of(&launch.place.region).cluster(&id).await?),
+        None => Ok(None),
+    }
 }
 
 impl Actual {
@@ -131,7 +141,7 @@ async fn read_places(world: &World) -> Result<BTreeSet<Place>> {
 
 async fn read_newest_launch(world: &World) -> Result<Option<Launch>> {
     let folder = world.stack.folder(Folder::Launches);
-    match world.storage.list(&folder).await?.into_keys().rfind(|file| file.ends_with(".json")) {
+    match world.storage.list(&folder).await?.into_keys().rfind(|file| Folder::Launches.owns(file)) {
         Some(newest) => world.storage.read(&folder.join(newest)).await,
         None => Ok(None),
     }

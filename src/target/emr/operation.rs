@@ -14,12 +14,14 @@ use crate::plan::{self, NewAttempt, Stage};
 pub enum Operation {
     Note(Place),
     /// Keeps a short-lived cluster from ending between one job's stop and the next one's start.
-    KeepAlive {
+    Bridge {
         cluster: String,
+        batch: Batch,
     },
     Terminate {
         cluster: String,
         lift_protection: bool,
+        stage: Stage,
     },
     DeleteGroups(Vec<SecurityGroup>),
     PrepareGroups(Box<[GroupPlan; 2]>),
@@ -32,11 +34,12 @@ pub enum Operation {
         bootstrap: Vec<Script>,
         batch: Batch,
     },
-    /// The `afterwards` requests may let the cluster end, so they follow the steps.
+    /// Releasing holds and turning keep-alive off may let the cluster end, so they follow the steps.
     Submit {
         cluster: String,
         batch: Batch,
-        afterwards: Vec<ClusterRequest>,
+        releases: Vec<Release>,
+        lets_it_end: bool,
     },
     /// Waits for a cluster that is staying to be ready, and for these copy steps to complete.
     Await {
@@ -55,6 +58,13 @@ pub enum Operation {
 pub struct Batch {
     pub steps: Vec<Script>,
     pub attempts: Vec<NewAttempt>,
+}
+
+/// A hold that has served its purpose. One that this same plan adds has no id yet.
+#[derive(Clone, Debug)]
+pub struct Release {
+    pub name: String,
+    pub id: Option<String>,
 }
 
 /// The ids that AWS assigns during an apply: all that a plan does not know.
@@ -88,8 +98,8 @@ impl Operation {
     pub fn stage(&self) -> Stage {
         match self {
             Self::Note(_) => Stage::Record,
-            Self::KeepAlive { .. } => Stage::KeepAlive,
-            Self::Terminate { .. } => Stage::Terminate,
+            Self::Bridge { .. } => Stage::Bridge,
+            Self::Terminate { stage, .. } => *stage,
             Self::DeleteGroups(_) => Stage::Dismantle,
             Self::PrepareGroups(_) => Stage::Prepare,
             Self::Update { .. } => Stage::Update,
@@ -102,7 +112,7 @@ impl Operation {
     pub fn scripts(&self) -> impl Iterator<Item = &Script> {
         let (bootstrap, steps): (&[Script], &[Script]) = match self {
             Self::Launch { bootstrap, batch, .. } => (bootstrap, &batch.steps),
-            Self::Submit { batch, .. } => (&[], &batch.steps),
+            Self::Submit { batch, .. } | Self::Bridge { batch, .. } => (&[], &batch.steps),
             _ => (&[], &[]),
         };
         bootstrap.iter().chain(steps)
@@ -115,8 +125,8 @@ impl Operation {
         };
         match self {
             Self::Note(_) | Self::Await { .. } => Vec::new(),
-            Self::KeepAlive { cluster } => vec![ClusterRequest::KeepAlive(true).to(cluster)],
-            Self::Terminate { cluster, lift_protection } => {
+            Self::Bridge { cluster, batch } => vec![ClusterRequest::AddSteps(batch.steps.clone()).to(cluster)],
+            Self::Terminate { cluster, lift_protection, .. } => {
                 let lift = lift_protection.then_some(ClusterRequest::Protect(false));
                 lift.into_iter().chain([ClusterRequest::Terminate]).map(|request| request.to(cluster)).collect()
             }
@@ -136,9 +146,11 @@ impl Operation {
             Self::Launch { spec, bootstrap, batch } => {
                 vec![assigned.launch_request(spec, "(a new token)", bootstrap, batch)]
             }
-            Self::Submit { cluster, batch, afterwards } => {
+            Self::Submit { cluster, batch, releases, lets_it_end } => {
                 let add = (!batch.steps.is_empty()).then(|| ClusterRequest::AddSteps(batch.steps.clone()));
-                add.into_iter().chain(afterwards.iter().cloned()).map(|request| request.to(cluster)).collect()
+                let cancels = releases.iter().filter_map(|hold| hold.id.clone().map(ClusterRequest::CancelStep));
+                let end = lets_it_end.then_some(ClusterRequest::KeepAlive(false));
+                add.into_iter().chain(cancels).chain(end).map(|request| request.to(cluster)).collect()
             }
             Self::Teardown { cluster, .. } => vec![ClusterRequest::Terminate.to(assigned.cluster_or(cluster))],
         }

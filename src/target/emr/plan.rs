@@ -1,21 +1,22 @@
 //! Decides what happens to the stack's clusters, given the jobs that are outstanding.
 
-use super::api::ClusterRequest;
-use super::diff::{Diff, diff, flatten};
+use super::diff::{diff, flatten};
 use super::groups;
+use super::hold::Holds;
 use super::observe::Actual;
 use super::operation::{Batch, Operation};
 use super::records::Place;
 use super::script::{self, HdfsCopy, Script};
-use super::spec::ClusterSpec;
-use super::state::{Cluster, Phase};
+use super::spec::{ClusterSpec, STORE_TAG};
+use super::state::{Cluster, Phase, SecurityGroup};
+use super::update::Update;
 use crate::blueprint::Teardown;
 use crate::desired::Desired;
 use crate::diagnostic::{Code, Diagnostic, Unchecked};
 use crate::observe::Inputs;
-use crate::plan::{Action, Change, Field, Plan, Runs, changed};
+use crate::plan::{Action, Change, Field, Plan, Runs, Stage, changed};
 
-const ADDRESS: &str = "emr.cluster";
+pub const ADDRESS: &str = "emr.cluster";
 
 /// The oldest cluster that can be brought in line without replacing it.
 pub fn cluster_to_keep<'a>(spec: &ClusterSpec, actual: &'a Actual) -> Option<&'a Cluster> {
@@ -52,7 +53,7 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, desired: &Desired, inputs: &Inp
     let replaced = actual.clusters.iter().find(|cluster| kept.is_none() && cluster.is_alive());
     for cluster in &actual.clusters {
         if replaced.is_some_and(|replaced| replaced.id == cluster.id) {
-            plan_termination(plan, cluster, Some(spec));
+            plan_termination(plan, cluster, Some(spec), Stage::Replace);
         } else if kept.is_none_or(|kept| kept.id != cluster.id) {
             plan_deletion(plan, cluster, Some(spec), "the stack needs only one");
         }
@@ -68,13 +69,12 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, desired: &Desired, inputs: &Inp
     }
     let copy_steps: Vec<Script> = copies.iter().map(|copy| script::copy(copy, &desired.stack)).collect();
     batch.steps = copy_steps.iter().cloned().chain(job_steps).collect();
-    let hold = (spec.teardown == Teardown::OnSuccess).then(|| script::hold(runs.outstanding(), &desired.stack));
+    let holds = Holds::new(runs.outstanding(), kept.map_or(&[], |cluster| &cluster.details.steps), &desired.stack);
     match kept {
-        Some(cluster) => plan_update(plan, spec, cluster, diff(spec, cluster, &actual.groups), batch, hold, runs),
+        Some(cluster) => Update { spec, cluster, holds, runs }.plan(plan, diff(spec, cluster, &actual.groups), batch),
         None => {
-            plan.changes
-                .push(replaced.map_or_else(|| creation(spec), |old| replacement(old, diff(spec, old, &actual.groups))));
-            batch.steps.extend(hold);
+            plan.changes.push(replaced.map_or_else(|| creation(spec), |old| replacement(spec, old, &actual.groups)));
+            batch.steps.extend((spec.teardown == Teardown::OnSuccess).then(|| holds.after_failure()));
             let bootstrap =
                 spec.fixed.max_runtime.map(|limit| script::deadline(limit, &desired.stack)).into_iter().collect();
             plan.operations
@@ -96,64 +96,6 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, desired: &Desired, inputs: &Inp
     plan.operations.push(ending.within(&spec.region));
 }
 
-fn plan_update(
-    plan: &mut Plan,
-    spec: &ClusterSpec,
-    cluster: &Cluster,
-    diff: Diff,
-    mut batch: Batch,
-    hold: Option<Script>,
-    runs: &Runs,
-) {
-    let Diff { mut fields, requests } = diff;
-    let id = || cluster.id.clone();
-    let holds: Vec<_> =
-        cluster.details.steps.iter().filter(|step| step.state.is_active() && script::is_hold(step)).collect();
-    let teardown = match (cluster.keep_alive, holds.is_empty()) {
-        (true, _) => Teardown::Manual,
-        (false, false) => Teardown::OnSuccess,
-        (false, true) => Teardown::AfterRun,
-    };
-    if teardown != spec.teardown {
-        fields.push(Field::new("teardown", teardown.to_string(), spec.teardown.to_string()));
-    }
-    if !fields.is_empty() {
-        let restarts = requests.iter().any(|request| matches!(request, ClusterRequest::Reconfigure { .. }));
-        let reason =
-            format!("{} in place{}", changed(&fields), if restarts { "; this restarts its services" } else { "" });
-        plan.changes.push(Change::new(Action::Update, ADDRESS, reason).with(fields));
-    }
-    if let Some(deadline) = cluster.earliest_deadline().filter(|_| !runs.new.is_empty()) {
-        let message = format!("the jobs run on cluster {}, whose max_runtime ends at about {deadline:.0}", cluster.id);
-        let help = "for a full max_runtime, run `gpuplan destroy` first";
-        plan.diagnostics.push(Diagnostic::warning(Code::DeadlineRunning, message, help).at("max_runtime"));
-    }
-
-    // A hold must be the last step, and must watch exactly the outstanding attempts.
-    let standing_hold =
-        holds.iter().find(|step| batch.steps.is_empty() && hold.as_ref().is_some_and(|hold| hold.name == step.name));
-    let obsolete_holds = holds.iter().filter(|step| standing_hold.is_none_or(|standing| standing.id != step.id));
-    let mut afterwards: Vec<_> = obsolete_holds.map(|step| ClusterRequest::CancelStep(step.id.clone())).collect();
-    batch.steps.extend(hold.filter(|_| standing_hold.is_none()));
-
-    let is_staying = spec.teardown == Teardown::Manual;
-    let may_run_dry = !runs.new.is_empty() && (runs.stops_any || !requests.is_empty());
-    let is_kept_alive = !cluster.keep_alive && (is_staying || may_run_dry);
-    if !is_staying && (cluster.keep_alive || is_kept_alive) {
-        afterwards.push(ClusterRequest::KeepAlive(false));
-    }
-    let operations = [
-        is_kept_alive.then(|| Operation::KeepAlive { cluster: id() }),
-        (!requests.is_empty()).then(|| Operation::Update { cluster: id(), requests }),
-        (!batch.steps.is_empty() || !afterwards.is_empty()).then(|| Operation::Submit {
-            cluster: id(),
-            batch,
-            afterwards,
-        }),
-    ];
-    plan.operations.extend(operations.into_iter().flatten().map(|operation| operation.within(&spec.region)));
-}
-
 fn plan_deletion(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpec>, reason: &str) {
     if cluster.is_alive() {
         plan.changes.push(Change::new(
@@ -162,18 +104,19 @@ fn plan_deletion(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpec>,
             format!("{} in {}: {reason}", cluster.id, cluster.region),
         ));
     }
-    plan_termination(plan, cluster, spec);
+    plan_termination(plan, cluster, spec, Stage::Remove);
 }
 
 /// A cluster that is ending already is no change, but is waited for.
-fn plan_termination(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpec>) {
+fn plan_termination(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpec>, stage: Stage) {
     let lift_protection = cluster.protected && cluster.is_alive();
     if lift_protection && spec.is_none_or(|spec| spec.protected != Some(false)) {
         let message = format!("cluster {} would have to end, but it is protected from termination", cluster.id);
         let help = "set emr.termination_protected = false, and run this command again";
         plan.diagnostics.push(Diagnostic::error(Code::ClusterProtected, message, help).at("emr.termination_protected"));
     }
-    plan.operations.push(Operation::Terminate { cluster: cluster.id.clone(), lift_protection }.within(&cluster.region));
+    plan.operations
+        .push(Operation::Terminate { cluster: cluster.id.clone(), lift_protection, stage }.within(&cluster.region));
 }
 
 fn creation(spec: &ClusterSpec) -> Change {
@@ -184,19 +127,24 @@ fn creation(spec: &ClusterSpec) -> Change {
     values.extend(spec.idle_timeout.map(|timeout| ("idle_timeout".to_owned(), timeout.to_string().into())));
     values.extend(spec.user_tags().map(|(key, value)| (format!("tags.{key}"), value.as_str().into())));
     values.extend(flatten(&spec.configurations));
-    let reason = match (spec.teardown, spec.fixed.max_runtime) {
-        (Teardown::AfterRun, Some(limit)) => format!("it ends after the jobs, or after {limit}"),
-        (Teardown::OnSuccess, Some(limit)) => format!("it ends once the jobs succeed, or after {limit}"),
-        (_, Some(limit)) => format!("it stays until `gpuplan destroy`, or for {limit}"),
-        (_, None) => "it stays until `gpuplan destroy`".to_owned(),
-    };
-    Change::new(Action::Create, ADDRESS, reason)
-        .with(values.into_iter().map(|(path, value)| Field::set(path, value)).collect())
+    let fields = values.into_iter().map(|(path, value)| Field::set(path, value)).collect();
+    Change::new(Action::Create, ADDRESS, format!("it {}", lifetime(spec))).with(fields)
 }
 
-fn replacement(old: &Cluster, diff: Diff) -> Change {
-    let cause = changed(diff.fields.iter().filter(|field| field.forces_replacement));
-    Change::new(Action::Replace, ADDRESS, format!("{cause}, so {} ends and its HDFS is lost", old.id)).with(diff.fields)
+fn replacement(spec: &ClusterSpec, old: &Cluster, own_groups: &[SecurityGroup]) -> Change {
+    let fields = diff(spec, old, own_groups).fields;
+    let cause = changed(fields.iter().filter(|field| field.forces_replacement));
+    let reason = format!("{cause}, so {} ends and its HDFS is lost; the new one {}", old.id, lifetime(spec));
+    Change::new(Action::Replace, ADDRESS, reason).with(fields)
+}
+
+fn lifetime(spec: &ClusterSpec) -> String {
+    match (spec.teardown, spec.fixed.max_runtime) {
+        (Teardown::AfterRun, Some(limit)) => format!("ends after the jobs, or after {limit}"),
+        (Teardown::OnSuccess, Some(limit)) => format!("ends once the jobs succeed, or after {limit}"),
+        (_, Some(limit)) => format!("stays until `gpuplan destroy`, or for {limit}"),
+        (_, None) => "stays until `gpuplan destroy`, with no deadline".to_owned(),
+    }
 }
 
 fn copy_change(copy: &HdfsCopy, cluster: Option<&Cluster>) -> Change {
@@ -204,9 +152,23 @@ fn copy_change(copy: &HdfsCopy, cluster: Option<&Cluster>) -> Change {
     let change = Change::new(
         if is_update { Action::Update } else { Action::Create },
         copy.address(),
-        "copy into the cluster's HDFS",
+        if is_update { "replace its copy in the cluster's HDFS, whole" } else { "copy into the cluster's HDFS" },
     );
     change.with(vec![Field::set("uri", format!("hdfs:{}", copy.destination))])
+}
+
+/// A forgotten `--var` names another stack, and destroying that finds nothing while this one goes on billing.
+pub fn namesakes(actual: &Actual) -> impl Iterator<Item = Diagnostic> {
+    actual.namesakes.iter().filter(|other| actual.clusters.is_empty() && other.is_alive()).map(|other| {
+        let store = other.tags.get(STORE_TAG).map_or("unknown", String::as_str);
+        let message =
+            format!("cluster {} has this name and stays: it is another stack's, whose store is {store}", other.id);
+        Diagnostic::warning(
+            Code::OtherStack,
+            message,
+            "if you meant that one, give the --var and --env that it was applied with",
+        )
+    })
 }
 
 fn note_that_hdfs_is_unseen(plan: &mut Plan, copies: &[HdfsCopy]) {

@@ -15,10 +15,9 @@ use crate::run::{AttemptRef, Status};
 use crate::stack::{Folder, Stack};
 use crate::store::Location;
 
-const COMMON: &str = include_str!("scripts/common.sh");
+pub const COMMON: &str = include_str!("scripts/common.sh");
 const HDFS: &str = include_str!("scripts/hdfs.sh");
 const LAUNCHER: &str = include_str!("scripts/launcher.py");
-const HOLD_PREFIX: &str = "gpuplan hold ";
 
 #[derive(Clone, Debug)]
 pub struct Script {
@@ -29,7 +28,7 @@ pub struct Script {
 }
 
 impl Script {
-    fn new(name: String, file: &str, settings: Settings, parts: &[&str], stack: &Stack) -> Self {
+    pub fn new(name: String, file: &str, settings: Settings, parts: &[&str], stack: &Stack) -> Self {
         let bodies: String =
             parts.iter().map(|part| part.trim_start_matches("#!/bin/bash\n")).collect::<Vec<_>>().join("\n");
         let text = format!("#!/bin/bash\n{}\n{bodies}", settings.0);
@@ -51,15 +50,15 @@ impl Script {
 }
 
 #[derive(Default)]
-struct Settings(String);
+pub struct Settings(String);
 
 impl Settings {
-    fn value(mut self, name: &str, value: impl ToString) -> Self {
+    pub fn value(mut self, name: &str, value: impl ToString) -> Self {
         self.0 += &format!("{name}={}\n", shell_quote(&value.to_string()));
         self
     }
 
-    fn list<T: ToString>(mut self, name: &str, values: impl IntoIterator<Item = T>) -> Self {
+    pub fn list<T: ToString>(mut self, name: &str, values: impl IntoIterator<Item = T>) -> Self {
         let lines: String =
             values.into_iter().map(|value| format!("\n  {}", shell_quote(&value.to_string()))).collect();
         self.0 += &format!("{name}=({lines}{})\n", if lines.is_empty() { "" } else { "\n" });
@@ -71,26 +70,9 @@ pub fn step_name(attempt: &AttemptRef) -> String {
     format!("gpuplan run {attempt}")
 }
 
-pub fn is_hold(step: &Step) -> bool {
-    step.name.starts_with(HOLD_PREFIX)
-}
-
 pub fn deadline(limit: Duration, stack: &Stack) -> Script {
     let settings = Settings::default().value("MINUTES", limit.seconds().div_ceil(60));
     Script::new("gpuplan deadline".to_owned(), "deadline.sh", settings, &[include_str!("scripts/deadline.sh")], stack)
-}
-
-pub fn hold<'a>(attempts: impl Iterator<Item = &'a AttemptRef>, stack: &Stack) -> Script {
-    let mut successes: Vec<Location> = attempts.map(|attempt| attempt.outcome(stack, Status::Succeeded)).collect();
-    successes.sort();
-    let name = format!("{HOLD_PREFIX}{}", Digest::of_json(&successes).short());
-    Script::new(
-        name,
-        "hold.sh",
-        Settings::default().list("NEEDS", successes),
-        &[COMMON, include_str!("scripts/hold.sh")],
-        stack,
-    )
 }
 
 pub fn copy(copy: &HdfsCopy, stack: &Stack) -> Script {
@@ -105,7 +87,8 @@ fn copy_log(step_name: &str, stack: &Stack) -> Location {
 
 pub fn attempt(attempt: &NewAttempt, copies: &[HdfsCopy], desired: &Desired, inputs: &Inputs) -> Script {
     let (NewAttempt { at, command, .. }, stack) = (attempt, &desired.stack);
-    let references: Vec<&Reference> = desired.jobs[&at.job].definition.references().collect();
+    let definition = &desired.jobs[&at.job].definition;
+    let references: Vec<&Reference> = definition.references().collect();
     let copies = copies.iter().filter(|copy| references.contains(&&Reference::Artifact(copy.artifact.clone())));
     let output = at.result(stack, JobResult::Output);
     let settings = Settings::default()
@@ -113,6 +96,7 @@ pub fn attempt(attempt: &NewAttempt, copies: &[HdfsCopy], desired: &Desired, inp
         .value("OUTPUT", &output)
         .value("TIMEOUT_SECONDS", attempt.timeout.map_or(0, Duration::seconds))
         .value("MOST_TRIES", attempt.retries + 1)
+        .value("DRIVER_IS_ELSEWHERE", definition.work.has_remote_driver())
         .list("NEEDS", attempt.needs.iter().map(|need| need.outcome(stack, Status::Succeeded)))
         .list("COPIES", copies.flat_map(HdfsCopy::settings));
     let settings = match command.program {

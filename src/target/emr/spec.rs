@@ -13,6 +13,7 @@ pub const OWN_TAG_PREFIX: &str = "gpuplan:";
 pub const MARK_TAG: &str = "gpuplan:mark";
 pub const LAUNCH_TAG: &str = "gpuplan:launch";
 pub const MAX_RUNTIME_TAG: &str = "gpuplan:max-runtime";
+pub const STORE_TAG: &str = "gpuplan:store";
 pub const ROLE_TAG: &str = "gpuplan:role";
 /// AmazonEMRServicePolicy_v2 acts only on what carries this tag.
 const MANAGED_POLICY_TAG: &str = "for-use-with-amazon-emr-managed-policies";
@@ -150,7 +151,7 @@ fn ownership_tags(stack: &Stack) -> Tags {
     let mut tags = Tags::from([
         (MARK_TAG.to_owned(), stack.mark()),
         ("gpuplan:name".to_owned(), stack.name.clone()),
-        ("gpuplan:store".to_owned(), store),
+        (STORE_TAG.to_owned(), store),
         (MANAGED_POLICY_TAG.to_owned(), "true".to_owned()),
     ]);
     tags.extend(stack.environment.clone().map(|environment| ("gpuplan:environment".to_owned(), environment)));

@@ -30,7 +30,7 @@ pub async fn find_trainer(spec: &ClusterSpec) -> Result<Arc<Content>, String> {
     let mut objections = Vec::new();
     for candidate in [named, beside, own].into_iter().flatten() {
         let content = match check_suits(&candidate, spec) {
-            Ok(()) => Content::read(&Selection::file(candidate.clone())).await,
+            Ok(()) => Content::read(&Selection::all_of(candidate.clone())).await,
             Err(objection) => Err(objection),
         };
         match content {

@@ -51,7 +51,7 @@ fn work_folder(stack: &Stack, attempt: &AttemptRef) -> Result<PathBuf> {
         None => PathBuf::from(stack.folder(Folder::Work).key()),
         Some(_) => std::env::home_dir().context("HOME is not set")?.join(".cache/gpuplan/work").join(stack.mark()),
     };
-    Ok(root.join(format!("{}-{}", attempt.job, attempt.id)))
+    Ok(root.join(attempt.to_string()))
 }
 
 pub async fn start(world: &World, attempts: &[NewAttempt], folder: &Path, max_runtime: Option<Duration>) -> Result<()> {

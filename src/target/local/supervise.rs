@@ -122,7 +122,7 @@ impl Supervisor<'_> {
         let mut log = OpenOptions::new().create(true).append(true).open(self.work.join(LOG_FILE))?;
         if tries > 1 {
             writeln!(log, "gpuplan: try {tries} of {}", self.task.retries + 1)?;
-            self.world.storage.delete_folder(&attempt.result(stack, JobResult::Output)).await?;
+            self.world.storage.delete_within(&attempt.result(stack, JobResult::Output), &|_| true).await?;
         }
         let (program, folder, stdout) = match command.program {
             Program::Trainer => (std::env::current_exe()?, self.work, File::create(self.work.join(REPORT_FILE))?),
@@ -152,7 +152,7 @@ impl Supervisor<'_> {
         if self.task.command.program == Program::Trainer {
             outcome.report = serde_json::from_slice(&fs::read(self.work.join(REPORT_FILE))?).ok();
             let output = self.task.attempt.result(&self.task.stack, JobResult::Output);
-            for (path, file) in Content::read(&Selection::file(self.work.join(OUTPUT_FOLDER))).await?.files {
+            for (path, file) in Content::read(&Selection::all_of(self.work.join(OUTPUT_FOLDER))).await?.files {
                 self.world.storage.upload(&file, &output.join(path), &ProgressBar::hidden()).await?;
             }
         }

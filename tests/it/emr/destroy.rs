@@ -102,3 +102,26 @@ fn a_cluster_can_be_destroyed_after_its_store() {
     project.run("destroy --yes").exits(0);
     assert_eq!((bed.states(), bed.groups("gpuplan")), (vec!["TERMINATED".to_owned()], vec![]));
 }
+
+#[test]
+fn what_cannot_be_read_keeps_no_cluster_from_ending() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = fleeting(&bed);
+    project.run("apply --yes --detach").exits(0);
+    for operation in ["ListSteps", "DescribeSecurityGroups"] {
+        bed.fault(json!({ "operation": operation, "code": "AccessDeniedException", "count": 100 }));
+    }
+    project.run("destroy --yes --purge").exits(1).says("without --purge");
+    project.run("destroy --yes").exits(1).says("ListSteps failed").says("DescribeSecurityGroups failed");
+    assert_eq!(bed.states(), ["TERMINATED"]);
+}
+
+#[test]
+fn destroying_the_wrong_stack_points_at_the_right_one() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(STANDING));
+    project.apply();
+    project.set("store", "'s3://forgotten-var'");
+    project.run("destroy --yes").exits(0).says("warning[other-stack]").says("s3://store/gpuplan");
+    assert_eq!(bed.states(), ["WAITING"]);
+}

@@ -111,3 +111,48 @@ fn ctrl_c_leaves_the_job_running_and_a_failed_poll_is_no_failed_job() {
     assert_eq!(project.changes(), ["attach jobs.app"]);
     assert!(!bed.aws("s3 ls --recursive s3://store").contains("lock.json"));
 }
+
+#[test]
+fn a_failed_apply_leaves_a_short_lived_cluster_able_to_end() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = fleeting(&bed);
+    project.set("emr/core/instance_type", "'m5.xlarge'");
+    project.run("apply --yes --detach").exits(0);
+    project.set("emr/core/count", "2");
+    project.set("jobs/second", "{ kind = 'spark', application = 'app.jar' }");
+    bed.fault(json!({ "operation": "ModifyInstanceGroups", "code": "ValidationException" }));
+    bed.take_writes();
+    project.run("apply --yes --detach").exits(1).says("may still be running");
+    assert_eq!(bed.take_writes(), ["AddJobFlowSteps", "ModifyInstanceGroups"]);
+    project.run("apply --yes --detach").exits(0);
+    assert_eq!(project.changes(), ["attach jobs.app", "attach jobs.second"]);
+}
+
+#[test]
+fn a_cluster_is_not_replaced_until_its_successor_can_start() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(STANDING));
+    project.apply();
+    project.set("emr/release", "'emr-7.13.0'");
+    project.set("artifacts/data/source", "'train.csv'");
+    bed.fault(json!({ "operation": "PutObject", "key_contains": "train.csv", "code": "AccessDenied", "status": 403 }));
+    project.run("apply --yes").exits(1).says("AccessDenied");
+    assert_eq!(bed.states(), ["WAITING"]);
+}
+
+#[test]
+fn a_job_that_succeeds_while_it_is_being_stopped_does_not_run_again() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = fleeting(&bed);
+    project.run("apply --yes --detach").exits(0);
+    project.await_status("app", "running");
+    let record = project.output("app")["log"].as_str().unwrap().replace("log.txt", "succeeded.json");
+    project.write("outcome.json", r#"{"format_version": 1, "status": "succeeded"}"#);
+
+    project.set("emr/root_volume_gb", "50");
+    let apply = project.spawn("apply --yes");
+    eventually("it is asked to stop", || bed.aws("s3 ls --recursive s3://store").contains("cancel"));
+    bed.aws(&format!("s3 cp {} {record}", project.path("outcome.json").display()));
+    Ran::from(apply.wait_with_output().unwrap()).exits(1).says("succeeded in the meantime");
+    assert_eq!((bed.clusters().len(), project.changes()), (1, vec!["delete emr.cluster".to_owned()]));
+}

@@ -12,14 +12,14 @@ fn arguments_arrive_byte_for_byte_however_long() {
     let beyond_a_steps_limit = "x".repeat(11_000);
     let arguments = [&AWKWARD_ARGUMENTS[..], &[&beyond_a_steps_limit, "-env=GREETING"]].concat();
     project.set("jobs/app/args", &toml::Value::from(arguments.clone()).to_string());
-    project.set("jobs/app/env_vars/GREETING", r#""it's $(id)""#);
+    project.set("jobs/app/env_vars/GREETING", r#""it's; id""#);
     project.set("emr/security_groups", "{}");
-    assert!(!project.run("plan").stdout.contains("it's $(id)"));
+    assert!(!project.run("plan").stdout.contains("it's; id"));
     project.apply();
 
     let log = bed.object(&project.output("app")["log"]);
     assert_eq!(echoed_arguments(&log), arguments);
-    assert!(log.contains("env GREETING=it's $(id)"));
+    assert!(log.contains("env GREETING=it's; id"));
     assert_eq!((bed.states(), bed.groups("gpuplan")), (vec!["TERMINATED".to_owned()], vec![]));
     project.assert_settled();
 }
@@ -38,6 +38,16 @@ fn a_failed_job_exits_3_with_its_log_and_the_cluster_ends() {
     );
     assert_eq!(bed.states(), ["TERMINATED"]);
     assert_eq!(project.changes(), ["create emr.cluster", "run jobs.app", "run jobs.next"]);
+}
+
+#[test]
+fn a_cluster_mode_drivers_failure_reaches_the_log() {
+    let Some(bed) = Bed::executing() else { return };
+    let project = fleeting(&bed);
+    project.set("jobs/app/args", "['-fail=out of cheese']");
+    project.set("jobs/app/deploy_mode", "'cluster'");
+    project.run("apply --yes").exits(3);
+    assert_eq!(echoed_arguments(&bed.object(&project.output("app")["log"])), ["-fail=out of cheese"]);
 }
 
 #[test]
@@ -96,6 +106,7 @@ fn on_success_keeps_a_failed_cluster_for_the_next_try() {
     project.run("apply --yes").exits(3).says("stays until about");
     assert_eq!(project.changes(), ["run jobs.app"]);
 
+    bed.fault(json!({ "operation": "CancelSteps", "code": "ValidationException" }));
     project.set("jobs/app/args", "");
     project.run("apply --yes --detach").exits(0);
     eventually("the cluster has ended by itself", || bed.states() == ["TERMINATED"]);

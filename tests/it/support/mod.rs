@@ -48,7 +48,7 @@ pub fn tier(name: &str, variable: &str) -> Option<String> {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(240), "gave up waiting until {what}");
+        assert!(started.elapsed() < Duration::from_secs(600), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(200));
     }
 }

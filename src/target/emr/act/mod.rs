@@ -41,25 +41,20 @@ impl<'a> Actor<'a> {
     }
 
     pub async fn perform(&self, operation: &Operation, all_jobs_succeeded: bool) -> Result<()> {
+        self.stage_scripts(operation).await?;
         let requests = || operation.requests(self.assigned);
         match operation {
             Operation::Note(place) => self.world.storage.write(&place.location(&self.world.stack), place).await,
-            Operation::KeepAlive { cluster } => self.amend(cluster, &ClusterRequest::KeepAlive(true)).await,
+            Operation::Bridge { cluster, batch } => self.add_steps(cluster, batch).await,
             Operation::Terminate { cluster, .. } => self.terminate(cluster, &requests()).await,
             Operation::DeleteGroups(groups) => self.delete_groups(|id| groups.iter().any(|group| group.id == id)).await,
             Operation::PrepareGroups(groups) => self.prepare_groups(groups).await,
             Operation::Update { cluster, requests } => self.update(cluster, requests).await,
-            Operation::Launch { spec, bootstrap, batch } => {
-                self.stage_scripts(operation).await?;
-                self.launch(spec, bootstrap, batch).await
-            }
-            Operation::Submit { cluster, batch, afterwards } => {
-                self.stage_scripts(operation).await?;
+            Operation::Launch { spec, bootstrap, batch } => self.launch(spec, bootstrap, batch).await,
+            Operation::Submit { cluster, batch, releases, lets_it_end } => {
                 self.add_steps(cluster, batch).await?;
-                for request in afterwards {
-                    self.amend(cluster, request).await?;
-                }
-                Ok(())
+                self.release(cluster, releases).await?;
+                if *lets_it_end { self.amend(cluster, &ClusterRequest::KeepAlive(false)).await } else { Ok(()) }
             }
             Operation::Await { cluster, copies } => self.await_ready(self.assigned.cluster_or(cluster), copies).await,
             Operation::Teardown { cluster, only_on_success: true, .. } if !all_jobs_succeeded => {
@@ -83,7 +78,7 @@ pub async fn cancel_step(world: &World, claim: &Claim, placement: &Placement, is
     }
     match world.emr.of(&placement.region).send(&ClusterRequest::CancelStep(step.id).to(&cluster.id)).await {
         Err(error) if error.fault != Fault::Refused => Err(error.into()),
-        // If it was refused, the step or its cluster has moved on.
+        // If it was refused, the script still finds its cancel marker.
         _ => Ok(true),
     }
 }

@@ -1,6 +1,7 @@
 //! Starts work exactly once. These calls have no idempotency token: record the intent, and look before sending again.
 
 use anyhow::{Context, Result};
+use bytes::Bytes;
 use futures::future::try_join_all;
 
 use super::Actor;
@@ -10,8 +11,9 @@ use crate::run::{self, Outcome, Status, record_outcome};
 use crate::store::Condition;
 use crate::target::emr::api::{ClusterRequest, Request};
 use crate::target::emr::client::look_for;
+use crate::target::emr::hold::release_marker;
 use crate::target::emr::observe::cluster_of;
-use crate::target::emr::operation::{Batch, Operation};
+use crate::target::emr::operation::{Batch, Operation, Release};
 use crate::target::emr::records::{Answer, ClusterRef, Launch, Place, Placement};
 use crate::target::emr::script::Script;
 use crate::target::emr::spec::ClusterSpec;
@@ -102,6 +104,17 @@ impl Actor<'_> {
             }
         }
         task.finish(format!("added {} to {cluster}", counted(batch.steps.len(), "step")));
+        Ok(())
+    }
+
+    pub(super) async fn release(&self, cluster: &str, holds: &[Release]) -> Result<()> {
+        for Release { name, id } in holds {
+            self.world.storage.put(&release_marker(name, &self.world.stack), Bytes::new(), Condition::Always).await?;
+            if let Some(id) = id {
+                // This only saves time: the marker ends the hold in any case.
+                let _ = self.client.send(&ClusterRequest::CancelStep(id.clone()).to(cluster)).await;
+            }
+        }
         Ok(())
     }
 

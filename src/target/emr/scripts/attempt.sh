@@ -35,18 +35,26 @@ end_group() {
   wait "$1"
 }
 
-# In cluster mode, YARN goes on without the client that submitted the application.
-end_yarn_application() {
-  local application
-  application=$(grep -oE '(Submitted application|Application report for) application_[0-9_]+' log.txt | tail -n 1)
-  [[ -z $application ]] || timeout 60 yarn application -kill "${application##* }"
+yarn_application() {
+  grep -oE '(Submitted application|Application report for) application_[0-9_]+' log.txt | tail -n 1 | grep -o 'application_.*'
+}
+
+# EMR may not have copied the containers' logs by the time that the cluster ends. The driver's is the first container.
+add_driver_log() {
+  timeout 120 yarn logs -applicationId "$1" 2>&1 |
+    awk 'BEGIN { keep = 1 } /^Container: / { keep = $2 ~ /_0*1$/ } keep' | tail -c 10000000 >>log.txt
+}
+
+# EMRFS marks a folder with an empty object beside it, and Spark will not write to a folder that exists.
+clear_output() {
+  aws s3 rm --only-show-errors --recursive "$OUTPUT/" && aws s3 rm --only-show-errors "${OUTPUT}_\$folder\$"
 }
 
 run_once() {
   tries=$((tries + 1))
   if ((tries > 1)); then
     echo "gpuplan: try $tries of $MOST_TRIES" >>log.txt
-    persist aws s3 rm --only-show-errors --recursive "$OUTPUT/"
+    persist clear_output >>log.txt 2>&1 || return
   fi
   (copy_into_hdfs "${COPIES[@]}" && exec "${COMMAND[@]}") </dev/null >>log.txt 2>&1 &
   local job=$!
@@ -56,11 +64,15 @@ run_once() {
   done
   if [[ -n $stop ]]; then
     end_group "$job"
-    end_yarn_application
   else
     wait "$job"
     exit_code=$?
   fi
+  local application
+  application=$(yarn_application) || return
+  # In cluster mode, YARN goes on without the client that submitted the application.
+  [[ -z $stop ]] || timeout 60 yarn application -kill "$application"
+  [[ $DRIVER_IS_ELSEWHERE == false || $stop == signalled ]] || add_driver_log "$application"
 }
 
 finish() {

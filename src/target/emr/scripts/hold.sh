@@ -1,6 +1,7 @@
 #!/bin/bash
-# A cluster ends after its last step. For teardown = "on-success", this is that step: after a failure it stays until
-# the next apply cancels it, or the deadline comes.
+# Keeps the cluster from ending until its jobs have succeeded, an apply releases it, or its time is up.
 all_exist "${NEEDS[@]}" && exit 0
-echo "A job did not succeed, so the cluster stays until its deadline."
-sleep infinity
+echo "Holding the cluster."
+while ((MOST_SECONDS == 0 || SECONDS < MOST_SECONDS)) && ! exists "$RELEASE"; do
+  sleep 5
+done

@@ -1,0 +1,101 @@
+//! Which files an artifact consists of.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use globset::{GlobBuilder, GlobSet};
+
+use crate::stack::Stack;
+
+/// What desktops, version control and gpuplan leave in a folder. It changes by itself, and is never data.
+const CLUTTER: [&str; 4] = [".DS_Store", "Thumbs.db", ".git", ".gpuplan"];
+
+/// Chooses among relative paths. Without any glob, it chooses all.
+#[derive(Clone, Debug, Default)]
+pub struct Globs {
+    files: Option<GlobSet>,
+    /// The folders that may hold a chosen file, where that can be told.
+    folders: Option<GlobSet>,
+}
+
+impl Globs {
+    pub fn new(written: &[String]) -> Result<Self, globset::Error> {
+        if written.is_empty() {
+            return Ok(Self::default());
+        }
+        let globs = || written.iter().map(|glob| glob.trim_start_matches("./"));
+        let beginnings = globs().flat_map(|glob| glob.match_indices('/').map(move |(end, _)| &glob[..end]));
+        Ok(Self { files: Some(compile(globs())?), folders: compile(beginnings.chain(globs())).ok() })
+    }
+
+    pub fn choose(&self, relative: &Path) -> bool {
+        self.files.as_ref().is_none_or(|globs| globs.is_match(relative))
+    }
+
+    fn may_lead_to_a_file(&self, relative: &Path) -> bool {
+        self.folders.as_ref().is_none_or(|globs| globs.is_match(relative))
+    }
+}
+
+fn compile<'a>(globs: impl Iterator<Item = &'a str>) -> Result<GlobSet, globset::Error> {
+    GlobSet::new(
+        globs.map(|glob| GlobBuilder::new(glob).literal_separator(true).build()).collect::<Result<Vec<_>, _>>()?,
+    )
+}
+
+/// Files of this machine.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub root: PathBuf,
+    globs: Globs,
+    /// A store within the folder would change the folder with every upload.
+    stack_root: Option<PathBuf>,
+}
+
+impl Selection {
+    pub fn all_of(root: PathBuf) -> Self {
+        Self { root, globs: Globs::default(), stack_root: None }
+    }
+
+    pub fn new(root: PathBuf, globs: Globs, stack: &Stack) -> Self {
+        let stack_root = stack.store.bucket().is_none().then(|| PathBuf::from(stack.root().key()));
+        Self { stack_root: stack_root.filter(|stack_root| stack_root.starts_with(&root)), root, globs }
+    }
+
+    /// Whether a file at `path` would be chosen.
+    pub fn covers(&self, path: &Path) -> bool {
+        let in_store = self.stack_root.as_ref().and_then(|root| path.strip_prefix(root).ok()?.to_str());
+        path.strip_prefix(&self.root).is_ok_and(|relative| path == self.root || self.globs.choose(relative))
+            && !in_store.is_some_and(Stack::owns)
+    }
+
+    fn is_worth_visiting(&self, path: &Path) -> bool {
+        let is_clutter = CLUTTER.iter().any(|name| path.ends_with(name));
+        let may_lead_on = path.strip_prefix(&self.root).is_ok_and(|relative| self.globs.may_lead_to_a_file(relative));
+        path == self.root || (may_lead_on && !is_clutter)
+    }
+
+    /// The chosen files by their relative path, which is empty if the artifact is one file.
+    pub fn files(&self) -> impl Iterator<Item = Result<(String, PathBuf)>> {
+        let walk = walkdir::WalkDir::new(&self.root).follow_links(true).into_iter();
+        walk.filter_entry(|found| self.is_worth_visiting(found.path())).filter_map(|found| match found {
+            Ok(found) if found.file_type().is_file() && self.covers(found.path()) => Some(self.name(found.into_path())),
+            Ok(_) => None,
+            Err(error) => self.explain(&error).map(Err),
+        })
+    }
+
+    fn name(&self, path: PathBuf) -> Result<(String, PathBuf)> {
+        let relative = path.strip_prefix(&self.root)?.to_str();
+        Ok((relative.with_context(|| format!("the name {} is not UTF-8", path.display()))?.to_owned(), path))
+    }
+
+    /// A broken link matters only if it would have been chosen.
+    fn explain(&self, error: &walkdir::Error) -> Option<anyhow::Error> {
+        let path = error.path().unwrap_or(&self.root);
+        let matters = if path.is_dir() { self.is_worth_visiting(path) } else { self.covers(path) };
+        let cause =
+            error.io_error().map_or_else(|| "it links to a folder that contains it".to_owned(), ToString::to_string);
+        matters.then(|| anyhow!("cannot read {}: {cause}", path.display()))
+    }
+}
