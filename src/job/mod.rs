@@ -24,7 +24,7 @@ pub struct Command {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Program {
-    /// Writes into [`trainer::OUTPUT_FOLDER`], and reports as JSON on its standard output.
+    /// Writes into [`trainer::OUTPUT_FOLDER`], and, when it trains, reports as JSON on its standard output.
     Trainer,
     SparkSubmit,
 }

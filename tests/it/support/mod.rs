@@ -39,8 +39,8 @@ pub fn tier(name: &str, variable: &str) -> Option<String> {
     if value.is_none() {
         assert!(std::env::var_os("CI").is_none(), "CI may not skip the {name} tier");
         // Written directly, because the test harness would swallow `eprintln!`.
-        writeln!(std::io::stderr(), "SKIPPED tier {name}: {}", std::thread::current().name().unwrap_or_default())
-            .unwrap();
+        let mut stderr = std::io::stderr();
+        writeln!(stderr, "SKIPPED tier {name}: {}", std::thread::current().name().unwrap_or_default()).unwrap();
     }
     value
 }

@@ -46,6 +46,7 @@ add_driver_log() {
 }
 
 # EMRFS marks a folder with an empty object beside it, and Spark will not write to a folder that exists.
+# shellcheck disable=SC2329 # persist calls it.
 clear_output() {
   aws s3 rm --only-show-errors --recursive "$OUTPUT/" && aws s3 rm --only-show-errors "${OUTPUT}_\$folder\$"
 }
@@ -77,7 +78,7 @@ run_once() {
 
 finish() {
   local status=$1 report=null
-  [[ -s report.json ]] && report=$(<report.json)
+  [[ -n $LAUNCHER && -s report.json ]] && report=$(<report.json)
   persist upload log.txt "$RECORDS/log.txt"
   tail -n 200 log.txt
   [[ $status != signalled ]] || exit 1

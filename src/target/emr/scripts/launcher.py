@@ -3,12 +3,14 @@
 The oldest supported nodes have Python 3.6.
 """
 
+import contextlib
 import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from typing import Any, Dict, List, Tuple
 
 from pyspark import SparkContext, SparkFiles
@@ -19,12 +21,14 @@ LONGEST_LOG = 1 << 20
 def run_trainer(task: Dict[str, Any]) -> List[Tuple[int, bytes, bytes]]:
     """Returns the exit status, the report and the log. Raising instead would bury them in Spark's stack traces."""
     with tempfile.TemporaryDirectory(dir=".") as folder:
-        trainer = os.path.abspath(os.path.join(folder, "gpuplan-trainer"))
+        trainer = Path(folder, "gpuplan-trainer").absolute()
         shutil.copyfile(SparkFiles.get(task["trainer"]), trainer)
-        os.chmod(trainer, 0o700)
-        arguments = [trainer] + [argument.encode("utf-8") for argument in task["args"]]
+        trainer.chmod(0o700)
+        arguments = [bytes(trainer)] + [argument.encode("utf-8") for argument in task["args"]]
         environment = dict(os.environ, **task["env"])
-        run = subprocess.run(arguments, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        run = subprocess.run(  # noqa: UP022
+            arguments, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        )
         status, log = run.returncode, run.stderr
         if status == 0:
             command = ["aws", "s3", "cp", "--only-show-errors", "--recursive", "output", task["output"] + "/"]
@@ -42,9 +46,9 @@ def main() -> int:
     sys.stdout.buffer.write(log)
     if status < 0:
         sys.stdout.buffer.write(b"gpuplan: the trainer was ended by signal %d\n" % -status)
-    if status == 0:
-        with open("report.json", "wb") as file:
-            file.write(report)
+    # Only training reports in JSON, and nothing else may get into the attempt's record.
+    with contextlib.suppress(ValueError):
+        Path("report.json").write_text(json.dumps(json.loads(report)))
     return 0 if status == 0 else 1
 
 
