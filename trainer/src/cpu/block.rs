@@ -14,9 +14,8 @@ pub(super) const BLOCK_ROWS: usize = 1 << 15;
 pub(super) struct Block {
     /// Its place among the worker's rows.
     pub rows: Range<usize>,
-    /// One output after another, here and in `derivatives`.
-    pub margins: Vec<f32>,
-    derivatives: Vec<Derivatives>,
+    /// One output after another.
+    margins: Vec<f32>,
     /// The block's rows, grouped by leaf and ascending within each.
     pub order: Vec<u16>,
     /// Each node's part of `order`.
@@ -27,20 +26,14 @@ impl Block {
     pub fn new(rows: Range<usize>, base_margins: &[f32]) -> Self {
         Self {
             margins: base_margins.iter().flat_map(|&margin| std::iter::repeat_n(margin, rows.len())).collect(),
-            derivatives: vec![Derivatives::default(); rows.len() * base_margins.len()],
             order: vec![0; rows.len()],
             spans: Vec::new(),
             rows,
         }
     }
 
-    /// Where `output` lies in `margins` and `derivatives`.
-    pub fn output(&self, output: usize) -> Range<usize> {
-        output * self.rows.len()..(output + 1) * self.rows.len()
-    }
-
-    pub fn derivatives(&self, output: usize) -> &[Derivatives] {
-        &self.derivatives[self.output(output)]
+    pub fn margins(&self, output: usize) -> &[f32] {
+        &self.margins[output * self.rows.len()..][..self.rows.len()]
     }
 
     pub fn span(&self, node: NodeId) -> Range<usize> {
@@ -57,10 +50,11 @@ impl Block {
         self.spans.push(0..self.rows.len() as u16);
     }
 
-    /// Returns each output's greatest magnitudes. `first_row` is the worker's first row in the whole table.
+    /// Fills each of `outputs`, and returns its greatest magnitudes. `first_row` is the worker's, in the whole table.
     #[inline(always)]
     pub fn compute_derivatives(
-        &mut self,
+        &self,
+        outputs: Vec<&mut [Derivatives]>,
         loss: Loss,
         targets: &Targets,
         sample: RowSample,
@@ -79,7 +73,7 @@ impl Block {
         }
 
         let mut largest = Vec::new();
-        let outputs = self.derivatives.chunks_exact_mut(rows).zip(predictions.chunks_exact(rows));
+        let outputs = outputs.into_iter().zip(predictions.chunks_exact(rows));
         for (output, (derivatives, predictions)) in outputs.enumerate() {
             let pass = Pass {
                 loss,
@@ -102,10 +96,10 @@ impl Block {
     }
 
     pub fn add_leaves(&mut self, output: usize, leaves: &[(NodeId, f32)]) {
-        let start = self.output(output).start;
+        let margins = &mut self.margins[output * self.rows.len()..];
         for &(leaf, value) in leaves {
-            let span = self.span(leaf);
-            self.order[span].iter().for_each(|&row| self.margins[start + usize::from(row)] += value);
+            let Range { start, end } = self.spans[leaf];
+            self.order[start.into()..end.into()].iter().for_each(|&row| margins[usize::from(row)] += value);
         }
     }
 }

@@ -5,40 +5,35 @@
 
 use std::ops::Range;
 
-use crate::bins::{BYTE_BINS, FeatureBins};
+use crate::bins::BYTE_BINS;
 use crate::fixed::Sums;
 
 pub(super) struct Bundle {
     pub members: Vec<Member>,
-    pub bins: usize,
+    bins: usize,
 }
 
 pub(super) struct Member {
     pub feature: usize,
     /// What its bin is multiplied by.
     pub stride: usize,
-    /// Its bins in the histogram of the features that were bundled together.
-    pub range: Range<usize>,
+    /// Its place in the histogram that is unpacked into.
+    range: Range<usize>,
 }
 
-/// Places each feature, from the largest down, in the smallest bundle that has room.
-pub(super) fn bundle(features: &[FeatureBins]) -> Vec<Bundle> {
-    let mut order: Vec<usize> = (0..features.len()).collect();
-    order.sort_by_key(|&feature| std::cmp::Reverse(features[feature].len()));
+/// Puts each feature, from the largest down, in the smallest bundle if that has room. `ranges` are the features' places.
+pub(super) fn bundle(ranges: Vec<Range<usize>>) -> Vec<Bundle> {
+    let mut features: Vec<_> = ranges.into_iter().enumerate().collect();
+    features.sort_by_key(|(_, range)| std::cmp::Reverse(range.len()));
     let mut bundles: Vec<Bundle> = Vec::new();
-    for feature in order {
-        let (start, len) = (features[feature].offset - features[0].offset, features[feature].len());
-        let member = |stride| Member { feature, stride, range: start..start + len };
-        match bundles
-            .iter_mut()
-            .min_by_key(|bundle| bundle.bins)
-            .filter(|bundle| len == 1 || bundle.bins * len <= BYTE_BINS)
-        {
+    for (feature, range) in features {
+        let bins = range.len();
+        match bundles.iter_mut().min_by_key(|bundle| bundle.bins).filter(|bundle| bundle.bins * bins <= BYTE_BINS) {
             Some(bundle) => {
-                bundle.members.push(member(bundle.bins));
-                bundle.bins *= len;
+                bundle.members.push(Member { feature, stride: bundle.bins, range });
+                bundle.bins *= bins;
             }
-            None => bundles.push(Bundle { members: vec![member(1)], bins: len }),
+            None => bundles.push(Bundle { members: vec![Member { feature, stride: 1, range }], bins }),
         }
     }
     bundles

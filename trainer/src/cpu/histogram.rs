@@ -1,39 +1,48 @@
 //! Sums a node's derivatives by bin: where most of the time goes.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
-use super::block::{BLOCK_ROWS, Block};
+use super::block::Block;
 use super::bundle::{Bundle, bundle};
 use super::pool::{Buffer, Pool};
 use super::simd::{Simd, prefetch};
 use crate::bins::{BYTE_BINS, Bin, Column, FeatureBins, total_bins};
 use crate::boost::NodeId;
-use crate::fixed::{Scales, Sums};
+use crate::fixed::{Derivatives, Scales, Sums};
 
 /// A band's bins for one row fill at most a cache line, and its histogram fits the second-level cache.
 pub(super) const BAND_FEATURES: usize = 64;
-/// The histograms of this many bundles fit the first-level cache, and their addresses the registers.
-const TILE_BUNDLES: usize = 8;
-/// Rows whose derivatives are fetched together, and then added to one tile after another.
-const CHUNK_ROWS: usize = 1024;
+/// Bundles that are updated in one pass over a chunk of rows.
+const TILE_BUNDLES: usize = 16;
+const CHUNK_ROWS: usize = 2048;
+/// A node's rows are scattered, so each is asked for this many rows before it is needed.
+const PREFETCH_ROWS: usize = 24;
 
-/// Consecutive features, bundled and stored row by row.
+/// One bundle's bins. The extra cache line keeps every bundle's first bins from competing for the same cache set.
+type Joint = [Sums; JOINT_LEN];
+const JOINT_LEN: usize = BYTE_BINS + 4;
+
+/// Consecutive features, stored row by row.
 pub(super) struct Band {
+    /// The features that fit a byte, and a byte for each bundle and row.
     bundles: Vec<Bundle>,
-    /// Where each bundle's bins start in the joint histogram.
-    offsets: Vec<usize>,
-    /// Every entry is less than its bundle's number of bins.
-    matrix: Column,
-    joint_histograms: Pool,
-    /// The length of the features' own histograms together.
+    bytes: Vec<u8>,
+    /// The other features' places in the band's histogram, and an entry for each of them and each row.
+    wide_features: Vec<Range<usize>>,
+    words: Vec<u16>,
+    /// Working histograms: a [`Joint`] for each bundle, then the wide features' bins.
+    scratch: Pool,
+    /// The length of the band's histogram.
     pub bins: usize,
 }
 
 /// Which sums are wanted, and how to go about it.
 #[derive(Clone, Copy)]
-pub(super) struct Task {
+pub(super) struct Task<'a> {
     pub node: NodeId,
-    pub output: usize,
+    pub derivatives: &'a [Derivatives],
     pub scales: Scales,
     /// A node with more rows is shared between threads.
     pub rows_per_thread: usize,
@@ -42,138 +51,148 @@ pub(super) struct Task {
 
 impl Band {
     pub fn new(features: &[FeatureBins], columns: &[Column], rows: usize) -> Self {
-        let bundles = bundle(features);
-        let mut offsets = vec![0];
-        bundles.iter().for_each(|bundle| offsets.push(offsets[offsets.len() - 1] + bundle.bins));
-        let joint_histograms = Pool::new(offsets.pop().unwrap_or(0));
-        let matrix = if bundles.iter().all(|bundle| bundle.bins <= BYTE_BINS) {
-            Column::Narrow(interleave(&bundles, columns, rows))
-        } else {
-            Column::Wide(interleave(&bundles, columns, rows))
-        };
-        Self { bundles, offsets, matrix, joint_histograms, bins: total_bins(features) }
+        let (mut narrow, mut wide) = (Vec::new(), Vec::new());
+        for (feature, column) in features.iter().zip(columns) {
+            let start = feature.offset - features[0].offset;
+            match column {
+                Column::Narrow(bins) => narrow.push((start..start + feature.len(), &bins[..])),
+                Column::Wide(bins) => wide.push((start..start + feature.len(), &bins[..])),
+            }
+        }
+        let bundles = bundle(narrow.iter().map(|(range, _)| range.clone()).collect());
+        let bytes = by_rows(rows, bundles.len(), |index, rows, joint: &mut [u8]| {
+            for member in &bundles[index].members {
+                let bins = &narrow[member.feature].1[rows.clone()];
+                joint.iter_mut().zip(bins).for_each(|(joint, bin)| *joint += bin * member.stride as u8);
+            }
+        });
+        let words = by_rows(rows, wide.len(), |index, rows, bins| bins.copy_from_slice(&wide[index].1[rows]));
+        let wide_features: Vec<_> = wide.into_iter().map(|(range, _)| range).collect();
+        let scratch = Pool::new(bundles.len() * JOINT_LEN + wide_features.iter().map(Range::len).sum::<usize>());
+        Self { bundles, bytes, wide_features, words, scratch, bins: total_bins(features) }
     }
 
     /// Writes the band's part of a node's histogram.
-    pub fn build(&self, task: Task, blocks: &[Block], histogram: &mut [Sums]) {
-        let mut joint = self.sum(task, blocks);
+    pub fn build(&self, task: Task<'_>, blocks: &[Block], histogram: &mut [Sums]) {
+        let mut scratch = self.sum(task, blocks);
+        let (joints, mut wide) = self.divide(&mut scratch);
         task.simd.run(
             #[inline(always)]
             || {
-                for (bundle, &offset) in self.bundles.iter().zip(&self.offsets) {
-                    bundle.unpack(&mut joint[offset..][..bundle.bins], histogram);
+                for (bundle, joint) in self.bundles.iter().zip(joints) {
+                    bundle.unpack(joint, histogram);
                 }
             },
         );
+        for range in &self.wide_features {
+            let own;
+            (own, wide) = wide.split_at_mut(range.len());
+            histogram[range.clone()].copy_from_slice(own);
+        }
     }
 
-    fn sum(&self, task: Task, blocks: &[Block]) -> Buffer {
+    fn divide<'a>(&self, scratch: &'a mut [Sums]) -> (&'a mut [Joint], &'a mut [Sums]) {
+        let (joints, wide) = scratch.split_at_mut(self.bundles.len() * JOINT_LEN);
+        (joints.as_chunks_mut().0, wide)
+    }
+
+    fn sum(&self, task: Task<'_>, blocks: &[Block]) -> Buffer {
         let rows: usize = blocks.iter().map(|block| block.span(task.node).len()).sum();
         if rows > task.rows_per_thread && blocks.len() > 1 {
             let (first, second) = blocks.split_at(blocks.len() / 2);
-            let (mut joint, other) = rayon::join(|| self.sum(task, first), || self.sum(task, second));
-            joint.iter_mut().zip(other.iter()).for_each(|(total, &sums)| *total += sums);
-            return joint;
+            let (mut scratch, other) = rayon::join(|| self.sum(task, first), || self.sum(task, second));
+            scratch.iter_mut().zip(other.iter()).for_each(|(total, &sums)| *total += sums);
+            return scratch;
         }
-        let mut joint = self.joint_histograms.take();
-        joint.fill(Sums::default());
-        task.simd.run(
-            #[inline(always)]
-            || match &self.matrix {
-                Column::Narrow(matrix) => self.add_blocks(task, matrix, blocks, &mut joint),
-                Column::Wide(matrix) => self.add_blocks(task, matrix, blocks, &mut joint),
-            },
-        );
-        joint
-    }
-
-    #[inline(always)]
-    fn add_blocks<B: Bin>(&self, task: Task, matrix: &[B], blocks: &[Block], joint: &mut [Sums]) {
-        let width = self.bundles.len();
-        let (mut starts, mut sums) = ([0; CHUNK_ROWS], [Sums::default(); CHUNK_ROWS]);
-        let mut filled = 0;
+        let mut scratch = self.scratch.take();
+        scratch.fill(Sums::default());
+        let mut chunk: Vec<u32> = Vec::with_capacity(2 * CHUNK_ROWS);
         for block in blocks {
-            let derivatives = block.derivatives(task.output);
-            let mut rows = block.rows_of(task.node);
-            while !rows.is_empty() {
-                let now;
-                (now, rows) = rows.split_at(rows.len().min(CHUNK_ROWS - filled));
-                for ((&row, start), sums) in now.iter().zip(&mut starts[filled..]).zip(&mut sums[filled..]) {
-                    *sums = task.scales.quantise(derivatives[usize::from(row)]);
-                    *start = (block.rows.start + usize::from(row)) * width;
-                    prefetch(matrix.as_ptr().wrapping_add(*start));
-                }
-                filled += now.len();
-                if filled == CHUNK_ROWS {
-                    self.add_chunk(matrix, &starts, &sums, joint);
-                    filled = 0;
+            for rows in block.rows_of(task.node).chunks(CHUNK_ROWS) {
+                let first = block.rows.start as u32;
+                chunk.extend(rows.iter().map(|&row| first + u32::from(row)));
+                if chunk.len() >= CHUNK_ROWS {
+                    self.add_chunk(task, &chunk, &mut scratch);
+                    chunk.clear();
                 }
             }
         }
-        self.add_chunk(matrix, &starts[..filled], &sums[..filled], joint);
+        self.add_chunk(task, &chunk, &mut scratch);
+        scratch
     }
 
-    #[inline(always)]
-    fn add_chunk<B: Bin>(&self, matrix: &[B], starts: &[usize], sums: &[Sums], joint: &mut [Sums]) {
-        for (tile, offsets) in self.offsets.chunks(TILE_BUNDLES).enumerate() {
-            let matrix = matrix.get(tile * TILE_BUNDLES..).unwrap_or_default();
-            macro_rules! add_tile_of {
+    fn add_chunk(&self, task: Task<'_>, rows: &[u32], scratch: &mut [Sums]) {
+        let (joints, wide) = self.divide(scratch);
+        for (tile, joints) in joints.chunks_mut(TILE_BUNDLES).enumerate() {
+            // A constant width unrolls the loop over the bundles.
+            macro_rules! add_tile_of_width {
                 ($($width:literal)*) => {
-                    match offsets.len() {
-                        // SAFETY: `starts` point at rows, so the tile's entries are those of the bundles at
-                        // `offsets`, and each is less than its bundle's bins. `joint` is from this band's pool.
-                        $($width => unsafe { add_tile::<B, $width>(matrix, starts, sums, offsets, joint) },)*
-                        _ => unreachable!("a tile has at most {TILE_BUNDLES} bundles"),
-                    }
+                    $(if let Ok(joints) = <&mut [Joint; $width]>::try_from(&mut *joints) {
+                        self.add_tile(task, rows, tile * TILE_BUNDLES, joints);
+                    })*
                 };
             }
-            add_tile_of!(1 2 3 4 5 6 7 8);
+            add_tile_of_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
         }
-    }
-}
-
-/// # Safety
-///
-/// For each start and each `i < WIDTH`, `offsets[i] + matrix[start + i]` must be an index into `joint`.
-#[inline(always)]
-unsafe fn add_tile<B: Bin, const WIDTH: usize>(
-    matrix: &[B],
-    starts: &[usize],
-    sums: &[Sums],
-    offsets: &[usize],
-    joint: &mut [Sums],
-) {
-    let base = joint.as_mut_ptr();
-    let histograms: [*mut Sums; WIDTH] = std::array::from_fn(|bundle| base.wrapping_add(offsets[bundle]));
-    for (&start, &sums) in starts.iter().zip(sums) {
-        for (histogram, &bin) in histograms.iter().zip(&matrix[start..][..WIDTH]) {
-            // SAFETY: the caller's promise.
-            unsafe { *histogram.add(bin.into()) += sums };
-        }
-    }
-}
-
-fn interleave<B: Bin>(bundles: &[Bundle], columns: &[Column], rows: usize) -> Vec<B> {
-    const ROWS: usize = BLOCK_ROWS / 16;
-    let mut matrix = vec![B::zeroed(); rows * bundles.len()];
-    matrix.par_chunks_mut(ROWS * bundles.len()).enumerate().for_each(|(chunk, matrix)| {
-        for (position, bundle) in bundles.iter().enumerate() {
-            let mut joint = [0u16; ROWS];
-            for member in &bundle.members {
-                let stride = member.stride as u16;
-                match &columns[member.feature] {
-                    Column::Narrow(bins) => {
-                        joint.iter_mut().zip(&bins[chunk * ROWS..]).for_each(|(j, &b)| *j += u16::from(b) * stride)
-                    }
-                    Column::Wide(bins) => {
-                        joint.iter_mut().zip(&bins[chunk * ROWS..]).for_each(|(j, &b)| *j += b * stride)
-                    }
+        if !self.wide_features.is_empty() {
+            let width = self.wide_features.len();
+            for_each_row(task, rows, &self.words, width, |start, sums| {
+                let mut offset = 0;
+                for (range, &bin) in self.wide_features.iter().zip(&self.words[start..][..width]) {
+                    wide[offset + usize::from(bin)] += sums;
+                    offset += range.len();
                 }
-            }
-            assert!(usize::from(joint.iter().copied().max().unwrap_or(0)) < bundle.bins, "a bin is out of range");
-            for (row, &bin) in matrix.chunks_exact_mut(bundles.len()).zip(&joint) {
-                row[position] = B::truncate(bin.into());
-            }
+            });
+        }
+    }
+
+    fn add_tile<const WIDTH: usize>(&self, task: Task<'_>, rows: &[u32], first: usize, joints: &mut [Joint; WIDTH]) {
+        let bytes = self.bytes.get(first..).unwrap_or_default();
+        task.simd.run(
+            #[inline(always)]
+            move || {
+                for_each_row(
+                    task,
+                    rows,
+                    bytes,
+                    self.bundles.len(),
+                    #[inline(always)]
+                    |start, sums| {
+                        for (joint, &bin) in joints.iter_mut().zip(&bytes[start..][..WIDTH]) {
+                            joint[usize::from(bin)] += sums;
+                        }
+                    },
+                );
+            },
+        );
+    }
+}
+
+/// Calls `add` with each row's start in `matrix`, and its derivatives in fixed point.
+#[inline(always)]
+fn for_each_row<B>(task: Task<'_>, rows: &[u32], matrix: &[B], width: usize, mut add: impl FnMut(usize, Sums)) {
+    let Task { derivatives, scales, .. } = task;
+    let fetch = |&row: &u32| {
+        prefetch(derivatives.as_ptr().wrapping_add(row as usize));
+        prefetch(matrix.as_ptr().wrapping_add((row as usize).wrapping_mul(width)));
+    };
+    rows.iter().take(PREFETCH_ROWS).for_each(fetch);
+    for (index, &row) in rows.iter().enumerate() {
+        rows.get(index + PREFETCH_ROWS).map(fetch);
+        add(row as usize * width, scales.quantise(derivatives[row as usize]));
+    }
+}
+
+/// A matrix stored row by row. `fill` writes some rows of one of its `width` columns, into zeros.
+fn by_rows<B: Bin>(rows: usize, width: usize, fill: impl Fn(usize, Range<usize>, &mut [B]) + Sync) -> Vec<B> {
+    const ROWS: usize = 1024;
+    let mut matrix = vec![B::zeroed(); rows * width];
+    matrix.par_chunks_mut(ROWS * width.max(1)).enumerate().for_each(|(chunk, matrix)| {
+        let rows = chunk * ROWS..rows.min((chunk + 1) * ROWS);
+        for column in 0..width {
+            let mut bins = [B::zeroed(); ROWS];
+            fill(column, rows.clone(), &mut bins[..rows.len()]);
+            matrix.chunks_exact_mut(width).zip(bins).for_each(|(row, bin)| row[column] = bin);
         }
     });
     matrix

@@ -22,7 +22,7 @@ use crate::peers::Peers;
 use crate::random::RowSample;
 use block::{BLOCK_ROWS, Block};
 use histogram::{BAND_FEATURES, Band, Task};
-use partition::Router;
+use partition::{Router, Spare};
 use pool::{Buffer, Pool};
 use search::Search;
 
@@ -35,7 +35,8 @@ pub(crate) struct Cpu<'a> {
     /// The number, in the whole table, of this worker's first row.
     first_row: u64,
     blocks: Vec<Block>,
-    outputs: usize,
+    /// For each output and row.
+    derivatives: Vec<Vec<Derivatives>>,
     histograms: Pool,
     /// The growing tree's output and scales.
     tree: Option<(usize, Scales)>,
@@ -63,7 +64,7 @@ impl<'a> Cpu<'a> {
             targets,
             first_row,
             blocks: (0..blocks).into_par_iter().map(block).collect(),
-            outputs: base_margins.len(),
+            derivatives: vec![vec![Derivatives::default(); rows]; base_margins.len()],
             histograms: Pool::new(total_bins(features)),
             tree: None,
             simd,
@@ -79,19 +80,23 @@ impl Device for Cpu<'_> {
     type Histogram = Buffer;
 
     fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Derivatives>> {
-        let compute = |block: &mut Block| {
+        let mut rest: Vec<&mut [Derivatives]> = self.derivatives.iter_mut().map(Vec::as_mut_slice).collect();
+        let own_part =
+            |block: &Block| rest.iter_mut().filter_map(|rest| rest.split_off_mut(..block.rows.len())).collect();
+        let parts: Vec<Vec<&mut [Derivatives]>> = self.blocks.iter().map(own_part).collect();
+        let compute = |(block, outputs): (&Block, _)| {
             self.simd.run(
                 #[inline(always)]
-                || block.compute_derivatives(loss, self.targets, sample, self.first_row),
+                || block.compute_derivatives(outputs, loss, self.targets, sample, self.first_row),
             )
         };
-        let by_block: Vec<Vec<Derivatives>> = self.blocks.par_iter_mut().map(compute).collect();
+        let by_block: Vec<Vec<Derivatives>> = self.blocks.par_iter().zip(parts).map(compute).collect();
         let largest = |output: usize, part: fn(&Derivatives) -> f32| {
             by_block.iter().map(|block| part(&block[output])).max_by(f32::total_cmp).unwrap_or(0.0)
         };
         let both =
             |output| Derivatives { gradient: largest(output, |d| d.gradient), hessian: largest(output, |d| d.hessian) };
-        Ok((0..self.outputs).map(both).collect())
+        Ok((0..self.derivatives.len()).map(both).collect())
     }
 
     fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()> {
@@ -102,6 +107,7 @@ impl Device for Cpu<'_> {
 
     fn build_histograms(&mut self, nodes: &[NodeId], peers: &dyn Peers) -> Result<Vec<Buffer>> {
         let (output, scales) = self.tree();
+        let derivatives = &self.derivatives[output];
         let rows: usize = self.blocks.iter().flat_map(|block| nodes.iter().map(|&node| block.span(node).len())).sum();
         let rows_per_thread = (rows * self.bands.len() / (4 * rayon::current_num_threads())).max(2048);
 
@@ -112,7 +118,7 @@ impl Device for Cpu<'_> {
             for band in &self.bands {
                 let part;
                 (part, rest) = rest.split_at_mut(band.bins);
-                parts.push((band, Task { node, output, scales, rows_per_thread, simd: self.simd }, part));
+                parts.push((band, Task { node, derivatives, scales, rows_per_thread, simd: self.simd }, part));
             }
         }
         parts.into_par_iter().with_max_len(1).for_each(|(band, task, part)| band.build(task, &self.blocks, part));
@@ -155,8 +161,8 @@ impl Device for Cpu<'_> {
         };
         let routers: Vec<Router<'_>> = branches.iter().map(router).collect();
         let by_block = self.blocks.par_iter_mut().map_init(
-            || vec![0; BLOCK_ROWS],
-            |spare, block| routers.iter().map(|router| router.apply(block, spare)).collect::<Vec<_>>(),
+            || Spare::new(BLOCK_ROWS),
+            |spare, block| routers.iter().map(|router| router.apply(block, spare, self.simd)).collect::<Vec<_>>(),
         );
         let add = |mut total: Vec<[i64; 2]>, counts: Vec<[i64; 2]>| {
             total.as_flattened_mut().iter_mut().zip(counts.as_flattened()).for_each(|(total, count)| *total += count);
@@ -170,10 +176,10 @@ impl Device for Cpu<'_> {
         let of_leaf = |&leaf: &NodeId| {
             let mut residuals = Vec::new();
             for block in &self.blocks {
-                let (labels, margins) =
-                    (&self.targets.labels[block.rows.clone()], &block.margins[block.output(output)]);
+                let (labels, margins) = (&self.targets.labels[block.rows.clone()], block.margins(output));
+                let derivatives = &self.derivatives[output][block.rows.clone()];
                 let rows = block.rows_of(leaf).iter().map(|&row| usize::from(row));
-                residuals.extend(rows.map(|row| (labels[row] - margins[row], block.derivatives(output)[row].hessian)));
+                residuals.extend(rows.map(|row| (labels[row] - margins[row], derivatives[row].hessian)));
             }
             residuals
         };
@@ -187,8 +193,7 @@ impl Device for Cpu<'_> {
     }
 
     fn margins(&mut self) -> Result<Vec<Vec<f32>>> {
-        let column =
-            |output| self.blocks.iter().flat_map(|block| &block.margins[block.output(output)]).copied().collect();
-        Ok((0..self.outputs).map(column).collect())
+        let column = |output| self.blocks.iter().flat_map(|block| block.margins(output)).copied().collect();
+        Ok((0..self.derivatives.len()).map(column).collect())
     }
 }

@@ -12,7 +12,7 @@ pub(crate) struct Simd(Level);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Level {
-    /// No intrinsics, and only what every processor of the architecture has.
+    /// Only what every processor of the architecture has.
     Scalar,
     #[cfg(target_arch = "x86_64")]
     Avx2,
@@ -58,6 +58,11 @@ impl Simd {
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => "avx512",
         }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn has_avx512(self) -> bool {
+        self.0 == Level::Avx512
     }
 
     /// `work`, and all that it calls, must be `#[inline(always)]` to be compiled for the instruction set.
