@@ -66,8 +66,8 @@ impl Link {
     pub fn predict(self, margins: &mut [f32], rows: usize) {
         match self {
             Self::Identity => {}
-            Self::Logit => margins.iter_mut().for_each(|margin| *margin = sigmoid(*margin)),
-            Self::Log => margins.iter_mut().for_each(|margin| *margin = exp(*margin)),
+            Self::Logit => map(margins, sigmoid),
+            Self::Log => map(margins, exp),
             Self::Softmax => softmax(margins, rows),
         }
     }
@@ -78,6 +78,13 @@ impl Link {
         let mut joined = margins.concat();
         self.predict(&mut joined, rows);
         (0..margins.len()).map(|output| joined[output * rows..][..rows].to_vec()).collect()
+    }
+}
+
+#[inline(always)]
+fn map(margins: &mut [f32], function: impl Fn(f32) -> f32) {
+    for margin in margins {
+        *margin = function(*margin);
     }
 }
 

@@ -120,7 +120,7 @@ impl<'a, D: Device> Grower<'a, D> {
         }
         let mut counts = self.device.partition(&branches)?;
         let lefts: Vec<NodeId> = branches.iter().map(|branch| branch.left).collect();
-        if !lefts.iter().any(|&left| self.may_split(left)) {
+        if !lefts.iter().any(|&left| self.may_split(left) || self.may_split(left + 1)) {
             return Ok(Vec::new());
         }
         self.peers.sum(counts.as_flattened_mut())?;
@@ -130,12 +130,11 @@ impl<'a, D: Device> Grower<'a, D> {
         for ((parent, left), [left_rows, right_rows]) in batch.into_iter().zip(lefts).zip(counts) {
             let (smaller, larger) = if left_rows <= right_rows { (left, left + 1) } else { (left + 1, left) };
             match parent.histogram {
-                _ if !self.may_split(left) => {}
-                Some(histogram) => {
+                Some(histogram) if self.may_split(larger) => {
                     inherited.push((larger, histogram, to_build.len()));
                     to_build.push(smaller);
                 }
-                None => to_build.extend([smaller, larger]),
+                _ => to_build.extend([smaller, larger].into_iter().filter(|&child| self.may_split(child))),
             }
         }
         let built = self.device.build_histograms(&to_build, self.peers)?;
@@ -143,6 +142,7 @@ impl<'a, D: Device> Grower<'a, D> {
 
         let inherited = inherited.into_iter().map(|(node, histogram, _)| (node, histogram));
         let mut children: Vec<_> = to_build.into_iter().zip(built).chain(inherited).collect();
+        children.retain(|(node, _)| self.may_split(*node));
         children.sort_by_key(|(node, _)| *node);
         Ok(children)
     }
@@ -166,8 +166,10 @@ impl<'a, D: Device> Grower<'a, D> {
     }
 
     fn may_split(&self, node: NodeId) -> bool {
-        let max_depth = self.plan.settings.max_depth;
-        (max_depth == 0 || self.nodes[node].depth < max_depth) && self.splits_left() != Some(0)
+        let Settings { max_depth, min_child_weight, .. } = *self.plan.settings;
+        let GrowingNode { depth, sums, .. } = self.nodes[node];
+        let fills_two_children = self.plan.rules.scales.hessian.restore(sums.hessian) >= 2.0 * min_child_weight;
+        (max_depth == 0 || depth < max_depth) && fills_two_children && self.splits_left() != Some(0)
     }
 
     fn find_splits(&mut self, leaves: Vec<(NodeId, D::Histogram)>) -> Result<()> {

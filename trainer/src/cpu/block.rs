@@ -10,6 +10,8 @@ use crate::random::RowSample;
 
 /// Small enough for a row's place in its block to take two bytes.
 pub(super) const BLOCK_ROWS: usize = 1 << 15;
+/// Rows whose predictions stay in the first-level cache on their way to derivatives.
+const TILE_ROWS: usize = 512;
 
 pub(super) struct Block {
     /// Its place among the worker's rows.
@@ -54,43 +56,43 @@ impl Block {
     #[inline(always)]
     pub fn compute_derivatives(
         &self,
-        outputs: Vec<&mut [Derivatives]>,
+        mut outputs: Vec<&mut [Derivatives]>,
         loss: Loss,
         targets: &Targets,
         sample: RowSample,
         first_row: u64,
     ) -> Vec<Derivatives> {
-        let rows = self.rows.len();
-        let mut predictions = self.margins.clone();
-        loss.objective.link().predict(&mut predictions, rows);
-        let mut weights =
-            targets.weights.as_ref().map_or_else(|| vec![1.0; rows], |all| all[self.rows.clone()].to_vec());
-        if !sample.takes_all() {
-            for (index, weight) in weights.iter_mut().enumerate() {
-                *weight =
-                    if sample.takes(first_row.wrapping_add((self.rows.start + index) as u64)) { *weight } else { 0.0 };
+        let mut largest = vec![Derivatives::default(); outputs.len()];
+        let (mut predictions, mut weights) = (Vec::new(), Vec::new());
+        for start in (0..self.rows.len()).step_by(TILE_ROWS) {
+            let tile = start..self.rows.len().min(start + TILE_ROWS);
+            let rows = self.rows.start + tile.start..self.rows.start + tile.end;
+            predictions.clear();
+            (0..outputs.len()).for_each(|output| predictions.extend_from_slice(&self.margins(output)[tile.clone()]));
+            loss.objective.link().predict(&mut predictions, tile.len());
+            weights.clear();
+            match &targets.weights {
+                Some(all) => weights.extend_from_slice(&all[rows.clone()]),
+                None => weights.resize(tile.len(), 1.0),
             }
-        }
+            if !sample.takes_all() {
+                for (weight, row) in weights.iter_mut().zip(rows.clone()) {
+                    *weight = if sample.takes(first_row.wrapping_add(row as u64)) { *weight } else { 0.0 };
+                }
+            }
 
-        let mut largest = Vec::new();
-        let outputs = outputs.into_iter().zip(predictions.chunks_exact(rows));
-        for (output, (derivatives, predictions)) in outputs.enumerate() {
-            let pass = Pass {
-                loss,
-                output,
-                derivatives,
-                predictions,
-                labels: &targets.labels[self.rows.clone()],
-                weights: &weights,
-            };
-            // A constant objective gives each its own loop, free of branches.
-            largest.push(match loss.objective {
-                Objective::Logistic => pass.run(Objective::Logistic),
-                Objective::SquaredError => pass.run(Objective::SquaredError),
-                Objective::AbsoluteError => pass.run(Objective::AbsoluteError),
-                Objective::Poisson => pass.run(Objective::Poisson),
-                Objective::Softprob => pass.run(Objective::Softprob),
-            });
+            for (output, predictions) in predictions.chunks_exact(tile.len()).enumerate() {
+                let (derivatives, labels) = (&mut outputs[output][tile.clone()], &targets.labels[rows.clone()]);
+                let pass = Pass { loss, output, derivatives, predictions, labels, weights: &weights };
+                // A constant objective gives each its own loop, free of branches.
+                largest[output] = match loss.objective {
+                    Objective::Logistic => pass.run(Objective::Logistic, largest[output]),
+                    Objective::SquaredError => pass.run(Objective::SquaredError, largest[output]),
+                    Objective::AbsoluteError => pass.run(Objective::AbsoluteError, largest[output]),
+                    Objective::Poisson => pass.run(Objective::Poisson, largest[output]),
+                    Objective::Softprob => pass.run(Objective::Softprob, largest[output]),
+                };
+            }
         }
         largest
     }
@@ -115,10 +117,10 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     #[inline(always)]
-    fn run(self, objective: Objective) -> Derivatives {
+    fn run(self, objective: Objective, largest: Derivatives) -> Derivatives {
         let loss = Loss { objective, ..self.loss };
         // Compared as integers, which vectorises and lets a NaN win.
-        let (mut gradient, mut hessian) = (0, 0);
+        let (mut gradient, mut hessian) = (largest.gradient.to_bits(), largest.hessian.to_bits());
         let inputs = self.predictions.iter().zip(self.labels).zip(self.weights);
         for (row, ((&prediction, &label), &weight)) in self.derivatives.iter_mut().zip(inputs) {
             *row = loss.derivatives(prediction, label, weight, self.output);
