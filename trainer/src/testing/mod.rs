@@ -1,4 +1,8 @@
-//! Support for the unit tests.
+//! Support for the unit tests, and the tests that hold every way of dividing the work to one result.
+
+mod equivalence;
+mod reference;
+mod workers;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -10,6 +10,9 @@ use tempfile::TempDir;
 
 pub const TRAINER: &str = env!("CARGO_BIN_EXE_gpuplan-trainer");
 
+/// The options that train on [`Scratch::with_flights`].
+pub const FLIGHTS: &str = "--data=train.csv --label=late --objective=binary:logistic";
+
 pub fn in_crate(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
@@ -20,7 +23,7 @@ pub fn tier(name: &str, variable: &str) -> Option<String> {
     if value.is_none() {
         assert!(std::env::var_os("CI").is_none(), "CI may not skip the {name} tier: {variable} is not set");
         // Not `eprintln!`, which the test harness captures.
-        writeln!(std::io::stderr(), "SKIPPED tier {name}: {variable} is not set").unwrap();
+        std::io::stderr().write_all(format!("SKIPPED tier {name}: {variable} is not set\n").as_bytes()).unwrap();
     }
     value
 }

@@ -134,7 +134,10 @@ impl Header {
 
     fn from_names(readings: &[Reading], names: &[String]) -> Result<Self> {
         let firsts = || readings.iter().filter_map(|reading| Some((reading.syntax, reading.records.first()?)));
-        let Some((syntax, first)) = firsts().find(|(_, first)| first.fields.len() == names.len()) else {
+        // Any line is one field under a delimiter that it lacks.
+        let is_one_field = firsts().all(|(_, first)| first.fields.len() == 1);
+        let fits = |first: &Record| first.fields.len() == names.len() && (names.len() > 1 || is_one_field);
+        let Some((syntax, first)) = firsts().find(|(_, first)| fits(first)) else {
             let (width, line) = firsts().map(|(_, first)| (first.fields.len(), first.line)).max().unwrap_or_default();
             return Err(Error::new(format!(
                 "line {line} has {width} fields, but --column gives {} names",

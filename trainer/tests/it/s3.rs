@@ -1,0 +1,54 @@
+//! `s3://` input, against the test bed's S3.
+
+use std::process::Command;
+
+use crate::support::{Scratch, tier};
+
+const OPTIONS: &str = "--label=late --objective=binary:logistic --rounds=2";
+
+/// Makes a Parquet copy of `big.csv`, and uploads the folder.
+const UPLOAD: &str = "
+import boto3, pandas, pathlib, sys
+pandas.read_csv('big.csv').to_parquet('big.parquet', row_group_size=50_000)
+s3 = boto3.client('s3')
+s3.create_bucket(Bucket=sys.argv[1])
+for path in pathlib.Path().rglob('*'):
+    if path.is_file():
+        s3.upload_file(path, sys.argv[1], str(path))
+";
+
+#[test]
+fn objects_folders_and_globs_read_as_local_files_do() {
+    let (Some(url), Some(python)) = (tier("aws", "GPUPLAN_BED_URL"), tier("python", "GPUPLAN_BED_PYTHON")) else {
+        return;
+    };
+    let mut scratch = Scratch::with_flights();
+    let text = scratch.read("train.csv");
+    // Long enough to take several requests.
+    scratch.write("big.csv", text.clone() + &text.split_once('\n').unwrap().1.repeat(11));
+    scratch.write("my+parts/site=a%3Ab/part-0.csv", &text);
+    scratch.write("my+parts/site=c/part-0.csv", scratch.read("test.csv"));
+    scratch.write("my+parts/_SUCCESS", "done");
+    scratch.write("my+parts-other/part-0.csv", "not this");
+    scratch.train(&format!("--data=train.csv {OPTIONS}"));
+    let predictions = scratch.predict("--data=test.csv");
+
+    scratch.env = vec![("AWS_ENDPOINT_URL", url), ("AWS_DEFAULT_REGION", "us-east-1".into())];
+    scratch.refuses(&format!("--data=s3://trainer-input/big.csv {OPTIONS}"), &["no AWS credentials"]);
+    scratch.env.extend([("AWS_ACCESS_KEY_ID", "test".into()), ("AWS_SECRET_ACCESS_KEY", "test".into())]);
+    scratch.execute(Command::new(python).args(["-c", UPLOAD, "trainer-input"])).succeeded();
+
+    for data in ["big.csv", "big.parquet", "my+parts", "my+parts/", "my+parts/*", "my+parts/site=*/part-?.csv"] {
+        let local = scratch.model(&format!("--data={data} {OPTIONS}"));
+        assert!(scratch.model(&format!("--data=s3://trainer-input/{data} {OPTIONS}")) == local, "{data}");
+    }
+    scratch
+        .run("predict --model=s3://trainer-input/model.json --data=s3a://trainer-input/test.csv --out=s3.csv")
+        .succeeded();
+    assert!(scratch.read("s3.csv") == predictions);
+    scratch.refuses(
+        &format!("--data=s3://trainer-input/absent {OPTIONS}"),
+        &["found no file at s3://trainer-input/absent"],
+    );
+    scratch.refuses(&format!("--data=s3://trainer-absent/a.csv {OPTIONS}"), &["cannot read s3://trainer-absent/a.csv"]);
+}
