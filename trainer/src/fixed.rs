@@ -41,10 +41,14 @@ impl Scale {
     }
 }
 
-/// The sum over all workers of `term(row)` for each of their `rows`.
+/// The sum over all workers of `term(row)` for each of their `rows`, or NaN if a term is not finite.
 pub(crate) fn sum(peers: &dyn Peers, rows: usize, term: impl Fn(usize) -> f64 + Sync) -> Result<f64> {
     let terms = || (0..rows).into_par_iter().with_min_len(1 << 12).map(&term);
-    let scale = Scale::new(peers.largest(terms().map(f64::abs).reduce(|| 0.0, f64::max))?, peers.count(rows)?);
+    let largest = peers.largest(terms().map(f64::abs).max_by(f64::total_cmp).unwrap_or(0.0))?;
+    if !largest.is_finite() {
+        return Ok(f64::NAN);
+    }
+    let scale = Scale::new(largest, peers.count(rows)?);
     let mut total = [terms().map(|value| scale.quantise(value)).reduce(|| 0, i64::wrapping_add)];
     peers.sum(&mut total)?;
     Ok(scale.restore(total[0]))

@@ -1,10 +1,11 @@
 //! Collects one column's batches, and decides from all of them whether it holds numbers or text.
 
 use foldhash::HashMap;
+use unicode_normalization::UnicodeNormalization;
 
 use super::Values;
 use crate::bins::MAX_BINS;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, Result};
 use crate::input::{Cells, NO_CODE, Origin, Words, parse_boolean};
 
 /// One bin is kept for missing values.
@@ -49,7 +50,7 @@ impl Collector {
                 let row = batch.codes.iter().position(|&code| code == local_code).unwrap_or(0);
                 return Err(Error::new(format!("the column has more than {MAX_CATEGORIES} different text values"))
                     .at(origin.place(row, name))
-                    .help(format!("if it is an identifier, a time or free text, pass --exclude {}", quoted(name))));
+                    .help("if it is an identifier, a time or free text, leave it out with --exclude"));
             }
         }
         self.values.extend(batch.codes.iter().map(|&code| codes.get(code as usize).copied().unwrap_or(f32::NAN)));
@@ -84,4 +85,13 @@ impl Collector {
         let names = || Values::Words(words.into_iter().map(|(word, _)| word).collect());
         (if truths.is_some() { Values::Numbers } else { names() }, self.values)
     }
+}
+
+/// Two of `words` that differ only in case, Unicode form or a final period, and so may be one word mistyped.
+pub(super) fn look_alikes(words: &[String]) -> Option<(&str, &str)> {
+    let mut seen = HashMap::<String, &str>::default();
+    words.iter().find_map(|word| {
+        let folded = word.trim_end_matches('.').nfkc().flat_map(char::to_lowercase).collect();
+        seen.insert(folded, word).map(|earlier| (earlier, word.as_str()))
+    })
 }

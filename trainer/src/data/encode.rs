@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Schema, Values};
 use crate::error::{Result, quoted};
-use crate::input::{Cells, Kind, Request, Table};
+use crate::input::{Cells, Kind, MISSING_WORDS, Request, Table};
 use crate::progress;
 
 pub(crate) struct Encoder<'a> {
@@ -37,7 +37,12 @@ impl<'a> Encoder<'a> {
 
     /// One for each feature.
     pub fn requests(&self) -> Vec<Request> {
-        let kind = |values: &Values| if *values == Values::Numbers { Kind::Number } else { Kind::Text };
+        let kind = |values: &Values| match values {
+            Values::Numbers => Kind::Number,
+            // One of XGBoost's models may know a category such as `NA`.
+            Values::Words(words) if words.iter().any(|word| MISSING_WORDS.contains(&word.as_str())) => Kind::Verbatim,
+            _ => Kind::Text,
+        };
         self.schema
             .features
             .iter()
@@ -55,9 +60,10 @@ impl<'a> Encoder<'a> {
             }
             Cells::Words(words) => {
                 let is_integer = matches!(feature.values, Values::Integers(_));
-                // pandas writes the integers of a column with gaps as `7.0`.
                 let find = |word: &String| {
-                    column.codes.get(word.strip_suffix(".0").filter(|_| is_integer).unwrap_or(word)).copied()
+                    // pandas writes the integers of a column with gaps as `7.0`.
+                    let word = word.strip_suffix(".0").filter(|_| is_integer).unwrap_or(word).trim_ascii();
+                    column.codes.get(word).copied().or_else(|| MISSING_WORDS.contains(&word).then_some(f32::NAN))
                 };
                 let codes: Vec<Option<f32>> = words.distinct.iter().map(find).collect();
                 if let Some(unseen) = codes.iter().position(Option::is_none) {

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::column::Collector;
+use super::column::{Collector, look_alikes};
 use super::encode::{Encoder, blank_out};
 use super::target::{Label, check_weights, sole_label};
 use super::{Dataset, Feature, Schema, Targets, Values};
@@ -75,6 +75,15 @@ pub(crate) fn load_training(table: &Table, roles: Roles<'_>, settings: &Settings
     }
     let finish = |(collector, request): (Collector, &Request)| collector.finish(request.kind == Kind::Either);
     let mut columns: Vec<(Values, Vec<f32>)> = collectors.into_par_iter().zip(&requests).map(finish).collect();
+
+    for ((values, _), request) in columns.iter().zip(&requests) {
+        if let Values::Words(words) = values
+            && let Some((first, second)) = look_alikes(words)
+        {
+            let [name, first, second] = [&request.name, first, second].map(quoted);
+            progress::note(format_args!("{table}: in column {name}, {first} and {second} count as different values"));
+        }
+    }
 
     let mut features = columns.split_off(first_feature);
     let numeric = features.par_iter_mut().filter(|(values, _)| *values == Values::Numbers);

@@ -2,7 +2,7 @@
 
 use super::Targets;
 use crate::error::{Error, Result, listed, quoted};
-use crate::input::{Cells, Origin, Table};
+use crate::input::{Cells, Origin, Table, parse_boolean};
 use crate::objective::Objective;
 use crate::settings::MAX_CLASSES;
 
@@ -30,11 +30,11 @@ impl Label<'_> {
             Objective::SquaredError | Objective::AbsoluteError => true,
         };
         let Some(row) = labels.iter().position(|&label| !is_valid(label)) else { return Ok(()) };
-        let by_name = format!("to take the values as names of classes, pass --text {}", quoted(self.name));
+        let by_name = "to take the values as names of classes, name the column with --text";
         let (wanted, help) = match self.objective {
             Objective::Logistic => ("between 0 and 1".to_owned(), by_name),
             Objective::Softprob => (format!("a whole number from 0 to {}", classes - 1), by_name),
-            _ => ("0 or more".to_owned(), "correct it, or choose another objective".to_owned()),
+            _ => ("0 or more".to_owned(), "correct it, or choose another objective"),
         };
         let message = format!("the label is {}, but for {} it must be {wanted}", labels[row], self.objective.name());
         Err(Error::new(message).at(origin.place(row, self.name)).help(help))
@@ -45,9 +45,8 @@ impl Label<'_> {
         let Cells::Words(words) = cells else { return Ok(()) };
         let limit = if self.objective == Objective::Logistic { 2 } else { self.class_limit.unwrap_or(MAX_CLASSES) };
         for (word, code) in words.distinct.iter().zip(0..) {
-            let same_truth = |class: &String| {
-                crate::input::parse_boolean(word.as_bytes()).is_some() && class.eq_ignore_ascii_case(word)
-            };
+            let same_truth =
+                |class: &String| parse_boolean(word.as_bytes()).is_some() && class.eq_ignore_ascii_case(word);
             if seen.iter().any(|class| class == word || same_truth(class)) {
                 continue;
             }

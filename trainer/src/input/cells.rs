@@ -9,7 +9,9 @@ use crate::error::{Error, Result, quoted};
 /// The code of a missing word.
 pub(crate) const NO_CODE: u32 = u32::MAX;
 
-const MISSING_WORDS: &[&str] = &["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "\\n"];
+/// Case matters: `Na` and `Nan` are names.
+pub(crate) const MISSING_WORDS: &[&str] =
+    &["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null", "\\N"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
@@ -132,10 +134,10 @@ impl<'a> Spelling<'a> {
                  write numbers without units or thousands separators"
             )
         } else {
-            format!("correct it, or pass --na {} if it means a missing value", quoted(&word))
+            "correct it, or give it to --na if it means a missing value".to_owned()
         };
         if request.kind == Kind::Either {
-            help += &format!("; if the column holds categories, pass --text {}", quoted(&request.name));
+            help += "; if the column holds categories, name it with --text";
         }
         Err(Error::new(format!("{} is not a number", quoted(&word))).help(help))
     }
@@ -163,7 +165,7 @@ impl<'a> Spelling<'a> {
     }
 
     fn is_missing(&self, field: &[u8]) -> bool {
-        MISSING_WORDS.iter().any(|word| field.eq_ignore_ascii_case(word.as_bytes()))
+        MISSING_WORDS.iter().any(|word| field == word.as_bytes())
             || self.missing_words.iter().any(|word| field == word.as_bytes())
     }
 }

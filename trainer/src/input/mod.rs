@@ -9,7 +9,7 @@ mod text;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use cells::{Cells, Kind, NO_CODE, Spelling, Words};
+pub(crate) use cells::{Cells, Kind, MISSING_WORDS, NO_CODE, Spelling, Words};
 pub(crate) use number::{DecimalMark, parse_boolean};
 pub(crate) use source::Storage;
 

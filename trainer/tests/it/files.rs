@@ -146,3 +146,15 @@ fn the_users_own_missing_values_are_remembered_by_the_model() {
         assert_eq!(scratch.predictions("t.csv"), expected, "{option}");
     }
 }
+
+#[test]
+fn what_may_be_a_slip_is_noted() {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", "Sales\n,city,drink,y\n0,Paris,caf\u{e9},1\n1,paris.,cafe\u{301},2\n");
+    let log = scratch.run("train --data=t.csv --label=y --model=model.json").succeeded().stderr;
+    for note in
+        ["header is on line 2", "column 1 has no name", "`Paris` and `paris.` count as different", "column `drink`"]
+    {
+        assert!(log.contains(note), "{log}");
+    }
+}

@@ -90,6 +90,7 @@ def xgboost_predicts_the_same_with_our_models():
 def we_predict_the_same_with_xgboosts_models():
     training, test = frames()
     for frame in (training, test):
+        frame["origin"] = frame.origin.cat.rename_categories({"JFK": "NA"})
         frame["sched_dep_time"] = (frame.sched_dep_time // 100).astype("category")
     test = test[test.sched_dep_time.isin(training.sched_dep_time)]
     test.to_csv("test.csv", index=False)
