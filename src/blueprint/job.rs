@@ -66,9 +66,9 @@ pub struct Train {
     /// Columns not to learn from.
     #[serde(default)]
     pub exclude: Vec<String>,
-    /// The columns' names, in order, for files without a header.
+    /// Columns whose values are categories or class names, even if they are digits.
     #[serde(default)]
-    pub columns: Vec<String>,
+    pub text_columns: Vec<String>,
     /// The column that holds each row's weight.
     pub weight: Option<String>,
     /// Stop once the `eval` metric has not improved for this many rounds.
@@ -79,9 +79,8 @@ pub struct Train {
     /// The number of workers. It does not change the model.
     #[schemars(range(min = 1))]
     pub workers: Option<u32>,
-    /// The number of threads for each worker. It does not change the model.
-    #[schemars(range(min = 1))]
-    pub threads: Option<u32>,
+    #[serde(flatten)]
+    pub reading: Reading,
 }
 
 /// Apply a model to a table with the embedded trainer.
@@ -96,12 +95,40 @@ pub struct Predict {
     /// Columns to copy beside the predictions.
     #[serde(default)]
     pub keep: Vec<String>,
+    #[serde(flatten)]
+    pub reading: Reading,
+}
+
+/// How the trainer reads its tables.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Reading {
     /// The columns' names, in order, for files without a header.
     #[serde(default)]
     pub columns: Vec<String>,
-    /// The number of threads.
-    #[schemars(range(min = 1))]
+    /// More spellings of a missing value, such as "?".
+    #[serde(default)]
+    pub na_values: Vec<Scalar>,
+    /// The decimal mark of text files. The default is to infer it.
+    pub decimal: Option<DecimalMark>,
+    /// The number of threads for each worker. It does not change the result.
+    #[schemars(range(min = 1, max = 1024))]
     pub threads: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DecimalMark {
+    Point,
+    Comma,
+}
+
+impl DecimalMark {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Point => "point",
+            Self::Comma => "comma",
+        }
+    }
 }
 
 /// Run a Spark application.

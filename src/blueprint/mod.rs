@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::emr::{Emr, NodeGroup, SecurityGroups, VolumeType};
 pub use self::format::check_name;
-pub use self::job::{DeployMode, Device, Job, Predict, Spark, Train, Work};
+pub use self::job::{DeployMode, Device, Job, Predict, Reading, Spark, Train, Work};
 pub use self::model::{Artifact, Blueprint, Teardown};
 pub use self::text::{JobResult, Reference, Text};
 pub use self::values::{Duration, Release};

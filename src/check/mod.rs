@@ -31,7 +31,7 @@ pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
         }
         findings.extend(run_on_references(job, &key));
         match &job.work {
-            Work::Train(train) => findings.extend(trainer::check(train, &key)),
+            Work::Train(train) => findings.extend(trainer::check(train, blueprint.emr.as_ref(), &key)),
             Work::Spark(spark) => findings.extend(spark::check(spark, job, blueprint, &key)),
             Work::Predict(_) => {}
         }

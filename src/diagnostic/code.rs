@@ -30,6 +30,7 @@ pub enum Code {
     MissingFile,
     UnfingerprintedInput,
     TrainerSetting,
+    NoGpu,
     YarnArgument,
     ReleaseLacks,
     ProtectedTeardown,

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::blueprint::{JobResult, Predict, Text, Train};
+use crate::blueprint::{JobResult, Predict, Reading, Text, Train};
 use crate::run::Ingredients;
 
 /// Relative to the trainer's working folder. The target moves it to the attempt's output.
@@ -46,6 +46,13 @@ impl Flags {
         self
     }
 
+    fn add_reading(&mut self, Reading { columns, na_values, decimal, threads }: &Reading) -> &mut Self {
+        self.add("column", columns)
+            .add("na", na_values.iter().map(|word| &word.0))
+            .add("decimal", decimal.map(|mark| mark.name()))
+            .add("threads", *threads)
+    }
+
     fn add_result(&mut self, flag: &str, result: JobResult) -> &mut Self {
         self.add(flag, result.file().map(|file| format!("{OUTPUT_FOLDER}/{file}")))
     }
@@ -62,11 +69,11 @@ pub fn train_args(train: &Train, resolve: &dyn Fn(&Text) -> String) -> Vec<Strin
         .add("param", params(train).iter().map(|(name, value)| format!("{name}={value}")))
         .add("feature", &train.features)
         .add("exclude", &train.exclude)
-        .add("column", &train.columns)
+        .add("text", &train.text_columns)
         .add("weight", &train.weight)
         .add("early-stopping-rounds", train.early_stopping_rounds)
         .add("device", train.device)
-        .add("threads", train.threads)
+        .add_reading(&train.reading)
         .add_result("model", JobResult::Model)
         .add("format", ["json"]);
     flags.0
@@ -78,8 +85,7 @@ pub fn predict_args(predict: &Predict, resolve: &dyn Fn(&Text) -> String) -> Vec
         .add("model", [resolve(&predict.model)])
         .add("data", [resolve(&predict.data)])
         .add("keep", &predict.keep)
-        .add("column", &predict.columns)
-        .add("threads", predict.threads)
+        .add_reading(&predict.reading)
         .add_result("out", JobResult::Predictions);
     flags.0
 }
@@ -87,13 +93,13 @@ pub fn predict_args(predict: &Predict, resolve: &dyn Fn(&Text) -> String) -> Vec
 /// The device and the numbers of workers and threads are left out, since the model does not depend on them.
 pub fn describe_train(train: &Train, ingredients: &mut Ingredients) {
     ingredients.add("kind", "train");
-    ingredients.add("runtime", runtime());
     ingredients.add("label", train.label.as_str());
     ingredients.add("objective", objective(train));
     ingredients.add("rounds", rounds(train));
     ingredients.add("features", train.features.as_slice());
     ingredients.add("exclude", train.exclude.as_slice());
-    ingredients.add("columns", train.columns.as_slice());
+    ingredients.add("text_columns", train.text_columns.as_slice());
+    describe_reading(&train.reading, ingredients);
     ingredients.add("weight", train.weight.as_deref());
     ingredients.add("early_stopping_rounds", train.early_stopping_rounds);
     for (name, text) in params(train) {
@@ -103,11 +109,13 @@ pub fn describe_train(train: &Train, ingredients: &mut Ingredients) {
 
 pub fn describe_predict(predict: &Predict, ingredients: &mut Ingredients) {
     ingredients.add("kind", "predict");
-    ingredients.add("runtime", runtime());
     ingredients.add("keep", predict.keep.as_slice());
-    ingredients.add("columns", predict.columns.as_slice());
+    describe_reading(&predict.reading, ingredients);
 }
 
-fn runtime() -> String {
-    format!("trainer algorithm {}", gpuplan_trainer::ALGORITHM_VERSION)
+fn describe_reading(reading: &Reading, ingredients: &mut Ingredients) {
+    ingredients.add("runtime", format!("trainer algorithm {}", gpuplan_trainer::ALGORITHM_VERSION));
+    ingredients.add("columns", reading.columns.as_slice());
+    ingredients.add("na_values", reading.na_values.iter().map(|word| word.0.as_str()).collect::<Json>());
+    ingredients.add("decimal", reading.decimal.map(|mark| mark.name()));
 }

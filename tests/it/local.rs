@@ -80,6 +80,42 @@ fn only_what_decides_the_result_runs_a_job_again() {
 }
 
 #[test]
+fn a_jobs_keys_give_the_model_that_the_same_flags_give() {
+    let project = Project::new(TRAIN);
+    let rows: String = (0..300)
+        .map(|row| {
+            format!(
+                "{};{},5;{};{row};{}\n",
+                row % 5,
+                row % 11,
+                ["?", "1", "2"][row % 3],
+                u8::from(row % 5 + row % 11 > 7)
+            )
+        })
+        .collect();
+    project.write("train.csv", rows);
+    for (key, value) in [
+        ("columns", "['zip', 'size', 'rooms', 'w', 'y']"),
+        ("text_columns", "['zip']"),
+        ("na_values", "['?']"),
+        ("decimal", "'comma'"),
+        ("weight", "'w'"),
+        ("features", "['zip', 'size', 'rooms']"),
+        ("eval", "'train.csv'"),
+        ("early_stopping_rounds", "2"),
+        ("params", "{ eta = 0.5, eval_metric = ['auc', 'error'], monotone_constraints = { size = 1 } }"),
+    ] {
+        project.set(&format!("jobs/fit/{key}"), value);
+    }
+    project.apply();
+    let flags = "--column zip --column size --column rooms --column w --column y --text zip --na ? --decimal comma \
+        --weight w --eval train.csv --early-stopping-rounds 2 --param eta=0.5 --param eval_metric=auc,error \
+        --param monotone_constraints=size:1 --label y --objective binary:logistic --rounds 3";
+    project.run(&format!("train --data train.csv --model m.json {flags}")).exits(0);
+    assert!(fs::read_to_string(project.output("fit")["model"].as_str().unwrap()).unwrap() == project.read("m.json"));
+}
+
+#[test]
 fn going_back_to_an_earlier_key_brings_its_result_back() {
     let project = Project::new(TRAIN);
     project.set("jobs/fit/publish", "'models/'");

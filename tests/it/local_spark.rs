@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{AWKWARD_ARGUMENTS, Project, echoed_arguments, tier};
+use crate::support::{AWKWARD_ARGUMENTS, Project, Ran, echoed_arguments, repository, tier};
 
 const BLUEPRINT: &str = r#"
 version = 1
@@ -47,4 +47,31 @@ fn a_missing_spark_is_named() {
     let project = Project::new(BLUEPRINT).with_env("PATH", "/nowhere");
     project.write("my app.jar", "jar");
     project.run("apply --yes").exits(3).says("set SPARK_HOME");
+}
+
+#[test]
+fn the_launcher_shows_the_trainer_only_the_gpu_that_spark_assigned() {
+    let Some(spark) = tier("spark", "GPUPLAN_BED_SPARK_HOME") else { return };
+    let project = Project::new("");
+    project.write(
+        "gpus.json",
+        r#"[{"id": {"componentName": "spark.worker", "resourceName": "gpu"}, "addresses": ["5"]}]"#,
+    );
+    project.write("trainer", "#!/bin/sh\necho \"sees GPU $CUDA_VISIBLE_DEVICES\" >&2; exit 1");
+    let mut submit = std::process::Command::new(format!("{spark}/bin/spark-submit"));
+    submit
+        .current_dir(project.path(""))
+        .env("SPARK_SCALA_VERSION", "2.12")
+        .env("SPARK_WORKER_DIR", project.path("work"));
+    submit.args(["--master", "local-cluster[1,1,1024]", "--files", "trainer"]);
+    let gpus = format!("worker.resourcesFile={}", project.path("gpus.json").display());
+    let amounts = ["worker", "executor", "task"].map(|part| format!("{part}.resource.gpu.amount=1"));
+    for setting in amounts.into_iter().chain([gpus, "scheduler.barrier.maxConcurrentTasksCheck.interval=3s".to_owned()])
+    {
+        submit.args(["--conf", &format!("spark.{setting}")]);
+    }
+    submit
+        .arg(repository("src/target/emr/scripts/launcher.py"))
+        .arg(r#"{"trainer": "trainer", "args": [], "env": {}}"#);
+    Ran::from(submit.output().unwrap()).exits(1).says("sees GPU 5");
 }

@@ -172,6 +172,8 @@ fn what_yarn_would_mangle() {
 #[test]
 fn clusters() {
     check(&[EMR, "[emr] #! missing-key missing-key\nregion = 'us-east-1a' #! bad-value\n", SPARK]);
+    check(&[EMR, CLUSTER, TRAIN, "device = 'cuda' #! no-gpu"]);
+    check(&[EMR, CLUSTER, "core.instance_type = 'g4dn.xlarge'\n", TRAIN, "device = 'cuda'"]);
     check(&[EMR, "[local] #! conflicting-keys\n", CLUSTER]);
     check(&[
         EMR,

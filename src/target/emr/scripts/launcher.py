@@ -13,9 +13,16 @@ import tempfile
 from pathlib import Path
 from typing import Any, Dict, List, Tuple
 
-from pyspark import SparkContext, SparkFiles
+from pyspark import SparkContext, SparkFiles, TaskContext
 
 LONGEST_LOG = 1 << 20
+
+
+def assigned_gpus() -> Dict[str, str]:
+    """Limits CUDA to the GPUs that Spark gave this task. Spark 2 gives none."""
+    gpus = getattr(TaskContext.get(), "resources", dict)().get("gpu")
+    # Spark's addresses are nvidia-smi's, which counts in the order of the bus.
+    return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(gpus.addresses)} if gpus else {}
 
 
 def run_trainer(task: Dict[str, Any]) -> List[Tuple[int, bytes, bytes]]:
@@ -25,7 +32,7 @@ def run_trainer(task: Dict[str, Any]) -> List[Tuple[int, bytes, bytes]]:
         shutil.copyfile(SparkFiles.get(task["trainer"]), trainer)
         trainer.chmod(0o700)
         arguments = [bytes(trainer)] + [argument.encode("utf-8") for argument in task["args"]]
-        environment = dict(os.environ, **task["env"])
+        environment = {**os.environ, **task["env"], **assigned_gpus()}
         run = subprocess.run(  # noqa: UP022
             arguments, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
