@@ -186,3 +186,16 @@ fn what_a_failed_upload_left_at_a_destination_is_still_gpuplans_to_delete() {
     project.set("jobs/fit", "{ kind = 'train', data = '{{artifacts.data}}', label = 'y' }");
     project.run("plan").exits(0).says("warning[unfingerprinted-input]").says("theirs.csv");
 }
+
+#[test]
+fn train_reads_s3_with_a_profile_from_the_standard_chain() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new("")).with_env("AWS_PROFILE", "ml");
+    bed.aws("s3 mb s3://store");
+    bed.aws(&format!("s3 cp {} s3://store/train.csv", project.path("train.csv").display()));
+    let profile = format!("[ml]\naws_access_key_id = AKIA{}\naws_secret_access_key = secret\n", bed.account);
+    project.write("home/.aws/credentials", profile);
+    let mut train = project.command("train --data s3://store/train.csv --label y --model m.json --format json");
+    train.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
+    assert_eq!(Ran::from(train.output().unwrap()).exits(0).json()["rows"], 200);
+}

@@ -46,6 +46,7 @@ impl PredictArgs {
         self.common.in_thread_pool(|| {
             let mut model = Model::read(&storage.read_text(&self.model)?).map_err(|error| error.at(&self.model))?;
             let table = self.open_table(&storage, &mut model.schema)?;
+            Output::check(&self.out, &table.files())?;
             let rows = self.write_predictions(&model, &table)?;
             output::print(&match self.common.format {
                 Format::Text => format!("Wrote {} to {}", counted(rows, "prediction"), self.out.display()),
@@ -117,7 +118,7 @@ impl PredictArgs {
         })?;
         csv.flush().map_err(|cause| failed(cause.into()))?;
         drop(csv);
-        encoder.report_unseen(table);
+        encoder.report_unseen(table)?;
         file.commit().map(|()| rows)
     }
 }

@@ -194,7 +194,9 @@ impl TrainArgs {
         let directions = settings.monotone.directions(&names)?;
         expected.extend(names.iter().cloned());
         let eval_table = self.eval.as_ref().map(|path| Table::open(storage, path, &expected, &options)).transpose()?;
+        Output::check(&self.model, &table.files())?;
         if let Some(table) = &eval_table {
+            Output::check(&self.model, &table.files())?;
             names.iter().chain([label]).try_for_each(|name| table.require(name, "which the training data has"))?;
         }
 
@@ -221,6 +223,17 @@ fn count_outputs(settings: &Settings, schema: &Schema, training: &Dataset) -> Re
                 .help("leave it out"))
         }
         (Some(given), _) => Ok(given),
-        (None, _) => Ok(training.targets.labels.iter().copied().fold(0.0, f32::max) as usize + 1),
+        (None, _) => {
+            let present: foldhash::HashSet<usize> = training.targets.labels.iter().map(|&code| code as usize).collect();
+            let classes = present.iter().max().map_or(0, |last| last + 1);
+            if classes > 2 * present.len() {
+                return Err(Error::new(format!(
+                    "the labels imply {classes} classes, but only {} occur",
+                    present.len()
+                ))
+                .help("if the labels are names, give their column to --text; otherwise set `num_class`"));
+            }
+            Ok(classes)
+        }
     }
 }

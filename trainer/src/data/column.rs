@@ -6,7 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::Values;
 use crate::bins::MAX_BINS;
 use crate::error::{Error, Result};
-use crate::input::{Cells, NO_CODE, Origin, Words, parse_boolean};
+use crate::input::{Cells, NO_CODE, Origin, Words, is_formatted_number, parse_boolean};
 
 /// One bin is kept for missing values.
 pub(crate) const MAX_CATEGORIES: usize = MAX_BINS - 1;
@@ -63,6 +63,10 @@ impl Collector {
         self.objection.take_if(|_| mostly_numbers).map_or(Ok(()), Err)
     }
 
+    pub fn take_objection(&mut self) -> Option<Error> {
+        self.objection.take()
+    }
+
     /// Whether the column is text, yet some batch held only numbers. It must then be read again, as text.
     pub fn lost_spellings(&self) -> bool {
         self.numbers > 0 && self.words > 0
@@ -85,6 +89,11 @@ impl Collector {
         let names = || Values::Words(words.into_iter().map(|(word, _)| word).collect());
         (if truths.is_some() { Values::Numbers } else { names() }, self.values)
     }
+}
+
+/// Whether these distinct values are rather numbers with a placeholder, such as `?`, than categories.
+pub(super) fn are_mostly_numerals(words: &[String]) -> bool {
+    2 * words.iter().filter(|word| is_formatted_number(word)).count() >= words.len()
 }
 
 /// Two of `words` that differ only in case, Unicode form or a final period, and so may be one word mistyped.

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Schema, Values};
-use crate::error::{Result, quoted};
+use crate::error::{Error, Result, quoted};
 use crate::input::{Cells, Kind, MISSING_WORDS, Request, Table};
 use crate::progress;
 
@@ -52,18 +52,19 @@ impl<'a> Encoder<'a> {
 
     /// Takes a batch's answers to [`Self::requests`]. An unseen category becomes a missing value.
     pub fn encode(&mut self, cells: impl IntoIterator<Item = Cells>) -> Vec<Vec<f32>> {
-        let columns = self.columns.iter_mut().zip(&self.schema.features).zip(cells);
-        let encoded = columns.map(|((column, feature), cells)| match cells {
+        let columns = self.columns.iter_mut().zip(cells);
+        let encoded = columns.map(|(column, cells)| match cells {
             Cells::Numbers(mut values) => {
                 blank_out(&mut values, self.schema.missing_number);
                 values
             }
             Cells::Words(words) => {
-                let is_integer = matches!(feature.values, Values::Integers(_));
                 let find = |word: &String| {
                     // pandas writes the integers of a column with gaps as `7.0`.
-                    let word = word.strip_suffix(".0").filter(|_| is_integer).unwrap_or(word).trim_ascii();
-                    column.codes.get(word).copied().or_else(|| MISSING_WORDS.contains(&word).then_some(f32::NAN))
+                    let word = word.trim_ascii();
+                    let respelled = || word.strip_suffix(".0").map_or_else(|| format!("{word}.0"), str::to_owned);
+                    let code = column.codes.get(word).or_else(|| column.codes.get(&respelled()));
+                    code.copied().or_else(|| MISSING_WORDS.contains(&word).then_some(f32::NAN))
                 };
                 let codes: Vec<Option<f32>> = words.distinct.iter().map(find).collect();
                 if let Some(unseen) = codes.iter().position(Option::is_none) {
@@ -81,17 +82,22 @@ impl<'a> Encoder<'a> {
         encoded.collect()
     }
 
-    pub fn report_unseen(&self, table: &Table) {
+    pub fn report_unseen(&self, table: &Table) -> Result<()> {
         for (column, feature) in self.columns.iter().zip(&self.schema.features) {
             if let Some(example) = &column.first_unseen {
                 let (name, rows, example) =
                     (quoted(&feature.name), progress::counted(column.unseen_rows, "row"), quoted(example));
+                if self.schema.names_may_be_garbled && feature.values.has_names_outside_ascii() {
+                    let help = "XGBoost 3.2 garbles names outside ASCII that come from pandas: train it from Arrow";
+                    return Err(Error::new(format!("{table}: the model has no {example} in column {name}")).help(help));
+                }
                 progress::note(format_args!(
                     "{table}: column {name} has {rows} with a category that training never saw, such as {example}; \
                      those values count as missing"
                 ));
             }
         }
+        Ok(())
     }
 }
 

@@ -2,11 +2,11 @@
 
 use rayon::prelude::*;
 
-use super::column::{Collector, look_alikes};
+use super::column::{Collector, are_mostly_numerals, look_alikes};
 use super::encode::{Encoder, blank_out};
 use super::target::{Label, check_weights, sole_label};
 use super::{Dataset, Feature, Schema, Targets, Values};
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, Result, listed, quoted};
 use crate::input::{Cells, EmptyRows, Kind, Request, Table};
 use crate::progress;
 use crate::settings::Settings;
@@ -66,6 +66,7 @@ pub(crate) fn load_training(table: &Table, roles: Roles<'_>, settings: &Settings
     requests.extend(roles.features_in(table)?.iter().map(|name| request(name)));
 
     let mut collectors = collect(table, &requests, label, roles.weight)?;
+    let objections: Vec<Option<Error>> = collectors.iter_mut().map(Collector::take_objection).collect();
     if collectors.iter().any(Collector::lost_spellings) {
         for (request, _) in requests.iter_mut().zip(collectors.drain(..)).filter(|(_, column)| column.lost_spellings())
         {
@@ -76,13 +77,18 @@ pub(crate) fn load_training(table: &Table, roles: Roles<'_>, settings: &Settings
     let finish = |(collector, request): (Collector, &Request)| collector.finish(request.kind == Kind::Either);
     let mut columns: Vec<(Values, Vec<f32>)> = collectors.into_par_iter().zip(&requests).map(finish).collect();
 
-    for ((values, _), request) in columns.iter().zip(&requests) {
-        if let Values::Words(words) = values
-            && let Some((first, second)) = look_alikes(words)
-        {
+    let mut text_columns = Vec::new();
+    for (((values, _), request), objection) in columns.iter().zip(&requests).zip(objections) {
+        let Values::Words(words) = values else { continue };
+        objection.filter(|_| are_mostly_numerals(words)).map_or(Ok(()), Err)?;
+        text_columns.push(request.name.as_str());
+        if let Some((first, second)) = look_alikes(words) {
             let [name, first, second] = [&request.name, first, second].map(quoted);
             progress::note(format_args!("{table}: in column {name}, {first} and {second} count as different values"));
         }
+    }
+    if !text_columns.is_empty() {
+        progress::say(format_args!("Read as text: {}", listed(&text_columns)));
     }
 
     let mut features = columns.split_off(first_feature);
@@ -95,6 +101,7 @@ pub(crate) fn load_training(table: &Table, roles: Roles<'_>, settings: &Settings
             .map(|(Request { name, .. }, values)| Feature { name, values })
             .collect(),
         classes: if let Values::Words(classes) = label_kind { Some(classes) } else { None },
+        names_may_be_garbled: false,
         missing_number: settings.missing,
         missing_words: table.missing_words().to_vec(),
     };
@@ -161,7 +168,7 @@ pub(crate) fn load_evaluation(
         }
         Ok(())
     })?;
-    encoder.report_unseen(table);
+    encoder.report_unseen(table)?;
     if let (Some(sole), Some(metric)) =
         (sole_label(&targets, table)?, settings.metrics.iter().find(|metric| metric.ranks()))
     {

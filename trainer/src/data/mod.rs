@@ -37,6 +37,8 @@ pub(crate) struct Schema {
     pub features: Vec<Feature>,
     /// The names of a text label's classes, by code.
     pub classes: Option<Vec<String>>,
+    /// XGBoost 3.2 cuts category names from pandas at the wrong bytes if any is outside ASCII.
+    pub names_may_be_garbled: bool,
     pub missing_number: Option<f32>,
     pub missing_words: Vec<String>,
 }
@@ -54,6 +56,12 @@ pub(crate) enum Values {
     Words(Vec<String>),
     /// Categories that are whole numbers, by code. Only XGBoost's own models have them.
     Integers(Vec<i64>),
+}
+
+impl Values {
+    pub fn has_names_outside_ascii(&self) -> bool {
+        matches!(self, Self::Words(words) if words.iter().any(|word| !word.is_ascii()))
+    }
 }
 
 impl Schema {

@@ -66,9 +66,11 @@ impl<'a> Spelling<'a> {
         Self { decimal_mark, missing_words }
     }
 
-    /// Such a word may itself be a number, like -999, so every number's spelling has to be looked at.
-    pub(super) fn has_missing_words(&self) -> bool {
-        !self.missing_words.is_empty()
+    /// The missing words that are numbers. They match by value, so that -999 also stands for -999.0.
+    pub(super) fn missing_numbers(&self) -> Vec<f32> {
+        let parse =
+            |word: &String| DecimalMark::Point.parse(word.as_bytes()).or(self.decimal_mark.parse(word.as_bytes()));
+        self.missing_words.iter().filter_map(parse).map(|number| number as f32).collect()
     }
 
     pub(super) fn read<'f>(
@@ -102,13 +104,15 @@ impl<'a> Spelling<'a> {
         fields: impl ExactSizeIterator<Item = &'f [u8]>,
         request: &Request,
     ) -> Result<Vec<f32>, (usize, Error)> {
-        let quick = !self.has_missing_words();
         let mut values = vec![0.0; fields.len()];
         for (row, (value, field)) in values.iter_mut().zip(fields).enumerate() {
             *value = match self.decimal_mark.parse_plain(field) {
-                Some(number) if quick => number as f32,
-                _ => self.read_number(field.trim_ascii(), request).map_err(|error| (row, error))?,
+                Some(number) => number as f32,
+                None => self.read_number(field.trim_ascii(), request).map_err(|error| (row, error))?,
             };
+        }
+        for missing in self.missing_numbers() {
+            values.iter_mut().filter(|value| **value == missing).for_each(|value| *value = f32::NAN);
         }
         Ok(values)
     }

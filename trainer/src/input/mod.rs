@@ -10,7 +10,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use cells::{Cells, Kind, MISSING_WORDS, NO_CODE, Spelling, Words};
-pub(crate) use number::{DecimalMark, parse_boolean};
+pub(crate) use number::{DecimalMark, is_formatted_number, parse_boolean};
 pub(crate) use source::Storage;
 
 use crate::error::{Error, Result, did_you_mean, listed, quoted};
@@ -101,6 +101,10 @@ impl Table {
 
     pub fn columns(&self) -> &[String] {
         &self.columns
+    }
+
+    pub fn files(&self) -> Vec<&str> {
+        self.parts.iter().map(|part| &*part.name).collect()
     }
 
     pub fn missing_words(&self) -> &[String] {

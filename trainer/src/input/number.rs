@@ -38,7 +38,7 @@ impl DecimalMark {
         Some(sign * digits as f64 / POWERS[decimals])
     }
 
-    /// Reads any number, an infinite one too.
+    /// Reads any number, an infinite one too. Which spellings of NaN mean "missing" is not for the parser to say.
     pub fn parse(self, field: &[u8]) -> Option<f64> {
         match self {
             Self::Point => fast_float2::parse(field).ok(),
@@ -48,10 +48,13 @@ impl DecimalMark {
                 fast_float2::parse(pointed).ok()
             }
         }
+        .filter(|number: &f64| !number.is_nan())
     }
 
     /// Decides from a file's first fields. `1,234` is evidence for neither mark, unless semicolons separate the fields.
-    pub fn infer<'a>(fields: impl Iterator<Item = &'a [u8]>, delimiter: u8) -> Self {
+    ///
+    /// `None` if there is only the like of `1.234` between semicolons, where it is as likely to be thousands.
+    pub fn infer<'a>(fields: impl Iterator<Item = &'a [u8]>, delimiter: u8) -> Option<Self> {
         let (mut points, mut commas, mut doubtful_points, mut doubtful_commas) = (0, 0, 0, 0);
         for field in fields.map(<[u8]>::trim_ascii) {
             let (mark, sure, doubtful) = match field.iter().find(|byte| matches!(byte, b'.' | b',')) {
@@ -69,7 +72,8 @@ impl DecimalMark {
             b';' => commas > points || only_commas,
             _ => commas > points,
         };
-        if comma { Self::Comma } else { Self::Point }
+        let is_unclear = delimiter == b';' && doubtful_points > 0 && points + commas == 0;
+        (!is_unclear).then_some(if comma { Self::Comma } else { Self::Point })
     }
 
     fn could_group_thousands(self, number: &[u8]) -> bool {
@@ -87,8 +91,8 @@ pub(crate) fn parse_boolean(field: &[u8]) -> Option<f32> {
 /// Whether a person would call `word` a number, though it cannot be read as one: `1,234.5`, `12,5`, `$3`, `40%`.
 ///
 /// A column of these must not silently become categories.
-pub(super) fn is_formatted_number(word: &str) -> bool {
-    const DECORATIONS: &[char] = &['$', '€', '£', '¥', '%', '+', '-', '−', '(', ')', ' ', '\u{a0}'];
+pub(crate) fn is_formatted_number(word: &str) -> bool {
+    const DECORATIONS: &[char] = &['$', '€', '£', '¥', '₹', '₩', '₽', '%', '+', '-', '−', '(', ')', ' ', '\u{a0}'];
     const SEPARATORS: &[char] = &['.', ',', '\'', '’', ' ', '\u{a0}', '\u{202f}'];
     let groups: Vec<&str> = word.trim_matches(DECORATIONS).split(SEPARATORS).collect();
     let inner_groups = groups.get(1..groups.len() - 1).unwrap_or_default();
@@ -119,7 +123,8 @@ mod tests {
 
     #[test]
     fn the_decimal_mark_needs_evidence() {
-        let infer = |fields: &[&str], delimiter| DecimalMark::infer(fields.iter().map(|f| f.as_bytes()), delimiter);
+        let infer =
+            |fields: &[&str], delimiter| DecimalMark::infer(fields.iter().map(|f| f.as_bytes()), delimiter).unwrap();
         assert_eq!(infer(&["1,234"], b';'), DecimalMark::Comma);
         assert_eq!(infer(&["1,234"], b'\t'), DecimalMark::Point);
         assert_eq!(infer(&["1,234", "0,125"], b'\t'), DecimalMark::Comma);

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub(super) const CLASSES: &str = "gpuplan_classes";
 pub(super) const MISSING_NUMBER: &str = "gpuplan_missing";
 pub(super) const MISSING_WORDS: &str = "gpuplan_na";
+/// Vouches for category names outside ASCII, which XGBoost itself may garble.
+pub(super) const WHOLE_NAMES: &str = "gpuplan_whole_names";
 
 /// The `feature_types` entry of a categorical feature.
 pub(super) const CATEGORICAL: &str = "c";

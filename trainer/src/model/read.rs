@@ -10,6 +10,7 @@ use crate::data::{Feature, Schema, Values};
 use crate::error::{Error, Result, quoted};
 use crate::input::MAX_COLUMNS;
 use crate::objective::Link;
+use crate::progress;
 
 /// XGBoost's own limit: greater codes are not exact in single precision.
 const MAX_CATEGORY_CODE: u32 = 1 << 24;
@@ -36,6 +37,12 @@ impl Model {
             return Err(unsupported(format!("a model with {features} features and {outputs} outputs")));
         }
 
+        if let Some(best) = learner.attributes.get("best_iteration") {
+            progress::note(format_args!(
+                "all trees are used; to stop at round {}, slice the model in XGBoost",
+                quoted(best)
+            ));
+        }
         let link = link(&learner.objective.name)?;
         let base_scores = base_scores(&params.base_score, link, outputs).ok_or_else(|| damaged("`base_score`"))?;
         let outputs_of_trees = &booster.model.tree_info;
@@ -106,6 +113,14 @@ fn schema(learner: &Learner, features: usize, outputs: usize) -> Result<Schema> 
             damaged(&format!("the categories of {}", quoted(&name)))
                 .help("XGBoost 3.2 garbles names outside ASCII that come from pandas: train it from an Arrow table")
         })?;
+        if values == Values::Numbers
+            && learner.feature_types.get(index).is_some_and(|kind| kind == document::CATEGORICAL)
+        {
+            progress::note(format_args!(
+                "the model has no names for the categories of {}: give their codes",
+                quoted(&name)
+            ));
+        }
         Ok(Feature { name, values })
     };
     let classes: Option<Vec<String>> = attribute(learner, document::CLASSES)?;
@@ -115,6 +130,7 @@ fn schema(learner: &Learner, features: usize, outputs: usize) -> Result<Schema> 
     Ok(Schema {
         features: (0..features).map(feature).collect::<Result<_>>()?,
         classes,
+        names_may_be_garbled: !learner.attributes.contains_key(document::WHOLE_NAMES),
         missing_number: attribute(learner, document::MISSING_NUMBER)?,
         missing_words: attribute(learner, document::MISSING_WORDS)?.unwrap_or_default(),
     })

@@ -43,7 +43,9 @@ impl Model {
 
 fn attributes(schema: &Schema) -> BTreeMap<String, String> {
     let words = Some(&schema.missing_words).filter(|words| !words.is_empty());
+    let has_wide_names = schema.features.iter().any(|feature| feature.values.has_names_outside_ascii());
     let entries = [
+        (document::WHOLE_NAMES, has_wide_names.then(|| json!(true))),
         (document::CLASSES, schema.classes.as_ref().map(|classes| json!(classes))),
         (document::MISSING_NUMBER, schema.missing_number.map(|number| json!(number))),
         (document::MISSING_WORDS, words.map(|words| json!(words))),

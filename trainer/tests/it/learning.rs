@@ -30,6 +30,12 @@ fn quality_matches_xgboost() {
             let value =
                 metric(&scratch.train(&format!("--data=train.csv --eval=test.csv {BENCHMARK} {options}")), name);
             assert!(bounds.contains(&value), "{set}: {name} is {value}");
+        } else {
+            std::io::Write::write_all(
+                &mut std::io::stderr(),
+                format!("SKIPPED data set {set}: it is not here\n").as_bytes(),
+            )
+            .unwrap();
         }
     }
 }

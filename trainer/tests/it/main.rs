@@ -4,6 +4,7 @@ mod commands;
 mod compatibility;
 mod files;
 mod learning;
+mod misreads;
 mod peers;
 mod refusals;
 mod s3;

@@ -34,8 +34,7 @@ enum Meaning {
 /// A batch of one column, with NaN or the empty string for a null.
 enum Values {
     Numbers(Vec<f64>),
-    /// Numbers that are wanted as text, or that only text can hold exactly.
-    Spelled(Vec<ByteArray>),
+    /// Also numbers that are wanted as text, or that only text can hold exactly.
     Text(Vec<ByteArray>),
 }
 
@@ -58,19 +57,17 @@ impl Column {
     }
 
     pub fn read(&mut self, request: &Request, spelling: &Spelling<'_>, origin: &Origin) -> Result<Cells> {
-        let as_text = matches!(request.kind, Kind::Text | Kind::Verbatim) || spelling.has_missing_words();
-        let read = |fields: Vec<ByteArray>, kind| {
-            spelling.read(fields.iter().map(ByteArray::data), &Request { kind, ..request.clone() }, origin)
-        };
+        let as_text = matches!(request.kind, Kind::Text | Kind::Verbatim);
         match self.decode(origin.rows(), as_text).map_err(|cause| damaged(&origin.file, cause))? {
             Values::Numbers(numbers) => {
-                let narrowed =
-                    |(number, row)| narrow(number).map_err(|error| error.at(origin.place(row, &request.name)));
+                let missing = spelling.missing_numbers();
+                let narrowed = |(number, row)| match missing.contains(&(number as f32)) {
+                    true => Ok(f32::NAN),
+                    false => narrow(number).map_err(|error| error.at(origin.place(row, &request.name))),
+                };
                 numbers.into_iter().zip(0..).map(narrowed).collect::<Result<_>>().map(Cells::Numbers)
             }
-            // The file says that this is text, so digits in it are names, as in a postal code.
-            Values::Text(fields) if request.kind == Kind::Either => read(fields, Kind::Text),
-            Values::Text(fields) | Values::Spelled(fields) => read(fields, request.kind),
+            Values::Text(fields) => spelling.read(fields.iter().map(ByteArray::data), request, origin),
         }
     }
 
@@ -128,7 +125,7 @@ impl Decoder {
         widen: impl Fn(N) -> f64,
     ) -> Result<Values, ParquetError> {
         if self.as_text {
-            return self.values(reader, |value| spell(number(value)), spell("")).map(Values::Spelled);
+            return self.values(reader, |value| spell(number(value)), spell("")).map(Values::Text);
         }
         self.values(reader, |value| widen(number(value)), f64::NAN).map(Values::Numbers)
     }
@@ -150,7 +147,7 @@ impl Decoder {
                 if scale > 0 { "." } else { "" }
             ))
         };
-        self.values(reader, decimal, spell("")).map(Values::Spelled)
+        self.values(reader, decimal, spell("")).map(Values::Text)
     }
 
     fn text<T: DataType>(

@@ -40,7 +40,8 @@ impl<'a> ParquetFile<'a> {
         };
         let fields = metadata.file_metadata().schema_descr().root_schema().get_fields();
         // pandas stores a frame's unnamed index under this name.
-        let name = |name: &str| if name.starts_with("__index_level_") { String::new() } else { name.to_owned() };
+        let name =
+            |name: &str| if name.starts_with("__index_level_") { String::new() } else { name.trim_ascii().to_owned() };
         Ok(Self { part, columns: fields.iter().map(|field| name(field.name())).collect(), metadata })
     }
 

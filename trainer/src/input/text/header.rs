@@ -99,7 +99,10 @@ impl Header {
         } else {
             Self::from_names(&readings, given)?
         };
-        header.decimal_mark = options.decimal_mark.unwrap_or_else(|| header.infer_decimal_mark(head));
+        header.decimal_mark = options.decimal_mark.or_else(|| header.infer_decimal_mark(head)).ok_or_else(|| {
+            Error::new("in numbers such as `1.200`, the point may mark decimals or thousands")
+                .help("for decimals, give --decimal point; thousands separators have to be removed")
+        })?;
         Ok(Some(header))
     }
 
@@ -113,7 +116,7 @@ impl Header {
                 "line {} looks like data, but the header is on line {}",
                 row.line, record.line
             ))
-            .help("move the header above all rows"));
+            .help("move the header above all rows or, if that line is a title, delete it"));
         }
         let columns = record.fields.iter().map(|field| decode(field).map(str::to_owned)).collect::<Result<Vec<_>>>();
         let columns = columns.map_err(|error| error.at(format_args!("line {}", record.line)))?;
@@ -145,7 +148,8 @@ impl Header {
             ))
             .help("name every column, in order"));
         };
-        let own_names = first.fields.iter().zip(names).filter(|(field, name)| *field == name.as_bytes()).count();
+        let own_names =
+            first.fields.iter().zip(names).filter(|(field, name)| field.eq_ignore_ascii_case(name.as_bytes())).count();
         if own_names * 2 > names.len() {
             return Err(Error::new(format!("line {} is a header, with other names than --column gives", first.line))
                 .help("make the names agree, or leave --column out"));
@@ -154,7 +158,7 @@ impl Header {
         Ok(Self { syntax, columns, decimal_mark: DecimalMark::Point, body_start: 0, body_line: 1, notes: Vec::new() })
     }
 
-    fn infer_decimal_mark(&self, head: &[u8]) -> DecimalMark {
+    fn infer_decimal_mark(&self, head: &[u8]) -> Option<DecimalMark> {
         let mut body = head[self.body_start..].to_vec();
         let mut records = Records::new(&mut body, self.syntax, self.body_line);
         let mut spans = Vec::new();

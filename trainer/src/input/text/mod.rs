@@ -65,6 +65,7 @@ impl<'a> TextFile<'a> {
         let parser = Parser {
             name: blocks.name.clone(),
             syntax: header.syntax,
+            columns: &header.columns,
             width: header.columns.len(),
             spelling: Spelling::new(header.decimal_mark, missing_words),
             requests,
@@ -147,6 +148,7 @@ impl Blocks {
 struct Parser<'a> {
     name: Arc<str>,
     syntax: Syntax,
+    columns: &'a [String],
     width: usize,
     spelling: Spelling<'a>,
     requests: &'a [(usize, &'a Request)],
@@ -166,6 +168,8 @@ impl Parser<'_> {
             if is_empty && (self.empty_rows == EmptyRows::Skip || row.len() != self.width) {
                 spans.truncate(row_start);
             } else if row.len() == self.width {
+                let fields = row.iter().map(|span| span.of(records.text()));
+                self.check_is_one_row(fields, records.line() > line).map_err(|error| at_line(error, line))?;
                 lines.push(line);
             } else {
                 return Err(at_line(self.ragged(row.len()), line));
@@ -177,6 +181,31 @@ impl Parser<'_> {
             self.spelling.read(spans.chunks_exact(self.width).map(|row| row[column].of(&text)), request, &origin)
         });
         Ok(Batch { columns: columns.collect::<Result<_>>()?, origin })
+    }
+
+    fn check_is_one_row<'f>(
+        &self,
+        mut fields: impl Iterator<Item = &'f [u8]> + Clone,
+        has_line_breaks: bool,
+    ) -> Result<()> {
+        let is_name = |(field, name): (&[u8], &String)| field.trim_ascii() == name.as_bytes();
+        if self.width > 1 && fields.clone().zip(self.columns).all(is_name) {
+            return Err(Error::new("the header is repeated").help("remove this line, or give the files as a folder"));
+        }
+        if has_line_breaks && fields.any(|field| self.lies_between_lone_quotes(field)) {
+            return Err(Error::new("a lone quote joins this row to the ones below it")
+                .help("write that value as four quote marks"));
+        }
+        Ok(())
+    }
+
+    /// Two fields that are each just a quote mark read as one quoted field, with whole rows inside it.
+    fn lies_between_lone_quotes(&self, field: &[u8]) -> bool {
+        let count = |byte| memchr::memchr_iter(byte, field).count();
+        let is_edge = |byte: Option<&u8>| byte.is_some_and(|&byte| self.syntax.ends_field(byte));
+        let lines = count(self.syntax.newline);
+        let has_whole_rows = lines > 0 && self.width > 1 && count(self.syntax.delimiter) == lines * (self.width - 1);
+        has_whole_rows && is_edge(field.first()) && is_edge(field.last())
     }
 
     fn ragged(&self, fields: usize) -> Error {

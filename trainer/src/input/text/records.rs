@@ -55,7 +55,7 @@ impl Syntax {
     }
 
     #[inline]
-    fn ends_field(self, byte: u8) -> bool {
+    pub fn ends_field(self, byte: u8) -> bool {
         byte == self.delimiter || byte == b'\n' || byte == b'\r'
     }
 
@@ -159,8 +159,9 @@ impl<'a> Records<'a> {
 
     /// The field's content, and the position of what ends it.
     fn quoted_field(&mut self, opening: usize) -> Result<(Span, usize), Error> {
-        let misplaced =
-            |problem| Error::new(problem).help("put the whole field in quotes, and double each quote inside it");
+        let help = "put the whole field in quotes, and double each quote inside it, \
+                    as Spark does when its `escape` option is a quote";
+        let misplaced = |problem| Error::new(problem).help(help);
         let closing = closing_quote(self.text, opening).ok_or_else(|| misplaced("a quote is never closed"))?;
         let end = self.skip_spaces(closing + 1);
         if self.text.get(end).is_some_and(|&byte| !self.syntax.ends_field(byte)) {
