@@ -1,0 +1,70 @@
+"""Compiles the trainer's kernels to the PTX that it embeds. Needs NVRTC 12.0, but no GPU and no driver.
+
+tests/bed/run python3 scripts/build_ptx.py [OUT]
+"""
+
+import ctypes
+import os
+import sys
+from pathlib import Path
+
+KERNELS = Path(__file__).resolve().parent.parent / "trainer/src/cuda/kernels"
+# A later NVRTC would need a later driver on every node, and from 13 on it drops Pascal and Volta.
+NVRTC_VERSION = (12, 0)
+OPTIONS = [
+    "--gpu-architecture=compute_60",
+    "--std=c++17",
+    # The CPU's arithmetic. These also put a rounding mode on each instruction, which keeps the driver from fusing any.
+    "--fmad=false",
+    "--ftz=false",
+    "--prec-div=true",
+]
+
+
+def strings(values: list[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
+    return (ctypes.c_char_p * len(values))(*values)
+
+
+def load_nvrtc(folder: Path) -> ctypes.CDLL:
+    # NVRTC opens its builtins by name, which finds them only if they are loaded already.
+    ctypes.CDLL(str(folder / "libnvrtc-builtins.so.12.0"))
+    nvrtc = ctypes.CDLL(str(folder / "libnvrtc.so.12"))
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    nvrtc.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    if (major.value, minor.value) != NVRTC_VERSION:
+        sys.exit(f"{folder} holds NVRTC {major.value}.{minor.value}, not 12.0: run tests/bed/install")
+    return nvrtc
+
+
+def compile_kernels(nvrtc: ctypes.CDLL) -> bytes:
+    headers = sorted(KERNELS.glob("*.cuh"))
+    texts, names = strings([path.read_bytes() for path in headers]), strings([path.name.encode() for path in headers])
+    program = ctypes.c_void_p()
+    source = (KERNELS / "kernels.cu").read_bytes()
+    if status := nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernels.cu", len(headers), texts, names):
+        sys.exit(f"NVRTC refused the sources with status {status}")
+
+    def fetch(part: str) -> bytes:
+        size = ctypes.c_size_t()
+        getattr(nvrtc, f"nvrtcGet{part}Size")(program, ctypes.byref(size))
+        buffer = ctypes.create_string_buffer(size.value)
+        getattr(nvrtc, f"nvrtcGet{part}")(program, buffer)
+        return buffer.value
+
+    status = nvrtc.nvrtcCompileProgram(program, len(OPTIONS), strings([option.encode() for option in OPTIONS]))
+    # Warnings fail too.
+    if (log := fetch("ProgramLog").decode().strip()) or status:
+        sys.exit(log or f"NVRTC failed with status {status}")
+    return fetch("PTX")
+
+
+def main() -> None:
+    folder = os.environ.get("GPUPLAN_BED_NVRTC")
+    if not folder:
+        sys.exit("GPUPLAN_BED_NVRTC is not set: run tests/bed/install, then start this through tests/bed/run")
+    out = Path(sys.argv[1]) if len(sys.argv) > 1 else KERNELS / "kernels.ptx"
+    out.write_bytes(compile_kernels(load_nvrtc(Path(folder))))
+
+
+if __name__ == "__main__":
+    main()

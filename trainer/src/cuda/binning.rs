@@ -1,0 +1,137 @@
+//! Sends the values to the GPU, which keeps only their bins.
+
+use bytemuck::{Pod, Zeroable, cast_slice};
+
+use super::bands::bytes_per_bin;
+use super::driver::{Address, Buffer};
+use super::launch::Kernel;
+use super::memory::{Layout, stride};
+use super::tuning::{BAND_WORDS, STREAM_THREADS, STREAM_TILE, UPLOAD_ROWS};
+use super::{Gpu, Queue};
+use crate::bins::FeatureBins;
+use crate::error::Result;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Feature {
+    column: Address,
+    first_bin: u64,
+    first_rank: u64,
+    value_bins: u32,
+    bins: u32,
+    is_wide: u16,
+    is_text: u16,
+    direction: i32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Band {
+    matrix: Address,
+    members: [u32; BAND_WORDS * 4],
+    member_count: u32,
+    words: u32,
+    bins_per_word: u32,
+    height: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct AssignBins {
+    feature: Feature,
+    values: Address,
+    cuts: Address,
+    first_row: u64,
+    rows: u64,
+}
+
+impl Kernel for AssignBins {
+    const NAME: &str = "assign_bins";
+    const THREADS: usize = STREAM_THREADS;
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct PackBand {
+    band: Address,
+    features: Address,
+    rows: u64,
+}
+
+impl Kernel for PackBand {
+    const NAME: &str = "pack_band";
+    const THREADS: usize = STREAM_THREADS;
+}
+
+/// Every row's bins, twice: by column through `features`, and by row through `bands`.
+pub(super) struct Bins<'a> {
+    pub features: Buffer<'a, Feature>,
+    pub bands: Buffer<'a, Band>,
+    _columns: Buffer<'a, u8>,
+    _matrices: Buffer<'a, u32>,
+}
+
+impl<'a> Bins<'a> {
+    /// Frees each column of `values` once it is sent.
+    pub fn new(
+        gpu: &'a Gpu,
+        queue: &mut Queue<'_>,
+        layout: &Layout,
+        features: &[FeatureBins],
+        directions: &[i8],
+        values: Vec<Vec<f32>>,
+    ) -> Result<Self> {
+        let (rows, stride) = (layout.shape.rows as usize, stride(layout.shape.rows) as usize);
+        let columns = Buffer::new(gpu, stride * layout.column_bytes())?;
+        let (mut described, mut column_start, mut first_rank) = (Vec::new(), 0, 0);
+        for ((bins, &direction), values) in features.iter().zip(directions).zip(values) {
+            let feature = Feature {
+                column: columns.at(column_start),
+                first_bin: bins.offset as u64,
+                first_rank,
+                value_bins: bins.value_bins as u32,
+                bins: bins.len() as u32,
+                is_wide: (bytes_per_bin(bins.len()) == 2).into(),
+                is_text: bins.is_text().into(),
+                direction: direction.into(),
+            };
+            assign(queue, feature, &bins.cuts, &values[..rows])?;
+            described.push(feature);
+            column_start += stride * bytes_per_bin(bins.len());
+            first_rank += if bins.is_text() { bins.value_bins as u64 } else { 0 };
+        }
+        let features = Buffer::from_slice(gpu, &described)?;
+
+        let matrices = Buffer::new(gpu, layout.bands.iter().map(|band| stride * band.words).sum())?;
+        let (mut described, mut matrix_start) = (Vec::new(), 0);
+        for band in &layout.bands {
+            described.push(Band {
+                matrix: matrices.at(matrix_start),
+                members: std::array::from_fn(|index| band.members.get(index).copied().unwrap_or(0)),
+                member_count: band.members.len() as u32,
+                words: band.words as u32,
+                bins_per_word: band.bins_per_word as u32,
+                height: band.height.unwrap_or(0) as u32,
+            });
+            matrix_start += stride * band.words;
+        }
+        let bands = Buffer::from_slice(gpu, &described)?;
+        for (index, band) in layout.bands.iter().enumerate() {
+            let arguments = PackBand { band: bands.at(index), features: features.start(), rows: rows as u64 };
+            // SAFETY: each column is filled, and the band's matrix has `words` words for each row.
+            unsafe { queue.launcher.launch((rows * band.words).div_ceil(STREAM_TILE), arguments) }?;
+        }
+        Ok(Self { features, bands, _columns: columns, _matrices: matrices })
+    }
+}
+
+/// In pieces, so that the host fills the mailbox with one while the GPU takes the last.
+fn assign(queue: &mut Queue<'_>, feature: Feature, cuts: &[f32], values: &[f32]) -> Result<()> {
+    for (piece, first_row) in values.chunks(UPLOAD_ROWS).zip((0..).step_by(UPLOAD_ROWS)) {
+        let [cuts, values] = queue.mailbox.send([cast_slice(cuts), cast_slice(piece)])?;
+        let arguments = AssignBins { feature, values, cuts, first_row, rows: piece.len() as u64 };
+        // SAFETY: the column has room for all values, and a numeric feature has a cut for each value bin.
+        unsafe { queue.launcher.launch(piece.len().div_ceil(STREAM_TILE), arguments) }?;
+    }
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! What the GPU holds for each row besides its bins, and the derivatives that it computes from that.
+
+use bytemuck::{Pod, Zeroable, cast_slice};
+
+use super::driver::{Address, Buffer};
+use super::launch::Kernel;
+use super::partition::Order;
+use super::tuning::{STREAM_THREADS, STREAM_TILE};
+use super::{Gpu, Queue};
+use crate::data::Targets;
+use crate::error::Result;
+use crate::fixed::{Derivatives, Scales, Sums};
+use crate::objective::{Loss, Objective};
+use crate::random::RowSample;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct ComputeDerivatives {
+    margins: Address,
+    labels: Address,
+    weights: Address,
+    derivatives: Address,
+    largest: Address,
+    rows: u64,
+    first_row: u64,
+    sample_key: u64,
+    sample_threshold: u64,
+    outputs: u32,
+    objective: u32,
+    scale_pos_weight: f32,
+    max_delta_step: f32,
+}
+
+impl Kernel for ComputeDerivatives {
+    const NAME: &str = "compute_derivatives";
+    const THREADS: usize = STREAM_THREADS;
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct StartTree {
+    derivatives: Address,
+    fixed: Address,
+    order: Address,
+    rows: u64,
+    gradient_factor: f64,
+    hessian_factor: f64,
+}
+
+impl Kernel for StartTree {
+    const NAME: &str = "start_tree";
+    const THREADS: usize = STREAM_THREADS;
+}
+
+pub(super) struct Rows<'a> {
+    pub count: usize,
+    /// The number, in the whole table, of this worker's first row.
+    first_row: u64,
+    pub outputs: usize,
+    pub labels: Buffer<'a, f32>,
+    weights: Option<Buffer<'a, f32>>,
+    /// One output after another, here and in `derivatives`.
+    pub margins: Buffer<'a, f32>,
+    pub derivatives: Buffer<'a, Derivatives>,
+    /// The growing tree's output, and its derivatives in fixed point.
+    pub output: usize,
+    pub fixed: Buffer<'a, Sums>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(gpu: &'a Gpu, targets: &Targets, base_margins: &[f32], first_row: u64) -> Result<Self> {
+        let (count, outputs) = (targets.rows(), base_margins.len());
+        let margins = Buffer::new(gpu, count * outputs)?;
+        for (output, &margin) in base_margins.iter().enumerate() {
+            margins.fill(output * count, count, margin)?;
+        }
+        Ok(Self {
+            count,
+            first_row,
+            outputs,
+            labels: Buffer::from_slice(gpu, &targets.labels)?,
+            weights: targets.weights.as_ref().map(|weights| Buffer::from_slice(gpu, weights)).transpose()?,
+            margins,
+            derivatives: Buffer::new(gpu, count * outputs)?,
+            output: 0,
+            fixed: Buffer::new(gpu, count)?,
+        })
+    }
+
+    pub fn compute_derivatives(
+        &self,
+        queue: &mut Queue<'_>,
+        loss: Loss,
+        sample: RowSample,
+    ) -> Result<Vec<Derivatives>> {
+        let [largest] = queue.mailbox.send([cast_slice(&vec![Derivatives::default(); self.outputs])])?;
+        let (sample_key, sample_threshold) = sample.key_and_threshold();
+        let arguments = ComputeDerivatives {
+            margins: self.margins.start(),
+            labels: self.labels.start(),
+            weights: self.weights.as_ref().map_or(0, Buffer::start),
+            derivatives: self.derivatives.start(),
+            largest,
+            rows: self.count as u64,
+            first_row: self.first_row,
+            sample_key,
+            sample_threshold,
+            outputs: self.outputs as u32,
+            objective: match loss.objective {
+                Objective::Logistic => 0,
+                Objective::SquaredError => 1,
+                Objective::AbsoluteError => 2,
+                Objective::Poisson => 3,
+                Objective::Softprob => 4,
+            },
+            scale_pos_weight: loss.scale_pos_weight,
+            max_delta_step: loss.max_delta_step,
+        };
+        // SAFETY: the buffers were sized by these rows and outputs, and `largest` was just sent.
+        unsafe {
+            queue.launcher.launch(self.count.div_ceil(STREAM_TILE), arguments)?;
+            queue.mailbox.receive(largest, self.outputs)
+        }
+    }
+
+    pub fn start_tree(
+        &mut self,
+        queue: &mut Queue<'_>,
+        order: &mut Order<'_>,
+        output: usize,
+        scales: Scales,
+    ) -> Result<()> {
+        self.output = output;
+        let arguments = StartTree {
+            derivatives: self.derivatives.at(output * self.count),
+            fixed: self.fixed.start(),
+            order: order.restart(),
+            rows: self.count as u64,
+            gradient_factor: scales.gradient.factor,
+            hessian_factor: scales.hessian.factor,
+        };
+        // SAFETY: each of the three arrays has an entry for each row.
+        unsafe { queue.launcher.launch(self.count.div_ceil(STREAM_TILE), arguments) }
+    }
+}

@@ -1,0 +1,150 @@
+//! Owned memory and readable errors, over cudarc's thin bindings.
+//!
+//! All work goes to the default stream, so it happens in the order in which it was asked for.
+
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+use cudarc::driver::result::{self, DriverError, stream};
+use cudarc::driver::sys::{self, CUresult};
+
+use super::Gpu;
+use crate::error::{Error, Result};
+
+/// A pointer into the GPU's memory.
+pub(super) type Address = sys::CUdeviceptr;
+
+pub(super) trait Checked<T> {
+    fn during(self, activity: &str) -> Result<T>;
+}
+
+impl<T> Checked<T> for Result<T, DriverError> {
+    fn during(self, activity: &str) -> Result<T> {
+        self.map_err(|cause| {
+            Error::new(format!("the GPU failed while {activity}: {}", describe(cause))).help(match cause.0 {
+                CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                    "see what else uses it with `nvidia-smi`, or use the device `cpu`"
+                }
+                _ => "check it with `nvidia-smi`, or use the device `cpu`, which gives the same model",
+            })
+        })
+    }
+}
+
+pub(super) fn describe(error: DriverError) -> String {
+    match error.error_string() {
+        Ok(text) => format!("{} ({:?})", text.to_string_lossy(), error.0),
+        Err(_) => format!("{:?}", error.0),
+    }
+}
+
+/// Waits for all work so far. A kernel's failure shows here.
+pub(super) fn wait() -> Result<()> {
+    // SAFETY: the default stream always exists.
+    unsafe { stream::synchronize(stream::null()) }.during("running kernels")
+}
+
+/// An array in the GPU's memory, uninitialised at first.
+pub(super) struct Buffer<'a, T> {
+    address: Address,
+    len: usize,
+    _holds: PhantomData<(&'a Gpu, T)>,
+}
+
+impl<'a, T: Pod> Buffer<'a, T> {
+    pub fn new(_: &'a Gpu, len: usize) -> Result<Self> {
+        // SAFETY: the GPU's context is current. The driver refuses a size of zero.
+        let address = unsafe { result::malloc_sync((len * size_of::<T>()).max(1)) }.during("allocating memory")?;
+        Ok(Self { address, len, _holds: PhantomData })
+    }
+
+    pub fn from_slice(gpu: &'a Gpu, values: &[T]) -> Result<Self> {
+        let buffer = Self::new(gpu, values.len())?;
+        buffer.write(0, values)?;
+        Ok(buffer)
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn start(&self) -> Address {
+        self.address
+    }
+
+    /// `index` may be the end.
+    pub fn at(&self, index: usize) -> Address {
+        assert!(index <= self.len, "an index beyond a GPU buffer");
+        self.address + (index * size_of::<T>()) as Address
+    }
+
+    fn range(&self, start: usize, len: usize) -> Address {
+        self.at(start + len) - (len * size_of::<T>()) as Address
+    }
+
+    /// Waits for earlier work, as does `read`. What is frequent goes through the mailbox instead.
+    pub fn write(&self, start: usize, values: &[T]) -> Result<()> {
+        if values.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: `range` checks the bounds.
+        unsafe { result::memcpy_htod_sync(self.range(start, values.len()), values) }.during("receiving data")
+    }
+
+    pub fn read(&self, start: usize, len: usize) -> Result<Vec<T>> {
+        let mut values = vec![T::zeroed(); len];
+        // SAFETY: `range` checks the bounds, and any bytes are a `T`.
+        unsafe { result::memcpy_dtoh_sync(&mut values, self.range(start, len)) }.during("returning data")?;
+        Ok(values)
+    }
+
+    /// The same memory as an array of another type.
+    pub fn read_as<U: Pod>(&self, len: usize) -> Result<Vec<U>> {
+        let mut values = vec![U::zeroed(); len];
+        let address = self.range(0, (len * size_of::<U>()).div_ceil(size_of::<T>()));
+        // SAFETY: `range` checks the bounds, and any bytes are a `U`.
+        unsafe { result::memcpy_dtoh_sync(&mut values, address) }.during("returning data")?;
+        Ok(values)
+    }
+}
+
+impl Buffer<'_, f32> {
+    pub fn fill(&self, start: usize, len: usize, value: f32) -> Result<()> {
+        // SAFETY: `range` checks the bounds.
+        unsafe { sys::cuMemsetD32_v2(self.range(start, len), value.to_bits(), len) }.result().during("filling memory")
+    }
+}
+
+impl<T> Drop for Buffer<'_, T> {
+    fn drop(&mut self) {
+        // After an error, kernels that use the buffer may still be queued.
+        let _ = wait();
+        // SAFETY: the allocation is ours, and no work is left that could use it.
+        let _ = unsafe { result::free_sync(self.address) };
+    }
+}
+
+/// Page-locked host memory, which the GPU copies without the host waiting.
+pub(super) struct Pinned<'a> {
+    pub start: *mut u8,
+    pub len: usize,
+    _gpu: PhantomData<&'a Gpu>,
+}
+
+impl<'a> Pinned<'a> {
+    pub fn new(_: &'a Gpu, len: usize) -> Result<Self> {
+        // SAFETY: the GPU's context is current.
+        let start = unsafe { result::malloc_host(len, 0) }.during("locking host memory")?.cast::<u8>();
+        // SAFETY: these are the bytes just allocated. Zeroed, they may be borrowed as a slice.
+        unsafe { start.write_bytes(0, len) };
+        Ok(Self { start, len, _gpu: PhantomData })
+    }
+}
+
+impl Drop for Pinned<'_> {
+    fn drop(&mut self) {
+        let _ = wait();
+        // SAFETY: the allocation is ours, and no copy is left that could use it.
+        let _ = unsafe { result::free_host(self.start.cast()) };
+    }
+}

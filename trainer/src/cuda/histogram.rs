@@ -1,0 +1,176 @@
+//! Builds and subtracts histograms, which never leave the GPU unless other workers need them.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+
+use super::bands::Band;
+use super::binning::Bins;
+use super::derivatives::Rows;
+use super::driver::{Address, Buffer};
+use super::launch::Kernel;
+use super::memory::Layout;
+use super::partition::{Order, Span};
+use super::tuning::{
+    HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR, HISTOGRAM_LEAST_TILE_ROWS, HISTOGRAM_THREADS, STREAM_THREADS, STREAM_TILE,
+};
+use super::{Gpu, Queue};
+use crate::bins::FeatureBins;
+use crate::boost::NodeId;
+use crate::error::Result;
+use crate::fixed::Sums;
+use crate::peers::Peers;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct HistogramJob {
+    span: Span,
+    histogram: Address,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct BuildHistograms {
+    jobs: Address,
+    bands: Address,
+    features: Address,
+    fixed: Address,
+    job_count: u32,
+    band_count: u32,
+    tile_rows: u64,
+}
+
+impl Kernel for BuildHistograms {
+    const NAME: &str = "build_histograms";
+    const THREADS: usize = HISTOGRAM_THREADS;
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct ClearHistograms {
+    jobs: Address,
+    bins: u64,
+}
+
+impl Kernel for ClearHistograms {
+    const NAME: &str = "clear_histograms";
+    const THREADS: usize = STREAM_THREADS;
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct SubtractHistograms {
+    jobs: Address,
+    bins: u64,
+}
+
+impl Kernel for SubtractHistograms {
+    const NAME: &str = "subtract_histograms";
+    const THREADS: usize = STREAM_THREADS;
+}
+
+/// One histogram of the pool, which gets it back when this is dropped.
+pub(crate) struct Slot {
+    first_bin: usize,
+    pub(super) address: Address,
+    free: Rc<RefCell<Vec<usize>>>,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.free.borrow_mut().push(self.first_bin);
+    }
+}
+
+pub(super) struct Histograms<'a> {
+    pool: Buffer<'a, Sums>,
+    /// Where each free slot starts.
+    free: Rc<RefCell<Vec<usize>>>,
+    bins: usize,
+    shared_bytes: usize,
+    /// How many blocks keep the GPU busy.
+    blocks: usize,
+}
+
+impl<'a> Histograms<'a> {
+    pub fn new(gpu: &'a Gpu, layout: &Layout) -> Result<Self> {
+        let bins = layout.total_bins();
+        Ok(Self {
+            pool: Buffer::new(gpu, layout.histograms * bins)?,
+            free: Rc::new(RefCell::new((0..layout.histograms).rev().map(|slot| slot * bins).collect())),
+            bins,
+            shared_bytes: layout.bands.iter().map(Band::shared_bytes).max().unwrap_or(0),
+            blocks: gpu.multiprocessors * HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR,
+        })
+    }
+
+    fn take(&self) -> Slot {
+        let first_bin = self.free.borrow_mut().pop().expect("the layout has a slot for each leaf within the budget");
+        Slot { first_bin, address: self.pool.at(first_bin), free: Rc::clone(&self.free) }
+    }
+
+    /// Over this worker's rows.
+    pub fn build(
+        &self,
+        queue: &mut Queue<'_>,
+        bins: &Bins<'_>,
+        rows: &Rows<'_>,
+        order: &Order<'_>,
+        nodes: &[NodeId],
+    ) -> Result<Vec<Slot>> {
+        let bands = bins.bands.len();
+        let node_rows: usize = nodes.iter().map(|&node| order.places[node].count).sum();
+        let tile_rows = node_rows.div_ceil((self.blocks / bands).max(1)).max(HISTOGRAM_LEAST_TILE_ROWS);
+        // A thread's index runs a little past its tile, and must not wrap.
+        let tile_rows = tile_rows.min(1 << 31);
+        let (spans, tiles) = order.spans(nodes.iter().copied(), tile_rows);
+
+        let slots: Vec<Slot> = nodes.iter().map(|_| self.take()).collect();
+        let job = |(span, slot): (Span, &Slot)| HistogramJob { span, histogram: slot.address };
+        let [jobs] = queue.mailbox.send([cast_slice(&spans.into_iter().zip(&slots).map(job).collect::<Vec<_>>())])?;
+        let build = BuildHistograms {
+            jobs,
+            bands: bins.bands.start(),
+            features: bins.features.start(),
+            fixed: rows.fixed.start(),
+            job_count: nodes.len() as u32,
+            band_count: bands as u32,
+            tile_rows: tile_rows as u64,
+        };
+        // SAFETY: each job has a node's rows and a slot of its own, and `shared_bytes` holds the largest band.
+        unsafe {
+            queue.launcher.launch(self.stream_blocks(nodes.len()), ClearHistograms { jobs, bins: self.bins as u64 })?;
+            queue.launcher.launch_with_shared(tiles * bands, self.shared_bytes, build)?;
+        }
+        Ok(slots)
+    }
+
+    /// Adds the other workers' histograms of the same nodes.
+    pub fn sum_over(&self, peers: &dyn Peers, slots: &[Slot]) -> Result<()> {
+        let mut copies =
+            slots.iter().map(|slot| self.pool.read(slot.first_bin, self.bins)).collect::<Result<Vec<_>>>()?;
+        peers.sum_slices(copies.iter_mut().map(|copy| cast_slice_mut(copy)).collect())?;
+        slots.iter().zip(&copies).try_for_each(|(slot, copy)| self.pool.write(slot.first_bin, copy))
+    }
+
+    pub fn subtract(&self, queue: &mut Queue<'_>, pairs: &[(&mut Slot, &Slot)]) -> Result<()> {
+        if pairs.is_empty() {
+            return Ok(());
+        }
+        let jobs: Vec<[Address; 2]> = pairs.iter().map(|(parent, child)| [parent.address, child.address]).collect();
+        let [jobs] = queue.mailbox.send([cast_slice(&jobs)])?;
+        let arguments = SubtractHistograms { jobs, bins: self.bins as u64 };
+        // SAFETY: all are slots, and no parent is another's parent or child, since each is borrowed mutably.
+        unsafe { queue.launcher.launch(self.stream_blocks(pairs.len()), arguments) }
+    }
+
+    /// The sum of one feature's bins.
+    pub fn total(&self, slot: &Slot, feature: &FeatureBins) -> Result<Sums> {
+        Ok(self.pool.read(slot.first_bin + feature.offset, feature.len())?.into_iter().sum())
+    }
+
+    fn stream_blocks(&self, histograms: usize) -> usize {
+        histograms * self.bins.div_ceil(STREAM_TILE)
+    }
+}

@@ -1,0 +1,100 @@
+// The types and the warp operations that all stages share.
+#pragma once
+#include "tuning.cuh"
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using i64 = long long;
+
+// Takes the threads in a block, and optionally how many blocks a multiprocessor must have registers for.
+#define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
+
+constexpr u32 WARP = 32;
+constexpr u32 ALL_LANES = 0xffffffff;
+constexpr u32 STREAM_TILE = STREAM_THREADS * STREAM_ROWS;
+
+struct alignas(8) Derivatives {
+    float gradient, hessian;
+};
+
+// Derivatives in fixed point. Their scale rules out overflow.
+struct alignas(16) Sums {
+    i64 gradient, hessian;
+
+    __device__ Sums operator+(Sums other) const { return {gradient + other.gradient, hessian + other.hessian}; }
+    __device__ Sums operator-(Sums other) const { return {gradient - other.gradient, hessian - other.hessian}; }
+    __device__ bool is_zero() const { return (gradient | hessian) == 0; }
+};
+
+struct Feature {
+    void* column;     // A bin for each row.
+    u64 first_bin;    // Its place in a histogram.
+    u64 first_rank;   // For text, its place in a node's sorted categories.
+    u32 value_bins;   // Also the number of the bin for missing values.
+    u32 bins;
+    u16 is_wide;      // Whether a bin takes two bytes.
+    u16 is_text;
+    int direction;
+
+    __device__ u32 bin_of(u64 row) const {
+        return is_wide ? static_cast<const u16*>(column)[row] : static_cast<const u8*>(column)[row];
+    }
+};
+
+// A node's rows. A launch cuts all its spans into tiles, and gives a tile to each block.
+struct Span {
+    const u32* rows;
+    u32 count;
+    u32 first_tile;
+};
+
+struct Tile {
+    u32 job;
+    u32 start;  // Within the job's span.
+    u32 count;
+    const u32* rows;
+};
+
+template <class Job> __device__ Tile find_tile(const Job* jobs, u32 job_count, u32 tile, u32 tile_rows) {
+    // The last job that starts at or before the tile, which passes over empty ones.
+    u32 low = 0, high = job_count;
+    while (high - low > 1) {
+        const u32 middle = (low + high) / 2;
+        if (jobs[middle].span.first_tile <= tile) {
+            low = middle;
+        } else {
+            high = middle;
+        }
+    }
+    const Span span = jobs[low].span;
+    const u32 start = (tile - span.first_tile) * tile_rows;
+    return {low, start, min(tile_rows, span.count - start), span.rows + start};
+}
+
+__device__ inline bool has_bit(const u32* words, u32 bit) { return (words[bit / 32] >> (bit % 32)) & 1; }
+
+__device__ inline u32 lane() { return threadIdx.x % WARP; }
+
+// A thread's `step`th item in a streaming kernel. Neighbouring threads get neighbouring items.
+__device__ inline u64 stream_index(u32 step) {
+    return u64(blockIdx.x) * STREAM_TILE + step * STREAM_THREADS + threadIdx.x;
+}
+
+template <class T> __device__ T warp_max(T value) {
+    for (u32 distance = WARP / 2; distance > 0; distance /= 2) {
+        value = max(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    }
+    return value;
+}
+
+// The sum over the lanes before this one.
+template <class T> __device__ T warp_sum_before(T own) {
+    T sum = own;
+    for (u32 distance = 1; distance < WARP; distance *= 2) {
+        const T earlier = __shfl_up_sync(ALL_LANES, sum, distance);
+        if (lane() >= distance) sum += earlier;
+    }
+    return sum - own;
+}

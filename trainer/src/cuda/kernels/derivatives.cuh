@@ -1,0 +1,145 @@
+// The loss's derivatives. The arithmetic is that of objective.rs, math.rs, random.rs and fixed.rs, step for step.
+#pragma once
+#include "common.cuh"
+
+enum class Objective : u32 { Logistic, SquaredError, AbsoluteError, Poisson, Softprob };
+
+__device__ inline float portable_exp(float x) {
+    constexpr float ROUNDER = 1.5f * (1 << 23);
+    constexpr float LOG2_E = 1.4426950408889634f;
+    constexpr float LN_2_HIGH = 355.0f / 512.0f;
+    constexpr float LN_2_LOW = float(0.6931471805599453 - double(LN_2_HIGH));
+
+    // Not fminf and fmaxf, which would swallow a NaN.
+    x = x < -87.0f ? -87.0f : x > 88.0f ? 88.0f : x;
+    const float rounded = x * LOG2_E + ROUNDER;
+    const float exponent = rounded - ROUNDER;
+    const float rest = x - exponent * LN_2_HIGH - exponent * LN_2_LOW;
+    float series = 1.0f / 5040.0f;
+    series = series * rest + 1.0f / 720.0f;
+    series = series * rest + 1.0f / 120.0f;
+    series = series * rest + 1.0f / 24.0f;
+    series = series * rest + 1.0f / 6.0f;
+    series = series * rest + 0.5f;
+    series = series * rest + 1.0f;
+    series = series * rest + 1.0f;
+    return series * __uint_as_float((__float_as_uint(rounded) + 127) << 23);
+}
+
+__device__ inline u64 split_mix(u64 key, u64 index) {
+    u64 mixed = key + (index + 1) * 0x9e3779b97f4a7c15;
+    mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9;
+    mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
+    return mixed ^ (mixed >> 31);
+}
+
+struct ComputeDerivatives {
+    const float* margins;  // One output after another, as are `derivatives`.
+    const float* labels;
+    const float* weights;  // Null if all are one.
+    Derivatives* derivatives;
+    u32* largest;  // For each output, the bits of the greatest gradient and hessian.
+    u64 rows;
+    u64 first_row;
+    u64 sample_key;
+    u64 sample_threshold;
+    u32 outputs;
+    Objective objective;
+    float scale_pos_weight;
+    float max_delta_step;
+};
+
+// What all outputs of a row share.
+struct Example {
+    float label, weight;
+    float largest_margin, softmax_total;
+};
+
+__device__ inline Example load_example(const ComputeDerivatives& args, u64 row) {
+    constexpr float LOWEST_FLOAT = -3.4028234663852886e38f;
+    Example example = {args.labels[row], args.weights ? args.weights[row] : 1.0f, LOWEST_FLOAT, 0.0f};
+    if (split_mix(args.sample_key, args.first_row + row) > args.sample_threshold) example.weight = 0.0f;
+    if (example.label == 1.0f) example.weight *= args.scale_pos_weight;
+    if (args.objective == Objective::Softprob) {
+#pragma unroll 1
+        for (u32 output = 0; output < args.outputs; output++) {
+            example.largest_margin = fmaxf(args.margins[output * args.rows + row], example.largest_margin);
+        }
+#pragma unroll 1
+        for (u32 output = 0; output < args.outputs; output++) {
+            example.softmax_total += portable_exp(args.margins[output * args.rows + row] - example.largest_margin);
+        }
+    }
+    return example;
+}
+
+__device__ inline Derivatives unweighted(const ComputeDerivatives& args, Example example, float margin, u32 output) {
+    constexpr float LEAST_HESSIAN = 1e-16f;
+    const float label = example.label;
+    switch (args.objective) {
+    case Objective::Logistic: {
+        const float chance = 1.0f / (1.0f + portable_exp(-margin));
+        return {chance - label, fmaxf(chance * (1.0f - chance), LEAST_HESSIAN)};
+    }
+    case Objective::SquaredError:
+        return {margin - label, 1.0f};
+    case Objective::AbsoluteError:
+        return {float(margin > label) - float(margin < label), 1.0f};
+    case Objective::Poisson: {
+        const float mean = portable_exp(margin);
+        return {mean - label, mean * portable_exp(args.max_delta_step)};
+    }
+    case Objective::Softprob:
+        break;
+    }
+    const float chance = portable_exp(margin - example.largest_margin) / example.softmax_total;
+    return {chance - float(label == float(output)), fmaxf(2.0f * (chance * (1.0f - chance)), LEAST_HESSIAN)};
+}
+
+// Sorts as the magnitude does, with NaN on top.
+__device__ inline u32 magnitude_bits(float value) { return __float_as_uint(value) & 0x7fffffff; }
+
+KERNEL(STREAM_THREADS) compute_derivatives(const ComputeDerivatives args) {
+    Example examples[STREAM_ROWS] = {};
+#pragma unroll
+    for (u32 step = 0; step < STREAM_ROWS; step++) {
+        if (stream_index(step) < args.rows) examples[step] = load_example(args, stream_index(step));
+    }
+    for (u32 output = 0; output < args.outputs; output++) {
+        u32 largest_gradient = 0, largest_hessian = 0;
+#pragma unroll
+        for (u32 step = 0; step < STREAM_ROWS; step++) {
+            if (stream_index(step) >= args.rows) continue;
+            const u64 index = output * args.rows + stream_index(step);
+            Derivatives row = unweighted(args, examples[step], args.margins[index], output);
+            row = {row.gradient * examples[step].weight, row.hessian * examples[step].weight};
+            args.derivatives[index] = row;
+            largest_gradient = max(largest_gradient, magnitude_bits(row.gradient));
+            largest_hessian = max(largest_hessian, magnitude_bits(row.hessian));
+        }
+        largest_gradient = warp_max(largest_gradient);
+        largest_hessian = warp_max(largest_hessian);
+        if (lane() < 2) atomicMax(&args.largest[2 * output + lane()], lane() == 0 ? largest_gradient : largest_hessian);
+    }
+}
+
+struct StartTree {
+    const Derivatives* derivatives;
+    Sums* fixed;
+    u32* order;
+    u64 rows;
+    double gradient_factor, hessian_factor;
+};
+
+// Rounds to fixed point once, since double precision is slow on most GPUs, and puts every row in the root.
+KERNEL(STREAM_THREADS) start_tree(const StartTree args) {
+#pragma unroll
+    for (u32 step = 0; step < STREAM_ROWS; step++) {
+        const u64 row = stream_index(step);
+        if (row >= args.rows) return;
+        const Derivatives real = args.derivatives[row];
+        args.fixed[row] = {__double2ll_rn(double(real.gradient) * args.gradient_factor),
+                           __double2ll_rn(double(real.hessian) * args.hessian_factor)};
+        args.order[row] = u32(row);
+    }
+}

@@ -1,0 +1,158 @@
+// Sums each node's derivatives by bin.
+//
+// A block takes one tile of one node's rows, for one band. A thread takes one word of a row, so a warp's reads are
+// whole sectors. In shared memory the band's members lie side by side, and bins one below another:
+//
+//     cell = bin * columns + member
+//
+// With 32 columns a member owns a bank. The rows that share a warp start at different parts of their words, so its
+// lanes are always at 32 different members, and no atomic conflicts with another however skewed the data is.
+#pragma once
+#include "binning.cuh"
+#include "common.cuh"
+
+struct HistogramJob {
+    Span span;
+    Sums* histogram;
+};
+
+struct BuildHistograms {
+    const HistogramJob* jobs;
+    const Band* bands;
+    const Feature* features;
+    const Sums* fixed;
+    u32 job_count;
+    u32 band_count;
+    u64 tile_rows;
+};
+
+__device__ inline void add_globally(Sums* total, Sums sums) {
+    atomicAdd(reinterpret_cast<u64*>(&total->gradient), u64(sums.gradient));
+    atomicAdd(reinterpret_cast<u64*>(&total->hessian), u64(sums.hessian));
+}
+
+// Shared memory adds only 32 bits natively, so a cell is four words, each in a plane of its own.
+struct SharedHistogram {
+    u32* words;
+    u32 cells;
+
+    __device__ void add(u32 cell, Sums sums) const {
+        const u32 gradient_carry = add_low(cell, u32(sums.gradient));
+        const u32 hessian_carry = add_low(2 * cells + cell, u32(sums.hessian));
+        atomicAdd(&words[cells + cell], u32(u64(sums.gradient) >> 32) + gradient_carry);
+        atomicAdd(&words[3 * cells + cell], u32(u64(sums.hessian) >> 32) + hessian_carry);
+    }
+
+    __device__ Sums read(u32 cell) const { return {join(cell), join(2 * cells + cell)}; }
+
+private:
+    __device__ u32 add_low(u32 index, u32 low) const { return atomicAdd(&words[index], low) + low < low; }
+    __device__ i64 join(u32 index) const { return i64((u64(words[cells + index]) << 32) | words[index]); }
+};
+
+// Calls `add(member, bin, sums)` for each row of the tile and each column of the band, padding included.
+template <u32 BINS_PER_WORD, class Add>
+__device__ void visit_bins(const Band& band, const Tile& tile, const Sums* fixed, Add add) {
+    constexpr u32 BITS = 32 / BINS_PER_WORD;
+    const u32 words = band.words, word = threadIdx.x % words;
+    const u32 own_row = threadIdx.x / words, rows_per_pass = HISTOGRAM_THREADS / words;
+    const u32* matrix = band.matrix + word;
+
+    for (u32 first = own_row; first < tile.count; first += rows_per_pass * HISTOGRAM_ROWS_IN_FLIGHT) {
+        u32 rows[HISTOGRAM_ROWS_IN_FLIGHT], packed[HISTOGRAM_ROWS_IN_FLIGHT];
+        Sums sums[HISTOGRAM_ROWS_IN_FLIGHT];
+        // Past the end the last row is read again, so that no branch comes between the loads.
+#pragma unroll
+        for (u32 pass = 0; pass < HISTOGRAM_ROWS_IN_FLIGHT; pass++) {
+            rows[pass] = tile.rows[min(first + pass * rows_per_pass, tile.count - 1)];
+        }
+#pragma unroll
+        for (u32 pass = 0; pass < HISTOGRAM_ROWS_IN_FLIGHT; pass++) {
+            packed[pass] = matrix[u64(rows[pass]) * words];
+            sums[pass] = fixed[rows[pass]];
+        }
+#pragma unroll
+        for (u32 pass = 0; pass < HISTOGRAM_ROWS_IN_FLIGHT; pass++) {
+            if (first + pass * rows_per_pass >= tile.count || sums[pass].is_zero()) continue;
+#pragma unroll
+            for (u32 turn = 0; turn < BINS_PER_WORD; turn++) {
+                const u32 part = (own_row + turn) % BINS_PER_WORD;
+                add(word * BINS_PER_WORD + part, (packed[pass] >> (part * BITS)) & ((1u << BITS) - 1), sums[pass]);
+            }
+        }
+    }
+}
+
+KERNEL(HISTOGRAM_THREADS) build_histograms(const BuildHistograms args) {
+    // A tile's bands are neighbours in the grid, so that they find its rows and derivatives in the cache.
+    const Band& band = args.bands[blockIdx.x % args.band_count];
+    const Tile tile = find_tile(args.jobs, args.job_count, blockIdx.x / args.band_count, u32(args.tile_rows));
+    Sums* const histogram = args.jobs[tile.job].histogram;
+    const u32 member_count = band.member_count;
+    const auto bins_of = [&](u32 member) { return histogram + args.features[band.members[member]].first_bin; };
+
+    if (band.height == 0) {
+        visit_bins<2>(band, tile, args.fixed, [&](u32 member, u32 bin, Sums sums) {
+            if (member < member_count) add_globally(bins_of(member) + bin, sums);
+        });
+        return;
+    }
+
+    const u32 columns = band.words * band.bins_per_word;
+    const SharedHistogram shared = {dynamic_shared(), band.height * columns};
+    for (u32 index = threadIdx.x; index < 4 * shared.cells; index += HISTOGRAM_THREADS) shared.words[index] = 0;
+    __syncthreads();
+
+    const auto add = [&](u32 member, u32 bin, Sums sums) { shared.add(bin * columns + member, sums); };
+    if (band.bins_per_word == 4) {
+        visit_bins<4>(band, tile, args.fixed, add);
+    } else {
+        visit_bins<2>(band, tile, args.fixed, add);
+    }
+    __syncthreads();
+
+    const u32 member = threadIdx.x % columns;
+    if (member >= member_count) return;
+    Sums* const bins = bins_of(member);
+    for (u32 bin = threadIdx.x / columns; bin < band.height; bin += HISTOGRAM_THREADS / columns) {
+        // Cells below a shorter member's last bin stay zero.
+        const Sums sums = shared.read(bin * columns + member);
+        if (!sums.is_zero()) add_globally(bins + bin, sums);
+    }
+}
+
+// Calls `visit(histogram, bin)` for this block's share of a batch of histograms.
+template <class Visit> __device__ void visit_histograms(u64 bins, Visit visit) {
+    const u32 tiles = u32((bins + STREAM_TILE - 1) / STREAM_TILE);
+#pragma unroll
+    for (u32 step = 0; step < STREAM_ROWS; step++) {
+        const u64 bin = u64(blockIdx.x % tiles) * STREAM_TILE + step * STREAM_THREADS + threadIdx.x;
+        if (bin < bins) visit(blockIdx.x / tiles, bin);
+    }
+}
+
+struct ClearHistograms {
+    const HistogramJob* jobs;
+    u64 bins;
+};
+
+KERNEL(STREAM_THREADS) clear_histograms(const ClearHistograms args) {
+    visit_histograms(args.bins, [&](u32 job, u64 bin) { args.jobs[job].histogram[bin] = {0, 0}; });
+}
+
+struct Subtraction {
+    Sums* parent;
+    const Sums* child;
+};
+
+struct SubtractHistograms {
+    const Subtraction* jobs;
+    u64 bins;
+};
+
+KERNEL(STREAM_THREADS) subtract_histograms(const SubtractHistograms args) {
+    visit_histograms(args.bins, [&](u32 job, u64 bin) {
+        const Subtraction pair = args.jobs[job];
+        pair.parent[bin] = pair.parent[bin] - pair.child[bin];
+    });
+}

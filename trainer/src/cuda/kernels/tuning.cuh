@@ -1,0 +1,33 @@
+// Every constant that trades speed. None changes a model, and none has been timed on a GPU yet.
+// The host reads this file too (tuning.rs), so each value is a plain decimal number.
+#pragma once
+
+// Threads in a block, and rows for each thread, in the kernels that stream over rows. Threads come in whole warps.
+constexpr unsigned STREAM_THREADS = 256;
+constexpr unsigned STREAM_ROWS = 8;
+
+// A histogram fills most of a multiprocessor's shared memory, so one block must hide the latency alone.
+constexpr unsigned HISTOGRAM_THREADS = 1024;
+// Rows that a thread fetches before it adds the first.
+constexpr unsigned HISTOGRAM_ROWS_IN_FLIGHT = 4;
+// More blocks even out the load, but each clears and flushes a whole histogram.
+constexpr unsigned HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR = 4;
+constexpr unsigned HISTOGRAM_LEAST_TILE_ROWS = 2048;
+// A power of two. Eight words are one memory sector, and give each of the 32 banks its own feature.
+constexpr unsigned BAND_WORDS = 8;
+
+// Each warp searches one feature of one node.
+constexpr unsigned SEARCH_THREADS = 128;
+// Few enough that the search keeps to registers.
+constexpr unsigned SEARCH_BLOCKS_PER_MULTIPROCESSOR = 4;
+constexpr unsigned SORT_THREADS = 256;
+// A feature with more categories is sorted in global memory.
+constexpr unsigned SORT_SHARED_CATEGORIES = 1024;
+
+// Histograms handled in one batch, and histograms kept for subtraction.
+constexpr unsigned BATCH_MEBIBYTES = 64;
+constexpr unsigned KEPT_MEBIBYTES = 512;
+
+// The page-locked ring that uploads pass through, and the pieces in which columns are fed to it.
+constexpr unsigned MAILBOX_MEBIBYTES = 32;
+constexpr unsigned UPLOAD_ROWS = 1048576;

@@ -1,0 +1,128 @@
+//! How much of the GPU's memory a run takes. All of it is allocated before the first tree.
+
+use super::Gpu;
+use super::bands::{self, Band, bytes_per_bin};
+use super::search::{self, SearchShape};
+use super::tuning::{BATCH_BYTES, KEPT_BYTES, MAILBOX_BYTES};
+use crate::boost::Budget;
+use crate::error::{Error, Result};
+use crate::fixed::{Derivatives, Sums};
+use crate::objective::Objective;
+use crate::settings::{SettingProblem, Settings};
+
+/// The driver hands out memory in pages of this size.
+const PAGE_BYTES: u64 = 2 << 20;
+/// For the small tables, and for what the driver allocates at a kernel's first launch.
+const RESERVE_BYTES: u64 = 16 << 20;
+
+/// Estimates the bytes of free GPU memory that one worker needs for `rows` rows of `features` features.
+///
+/// This is the sum that training checks, for weighted rows and numeric features that fill `max_bin`. Features with few
+/// values need less, and text with more categories than `max_bin` needs more. `multi:softprob` without `num_class`
+/// counts as three classes. The errors are those of [`check_settings`](crate::check_settings).
+pub fn estimate_gpu_memory(
+    rows: u64,
+    features: usize,
+    objective: &str,
+    params: &[(String, String)],
+) -> Result<u64, Vec<SettingProblem>> {
+    let settings = Settings::parse(objective, params)?;
+    let outputs = if settings.objective == Objective::Softprob { settings.num_class.unwrap_or(3) } else { 1 };
+    let bins = vec![settings.max_bin; features.max(1)];
+    let shape = Shape { rows, all_rows: rows, outputs, weighted: true, bins, categories: Vec::new() };
+    // The widest bands have the most padding.
+    Ok(Layout::new(shape, &settings, usize::MAX).bytes())
+}
+
+/// What the need for memory depends on, besides the settings.
+pub(super) struct Shape {
+    /// This worker's.
+    pub rows: u64,
+    pub all_rows: u64,
+    pub outputs: usize,
+    pub weighted: bool,
+    /// For each feature.
+    pub bins: Vec<usize>,
+    /// For each text feature.
+    pub categories: Vec<usize>,
+}
+
+pub(super) struct Layout {
+    pub shape: Shape,
+    pub bands: Vec<Band>,
+    pub budget: Budget,
+    /// The most that are alive at once.
+    pub histograms: usize,
+    pub search: SearchShape,
+}
+
+impl Layout {
+    pub fn new(shape: Shape, settings: &Settings, shared_bytes: usize) -> Self {
+        let histogram_bytes = shape.bins.iter().sum::<usize>() * size_of::<Sums>();
+        // With few bins a feature, a node's search takes more room than its histogram.
+        let node_bytes = histogram_bytes.max(search::bytes_per_node(shape.bins.len()));
+        let budget = Budget { batch: (BATCH_BYTES / node_bytes).max(2), kept: (KEPT_BYTES / histogram_bytes).max(8) };
+
+        // Only leaves have histograms: those that are kept, and the children of one batch.
+        let by_depth = 1u64.checked_shl(settings.max_depth).filter(|_| settings.max_depth > 0).map(|last| last / 2);
+        let by_count = Some(u64::from(settings.max_leaves)).filter(|&leaves| leaves > 0);
+        let leaves = by_depth.into_iter().chain(by_count).fold(shape.all_rows.max(1), u64::min) as usize;
+        Self {
+            bands: bands::plan(&shape.bins, shared_bytes),
+            budget,
+            histograms: leaves.min(budget.kept + 2 * budget.batch),
+            search: SearchShape {
+                nodes: leaves.min(2 * budget.batch),
+                features: shape.bins.len(),
+                categories: shape.categories.iter().sum(),
+                most_categories: shape.categories.iter().copied().max().unwrap_or(0),
+            },
+            shape,
+        }
+    }
+
+    pub fn total_bins(&self) -> usize {
+        self.shape.bins.iter().sum()
+    }
+
+    /// Bytes a row, in the buffer of all columns.
+    pub fn column_bytes(&self) -> usize {
+        self.shape.bins.iter().map(|&bins| bytes_per_bin(bins)).sum()
+    }
+
+    fn bytes(&self) -> u64 {
+        let Shape { rows, outputs, weighted, .. } = self.shape;
+        let for_each_row = [
+            self.column_bytes(),
+            self.bands.iter().map(|band| band.words * size_of::<u32>()).sum(),
+            size_of::<f32>(),
+            size_of::<f32>() * usize::from(weighted),
+            size_of::<f32>() * outputs,
+            size_of::<Derivatives>() * outputs,
+            size_of::<Sums>(),
+            size_of::<u32>() * 2,
+        ];
+        let others = [self.histograms * self.total_bins() * size_of::<Sums>(), MAILBOX_BYTES];
+        let others = others.into_iter().chain(self.search.buffer_bytes()).map(|bytes| bytes as u64);
+        let buffers = for_each_row.into_iter().map(|bytes| stride(rows).saturating_mul(bytes as u64)).chain(others);
+        buffers
+            .map(|bytes| bytes.div_ceil(PAGE_BYTES).saturating_mul(PAGE_BYTES))
+            .fold(RESERVE_BYTES, u64::saturating_add)
+    }
+
+    pub fn check_fits(&self, gpu: &Gpu) -> Result<()> {
+        let (needed, free) = (self.bytes(), gpu.free_bytes()?);
+        if needed <= free {
+            return Ok(());
+        }
+        let amount = |bytes: u64| format!("{bytes} bytes ({:.2} GiB)", bytes as f64 / f64::from(1 << 30));
+        let (needed, free) = (amount(needed), amount(free));
+        Err(Error::new(format!("the data does not fit the GPU ({gpu}): it needs {needed}, and {free} are free"))
+            .help("use fewer rows or features, a GPU with more memory, or the device `cpu`"))
+    }
+}
+
+/// The rows that a column or a band has room for, so that the next one starts on a sector's boundary.
+pub(super) fn stride(rows: u64) -> u64 {
+    rows.div_ceil(32).saturating_mul(32)
+}

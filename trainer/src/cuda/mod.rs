@@ -1,0 +1,148 @@
+//! An NVIDIA GPU as a [`Device`]. Each stage has a file here, and its kernels one of the same name in `kernels/`.
+//!
+//! The rows stay on the GPU. For each level of a tree the host sends short lists of nodes, and waits twice: for the
+//! children's row counts, and for their best splits.
+
+mod bands;
+mod binning;
+mod derivatives;
+mod driver;
+mod gpu;
+mod histogram;
+mod launch;
+mod leaves;
+mod mailbox;
+mod memory;
+mod partition;
+mod search;
+mod tuning;
+
+pub(crate) use gpu::Gpu;
+pub use memory::estimate_gpu_memory;
+
+use crate::bins::FeatureBins;
+use crate::boost::{Branch, Budget, Device, NodeId, Query, Rules, Run, Split};
+use crate::error::Result;
+use crate::fixed::{Derivatives, Scales, Sums};
+use crate::objective::Loss;
+use crate::peers::Peers;
+use crate::random::RowSample;
+use binning::Bins;
+use derivatives::Rows;
+use histogram::{Histograms, Slot};
+use launch::Launcher;
+use mailbox::Mailbox;
+use memory::{Layout, Shape};
+use partition::Order;
+use search::Search;
+
+/// One worker's share of the rows, before it is on the GPU.
+pub(crate) struct Share<'a> {
+    /// A column for each feature.
+    pub values: Vec<Vec<f32>>,
+    pub base_margins: &'a [f32],
+    /// The number, in the whole table, of the first row.
+    pub first_row: u64,
+    pub all_rows: u64,
+}
+
+pub(crate) struct Cuda<'a> {
+    features: &'a [FeatureBins],
+    budget: Budget,
+    queue: Queue<'a>,
+    bins: Bins<'a>,
+    rows: Rows<'a>,
+    order: Order<'a>,
+    histograms: Histograms<'a>,
+    search: Search<'a>,
+}
+
+/// The way that every stage gives work to the GPU.
+struct Queue<'a> {
+    mailbox: Mailbox<'a>,
+    launcher: Launcher<'a>,
+}
+
+impl<'a> Cuda<'a> {
+    /// Refuses a share that will not fit, before it sends any.
+    pub fn new(gpu: &'a Gpu, run: &Run<'a>, share: Share<'_>) -> Result<Self> {
+        let Run { settings, features, criteria, targets, .. } = *run;
+        let Share { values, base_margins, first_row, all_rows } = share;
+        let shape = Shape {
+            rows: targets.rows() as u64,
+            all_rows,
+            outputs: base_margins.len(),
+            weighted: targets.weights.is_some(),
+            bins: features.iter().map(FeatureBins::len).collect(),
+            categories: features.iter().filter(|bins| bins.is_text()).map(|bins| bins.value_bins).collect(),
+        };
+        let layout = Layout::new(shape, settings, gpu.shared_bytes);
+        layout.check_fits(gpu)?;
+
+        let mut queue = Queue { mailbox: Mailbox::new(gpu, tuning::MAILBOX_BYTES)?, launcher: Launcher::new(gpu)? };
+        Ok(Self {
+            features,
+            budget: layout.budget,
+            bins: Bins::new(gpu, &mut queue, &layout, features, &criteria.directions, values)?,
+            rows: Rows::new(gpu, targets, base_margins, first_row)?,
+            order: Order::new(gpu, targets.rows())?,
+            histograms: Histograms::new(gpu, &layout)?,
+            search: Search::new(gpu, layout.search, features, criteria)?,
+            queue,
+        })
+    }
+
+    /// The budget that the memory was sized for. Trees must be grown within it.
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+}
+
+impl Device for Cuda<'_> {
+    type Histogram = Slot;
+
+    fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Derivatives>> {
+        self.rows.compute_derivatives(&mut self.queue, loss, sample)
+    }
+
+    fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()> {
+        self.rows.start_tree(&mut self.queue, &mut self.order, output, scales)
+    }
+
+    fn build_histograms(&mut self, nodes: &[NodeId], peers: &dyn Peers) -> Result<Vec<Slot>> {
+        let slots = self.histograms.build(&mut self.queue, &self.bins, &self.rows, &self.order, nodes)?;
+        if !peers.is_alone() {
+            self.histograms.sum_over(peers, &slots)?;
+        }
+        Ok(slots)
+    }
+
+    fn subtract(&mut self, pairs: Vec<(&mut Slot, &Slot)>) -> Result<()> {
+        self.histograms.subtract(&mut self.queue, &pairs)
+    }
+
+    fn total(&mut self, histogram: &Slot) -> Result<Sums> {
+        self.histograms.total(histogram, &self.features[0])
+    }
+
+    fn best_splits(&mut self, rules: &Rules<'_>, nodes: &[(&Slot, Query<'_>)]) -> Result<Vec<Option<Split>>> {
+        self.search.best_splits(&mut self.queue, &self.bins, rules, nodes)
+    }
+
+    fn partition(&mut self, branches: &[Branch<'_>]) -> Result<Vec<[i64; 2]>> {
+        self.order.partition(&mut self.queue, &self.bins, self.features, branches)
+    }
+
+    fn residuals(&mut self, leaves: &[NodeId]) -> Result<Vec<Vec<(f32, f32)>>> {
+        leaves::residuals(&mut self.queue, &self.rows, &self.order, leaves)
+    }
+
+    fn add_leaves(&mut self, leaves: &[(NodeId, f32)]) -> Result<()> {
+        leaves::add(&mut self.queue, &self.rows, &self.order, leaves)
+    }
+
+    fn margins(&mut self) -> Result<Vec<Vec<f32>>> {
+        let Rows { margins, count, outputs, .. } = &self.rows;
+        (0..*outputs).map(|output| margins.read(output * count, *count)).collect()
+    }
+}
