@@ -12,8 +12,8 @@ use crate::peers::Peers;
 /// A power of two that turns reals into integers.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Scale {
-    factor: f64,
-    unit: f64,
+    pub factor: f64,
+    pub unit: f64,
 }
 
 impl Scale {

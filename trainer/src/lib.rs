@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! input ─► data ─► bins ─► boost ─► model
-//!                            ├─ Device: the rows and the loops over them (cpu)
+//!                            ├─ Device: the rows and the loops over them (cpu, cuda)
 //!                            └─ Peers: sums over the other workers
 //! ```
 //!
@@ -19,6 +19,7 @@ mod boost;
 mod cli;
 mod cpu;
 mod credentials;
+mod cuda;
 mod data;
 mod error;
 mod fixed;
@@ -36,6 +37,7 @@ mod testing;
 
 pub use cli::{PredictArgs, TrainArgs};
 pub use credentials::{CredentialSource, Credentials};
+pub use cuda::estimate_gpu_memory;
 pub use error::Error;
 pub use settings::{SettingProblem, check_settings};
 

@@ -12,6 +12,11 @@ pub(crate) trait Peers: Sync {
     fn concatenate(&self, values: Vec<u64>) -> Result<Vec<u64>>;
 
     fn rank(&self) -> usize;
+
+    /// Whether sums change nothing, so that a device need not fetch what it would sum.
+    fn is_alone(&self) -> bool {
+        false
+    }
 }
 
 impl dyn Peers + '_ {
@@ -50,5 +55,9 @@ impl Peers for Alone {
 
     fn rank(&self) -> usize {
         0
+    }
+
+    fn is_alone(&self) -> bool {
+        true
     }
 }

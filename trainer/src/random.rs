@@ -53,6 +53,11 @@ impl RowSample {
         Self { key, threshold: (share * u64::MAX as f64) as u64 }
     }
 
+    /// For a kernel that does what `takes` does.
+    pub fn key_and_threshold(self) -> (u64, u64) {
+        (self.key.0, self.threshold)
+    }
+
     pub fn takes_all(self) -> bool {
         self.threshold == u64::MAX
     }

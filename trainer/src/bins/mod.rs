@@ -51,6 +51,12 @@ pub(crate) enum Column {
     Wide(Vec<u16>),
 }
 
+impl Column {
+    pub fn new(values: Vec<f32>, bins: &FeatureBins) -> Self {
+        if bins.len() <= BYTE_BINS { Self::Narrow(assign(&values, bins)) } else { Self::Wide(assign(&values, bins)) }
+    }
+}
+
 /// `u8` or `u16`.
 pub(crate) trait Bin: bytemuck::Pod + Into<usize> + Send + Sync {
     fn truncate(bin: usize) -> Self;
@@ -70,13 +76,14 @@ impl Bin for u16 {
     }
 }
 
-/// Chooses bins together with `peers`, and frees each column of `values` as it is binned.
-pub(crate) fn quantise(
+/// Chooses bins together with `peers`, and hands each column of `values` to `convert` as soon as it has them.
+pub(crate) fn quantise<C: Send>(
     values: Vec<Vec<f32>>,
     schema: &Schema,
     settings: &Settings,
     peers: &dyn Peers,
-) -> Result<(Vec<FeatureBins>, Vec<Column>)> {
+    convert: impl Fn(Vec<f32>, &FeatureBins) -> C + Sync,
+) -> Result<(Vec<FeatureBins>, Vec<C>)> {
     let rows = values.first().map_or(0, Vec::len);
     let (first_row, all_rows) = (peers.first_row(rows)?, peers.count(rows)?);
     let count_present = |column: &Vec<f32>| column.iter().filter(|value| !value.is_nan()).count() as i64;
@@ -105,15 +112,8 @@ pub(crate) fn quantise(
             let offset = features.last().map_or(0, |previous| previous.range().end);
             features.push(FeatureBins { cuts, value_bins, has_missing: *present as u64 != all_rows, offset });
         }
-        columns.par_extend(group.into_par_iter().zip(&features[first..]).with_max_len(1).map(
-            |(((values, _), _), bins)| {
-                if bins.len() <= BYTE_BINS {
-                    Column::Narrow(assign(&values, bins))
-                } else {
-                    Column::Wide(assign(&values, bins))
-                }
-            },
-        ));
+        let group = group.into_par_iter().zip(&features[first..]).with_max_len(1);
+        columns.par_extend(group.map(|(((values, _), _), bins)| convert(values, bins)));
     }
     Ok((features, columns))
 }

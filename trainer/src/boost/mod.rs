@@ -9,7 +9,7 @@ mod split;
 pub(crate) use base::base_scores;
 pub(crate) use device::{Branch, Device, NodeId};
 pub(crate) use grow::Budget;
-pub(crate) use split::{Criteria, Query, Rules, Split, Test};
+pub(crate) use split::{CATEGORY_PRIOR, Criteria, LEAST_GAIN, Query, Rules, Split, Test};
 
 use crate::bins::FeatureBins;
 use crate::data::{Dataset, Targets};

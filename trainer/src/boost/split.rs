@@ -11,9 +11,9 @@ use crate::math::ln_factorial;
 use crate::settings::Settings;
 
 /// A smaller gain is taken for rounding noise, as in XGBoost.
-const LEAST_GAIN: f64 = 1e-6;
+pub(crate) const LEAST_GAIN: f64 = 1e-6;
 /// Categories are ordered as if each also had this much hessian of average rows, so that rare ones sort to the middle.
-const CATEGORY_PRIOR: f64 = 10.0;
+pub(crate) const CATEGORY_PRIOR: f64 = 10.0;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Split {
@@ -96,7 +96,7 @@ pub(crate) struct Criteria {
     pub directions: Vec<i8>,
     /// Whether any weight can meet a bound.
     pub bounded: bool,
-    ln_factorials: Vec<f64>,
+    pub ln_factorials: Vec<f64>,
 }
 
 impl Criteria {

@@ -7,9 +7,10 @@ use super::CommonArgs;
 use super::output::{self, Output};
 use super::report::{Report, Seconds};
 use crate::bins;
-use crate::boost::{Budget, Criteria, Run, base_scores};
+use crate::boost::{Budget, Criteria, Device, Outcome, Run, base_scores};
 use crate::cpu::{Cpu, Simd};
 use crate::credentials::CredentialSource;
+use crate::cuda::{Cuda, Gpu, Share};
 use crate::data::{self, Dataset, Roles, Schema, Values};
 use crate::error::{Error, Result, quoted};
 use crate::input::{Storage, Table};
@@ -112,9 +113,6 @@ impl TrainArgs {
             let each = problems.into_iter().map(|problem| Error::new(problem.message).help(problem.help).to_string());
             Error::new(each.collect::<Vec<_>>().join("\n"))
         })?;
-        if self.device == DeviceChoice::Cuda {
-            return Err(Error::new("this version cannot train on a GPU").help("use the device `cpu` or `auto`"));
-        }
         if self.workers > 1 {
             return Err(
                 Error::new("this version trains with one worker only").help("use one worker, with more threads")
@@ -127,26 +125,36 @@ impl TrainArgs {
 
     fn train(&self, settings: &Settings, storage: &Storage, peers: &dyn Peers) -> Result<()> {
         let simd = Simd::choose()?;
+        let gpu = match self.device {
+            DeviceChoice::Auto => Gpu::if_usable(),
+            DeviceChoice::Cpu => None,
+            DeviceChoice::Cuda => Some(Gpu::require()?),
+        };
         let mut lap_start = Instant::now();
         let mut lap = || std::mem::replace(&mut lap_start, Instant::now()).elapsed().as_secs_f64();
 
         let Inputs { schema, training, evaluation, outputs, directions } = self.load(settings, storage)?;
         let Dataset { features: values, targets } = training;
         let load = lap();
-        progress::say(format_args!(
-            "Training on the CPU ({}, {}): {}, {}",
-            counted(rayon::current_num_threads(), "thread"),
-            simd.name(),
-            counted(targets.rows(), "row"),
-            counted(schema.features.len(), "feature"),
-        ));
+        let hardware = match &gpu {
+            Some(gpu) => format!("GPU ({gpu})"),
+            None => format!("CPU ({}, {})", counted(rayon::current_num_threads(), "thread"), simd.name()),
+        };
+        let (rows, features) = (counted(targets.rows(), "row"), counted(schema.features.len(), "feature"));
+        progress::say(format_args!("Training on the {hardware}: {rows}, {features}"));
 
-        let (features, columns) = bins::quantise(values, &schema, settings, peers)?;
+        // A GPU takes the values, and assigns their bins itself.
+        let (features, columns, values) = if gpu.is_some() {
+            let (features, values) = bins::quantise(values, &schema, settings, peers, |values, _| values)?;
+            (features, Vec::new(), values)
+        } else {
+            let (features, columns) = bins::quantise(values, &schema, settings, peers, bins::Column::new)?;
+            (features, columns, Vec::new())
+        };
         let base_scores = base_scores(&targets, outputs, settings, peers)?;
         let base_margins: Vec<f32> =
             base_scores.iter().map(|&score| settings.objective.link().base_margin(score)).collect();
-        let mut device = Cpu::new(&features, &columns, &targets, &base_margins, peers.first_row(targets.rows())?, simd);
-        let bin = lap();
+        let (first_row, all_rows) = (peers.first_row(targets.rows())?, peers.count(targets.rows())?);
 
         let run = Run {
             settings,
@@ -160,9 +168,13 @@ impl TrainArgs {
             patience: self.early_stopping_rounds.map(|rounds| rounds as usize),
             peers,
         };
-        let bar = progress::Rounds::start(run.rounds);
-        let outcome = run.boost(&mut device, &mut |round| bar.reach(round))?;
-        drop((bar, device));
+        let (bin, outcome) = if let Some(gpu) = &gpu {
+            let device = Cuda::new(gpu, &run, Share { values, base_margins: &base_margins, first_row, all_rows })?;
+            (lap(), boost(&Run { budget: device.budget(), ..run }, device)?)
+        } else {
+            let device = Cpu::new(&features, &columns, &targets, &base_margins, first_row, simd);
+            (lap(), boost(&run, device)?)
+        };
         let seconds = Seconds { load, bin, train: lap() };
 
         let model = Model { schema, forest: outcome.forest };
@@ -172,7 +184,7 @@ impl TrainArgs {
         let report = Report {
             path: &self.model,
             model: &model,
-            device: "cpu",
+            device: if gpu.is_some() { "cuda" } else { "cpu" },
             rows: targets.rows(),
             rounds_run: outcome.rounds_run,
             metrics: &outcome.metrics,
@@ -213,6 +225,11 @@ impl TrainArgs {
         let evaluation = eval_table.map(|table| data::load_evaluation(&table, roles, settings, &schema, outputs));
         Ok(Inputs { evaluation: evaluation.transpose()?, schema, training, outputs, directions })
     }
+}
+
+fn boost(run: &Run<'_>, mut device: impl Device) -> Result<Outcome> {
+    let bar = progress::Rounds::start(run.rounds);
+    run.boost(&mut device, &mut |round| bar.reach(round))
 }
 
 fn count_outputs(settings: &Settings, schema: &Schema, training: &Dataset) -> Result<usize> {

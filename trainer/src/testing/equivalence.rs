@@ -109,7 +109,8 @@ impl Case {
             let (settings, schema) = (&Settings::parse(self.objective.name(), &params).unwrap(), self.schema());
             let Dataset { features: values, targets } = self.data(rows.clone());
             let evaluation = self.data(self.rows + rows.start..self.rows + rows.end);
-            let (features, columns) = bins::quantise(values.clone(), &schema, settings, peers).unwrap();
+            let (features, columns) =
+                bins::quantise(values.clone(), &schema, settings, peers, bins::Column::new).unwrap();
             let outputs = if self.objective == Objective::Softprob { 3 } else { 1 };
             let scores = base_scores(&targets, outputs, settings, peers).unwrap();
             let margins: Vec<f32> = scores.iter().map(|&score| self.objective.link().base_margin(score)).collect();

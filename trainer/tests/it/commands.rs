@@ -78,7 +78,6 @@ fn aliases_give_the_same_model() {
 fn options_that_cannot_work_are_refused() {
     let scratch = Scratch::with_flights();
     for (options, phrase) in [
-        ("--device=cuda", "cannot train on a GPU"),
         ("--workers=2", "one worker"),
         ("--rounds=0", "--rounds"),
         ("--early-stopping-rounds=3", "--eval"),
