@@ -1,0 +1,124 @@
+//! Choosing a device, and what is said when a GPU cannot be used.
+
+use gpuplan_trainer::estimate_gpu_memory;
+
+use crate::equality::assert_same_model;
+use crate::stand_in::machine;
+use crate::support::Scratch;
+use crate::tables::numeric;
+
+const TASK: &str = "--data=data.csv --label=y --rounds=2";
+
+fn machine_where(settings: &[(&'static str, &str)]) -> Option<Scratch> {
+    let mut machine = machine()?;
+    machine.write("data.csv", numeric(200, &[10, 10]));
+    machine.env.extend(settings.iter().map(|&(name, value)| (name, value.to_owned())));
+    Some(machine)
+}
+
+/// Trains with the default device, checks which one that was, and returns stderr.
+#[track_caller]
+fn auto(machine: &Scratch, device: &str) -> String {
+    let finished = machine.run(&format!("train --model=model.json --format=json {TASK}")).succeeded();
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&finished.stdout).unwrap()["device"], device);
+    finished.stderr
+}
+
+#[test]
+fn auto_takes_the_gpu_that_was_assigned() {
+    for (assigned, expected) in [
+        (None, "GPU (Emulated GPU 0, compute capability 9.0)"),
+        (Some("2,0"), "GPU (Emulated GPU 2, compute capability 7.5)"),
+        (Some("GPU-00000001"), "GPU (Emulated GPU 1, compute capability 6.0)"),
+    ] {
+        let Some(mut machine) = machine_where(&[("STAND_IN_GPUS", "90,60,75")]) else { return };
+        machine.env.extend(assigned.map(|assigned| ("CUDA_VISIBLE_DEVICES", assigned.to_owned())));
+        let said = auto(&machine, "cuda");
+        assert!(said.contains(&format!("Training on the {expected}")), "{said}");
+    }
+}
+
+#[test]
+fn without_a_gpu_cuda_fails_and_auto_takes_the_cpu() {
+    for (setting, reason) in [
+        (("STAND_IN_GPUS", ""), "the NVIDIA driver finds no GPU"),
+        (("CUDA_VISIBLE_DEVICES", ""), "no GPU is visible: CUDA_VISIBLE_DEVICES is ``"),
+        (("CUDA_VISIBLE_DEVICES", "3,0"), "CUDA_VISIBLE_DEVICES is `3,0`"),
+    ] {
+        let Some(machine) = machine_where(&[setting]) else { return };
+        machine.refuses(&format!("{TASK} --device=cuda"), &[reason, "use the device `cpu`"]);
+        let said = auto(&machine, "cpu");
+        assert!(said.starts_with("Training on the CPU"), "{said}");
+    }
+}
+
+#[test]
+fn with_an_unusable_gpu_cuda_fails_and_auto_says_why() {
+    for (setting, reason) in [
+        (("STAND_IN_DRIVER", "11040"), "too old: it supports CUDA 11.4, and 12.0 is needed"),
+        (("STAND_IN_GPUS", "52"), "has compute capability 5.2"),
+        (("STAND_IN_INIT_ERROR", "803"), "did not start: system has unsupported display driver"),
+    ] {
+        let Some(machine) = machine_where(&[setting]) else { return };
+        machine.refuses(&format!("{TASK} --device=cuda"), &[reason, "the device `cpu`"]);
+        let said = auto(&machine, "cpu");
+        assert!(said.starts_with("note: not using a GPU: ") && said.contains(reason), "{said}");
+    }
+}
+
+#[test]
+fn without_a_driver_cuda_fails_before_reading_the_data() {
+    let mut machine = Scratch::new();
+    // On a machine that does have a driver, this gives the other error for no GPU.
+    machine.env.push(("CUDA_VISIBLE_DEVICES", String::new()));
+    // SAFETY: this only tries to load the library.
+    let has_driver = unsafe { cudarc::driver::sys::is_culib_present() };
+    let reason = if has_driver { "no GPU is visible" } else { "no NVIDIA driver was found" };
+    machine.refuses(&format!("{TASK} --device=cuda"), &[reason, "use the device `cpu`"]);
+}
+
+#[test]
+fn a_failure_in_mid_run_is_an_error() {
+    for launch in ["1", "6", "12", "25"] {
+        let Some(machine) = machine_where(&[("STAND_IN_FAILING_LAUNCH", launch)]) else { return };
+        machine.refuses(TASK, &["the GPU failed while", "uncorrectable ECC error"]);
+    }
+}
+
+#[test]
+fn data_is_refused_unless_the_bytes_that_it_needs_are_free() {
+    const ROWS: usize = 300_000;
+    let Some(mut machine) = machine_where(&[("STAND_IN_FREE_BYTES", "1000000")]) else { return };
+    machine.write("data.csv", numeric(ROWS, &[100_000; 6]));
+    let task = "--data=data.csv --label=y --weight=x0 --rounds=1 --param=max_depth=2";
+    let refusal = machine.run(&format!("train --model=model.json {task}"));
+    let needed = refusal.stderr.split("it needs ").nth(1).and_then(|rest| rest.split(' ').next()?.parse::<u64>().ok());
+    refusal.failed_with(&["does not fit the GPU", "1000000 bytes (0.00 GiB) are free"]);
+    let needed = needed.unwrap();
+    let params = [("max_depth".to_owned(), "2".to_owned())];
+    assert_eq!(estimate_gpu_memory(ROWS as u64, 5, "reg:squarederror", &params), Ok(needed));
+
+    machine.env.push(("STAND_IN_FREE_BYTES", (needed - 1).to_string()));
+    machine.refuses(task, &["does not fit the GPU"]);
+    machine.env.push(("STAND_IN_FREE_BYTES", needed.to_string()));
+    assert_same_model(&machine, task);
+}
+
+#[test]
+fn the_estimate_takes_any_size_and_reports_bad_settings() {
+    let estimate = |rows, objective| estimate_gpu_memory(rows, 27, objective, &[]);
+    let per_row =
+        (estimate(2_000_000_000, "binary:logistic").unwrap() - estimate(0, "binary:logistic").unwrap()) as f64 / 2e9;
+    // As docs/gpu.md has it: 27 bins, the same padded to 32, 32 bytes and 12 for the one output.
+    assert_eq!(per_row.round(), 103.0);
+    assert_eq!(estimate(u64::MAX, "multi:softprob"), Ok(u64::MAX));
+    assert!(estimate(1, "binary:logistics").unwrap_err()[0].help.contains("binary:logistic"));
+}
+
+#[test]
+fn the_profile_counts_each_kernels_launches() {
+    let Some(machine) = machine_where(&[("GPUPLAN_GPU_PROFILE", "1")]) else { return };
+    let said = auto(&machine, "cuda");
+    let words: Vec<&str> = said.split_whitespace().collect();
+    assert!(words.windows(4).any(|words| words == ["kernel", "add_leaves", "2", "launches"]), "{said}");
+}

@@ -1,0 +1,153 @@
+//! Whole training runs on the emulated GPU give the CPU's model file.
+
+use crate::stand_in::machine;
+use crate::support::{Scratch, in_crate, table};
+use crate::tables::{MIXED, mixed, numeric};
+
+/// Returns the model.
+#[track_caller]
+pub fn assert_same_model(machine: &Scratch, arguments: &str) -> String {
+    let [cpu, cuda] = ["cpu", "cuda"].map(|device| {
+        let summary = machine.train(&format!("--device={device} {arguments}"));
+        assert_eq!(summary["device"], device);
+        (machine.read("model.json"), summary["metrics"].clone())
+    });
+    let at = cpu.0.bytes().zip(cuda.0.bytes()).take_while(|(cpu, cuda)| cpu == cuda).count();
+    let near = |model: &str| {
+        String::from_utf8_lossy(&model.as_bytes()[at.saturating_sub(150)..model.len().min(at + 50)]).into_owned()
+    };
+    assert!(cpu.0 == cuda.0, "{arguments}\ndiffers at byte {at}:\n cpu: {}\ncuda: {}", near(&cpu.0), near(&cuda.0));
+    // Without evaluation data, these come from the margins on the device.
+    assert_eq!(cpu.1, cuda.1, "{arguments}");
+    cuda.0
+}
+
+/// As `assert_same_model`, for a model whose first tree must have at least `least` splits.
+#[track_caller]
+fn assert_same_trees(machine: &Scratch, arguments: &str, least: usize) {
+    let model: serde_json::Value = serde_json::from_str(&assert_same_model(machine, arguments)).unwrap();
+    let nodes = model["learner"]["gradient_booster"]["model"]["trees"][0]["left_children"].as_array().unwrap().len();
+    assert!(nodes / 2 >= least, "{arguments}\nmade only {} splits", nodes / 2);
+}
+
+fn params(list: &str) -> String {
+    list.split_whitespace().map(|param| format!("--param={param} ")).collect()
+}
+
+#[test]
+fn every_objective_with_and_without_weights_and_sampling() {
+    let Some(machine) = machine() else { return };
+    machine.write("mixed.csv", mixed(5003, 40));
+    for task in [
+        "--label=amount --objective=reg:squarederror",
+        "--label=amount --objective=reg:absoluteerror",
+        "--label=yes --objective=binary:logistic",
+        "--label=count --objective=count:poisson",
+        "--label=class --objective=multi:softprob",
+    ] {
+        for extra in ["", "--weight=weight --param=subsample=0.6 --param=seed=11"] {
+            assert_same_trees(&machine, &format!("{MIXED} {task} {extra} --rounds=4 --param=max_depth=5"), 10);
+        }
+    }
+}
+
+#[test]
+fn every_parameter() {
+    let Some(machine) = machine() else { return };
+    machine.write("mixed.csv", mixed(3001, 300));
+    for list in [
+        "eta=1 lambda=0 min_child_weight=0",
+        "alpha=2.5 lambda=7 gamma=0.4 min_child_weight=9",
+        "max_delta_step=1.6 scale_pos_weight=3.5 base_score=0.2",
+        "monotone_constraints=smooth:1,gappy:-1,steps:1 alpha=0.3",
+        "colsample_bytree=0.8 colsample_bylevel=0.7 colsample_bynode=0.6",
+        "grow_policy=lossguide max_depth=0 max_leaves=23",
+        "max_leaves=11",
+        "max_depth=0 max_bin=2",
+        "max_bin=1000 missing=3",
+    ] {
+        let task = "--label=yes --objective=binary:logistic --rounds=3";
+        assert_same_trees(&machine, &format!("{MIXED} {task} {}", params(list)), 5);
+    }
+}
+
+#[test]
+fn real_data_with_early_stopping() {
+    let Some(machine) = machine() else { return };
+    let [train, test] = ["train.csv", "test.csv"].map(|name| std::fs::read(in_crate("../data/flights").join(name)));
+    machine.write("train.csv", train.unwrap());
+    machine.write("test.csv", test.unwrap());
+    let task = "--data=train.csv --eval=test.csv --label=late --objective=binary:logistic";
+    assert_same_trees(&machine, &format!("{task} --rounds=30 --early-stopping-rounds=2 --param=eta=0.7"), 30);
+}
+
+#[test]
+fn row_counts_around_warps_blocks_and_tiles() {
+    let Some(machine) = machine() else { return };
+    for rows in [1, 2, 31, 33, 255, 257, 2047, 2048, 2049, 4097] {
+        machine.write("data.csv", numeric(rows, &[1000, 3, 50]));
+        assert_same_trees(&machine, "--data=data.csv --label=y --rounds=2 --param=max_depth=3", usize::from(rows > 2));
+    }
+}
+
+#[test]
+fn more_values_than_the_mailbox_holds() {
+    let Some(machine) = machine() else { return };
+    // Two pieces for each column, and a ring that must wrap.
+    let cells = |row: usize| [2, 3, 5, 7, 11, 13, 17, 19, 23].map(|levels| row % levels);
+    let line = |row| cells(row).map(|cell| format!("{cell},")).concat() + &cells(row).iter().sum::<usize>().to_string();
+    machine.write("data.csv", table("a,b,c,d,e,f,g,h,i,y", 1_100_000, line));
+    assert_same_trees(&machine, "--data=data.csv --label=y --rounds=1 --param=max_depth=3", 7);
+}
+
+#[test]
+fn many_features_in_the_shared_memory_of_each_generation() {
+    let Some(mut machine) = machine() else { return };
+    let levels: Vec<usize> = (0..71).map(|feature| [2, 9, 60, 256, 257, 700, 2500][feature % 7]).collect();
+    machine.write("data.csv", numeric(6001, &levels));
+    for capability in ["60", "70", "75", "80", "90"] {
+        machine.env.push(("STAND_IN_GPUS", capability.to_owned()));
+        let params = params("max_bin=4096 max_depth=4 colsample_bynode=0.5");
+        assert_same_trees(&machine, &format!("--data=data.csv --label=y --rounds=2 {params}"), 15);
+    }
+}
+
+#[test]
+fn features_too_wide_for_any_shared_memory() {
+    let Some(machine) = machine() else { return };
+    machine.write("mixed.csv", mixed(140_001, 65_535));
+    assert_same_trees(
+        &machine,
+        &format!("{MIXED} --label=amount --rounds=1 {}", params("max_bin=65536 max_depth=3")),
+        7,
+    );
+}
+
+#[test]
+fn more_leaves_than_histograms_are_kept() {
+    let Some(machine) = machine() else { return };
+    // Each histogram takes 8 MiB, so a level comes in several batches and some parents are forgotten.
+    machine.write("data.csv", numeric(66_000, &[1 << 24; 8]));
+    let params = params("max_bin=65536 max_depth=0 max_leaves=90");
+    assert_same_trees(&machine, &format!("--data=data.csv --label=y --rounds=1 {params}"), 89);
+}
+
+#[test]
+fn extreme_labels_and_saturated_margins() {
+    let Some(machine) = machine() else { return };
+    let line =
+        |row: usize| format!("{},{},{:e}", row % 97, u8::from(row % 97 > 40), 10f64.powi(row as i32 % 97 / 2 - 42));
+    machine.write("data.csv", table("x,yes,tiny_to_large", 1000, line));
+    assert_same_trees(&machine, "--data=data.csv --feature=x --label=tiny_to_large --rounds=3", 3);
+    let task = "--data=data.csv --feature=x --label=yes --objective=binary:logistic --rounds=4";
+    assert_same_trees(&machine, &format!("{task} {}", params("eta=60 lambda=0 min_child_weight=0")), 1);
+}
+
+#[test]
+fn an_overflow_is_the_same_error() {
+    let Some(machine) = machine() else { return };
+    machine.write("data.csv", table("x,y,w", 100, |row| format!("{row},{}e36,1e30", row % 7)));
+    for device in ["cpu", "cuda"] {
+        machine.refuses(&format!("--data=data.csv --label=y --weight=w --device={device}"), &["overflowed in round 1"]);
+    }
+}
