@@ -57,7 +57,7 @@ fn every_parameter() {
     machine.write("mixed.csv", mixed(3001, 300));
     for list in [
         "eta=1 lambda=0 min_child_weight=0",
-        "alpha=2.5 lambda=7 gamma=0.4 min_child_weight=9",
+        "alpha=2.5 lambda=7 gamma=3 min_child_weight=9",
         "max_delta_step=1.6 scale_pos_weight=3.5 base_score=0.2",
         "monotone_constraints=smooth:1,gappy:-1,steps:1 alpha=0.3",
         "colsample_bytree=0.8 colsample_bylevel=0.7 colsample_bynode=0.6",
@@ -69,6 +69,17 @@ fn every_parameter() {
         let task = "--label=yes --objective=binary:logistic --rounds=3";
         assert_same_trees(&machine, &format!("{MIXED} {task} {}", params(list)), 5);
     }
+}
+
+#[test]
+fn ties_go_to_the_first_feature() {
+    let Some(machine) = machine() else { return };
+    // Copies, both next to each other and a warp apart.
+    let header: String = (0..70).map(|feature| format!("x{feature},")).collect();
+    let cells = |row: usize| (0..70).map(|feature| format!("{},", row % [5, 5, 7, 9][feature % 4])).collect::<String>();
+    machine
+        .write("data.csv", table(&(header + "y"), 630, |row| format!("{}{}", cells(row), row % 5 + row % 7 + row % 9)));
+    assert_same_trees(&machine, "--data=data.csv --label=y --rounds=2 --param=max_depth=4", 10);
 }
 
 #[test]
