@@ -266,7 +266,8 @@ def check_all(bench: Bench, sizes: list[int], checks: dict[str, str], timings: d
 
     test = mortgage(max(min(sizes) // 5, 2000) + 1, seed=0)
     write_parquet(bench.scratch / "test.parquet", test)
-    write_parquet(bench.scratch / "small.parquet", {name: column[:5001] for name, column in test.items()})
+    # Just enough rows for a feature too wide for shared memory.
+    write_parquet(bench.scratch / "small.parquet", {name: column[:9001] for name, column in test.items()})
     for case in CASES:
         check(f"same model, {case}", bench.compare, f"--data=test.parquet --rounds={min(bench.rounds, 10)} {case}")
     for tool in ("memcheck", "racecheck", "synccheck", "initcheck"):
