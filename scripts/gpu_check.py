@@ -12,12 +12,13 @@ import json
 import os
 import re
 import shutil
+import signal
 import struct
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,6 @@ Array = NDArray[Any]
 Table = dict[str, Array]
 
 SHARD_ROWS = 1_000_000
-TIMED_PARAMS = {"max_depth": 8, "eta": 0.1, "max_bin": 256}
 LOGISTIC = "--label=label --objective=binary:logistic"
 CASES = [
     f"{LOGISTIC} --param=max_depth=10",
@@ -183,7 +183,9 @@ class Bench:
     trainer: Path
     scratch: Path
     rounds: int
+    params: dict[str, float]
     deadline: float
+    evidence: Path
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
@@ -191,26 +193,44 @@ class Bench:
     def train(self, device: str, arguments: str, under: Sequence[str] = (), limit: float = float("inf")) -> Run:
         command = [*under, str(self.trainer), "train", f"--device={device}", "--model=model.json", "--format=json"]
         timeout = max(min(limit, self.seconds_left()), 0)
-        done = subprocess.run(
-            command + arguments.split(), cwd=self.scratch, capture_output=True, text=True, timeout=timeout
-        )
-        if done.returncode:
-            raise TrainerError(f"{' '.join(done.args)} failed:\n{(done.stdout + done.stderr)[-3000:]}")
-        summary = next(line for line in done.stdout.splitlines() if line.startswith("{"))
-        return Run((self.scratch / "model.json").read_bytes(), json.loads(summary), done.stderr)
+        command += arguments.split()
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            command, cwd=self.scratch, stdout=pipe, stderr=pipe, text=True, start_new_session=True
+        ) as run:
+            try:
+                stdout, stderr = run.communicate(timeout=timeout)
+            finally:
+                # The whole group, or a trainer that hangs under a sanitizer would stay on the GPU.
+                if run.returncode is None:
+                    os.killpg(run.pid, signal.SIGKILL)
+        if run.returncode:
+            raise TrainerError(f"{' '.join(command)} failed:\n{(stdout + stderr)[-3000:]}")
+        summary = next(line for line in stdout.splitlines() if line.startswith("{"))
+        return Run((self.scratch / "model.json").read_bytes(), json.loads(summary), stderr)
 
-    def compare(self, arguments: str) -> str:
-        same = self.train("cuda", arguments).model == self.train("cpu", arguments).model
-        return "ok" if same else "FAILED: the model differs from the CPU's"
+    def compare(self, arguments: str, limit: float = float("inf")) -> str:
+        models = {device: self.train(device, arguments, limit=limit).model for device in ("cuda", "cpu")}
+        if models["cuda"] == models["cpu"]:
+            return "ok"
+        folder = Path(tempfile.mkdtemp(prefix="mismatch-", dir=self.evidence))
+        for device, model in models.items():
+            (folder / f"{device}.json").write_bytes(model)
+        return f"FAILED: the model differs from the CPU's; both are in {folder}"
 
     def sanitize(self, tool: str) -> str:
         search_path = os.pathsep.join([*os.get_exec_path(), "/usr/local/cuda/bin"])
         if not (sanitizer := shutil.which("compute-sanitizer", path=search_path)):
             return "skipped: compute-sanitizer is not installed"
-        # Between them, these two launch every kernel.
-        for case in (CASES[1], CASES[4]):
-            under = [sanitizer, f"--tool={tool}", "--error-exitcode=9"]
-            self.train("cuda", f"--data=small.parquet --rounds=1 {case} --param=max_depth=3", under, limit=30)
+        under = [sanitizer, f"--tool={tool}", "--error-exitcode=9", "--print-limit=5"]
+        try:
+            # Between them, these two launch every kernel.
+            for case in (CASES[1], CASES[4]):
+                self.train("cuda", f"--data=small.parquet --rounds=1 {case} --param=max_depth=3", under, limit=30)
+        except TrainerError as error:
+            if "Device not supported" not in str(error):
+                raise
+            return "skipped: compute-sanitizer does not support this device"
         return "ok"
 
     def time_gpuplan(self, arguments: str) -> dict[str, Any]:
@@ -230,7 +250,7 @@ class Bench:
     def time_xgboost(self, xgboost: Any, features: Array, labels: Array, test: Table) -> dict[str, Any]:
         """From host memory, as gpuplan. With CuPy, XGBoost finds its bins on the GPU too, which is its quicker way."""
         cupy = optional_module("cupy")
-        params = {"objective": "binary:logistic", "tree_method": "hist", "device": "cuda", **TIMED_PARAMS}
+        params = {"objective": "binary:logistic", "tree_method": "hist", "device": "cuda", **self.params}
         seconds = []
         # The first and short run loads its kernels.
         for rows, rounds in ((10_000, 2), (len(labels), self.rounds), (len(labels), self.rounds)):
@@ -239,8 +259,8 @@ class Bench:
             booster = xgboost.train(params, data, rounds)
             seconds.append(time.perf_counter() - start)
             del data
-        if not json.loads(booster.save_config())["learner"]["generic_param"]["device"].startswith("cuda"):
-            raise TrainerError("XGBoost fell back to the CPU")
+            if not json.loads(booster.save_config())["learner"]["generic_param"]["device"].startswith("cuda"):
+                raise RuntimeError("it fell back to the CPU")
         scores = booster.predict(xgboost.DMatrix(features_of(test)))
         if cupy:
             cupy.get_default_memory_pool().free_all_blocks()
@@ -250,11 +270,13 @@ class Bench:
 def optional_module(name: str) -> Any:
     try:
         return importlib.import_module(name)
-    except ImportError:
+    except Exception:  # A library built for another CUDA raises errors of its own.
         return None
 
 
-def check_all(bench: Bench, sizes: list[int], checks: dict[str, str], timings: dict[int, dict[str, Any]]) -> None:
+def check_all(
+    bench: Bench, sizes: list[int], checks: dict[str, str], timings: dict[int, dict[str, Any]], save: Callable[[], None]
+) -> None:
     def check(name: str, action: Any, *arguments: Any) -> None:
         try:
             checks[name] = action(*arguments)
@@ -263,29 +285,35 @@ def check_all(bench: Bench, sizes: list[int], checks: dict[str, str], timings: d
         except TrainerError as error:
             checks[name] = f"FAILED: {error}"
         print(f"{name}: {checks[name]}", flush=True)
+        save()
 
-    test = mortgage(max(min(sizes) // 5, 2000) + 1, seed=0)
+    test = mortgage(min(max(min(sizes) // 5, 2000), 200_000) + 1, seed=0)
     write_parquet(bench.scratch / "test.parquet", test)
     # Just enough rows for a feature too wide for shared memory.
     write_parquet(bench.scratch / "small.parquet", {name: column[:9001] for name, column in test.items()})
     for case in CASES:
-        check(f"same model, {case}", bench.compare, f"--data=test.parquet --rounds={min(bench.rounds, 10)} {case}")
-    for tool in ("memcheck", "racecheck", "synccheck", "initcheck"):
-        check(f"compute-sanitizer {tool}", bench.sanitize, tool)
+        arguments = f"--data=test.parquet --rounds={min(bench.rounds, 10)} {case}"
+        check(f"same model, {case}", bench.compare, arguments, bench.seconds_left() / 8)
 
     xgboost = optional_module("xgboost")
     has_peer = bool(xgboost and xgboost.build_info().get("USE_CUDA"))
     check("XGBoost", lambda: xgboost.__version__ if has_peer else "skipped: no GPU build is importable")
-    params = " ".join(f"--param={name}={value}" for name, value in TIMED_PARAMS.items())
+    params = " ".join(f"--param={name}={value}" for name, value in bench.params.items())
 
     def measure(rows: int) -> str:
         features, labels = write_shards(bench.scratch / str(rows), rows, keep=has_peer)
-        arguments = f"--data={rows} --eval=test.parquet --rounds={bench.rounds} {LOGISTIC} {params}"
-        timings[rows] = figures = bench.time_gpuplan(arguments)
+        arguments = f"--data={rows} --eval=test.parquet {LOGISTIC} {params}"
+        timings[rows] = figures = bench.time_gpuplan(f"{arguments} --rounds={bench.rounds}")
+        save()
+        # Two rounds show a fault of scale, and more would take the CPU too long.
+        verdict = bench.compare(f"{arguments} --rounds={bench.rounds if rows <= SHARD_ROWS else min(bench.rounds, 2)}")
         if has_peer:
-            figures |= bench.time_xgboost(xgboost, features, labels, test)
-            figures["times XGBoost's speed"] = figures["XGBoost seconds"] / figures["gpuplan seconds"]
-        return bench.compare(arguments) if rows == min(sizes) else "ok"
+            try:
+                figures |= bench.time_xgboost(xgboost, features, labels, test)
+                figures["times XGBoost's speed"] = figures["XGBoost seconds"] / figures["gpuplan seconds"]
+            except Exception as error:  # The peer's trouble must not cost the remaining sizes.
+                verdict += f"; XGBoost was skipped: {error}"
+        return verdict
 
     # XGBoost cannot be interrupted, so a size starts only if the pace of the last would finish it.
     seconds_per_row = 0.0
@@ -297,12 +325,17 @@ def check_all(bench: Bench, sizes: list[int], checks: dict[str, str], timings: d
         # Part of any run's time is fixed, and would be overcounted from a small one.
         seconds_per_row = (left - bench.seconds_left()) / max(rows, 5 * SHARD_ROWS)
 
+    for tool in ("memcheck", "racecheck", "synccheck", "initcheck"):
+        action = bench.sanitize if bench.seconds_left() > 20 else lambda _: "skipped: too little time is left"
+        check(f"compute-sanitizer {tool}", action, tool)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trainer", type=Path, help="the gpuplan-trainer executable")
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000, 50_000_000])
     parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--depth", type=int, default=8)
     parser.add_argument("--seconds", type=float, default=450, help="the time allowed for everything")
     parser.add_argument("--json", type=Path, help="where to write the results too")
     args = parser.parse_args()
@@ -318,12 +351,19 @@ def main() -> None:
         sys.exit(f"no NVIDIA driver was found: {error}")
     checks: dict[str, str] = {}
     timings: dict[int, dict[str, Any]] = {}
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            check_all(Bench(args.trainer.resolve(), Path(scratch), args.rounds, deadline), args.rows, checks, timings)
-    finally:
+
+    def save() -> None:
         if args.json:
             args.json.write_text(json.dumps({"card": card, "checks": checks, "timings": timings}, indent=2))
+
+    save()
+    params = {"max_depth": args.depth, "eta": 0.1, "max_bin": 256}
+    evidence = args.json.parent if args.json else Path()
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            bench = Bench(args.trainer.resolve(), Path(scratch), args.rounds, params, deadline, evidence)
+            check_all(bench, args.rows, checks, timings, save)
+    finally:
         print(f"\n{card['name']}: copies {card['copy_gb_per_second']:.0f} GB/s, read plus written")
         print(f"{'rows':30}" + "".join(f"{rows:14,}" for rows in timings))
         for name in dict.fromkeys(name for figures in timings.values() for name in figures):

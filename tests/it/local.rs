@@ -170,6 +170,13 @@ fn a_failed_job_exits_3_with_its_log_and_skips_its_dependents() {
 }
 
 #[test]
+fn cuda_without_a_gpu_fails_rather_than_falling_back() {
+    let project = Project::new(TRAIN);
+    project.set("jobs/fit/device", "'cuda'");
+    project.run("apply --yes").exits(3).says("use the device `cpu`");
+}
+
+#[test]
 fn timeouts_end_a_job() {
     for key in ["jobs/fit/timeout", "max_runtime"] {
         let project = endless();

@@ -81,7 +81,8 @@ impl Project {
             .env_clear()
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("HOME", self.path("home"))
-            .env("LC_ALL", "C.UTF-8");
+            .env("LC_ALL", "C.UTF-8")
+            .env("CUDA_VISIBLE_DEVICES", "");
         for name in ["PATH", "JAVA_HOME", "PYSPARK_PYTHON", "SPARK_LOCAL_IP"] {
             command.envs(std::env::var_os(name).map(|value| (name, value)));
         }

@@ -96,6 +96,8 @@ impl<'a> Bins<'a> {
                 direction: direction.into(),
             };
             assign(queue, feature, &bins.cuts, &values[..rows])?;
+            // Giving a long column back to the system takes time in which the GPU would be idle.
+            rayon::spawn(move || drop(values));
             described.push(feature);
             column_start += stride * bytes_per_bin(bins.len());
             first_rank += if bins.is_text() { bins.value_bins as u64 } else { 0 };

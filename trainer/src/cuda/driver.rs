@@ -32,9 +32,10 @@ impl<T> Checked<T> for Result<T, DriverError> {
 }
 
 pub(super) fn describe(error: DriverError) -> String {
+    // By number, since a newer driver has codes that cudarc has no name for.
     match error.error_string() {
-        Ok(text) => format!("{} ({:?})", text.to_string_lossy(), error.0),
-        Err(_) => format!("{:?}", error.0),
+        Ok(text) => format!("{} (CUDA error {})", text.to_string_lossy(), error.0 as u32),
+        Err(_) => format!("CUDA error {}", error.0 as u32),
     }
 }
 

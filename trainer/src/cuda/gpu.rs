@@ -108,7 +108,12 @@ fn start_driver() -> Result<(), NoGpu> {
     }
     let mut version = 0;
     // SAFETY: the pointer is to a live integer. The call needs no `cuInit`.
-    unsafe { sys::cuDriverGetVersion(&mut version) }.result().during("reading the driver's version")?;
+    let answer = unsafe { sys::cuDriverGetVersion(&mut version) };
+    if answer == CUresult::CUDA_ERROR_STUB_LIBRARY {
+        let help = "take the toolkit's `stubs` folder out of LD_LIBRARY_PATH";
+        return Err(Error::new("the CUDA toolkit's stub was loaded in place of the driver").help(help).into());
+    }
+    answer.result().during("reading the driver's version")?;
     if version < LEAST_DRIVER {
         let (major, minor) = (version / 1000, version % 1000 / 10);
         let message = format!("the NVIDIA driver is too old: it supports CUDA {major}.{minor}, and 12.0 is needed");

@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 
+use rayon::prelude::*;
+
 use super::Queue;
 use super::derivatives::Rows;
 use super::driver::Address;
@@ -74,8 +76,11 @@ pub(super) fn residuals(
     // SAFETY: each array has an entry for each row, and a residual is smaller than the sums whose place it takes.
     unsafe { queue.launcher.launch(tiles, arguments) }?;
     let all: Vec<[f32; 2]> = rows.fixed.read_as(rows.count)?;
-    let places = leaves.iter().map(|&leaf| order.places[leaf]);
-    Ok(places.map(|place| all[place.start..][..place.count].iter().map(|&pair| pair.into()).collect()).collect())
+    let places: Vec<_> = leaves.iter().map(|&leaf| order.places[leaf]).collect();
+    Ok(places
+        .par_iter()
+        .map(|place| all[place.start..][..place.count].iter().map(|&pair| pair.into()).collect())
+        .collect())
 }
 
 /// Returns the jobs' address, and how many tiles they make.

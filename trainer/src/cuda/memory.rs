@@ -17,8 +17,9 @@ const RESERVE_BYTES: u64 = 16 << 20;
 
 /// Estimates the bytes of free GPU memory that one worker needs for `rows` rows of `features` features.
 ///
-/// This is the sum that training checks, for weighted rows and numeric features that fill `max_bin`. Features with few
-/// values need less, and text with more categories than `max_bin` needs more. `multi:softprob` without `num_class`
+/// This is the sum that training checks, for weighted rows and numeric features that fill `max_bin`. It is no bound:
+/// text with more categories than `max_bin` needs more, and a mix of narrow and wide features a little more.
+/// `multi:softprob` without `num_class`
 /// counts as three classes. The errors are those of [`check_settings`](crate::check_settings).
 pub fn estimate_gpu_memory(
     rows: u64,

@@ -20,7 +20,12 @@ fn check(machine: &mut Scratch, python: &str, trainer: &str) -> (Finished, Value
 #[test]
 fn reports_equal_models_and_each_stage() {
     let (Some(mut machine), Some(python)) = (machine(), tier("cuda", "GPUPLAN_BED_PYTHON")) else { return };
-    let (_, results) = check(&mut machine, &python, TRAINER);
+    let (finished, results) = check(&mut machine, &python, TRAINER);
+    assert!(
+        finished.stdout.contains("gpuplan seconds") && !finished.stderr.contains("Traceback"),
+        "{}",
+        finished.stderr
+    );
     assert_eq!(results["card"]["name"], "Emulated GPU 0");
     // Where compute-sanitizer is installed, it has no use for the stand-in.
     let checks = results["checks"].as_object().unwrap().iter();
@@ -39,5 +44,7 @@ fn fails_when_the_models_differ() {
     fs::set_permissions(machine.path("trainer"), fs::Permissions::from_mode(0o755)).unwrap();
     let (finished, results) = check(&mut machine, &python, "./trainer");
     assert_eq!(finished.code, Some(1));
-    assert_eq!(results["checks"]["3,000 rows"], "FAILED: the model differs from the CPU's");
+    let (verdict, kept) = results["checks"]["3,000 rows"].as_str().unwrap().split_once("; both are in ").unwrap();
+    assert_eq!(verdict, "FAILED: the model differs from the CPU's");
+    assert_eq!(machine.read(&format!("{kept}/cuda.json")), "--device=cuda\n");
 }

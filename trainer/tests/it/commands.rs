@@ -24,8 +24,8 @@ fn the_text_summary_says_whose_metrics_it_gives_and_the_log_is_short() {
     let finished = scratch.run(&format!("train {FLIGHTS} --model=new/folder/model.json")).succeeded();
     assert!(finished.stdout.contains("Metrics on the training data"), "{}", finished.stdout);
     assert!(finished.stdout.contains("sched_dep_time"));
-    assert!(finished.stderr.starts_with("Training on the CPU"));
-    assert_eq!(finished.stderr.lines().count(), 6);
+    assert!(finished.stderr.starts_with("Read as text: `carrier`, `origin`, `dest`\nTraining on the CPU"));
+    assert_eq!(finished.stderr.lines().count(), 7);
     assert_eq!(std::fs::read_dir(scratch.path("new/folder")).unwrap().count(), 1);
 }
 

@@ -121,7 +121,7 @@ fn with_line_breaks_in_quotes_across_blocks() {
 #[test]
 fn a_text_column_keeps_the_spelling_of_digits_wherever_they_are() {
     let scratch = Scratch::new();
-    let code = |row: usize| if row < 80_000 { ["007", "7"][row % 2] } else { "other" };
+    let code = |row: usize| if row < 80_000 { ["007", "7"][row % 2] } else { ["other", "north", "south"][row % 3] };
     scratch.write("t.csv", table("code,y", 170_000, |row| format!("{},{}", code(row), code(row).len())));
     scratch.train("--data=t.csv --label=y --rounds=30");
     scratch.write("new.csv", "code\n007\n7\nother\n");

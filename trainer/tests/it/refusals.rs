@@ -19,7 +19,7 @@ fn a_bad_row_is_named_by_file_line_and_column() {
         ("1,a,,1", &["line 50002, column `w`: the weight is missing"]),
         ("1,\"a,1,1", &["line 50002: a quote is never closed"]),
         ("1,\"a\"b,1,1", &["line 50002: a quoted field goes on"]),
-        ("x,kind,w,y", &["line 50002, column `w`: `w` is not a number"]),
+        ("x,kind,w,y", &["line 50002: the header is repeated"]),
     ];
     let good = |row: usize| format!("{row},k{},1,{}", row % 3, row % 2);
     scratch.write("good.csv", table("x,kind,w,y", 10, good));

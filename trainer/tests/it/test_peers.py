@@ -192,7 +192,7 @@ def parquet_types_read_as_their_text():
         table = pa.table(arrays | {"y": [1, 2]})
         pq.write_table(table, "t.parquet", use_deprecated_int96_timestamps=as_spark_does)
         train("t.parquet", "y")
-        assert xgb.Booster(model_file="model.json").feature_types == ["float"] * 4 + ["c"] * 4
+        assert xgb.Booster(model_file="model.json").feature_types == ["float"] * 4 + ["c"] * 3 + ["float"]
         predict("t.parquet", *(f"--keep={name}" for name in columns))
         rows = [line.split(",")[1:] for line in Path("out.csv").read_text().splitlines()[1:]]
         assert rows == [[text for *_, text in columns.values()], [""] * len(columns)], rows

@@ -20,7 +20,8 @@ LONGEST_LOG = 1 << 20
 
 def assigned_gpus() -> Dict[str, str]:
     """Limits CUDA to the GPUs that Spark gave this task. Spark 2 gives none."""
-    gpus = getattr(TaskContext.get(), "resources", dict)().get("gpu")
+    context: Any = TaskContext.get()
+    gpus = context.resources().get("gpu") if hasattr(context, "resources") else None
     # Spark's addresses are nvidia-smi's, which counts in the order of the bus.
     return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(gpus.addresses)} if gpus else {}
 
