@@ -3,8 +3,8 @@ use std::cell::Cell;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::try_join_all;
 
+use super::consent::Consent;
 use super::input::{Checked, Input, refuse};
-use super::session::Consent;
 use super::{Exit, output, plan};
 use crate::apply::{Progress, Summary, execute, log_tail, stop};
 use crate::plan::{Change, Mode};

@@ -1,9 +1,9 @@
 use anyhow::{Context, Result};
 
 use super::Exit;
+use super::consent::Consent;
 use super::input::{Checked, Input, refuse};
 use super::plan::{Planned, show};
-use super::session::Consent;
 use crate::apply::{Progress, execute};
 use crate::observe::Actual;
 use crate::plan::{Mode, Plan, Report};

@@ -1,6 +1,7 @@
 //! The command line: a file for each command.
 
 mod apply;
+mod consent;
 mod destroy;
 mod exit;
 mod input;
@@ -8,7 +9,6 @@ mod output;
 mod plan;
 mod render;
 mod schema;
-mod session;
 mod trainer;
 mod validate;
 
