@@ -18,6 +18,7 @@ fn emr_train_goes_from_nothing_to_a_model_and_an_ended_cluster() {
     let cluster = bed.clusters().pop().unwrap();
     assert_eq!((bed.states(), &cluster["shutdown_minutes"]), (vec!["TERMINATED".to_owned()], &json!(120)));
     assert_eq!(cluster["request"]["Instances"]["KeepJobFlowAliveWhenNoSteps"], false);
+    assert_eq!(cluster["steps"][0]["exit_code"], 0);
     assert_eq!(rendered["Tags"][1]["Key"], "gpuplan:launch");
     rendered["Tags"][1] = cluster["request"]["Tags"][1].clone();
     assert_eq!(rendered, cluster["request"]);

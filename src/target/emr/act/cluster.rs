@@ -9,11 +9,13 @@ use crate::apply::{Task, log_tail};
 use crate::aws::{ApiError, Fault};
 use crate::target::emr::api::{ClusterRequest, Request};
 use crate::target::emr::client::pace;
+use crate::target::emr::hold::is_hold;
 use crate::target::emr::script::Script;
 use crate::target::emr::state::{Activity, Cluster, InstanceGroup, Phase, Step, StepState};
 
 const ADDRESS: &str = "emr.cluster";
 const LONGEST_WAIT: Duration = Duration::from_secs(60 * 60);
+const STEP_EXIT_GRACE: Duration = Duration::from_secs(60);
 const LONGEST_COPY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Polls until `check` gives a value.
@@ -159,6 +161,16 @@ impl Actor<'_> {
         }
         task.finish(format!("{id} is ready"));
         Ok(())
+    }
+
+    /// A script records its outcome, then exits. Ending the cluster in between would show its step as cancelled.
+    pub(super) async fn let_steps_finish(&self, id: &str) {
+        let is_working = |step: &Step| step.state.is_active() && !is_hold(step);
+        let finished = until(STEP_EXIT_GRACE, "the steps to finish", || async {
+            Ok((!self.client.steps(id, |_| true).await?.iter().any(is_working)).then_some(()))
+        });
+        // The cluster is to end in any case.
+        let _ = finished.await;
     }
 
     pub(super) async fn terminate(&self, id: &str, requests: &[Request]) -> Result<()> {

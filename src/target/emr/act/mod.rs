@@ -61,7 +61,9 @@ impl<'a> Actor<'a> {
                 self.report_stay(self.assigned.cluster_or(cluster)).await
             }
             Operation::Teardown { cluster, with_groups, .. } => {
-                self.terminate(self.assigned.cluster_or(cluster), &requests()).await?;
+                let id = self.assigned.cluster_or(cluster);
+                self.let_steps_finish(id).await;
+                self.terminate(id, &requests()).await?;
                 if *with_groups { self.delete_groups(|_| true).await } else { Ok(()) }
             }
         }
