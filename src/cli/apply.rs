@@ -81,40 +81,39 @@ impl Apply<'_> {
             }
         }
         self.is_unfinished.set(true);
-        let summary = execute(&self.world, &planned.plan.operations, self.args.detach, &self.progress).await;
+        let operations = &planned.plan.operations;
+        let summary = execute(&self.world, operations, self.args.detach, &self.progress).await;
         if summary.errors.is_empty() {
             self.is_unfinished.set(false);
             let results = output::Results::read(&self.world).await?.of_jobs(self.checked.desired.jobs.keys());
             print(format_args!("{}{results}", if results.is_empty() { "" } else { "\n" }))?;
-        }
-        if self.args.detach
-            && summary.errors.is_empty()
-            && planned.plan.operations.iter().any(|operation| operation.needs_watching(&planned.plan.operations))
-        {
-            complain(format_args!("\nDetached. To follow the rest: {}", self.args.input.command("apply")));
+            if self.args.detach && operations.iter().any(|operation| operation.needs_watching(operations)) {
+                complain(format_args!("\nDetached. To follow the rest: {}", self.args.input.command("apply")));
+            }
         }
         Ok(self.explain(summary).await)
     }
 
-    async fn explain(&self, Summary { outcomes, errors }: Summary) -> Exit {
-        let mut exit = Exit::Done;
+    async fn explain(&self, Summary { mut outcomes, errors }: Summary) -> Exit {
+        outcomes.retain(|(_, outcome)| outcome.status != Status::Succeeded);
+        // A skipped job is only the echo of another's failure.
+        if outcomes.iter().any(|(_, outcome)| outcome.status != Status::Skipped) {
+            outcomes.retain(|(_, outcome)| outcome.status != Status::Skipped);
+        }
         for (attempt, outcome) in &outcomes {
-            let Some(status) = Some(outcome.status).filter(|status| *status != Status::Succeeded) else { continue };
             let code = outcome.exit_code.map(|code| format!(" with exit status {code}")).unwrap_or_default();
             let reason = outcome.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
             let tail = log_tail(&self.world.storage, &attempt.log(&self.world.stack)).await;
-            // A skipped job is only the echo of another's failure.
-            if status != Status::Skipped
-                || outcomes.iter().all(|(_, other)| matches!(other.status, Status::Succeeded | Status::Skipped))
-            {
-                Exit::report(&anyhow!("{}: {}{code}{reason}{tail}", attempt.address(), attempt.id.describe(status)));
-            }
-            exit = if exit == Exit::JobFailed || matches!(status, Status::Failed | Status::TimedOut) {
-                Exit::JobFailed
-            } else {
-                Exit::Error
-            };
+            let ending = attempt.id.describe(outcome.status);
+            Exit::report(&anyhow!("{}: {ending}{code}{reason}{tail}", attempt.address()));
         }
+        let exit = if outcomes.iter().any(|(_, outcome)| matches!(outcome.status, Status::Failed | Status::TimedOut)) {
+            Exit::JobFailed
+        } else if outcomes.is_empty() {
+            Exit::Done
+        } else {
+            Exit::Error
+        };
         exit.unless(&errors)
     }
 

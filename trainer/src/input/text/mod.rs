@@ -66,7 +66,6 @@ impl<'a> TextFile<'a> {
             name: blocks.name.clone(),
             syntax: header.syntax,
             columns: &header.columns,
-            width: header.columns.len(),
             spelling: Spelling::new(header.decimal_mark, missing_words),
             requests,
             empty_rows,
@@ -149,25 +148,28 @@ struct Parser<'a> {
     name: Arc<str>,
     syntax: Syntax,
     columns: &'a [String],
-    width: usize,
     spelling: Spelling<'a>,
     requests: &'a [(usize, &'a Request)],
     empty_rows: EmptyRows,
 }
 
 impl Parser<'_> {
+    fn width(&self) -> usize {
+        self.columns.len()
+    }
+
     fn parse(&self, Block { mut text, first_line }: Block) -> Result<Batch> {
         let at_line = |error: Error, line: u64| error.at(format_args!("{}, line {line}", self.name));
         let mut spans = Vec::with_capacity(text.len() / 3);
         let mut lines = Vec::new();
         let mut records = Records::new(&mut text, self.syntax, first_line);
         while let Some(line) = records.next(&mut spans).map_err(|error| at_line(error, records.line()))? {
-            let row_start = lines.len() * self.width;
+            let row_start = lines.len() * self.width();
             let row = &spans[row_start..];
             let is_empty = row.iter().all(|span| span.of(records.text()).trim_ascii().is_empty());
-            if is_empty && (self.empty_rows == EmptyRows::Skip || row.len() != self.width) {
+            if is_empty && (self.empty_rows == EmptyRows::Skip || row.len() != self.width()) {
                 spans.truncate(row_start);
-            } else if row.len() == self.width {
+            } else if row.len() == self.width() {
                 let fields = row.iter().map(|span| span.of(records.text()));
                 self.check_is_one_row(fields, records.line() > line).map_err(|error| at_line(error, line))?;
                 lines.push(line);
@@ -178,7 +180,7 @@ impl Parser<'_> {
 
         let origin = Origin { file: self.name.clone(), unit: "line", positions: lines };
         let columns = self.requests.iter().map(|&(column, request)| {
-            self.spelling.read(spans.chunks_exact(self.width).map(|row| row[column].of(&text)), request, &origin)
+            self.spelling.read(spans.chunks_exact(self.width()).map(|row| row[column].of(&text)), request, &origin)
         });
         Ok(Batch { columns: columns.collect::<Result<_>>()?, origin })
     }
@@ -189,7 +191,7 @@ impl Parser<'_> {
         has_line_breaks: bool,
     ) -> Result<()> {
         let is_name = |(field, name): (&[u8], &String)| field.trim_ascii() == name.as_bytes();
-        if self.width > 1 && fields.clone().zip(self.columns).all(is_name) {
+        if self.width() > 1 && fields.clone().zip(self.columns).all(is_name) {
             return Err(Error::new("the header is repeated").help("remove this line, or give the files as a folder"));
         }
         if has_line_breaks && fields.any(|field| self.lies_between_lone_quotes(field)) {
@@ -204,17 +206,18 @@ impl Parser<'_> {
         let count = |byte| memchr::memchr_iter(byte, field).count();
         let is_edge = |byte: Option<&u8>| byte.is_some_and(|&byte| self.syntax.ends_field(byte));
         let lines = count(self.syntax.newline);
-        let has_whole_rows = lines > 0 && self.width > 1 && count(self.syntax.delimiter) == lines * (self.width - 1);
+        let has_whole_rows =
+            lines > 0 && self.width() > 1 && count(self.syntax.delimiter) == lines * (self.width() - 1);
         has_whole_rows && is_edge(field.first()) && is_edge(field.last())
     }
 
     fn ragged(&self, fields: usize) -> Error {
-        let help = if fields > self.width {
+        let help = if fields > self.width() {
             format!("put values that contain {:?} in quotes", char::from(self.syntax.delimiter))
         } else {
             "add the missing fields, or remove the line; the file may have been cut short".to_owned()
         };
         let plural = if fields == 1 { "" } else { "s" };
-        Error::new(format!("the row has {fields} field{plural}, but the table has {} columns", self.width)).help(help)
+        Error::new(format!("the row has {fields} field{plural}, but the table has {} columns", self.width())).help(help)
     }
 }
