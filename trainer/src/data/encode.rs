@@ -1,6 +1,7 @@
 //! Reads further data the way that the training data was read.
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::{Schema, Values};
 use crate::error::{Error, Result, quoted};
@@ -51,36 +52,16 @@ impl<'a> Encoder<'a> {
             .collect()
     }
 
-    /// Takes a batch's answers to [`Self::requests`]. An unseen category becomes a missing value.
+    /// Takes a batch's answers to [`Self::requests`].
     pub fn encode(&mut self, cells: impl IntoIterator<Item = Cells>) -> Vec<Vec<f32>> {
-        let columns = self.columns.iter_mut().zip(cells);
-        let encoded = columns.map(|(column, cells)| match cells {
-            Cells::Numbers(mut values) => {
-                blank_out(&mut values, self.schema.missing_number);
-                values
-            }
-            Cells::Words(words) => {
-                let find = |word: &String| {
-                    // pandas writes the integers of a column with gaps as `7.0`.
-                    let word = word.trim_ascii();
-                    let respelled = || word.strip_suffix(".0").map_or_else(|| format!("{word}.0"), str::to_owned);
-                    let code = column.codes.get(word).or_else(|| column.codes.get(&respelled()));
-                    code.copied().or_else(|| MISSING_WORDS.contains(&word).then_some(f32::NAN))
-                };
-                let codes: Vec<Option<f32>> = words.distinct.iter().map(find).collect();
-                if let Some(unseen) = codes.iter().position(Option::is_none) {
-                    column.first_unseen.get_or_insert_with(|| words.distinct[unseen].clone());
-                    column.unseen_rows +=
-                        words.codes.iter().filter(|&&code| codes.get(code as usize) == Some(&None)).count();
-                }
-                words
-                    .codes
-                    .iter()
-                    .map(|&code| codes.get(code as usize).copied().flatten().unwrap_or(f32::NAN))
-                    .collect()
-            }
+        self.columns.iter_mut().zip(cells).map(|(column, cells)| column.encode(cells, self.schema)).collect()
+    }
+
+    /// The same for several batches, given feature by feature, onto the end of `features`.
+    pub fn append(&mut self, cells: Vec<Vec<Cells>>, features: &mut [Vec<f32>]) {
+        self.columns.par_iter_mut().zip(cells).zip(features).for_each(|((column, cells), values)| {
+            cells.into_iter().for_each(|cells| values.extend(column.encode(cells, self.schema)));
         });
-        encoded.collect()
     }
 
     /// Speaks for all workers' rows.
@@ -106,6 +87,32 @@ impl<'a> Encoder<'a> {
             }
         }
         Ok(())
+    }
+}
+
+impl Column {
+    /// An unseen category becomes a missing value.
+    fn encode(&mut self, cells: Cells, schema: &Schema) -> Vec<f32> {
+        let words = match cells {
+            Cells::Numbers(mut values) => {
+                blank_out(&mut values, schema.missing_number);
+                return values;
+            }
+            Cells::Words(words) => words,
+        };
+        let find = |word: &String| {
+            // pandas writes the integers of a column with gaps as `7.0`.
+            let word = word.trim_ascii();
+            let respelled = || word.strip_suffix(".0").map_or_else(|| format!("{word}.0"), str::to_owned);
+            let code = self.codes.get(word).or_else(|| self.codes.get(&respelled()));
+            code.copied().or_else(|| MISSING_WORDS.contains(&word).then_some(f32::NAN))
+        };
+        let codes: Vec<Option<f32>> = words.distinct.iter().map(find).collect();
+        if let Some(unseen) = codes.iter().position(Option::is_none) {
+            self.first_unseen.get_or_insert_with(|| words.distinct[unseen].clone());
+            self.unseen_rows += words.codes.iter().filter(|&&code| codes.get(code as usize) == Some(&None)).count();
+        }
+        words.codes.iter().map(|&code| codes.get(code as usize).copied().flatten().unwrap_or(f32::NAN)).collect()
     }
 }
 

@@ -7,7 +7,7 @@ use super::encode::{Encoder, blank_out};
 use super::target::{Label, LabelAudit, check_weights, sole_label};
 use super::{Dataset, Feature, Schema, Targets, Values};
 use crate::error::{Error, Result, listed, quoted};
-use crate::input::{Cells, EmptyRows, Kind, Request, Table};
+use crate::input::{Batch, Cells, EmptyRows, Kind, Request, Table};
 use crate::peers::Peers;
 use crate::progress;
 use crate::settings::Settings;
@@ -130,14 +130,27 @@ fn collect(
 ) -> Result<Vec<(Collector, Census)>> {
     let mut collectors: Vec<Collector> = requests.iter().map(|_| Collector::default()).collect();
     let mut audit = LabelAudit::default();
-    table.scan(requests, EmptyRows::Skip, peers, &mut |batch| {
-        label.check_present(&batch.columns[0], &batch.origin)?;
-        audit.observe(label, &batch.columns[0], &batch.origin);
-        if let (Some(name), Some(Cells::Numbers(weights))) = (weight, batch.columns.get(1)) {
-            check_weights(weights, name, &batch.origin)?;
-        }
-        let mut columns = collectors.iter_mut().zip(batch.columns).zip(requests);
-        columns.try_for_each(|((collector, cells), request)| collector.push(cells, &request.name, &batch.origin))
+    table.scan_waves(requests, EmptyRows::Skip, peers, &mut |mut batches| {
+        let mut check = |batch: &Batch| {
+            label.check_present(&batch.columns[0], &batch.origin)?;
+            audit.observe(label, &batch.columns[0], &batch.origin);
+            match (weight, batch.columns.get(1)) {
+                (Some(name), Some(Cells::Numbers(weights))) => check_weights(weights, name, &batch.origin),
+                _ => Ok(()),
+            }
+        };
+        // Each failure has its batch's number, so that the first in the table is reported however long a wave is.
+        let bad_target = batches.iter().enumerate().find_map(|(index, batch)| Some((index, check(batch).err()?)));
+        batches.truncate(bad_target.as_ref().map_or(usize::MAX, |(index, _)| *index));
+
+        let (origins, columns) = Batch::transpose(batches, requests.len());
+        let append = |((collector, cells), request): ((&mut Collector, Vec<Cells>), &Request)| {
+            let mut cells = cells.into_iter().enumerate();
+            cells.find_map(|(index, cells)| Some((index, collector.push(cells, &request.name, &origins[index]).err()?)))
+        };
+        let bad_columns: Vec<_> = collectors.par_iter_mut().zip(columns).zip(requests).filter_map(append).collect();
+        let first = bad_columns.into_iter().chain(bad_target).min_by_key(|(index, _)| *index);
+        first.map_or(Ok(()), |(_, error)| Err(error))
     })?;
 
     let mut wholes = vec![Census::default(); requests.len()];
@@ -175,16 +188,19 @@ pub(crate) fn load_evaluation(
 
     let mut features = vec![Vec::new(); schema.features.len()];
     let mut targets = Targets { labels: Vec::new(), weights: weight.map(|_| Vec::new()) };
-    table.scan(&requests, EmptyRows::Skip, peers, &mut |mut batch| {
-        let mut rest = batch.columns.split_off(features.len()).into_iter();
-        features.iter_mut().zip(encoder.encode(batch.columns)).for_each(|(column, values)| column.extend(values));
-        if let Some(cells) = rest.next() {
-            targets.labels.extend(label.encode(cells, schema.classes.as_deref().unwrap_or_default(), &batch.origin)?);
+    table.scan_waves(&requests, EmptyRows::Skip, peers, &mut |mut batches| {
+        for Batch { columns, origin } in &mut batches {
+            let mut rest = columns.drain(features.len()..);
+            if let Some(cells) = rest.next() {
+                targets.labels.extend(label.encode(cells, schema.classes.as_deref().unwrap_or_default(), origin)?);
+            }
+            if let (Some(name), Some(all), Some(Cells::Numbers(weights))) = (weight, &mut targets.weights, rest.next())
+            {
+                check_weights(&weights, name, origin)?;
+                all.extend(weights);
+            }
         }
-        if let (Some(name), Some(weights), Some(Cells::Numbers(values))) = (weight, &mut targets.weights, rest.next()) {
-            check_weights(&values, name, &batch.origin)?;
-            weights.extend(values);
-        }
+        encoder.append(Batch::transpose(batches, features.len()).1, &mut features);
         Ok(())
     })?;
     encoder.report_unseen(table, peers)?;

@@ -69,10 +69,16 @@ impl<'a> Spelling<'a> {
     }
 
     /// The missing words that are numbers. They match by value, so that -999 also stands for -999.0.
-    pub(super) fn missing_numbers(&self) -> Vec<f32> {
+    fn missing_numbers(&self) -> Vec<f32> {
         let parse =
             |word: &String| DecimalMark::Point.parse(word.as_bytes()).or(self.decimal_mark.parse(word.as_bytes()));
         self.missing_words.iter().filter_map(parse).map(|number| number as f32).collect()
+    }
+
+    pub(super) fn blank_out_missing_numbers(&self, values: &mut [f32]) {
+        for missing in self.missing_numbers() {
+            values.iter_mut().filter(|value| **value == missing).for_each(|value| *value = f32::NAN);
+        }
     }
 
     pub(super) fn read<'f>(
@@ -113,9 +119,7 @@ impl<'a> Spelling<'a> {
                 None => self.read_number(field.trim_ascii(), request).map_err(|error| (row, error))?,
             };
         }
-        for missing in self.missing_numbers() {
-            values.iter_mut().filter(|value| **value == missing).for_each(|value| *value = f32::NAN);
-        }
+        self.blank_out_missing_numbers(&mut values);
         Ok(values)
     }
 

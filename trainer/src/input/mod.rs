@@ -4,6 +4,7 @@ mod cells;
 mod number;
 mod parquet;
 mod part;
+mod scan;
 mod share;
 mod survey;
 mod text;
@@ -56,6 +57,18 @@ pub(crate) struct Origin {
     positions: Vec<u64>,
 }
 
+impl Batch {
+    /// The origins of `batches`, and for each of their `columns`, its cells in each.
+    pub fn transpose(batches: Vec<Self>, columns: usize) -> (Vec<Origin>, Vec<Vec<Cells>>) {
+        let mut by_column: Vec<Vec<Cells>> = (0..columns).map(|_| Vec::with_capacity(batches.len())).collect();
+        let take_cells = |batch: Self| {
+            by_column.iter_mut().zip(batch.columns).for_each(|(column, cells)| column.push(cells));
+            batch.origin
+        };
+        (batches.into_iter().map(take_cells).collect(), by_column)
+    }
+}
+
 impl Origin {
     pub fn rows(&self) -> usize {
         self.positions.len()
@@ -72,8 +85,6 @@ pub(crate) enum EmptyRows {
     Skip,
     Keep,
 }
-
-type Sink<'a> = dyn FnMut(Batch) -> Result<()> + Send + 'a;
 
 /// One or more files with the same columns.
 pub(crate) struct Table {
@@ -135,48 +146,6 @@ impl Table {
             format!("its columns are {}; if it has no header, name them with --column", listed(&self.columns))
         });
         Err(Error::new(format!("{self} has no column {}, {role}", quoted(name))).help(help))
-    }
-
-    /// Reads this worker's rows. Batches are parsed in parallel and reach `sink` in order.
-    pub fn scan(
-        &self,
-        requests: &[Request],
-        empty_rows: EmptyRows,
-        peers: &dyn Peers,
-        sink: &mut Sink<'_>,
-    ) -> Result<()> {
-        let mut read = peers.leads().then(progress::RowsRead::start);
-        for piece in &self.pieces {
-            let part = &self.parts[piece.part];
-            let Some(file) = self.open_part(part)? else { continue };
-            self.check_same_columns(part, &named_columns(&file, part)?)?;
-            let positions: foldhash::HashMap<&str, usize> =
-                file.columns().iter().map(String::as_str).zip(0..).collect();
-            let stored: Vec<(usize, &Request)> =
-                requests.iter().filter_map(|request| Some((*positions.get(request.name.as_str())?, request))).collect();
-
-            let mut from_folders = Vec::new();
-            for (index, request) in requests.iter().enumerate() {
-                if !positions.contains_key(request.name.as_str()) {
-                    from_folders.push((index, request, part.partition_value(&request.name).unwrap_or_default()));
-                }
-            }
-            let spelling = Spelling::new(DecimalMark::Point, &self.options.missing_words);
-            let mut complete = |mut batch: Batch| {
-                for &(index, request, value) in &from_folders {
-                    let fields = std::iter::repeat_n(value.as_bytes(), batch.origin.rows());
-                    batch.columns.insert(index, spelling.read(fields, request, &batch.origin)?);
-                }
-                read.iter_mut().for_each(|read| read.add(batch.origin.rows()));
-                peers.check_in()?;
-                sink(batch)
-            };
-            match file {
-                File::Text(file) => file.scan(piece, &stored, empty_rows, &mut complete)?,
-                File::Parquet(file) => file.scan(piece, &stored, &spelling, &mut complete)?,
-            }
-        }
-        Ok(())
     }
 
     /// `None` for a file with nothing in it.

@@ -61,12 +61,15 @@ impl Column {
         let as_text = matches!(request.kind, Kind::Text | Kind::Verbatim);
         match caught(|| self.decode(origin.rows(), as_text)).map_err(|cause| damaged(&origin.file, cause))? {
             Values::Numbers(numbers) => {
-                let missing = spelling.missing_numbers();
-                let narrowed = |(number, row)| match missing.contains(&(number as f32)) {
-                    true => Ok(f32::NAN),
-                    false => narrow(number).map_err(|error| error.at(origin.place(row, &request.name))),
-                };
-                numbers.into_iter().zip(0..).map(narrowed).collect::<Result<_>>().map(Cells::Numbers)
+                let mut values: Vec<f32> = numbers.iter().map(|&number| number as f32).collect();
+                spelling.blank_out_missing_numbers(&mut values);
+                // Without a branch for each row, so that it vectorises.
+                if values.iter().fold(false, |found, value| found | value.is_infinite()) {
+                    for (row, _) in values.iter().enumerate().filter(|(_, value)| value.is_infinite()) {
+                        narrow(numbers[row]).map_err(|error| error.at(origin.place(row, &request.name)))?;
+                    }
+                }
+                Ok(Cells::Numbers(values))
             }
             Values::Text(fields) => spelling.read(fields.iter().map(ByteArray::data), request, origin),
         }

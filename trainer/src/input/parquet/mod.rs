@@ -1,10 +1,10 @@
-//! Parquet files, read a row group at a time with the columns in parallel.
+//! Parquet files. Row groups are read in parallel, and so are the columns of each.
 
 mod column;
 mod guard;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use parquet::column::reader::get_column_reader;
@@ -15,12 +15,14 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use rayon::prelude::*;
 
 use super::part::Part;
+use super::scan::{THREAD_WEIGHT, Task, Tasks, wave_weight};
 use super::share::Piece;
-use super::{Batch, Origin, Request, Sink, Spelling};
+use super::{Batch, Origin, Request, Spelling};
 use crate::error::{Error, Result, quoted};
 use column::Column;
 use guard::{CheckedPages, caught, check_footer};
 
+/// One thread's share of a wave.
 const BATCH_CELLS: usize = 1 << 20;
 
 pub(super) struct ParquetFile<'a> {
@@ -53,37 +55,38 @@ impl<'a> ParquetFile<'a> {
     }
 
     /// `requests` pairs each request with its column's position.
-    pub fn scan(
+    pub fn tasks(
         self,
         piece: &Piece,
-        requests: &[(usize, &Request)],
-        spelling: &Spelling<'_>,
-        sink: &mut Sink<'_>,
-    ) -> Result<()> {
-        let leaves = self.leaves(requests)?;
-        let batch_rows = (BATCH_CELLS / requests.len().max(1)).max(1024);
-        for (group, rows) in self.groups_in(piece) {
-            let columns: Vec<Result<Column>> = leaves.par_iter().map(|&leaf| self.open_column(group, leaf)).collect();
-            let mut columns = columns.into_iter().collect::<Result<Vec<_>>>()?;
-            for start in rows.clone().step_by(batch_rows) {
-                let positions = (start..rows.end).take(batch_rows).collect();
-                let origin = Origin { file: self.part.name.clone(), unit: "row", positions };
-                let read =
-                    |(column, (_, request)): (&mut Column, &(_, &Request))| column.read(request, spelling, &origin);
-                let cells: Vec<_> = columns.par_iter_mut().zip(requests).map(read).collect();
-                sink(Batch { columns: cells.into_iter().collect::<Result<_>>()?, origin })?;
-            }
-        }
-        Ok(())
+        requests: Vec<(usize, &'a Request)>,
+        spelling: Spelling<'a>,
+    ) -> Result<Tasks<'a>> {
+        let (groups, batch_rows) = (self.groups_in(piece), (BATCH_CELLS / requests.len().max(1)).max(1024));
+        let decoder = Arc::new(Decoder { leaves: self.leaves(&requests)?, file: self, requests, spelling, batch_rows });
+        // A large row group comes in slices, which share its readers. Each but the last weighs a wave, and so ends one.
+        let slice_rows = batch_rows * wave_weight().div_ceil(THREAD_WEIGHT);
+        Ok(Box::new(groups.into_iter().flat_map(move |(group, rows)| {
+            let (decoder, columns) = (Arc::clone(&decoder), Arc::new(Mutex::new(Vec::new())));
+            rows.clone().step_by(slice_rows).map(move |start| {
+                let (decoder, columns) = (Arc::clone(&decoder), Arc::clone(&columns));
+                let slice = start..rows.end.min(start.saturating_add(slice_rows as u64));
+                let weight = (THREAD_WEIGHT * (slice.end - start) as usize).div_ceil(batch_rows);
+                let parse = move || {
+                    let mut columns = columns.lock().expect("no earlier slice panicked");
+                    decoder.decode(group, &mut columns, slice).unwrap_or_else(|error| vec![Err(error)])
+                };
+                Ok(Task { weight, parse: Box::new(parse) })
+            })
+        })))
     }
 
     /// The row groups whose middle rows fall to `piece`, and their rows' numbers from 1.
-    fn groups_in(&self, piece: &Piece) -> Vec<(&RowGroupMetaData, Range<u64>)> {
+    fn groups_in(&self, piece: &Piece) -> Vec<(usize, Range<u64>)> {
         let (mut groups, mut rows) = (Vec::new(), 0u64);
-        for group in self.metadata.row_groups().iter().filter(|group| group.num_rows() > 0) {
+        for (index, group) in self.metadata.row_groups().iter().enumerate().filter(|(_, group)| group.num_rows() > 0) {
             let first = rows.saturating_add(1);
             rows = rows.saturating_add(group.num_rows() as u64);
-            groups.push((group, first..rows.saturating_add(1)));
+            groups.push((index, first..rows.saturating_add(1)));
         }
         let middle = |group: &Range<u64>| (group.start.midpoint(group.end) - 1) as f64 / rows as f64;
         groups.retain(|(_, group)| piece.holds(middle(group), self.part.object.size()));
@@ -125,6 +128,50 @@ impl<'a> ParquetFile<'a> {
             get_column_reader(chunk.column_descr_ptr(), Box::new(CheckedPages(pages))),
         ))
     }
+}
+
+struct Decoder<'a> {
+    file: ParquetFile<'a>,
+    requests: Vec<(usize, &'a Request)>,
+    /// Where each request is stored.
+    leaves: Vec<usize>,
+    spelling: Spelling<'a>,
+    batch_rows: usize,
+}
+
+impl Decoder<'_> {
+    /// Reads the next `rows` of a row group. `columns` are its readers, or empty before its first rows.
+    fn decode(&self, group: usize, columns: &mut Vec<Column>, rows: Range<u64>) -> Result<Vec<Result<Batch>>> {
+        if columns.is_empty() {
+            let open = |&leaf: &usize| self.file.open_column(self.file.metadata.row_group(group), leaf);
+            *columns = self.leaves.par_iter().map(open).collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
+        }
+        let origin = |start| Origin {
+            file: self.file.part.name.clone(),
+            unit: "row",
+            positions: (start..rows.end).take(self.batch_rows).collect(),
+        };
+        let origins: Vec<Origin> = rows.clone().step_by(self.batch_rows).map(origin).collect();
+        let read = |(column, (_, request)): (&mut Column, &(_, &Request))| {
+            up_to_first_error(origins.iter().map(|origin| column.read(request, &self.spelling, origin))).into_iter()
+        };
+        let mut by_column: Vec<_> = columns.par_iter_mut().zip(&self.requests).with_max_len(1).map(read).collect();
+        let batch = |origin| {
+            Ok(Batch { origin, columns: by_column.iter_mut().filter_map(Iterator::next).collect::<Result<_>>()? })
+        };
+        Ok(up_to_first_error(origins.into_iter().map(batch)))
+    }
+}
+
+/// A reader that has failed is not asked again.
+fn up_to_first_error<T>(mut results: impl Iterator<Item = Result<T>>) -> Vec<Result<T>> {
+    let mut taken = Vec::new();
+    while taken.last().is_none_or(Result::is_ok)
+        && let Some(result) = results.next()
+    {
+        taken.push(result);
+    }
+    taken
 }
 
 fn damaged(file: &str, cause: impl std::fmt::Display) -> Error {

@@ -8,13 +8,12 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 pub(super) use cursor::{Cursor, Stretch};
 
 use super::part::Part;
+use super::scan::{Task, Tasks};
 use super::share::Piece;
-use super::{Batch, EmptyRows, Origin, ReadOptions, Request, Sink, Spelling};
+use super::{Batch, EmptyRows, Origin, ReadOptions, Request, Spelling};
 use crate::error::{Error, Result};
 use crate::peers::Peers;
 use crate::storage::Stream;
@@ -125,43 +124,20 @@ impl<'a> TextFile<'a> {
     }
 
     /// `requests` pairs each request with its column's position.
-    pub fn scan(
+    pub fn tasks(
         mut self,
         piece: &Piece,
-        requests: &[(usize, &Request)],
+        requests: Vec<(usize, &'a Request)>,
         empty_rows: EmptyRows,
-        sink: &mut Sink<'_>,
-    ) -> Result<()> {
+    ) -> Result<Tasks<'a>> {
         self.narrow(piece).map_err(|cause| Error::reading(&self.part.name, cause))?;
-        let Self { header, mut blocks, missing_words, .. } = self;
-        let parser = Parser {
-            name: blocks.name.clone(),
-            syntax: header.syntax,
-            columns: &header.columns,
-            spelling: Spelling::new(header.decimal_mark, missing_words),
-            requests,
-            empty_rows,
-        };
-        // Three stages overlap: reading one wave of blocks, parsing the one before, delivering the one before that.
-        // Errors travel in line with the blocks, so the first in the file is the one reported.
-        let wave = 4 * rayon::current_num_threads();
-        let (mut unparsed, mut parsed): (Vec<Result<Block>>, Vec<Result<Batch>>) = (Vec::new(), Vec::new());
-        loop {
-            let delivered;
-            ((unparsed, delivered), parsed) = rayon::join(
-                || {
-                    rayon::join(
-                        || std::iter::from_fn(|| blocks.next(header.syntax).transpose()).take(wave).collect(),
-                        || parsed.into_iter().try_for_each(|batch| sink(batch?)),
-                    )
-                },
-                || unparsed.into_par_iter().with_max_len(1).map(|block| parser.parse(block?)).collect(),
-            );
-            delivered?;
-            if unparsed.is_empty() && parsed.is_empty() {
-                return Ok(());
-            }
-        }
+        let Self { header: Header { syntax, columns, decimal_mark, .. }, mut blocks, missing_words, .. } = self;
+        let (name, spelling) = (blocks.name.clone(), Spelling::new(decimal_mark, missing_words));
+        let parser = Arc::new(Parser { name, syntax, columns, spelling, requests, empty_rows });
+        Ok(Box::new(std::iter::from_fn(move || blocks.next(syntax).transpose()).map(move |block| {
+            let (block, parser) = (block?, Arc::clone(&parser));
+            Ok(Task { weight: 1, parse: Box::new(move || vec![parser.parse(block)]) })
+        })))
     }
 }
 
@@ -223,9 +199,9 @@ impl Blocks {
 struct Parser<'a> {
     name: Arc<str>,
     syntax: Syntax,
-    columns: &'a [String],
+    columns: Vec<String>,
     spelling: Spelling<'a>,
-    requests: &'a [(usize, &'a Request)],
+    requests: Vec<(usize, &'a Request)>,
     empty_rows: EmptyRows,
 }
 
@@ -267,7 +243,7 @@ impl Parser<'_> {
         has_line_breaks: bool,
     ) -> Result<()> {
         let is_name = |(field, name): (&[u8], &String)| field.trim_ascii() == name.as_bytes();
-        if self.width() > 1 && fields.clone().zip(self.columns).all(is_name) {
+        if self.width() > 1 && fields.clone().zip(&self.columns).all(is_name) {
             return Err(Error::new("the header is repeated").help("remove this line, or give the files as a folder"));
         }
         if has_line_breaks && fields.any(|field| self.lies_between_lone_quotes(field)) {
