@@ -1,10 +1,12 @@
 """Compiles the trainer's kernels to the PTX that it embeds. Needs NVRTC 12.0, but no GPU and no driver.
 
-tests/bed/run python3 scripts/build_ptx.py [OUT]
+tests/bed/run python3 scripts/build_ptx.py [OUT] [--set NAME=VALUE]...
 """
 
+import argparse
 import ctypes
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -19,6 +21,7 @@ OPTIONS = [
     "--ftz=false",
     "--prec-div=true",
 ]
+CONSTANT = re.compile(r"^constexpr unsigned (\w+) = (\d+);", re.MULTILINE)
 
 
 def strings(values: list[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
@@ -36,9 +39,12 @@ def load_nvrtc(folder: Path) -> ctypes.CDLL:
     return nvrtc
 
 
-def compile_kernels(nvrtc: ctypes.CDLL) -> bytes:
-    headers = sorted(KERNELS.glob("*.cuh"))
-    texts, names = strings([path.read_bytes() for path in headers]), strings([path.name.encode() for path in headers])
+def compile_kernels(nvrtc: ctypes.CDLL, tuning: dict[str, str]) -> bytes:
+    headers = {path.name: path.read_text() for path in sorted(KERNELS.glob("*.cuh"))}
+    headers["tuning.cuh"] = CONSTANT.sub(
+        lambda found: f"constexpr unsigned {found[1]} = {tuning[found[1]]};", headers["tuning.cuh"]
+    )
+    texts, names = strings([text.encode() for text in headers.values()]), strings([name.encode() for name in headers])
     program = ctypes.c_void_p()
     source = (KERNELS / "kernels.cu").read_bytes()
     if status := nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernels.cu", len(headers), texts, names):
@@ -59,11 +65,22 @@ def compile_kernels(nvrtc: ctypes.CDLL) -> bytes:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("out", type=Path, nargs="?", default=KERNELS / "kernels.ptx")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="overrides tuning.cuh")
+    args = parser.parse_args()
+    tuning = dict(CONSTANT.findall((KERNELS / "tuning.cuh").read_text()))
+    for name, _, value in (setting.partition("=") for setting in args.set):
+        if name not in tuning or not re.fullmatch(r"[1-9][0-9]*", value):
+            parser.error(f"--set takes NAME=VALUE, with a positive number for one of {', '.join(tuning)}")
+        tuning[name] = value
+
     folder = os.environ.get("GPUPLAN_BED_NVRTC")
     if not folder:
         sys.exit("GPUPLAN_BED_NVRTC is not set: run tests/bed/install, then start this through tests/bed/run")
-    out = Path(sys.argv[1]) if len(sys.argv) > 1 else KERNELS / "kernels.ptx"
-    out.write_bytes(compile_kernels(load_nvrtc(Path(folder))))
+    # The host reads these comments, so that it launches the kernels as they were compiled.
+    header = "".join(f"// {name} = {value}\n" for name, value in tuning.items())
+    args.out.write_bytes(header.encode() + compile_kernels(load_nvrtc(Path(folder)), tuning))
 
 
 if __name__ == "__main__":

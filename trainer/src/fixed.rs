@@ -44,7 +44,8 @@ impl Scale {
 /// The sum over all workers of `term(row)` for each of their `rows`, or NaN if a term is not finite.
 pub(crate) fn sum(peers: &dyn Peers, rows: usize, term: impl Fn(usize) -> f64 + Sync) -> Result<f64> {
     let terms = || (0..rows).into_par_iter().with_min_len(1 << 12).map(&term);
-    let largest = peers.largest(terms().map(f64::abs).max_by(f64::total_cmp).unwrap_or(0.0))?;
+    // Magnitudes sort as their bits do, with NaN on top.
+    let largest = peers.largest(f64::from_bits(terms().map(|value| value.abs().to_bits()).reduce(|| 0, u64::max)))?;
     if !largest.is_finite() {
         return Ok(f64::NAN);
     }

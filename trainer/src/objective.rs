@@ -1,5 +1,7 @@
 //! The losses that can be trained: their derivatives, and how margins become predictions.
 
+use rayon::prelude::*;
+
 use crate::fixed::Derivatives;
 use crate::math::{exp, ln, sigmoid};
 
@@ -73,11 +75,17 @@ impl Link {
     }
 
     /// The same for a column of margins for each output.
-    pub fn predict_columns(self, margins: Vec<Vec<f32>>) -> Vec<Vec<f32>> {
-        let rows = margins.first().map_or(0, Vec::len);
-        let mut joined = margins.concat();
-        self.predict(&mut joined, rows);
-        (0..margins.len()).map(|output| joined[output * rows..][..rows].to_vec()).collect()
+    pub fn predict_columns(self, mut margins: Vec<Vec<f32>>) -> Vec<Vec<f32>> {
+        const CHUNK_ROWS: usize = 4096;
+        let mut columns: Vec<_> = margins.iter_mut().map(|column| column.chunks_mut(CHUNK_ROWS)).collect();
+        let next_chunk = || columns.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>();
+        let chunks: Vec<_> = std::iter::from_fn(next_chunk).take_while(|outputs| !outputs.is_empty()).collect();
+        chunks.into_par_iter().for_each(|outputs| {
+            let (rows, mut joined) = (outputs[0].len(), outputs.concat());
+            self.predict(&mut joined, rows);
+            outputs.into_iter().zip(joined.chunks(rows)).for_each(|(output, values)| output.copy_from_slice(values));
+        });
+        margins
     }
 }
 

@@ -14,6 +14,8 @@ use crate::settings::Settings;
 pub(crate) const MAX_BINS: usize = 1 << 16;
 /// A feature with no more bins than this takes one byte a row.
 pub(crate) const BYTE_BINS: usize = 1 << 8;
+/// Cuts are chosen for this many features at a time, so that their samples stay small beside the data.
+const GROUP_FEATURES: usize = 32;
 
 /// One feature's bins: those of its values in order, then one for missing values if it has any.
 #[derive(Debug, Clone)]
@@ -52,8 +54,17 @@ pub(crate) enum Column {
 }
 
 impl Column {
-    pub fn new(values: Vec<f32>, bins: &FeatureBins) -> Self {
-        if bins.len() <= BYTE_BINS { Self::Narrow(assign(&values, bins)) } else { Self::Wide(assign(&values, bins)) }
+    /// Frees each column of `values` once it has its bins.
+    pub fn assign_all(values: Vec<Vec<f32>>, features: &[FeatureBins], peers: &dyn Peers) -> Result<Vec<Self>> {
+        let column = |(values, bins): (Vec<f32>, &FeatureBins)| {
+            peers.check_in()?;
+            Ok(if bins.len() <= BYTE_BINS {
+                Self::Narrow(assign(&values, bins))
+            } else {
+                Self::Wide(assign(&values, bins))
+            })
+        };
+        values.into_par_iter().zip(features).with_max_len(1).map(column).collect()
     }
 }
 
@@ -76,25 +87,22 @@ impl Bin for u16 {
     }
 }
 
-/// Chooses bins together with `peers`, and hands each column of `values` to `convert` as soon as it has them.
-pub(crate) fn quantise<C: Send>(
-    values: Vec<Vec<f32>>,
+/// Chooses the bins for each column of `values`, together with `peers`.
+pub(crate) fn choose(
+    values: &[Vec<f32>],
     schema: &Schema,
     settings: &Settings,
     peers: &dyn Peers,
-    convert: impl Fn(Vec<f32>, &FeatureBins) -> C + Sync,
-) -> Result<(Vec<FeatureBins>, Vec<C>)> {
+) -> Result<Vec<FeatureBins>> {
     let rows = values.first().map_or(0, Vec::len);
     let (first_row, all_rows) = (peers.first_row(rows)?, peers.count(rows)?);
     let count_present = |column: &Vec<f32>| column.iter().filter(|value| !value.is_nan()).count() as i64;
     let mut present: Vec<i64> = values.par_iter().map(count_present).collect();
     peers.sum(&mut present)?;
 
-    let (mut features, mut columns) = (Vec::<FeatureBins>::new(), Vec::new());
-    let mut inputs = values.into_iter().zip(&schema.features).zip(present).peekable();
-    // A few features at a time, so that their samples stay small beside the data.
-    while inputs.peek().is_some() {
-        let group: Vec<_> = inputs.by_ref().take(16).collect();
+    let mut features = Vec::<FeatureBins>::new();
+    let inputs: Vec<_> = values.iter().zip(&schema.features).zip(present).collect();
+    for group in inputs.chunks(GROUP_FEATURES) {
         let numeric = group.iter().filter(|((_, feature), _)| feature.values == Values::Numbers);
         let numeric = numeric.map(|((values, _), present)| cuts::Input {
             values,
@@ -104,8 +112,7 @@ pub(crate) fn quantise<C: Send>(
         });
         peers.check_in()?;
         let mut cuts = cuts::choose(&numeric.collect::<Vec<_>>(), peers)?.into_iter();
-        let first = features.len();
-        for ((_, feature), present) in &group {
+        for ((_, feature), present) in group {
             let (value_bins, cuts) = match &feature.values {
                 Values::Words(categories) => (categories.len(), Vec::new()),
                 _ => cuts.next().map(|cuts| (cuts.len(), cuts)).expect("cuts for each numeric feature"),
@@ -113,10 +120,8 @@ pub(crate) fn quantise<C: Send>(
             let offset = features.last().map_or(0, |previous| previous.range().end);
             features.push(FeatureBins { cuts, value_bins, has_missing: *present as u64 != all_rows, offset });
         }
-        let group = group.into_par_iter().zip(&features[first..]).with_max_len(1);
-        columns.par_extend(group.map(|(((values, _), _), bins)| convert(values, bins)));
     }
-    Ok((features, columns))
+    Ok(features)
 }
 
 /// Missing values get a bin on top of `max_bin`, except where that one bin would need another byte.

@@ -1,5 +1,7 @@
 //! The prediction that boosting starts from.
 
+use rayon::prelude::*;
+
 use super::median::weighted_medians;
 use crate::data::Targets;
 use crate::error::Result;
@@ -33,9 +35,13 @@ pub(crate) fn base_scores(
         Objective::Logistic => vec![mean(&|label| label)?.clamp(LEAST_MEAN, 1.0 - LEAST_MEAN)],
         Objective::Poisson => vec![mean(&|label| label)?.max(LEAST_MEAN)],
         Objective::AbsoluteError => {
-            let labels = (0..rows).map(|row| (targets.labels[row], targets.weight(row))).collect();
+            let labels = (0..rows).into_par_iter().map(|row| (targets.labels[row], targets.weight(row)));
+            let lists: Vec<Vec<_>> = labels.chunks(1 << 16).collect();
             let heaviest = peers.largest((0..rows).map(weight).fold(0.0, f64::max))?;
-            weighted_medians(&[labels], Scale::new(heaviest, peers.count(rows)?), peers)?
+            // A worker without rows still takes part.
+            let lists = if lists.is_empty() { vec![Vec::new()] } else { lists };
+            let (groups, scale) = (vec![0; lists.len()], Scale::new(heaviest, peers.count(rows)?));
+            weighted_medians(lists, &groups, scale, peers)?.into_values().collect()
         }
         Objective::Softprob => {
             let log_share = |class| Ok(ln(mean(&|label| f32::from(label == class as f32))?.max(LEAST_MEAN)));

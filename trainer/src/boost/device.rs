@@ -1,8 +1,10 @@
 //! What the boosting loop asks of the hardware that holds the rows.
 
+use super::median::WeightedValues;
 use super::split::{Query, Rules, Split};
 use crate::error::Result;
 use crate::fixed::{Derivatives, Scales, Sums};
+use crate::model::{Tree, add_trees};
 use crate::objective::Loss;
 use crate::peers::Peers;
 use crate::random::RowSample;
@@ -49,10 +51,16 @@ pub(crate) trait Device {
     fn partition(&mut self, branches: &[Branch<'_>]) -> Result<Vec<[i64; 2]>>;
 
     /// For each leaf, label minus margin and the hessian of each of its rows.
-    fn residuals(&mut self, leaves: &[NodeId]) -> Result<Vec<Vec<(f32, f32)>>>;
+    fn residuals(&mut self, leaves: &[NodeId]) -> Result<impl WeightedValues>;
 
     /// Adds each leaf's value to the margins of its rows.
     fn add_leaves(&mut self, leaves: &[(NodeId, f32)]) -> Result<()>;
+
+    /// Adds `trees`, each with its output, to the `margins` of the run's evaluation rows, which have these `features`.
+    fn evaluate(&mut self, trees: &[(usize, Tree)], features: &[Vec<f32>], margins: &mut [Vec<f32>]) -> Result<()> {
+        add_trees(trees, features, margins);
+        Ok(())
+    }
 
     /// A column for each output.
     fn margins(&mut self) -> Result<Vec<Vec<f32>>>;

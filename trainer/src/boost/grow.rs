@@ -2,8 +2,11 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::device::{Branch, Device, NodeId};
 use super::median::weighted_medians;
+use super::schedule::{Schedule, Splittable};
 use super::split::{Bounds, Query, Rules, Split, Test};
 use crate::bins::{FeatureBins, total_bins};
 use crate::error::Result;
@@ -12,25 +15,31 @@ use crate::model::{Condition, Fork, Node, Tree};
 use crate::objective::Objective;
 use crate::peers::Peers;
 use crate::random::{Key, Purpose};
-use crate::settings::{GrowPolicy, Settings};
+use crate::settings::Settings;
 
-/// How many histograms are handled at once, and how many are kept for subtraction. Neither changes the tree.
-#[derive(Debug, Clone, Copy)]
+/// How a device wants its work. None of it changes the tree.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Budget {
+    /// How many histograms are handled at once, and how many are kept for subtraction.
     pub batch: usize,
     pub kept: usize,
+    /// Whether `lossguide` fills a batch with splits that may be pruned, and so has up to twice `max_leaves` leaves.
+    pub speculates: bool,
 }
 
 impl Budget {
     pub fn new(features: &[FeatureBins]) -> Self {
         let bytes = total_bins(features) * size_of::<Sums>();
-        Self { batch: ((8 << 20) / bytes).max(2), kept: ((512 << 20) / bytes).max(8) }
+        Self { batch: ((8 << 20) / bytes).max(2), kept: ((512 << 20) / bytes).max(8), speculates: false }
     }
 
     /// The least of all workers'. Whatever their devices, they must ask for the same histograms at the same time.
     pub fn agree(self, peers: &dyn Peers) -> Result<Self> {
-        let least = |own: Self, (batch, kept)| Self { batch: own.batch.min(batch), kept: own.kept.min(kept) };
-        Ok(peers.gather((self.batch, self.kept))?.into_iter().fold(self, least))
+        Ok(peers.gather(self)?.into_iter().fold(self, |least, other| Self {
+            batch: least.batch.min(other.batch),
+            kept: least.kept.min(other.kept),
+            speculates: least.speculates && other.speculates,
+        }))
     }
 }
 
@@ -42,6 +51,7 @@ pub(super) struct Grower<'a, D: Device> {
     nodes: Vec<GrowingNode>,
     /// Leaves that have a split, oldest first.
     frontier: Vec<Candidate<D::Histogram>>,
+    schedule: Schedule,
 }
 
 #[derive(Clone, Copy)]
@@ -60,6 +70,8 @@ struct GrowingNode {
     depth: u32,
     /// Derived from the turns that lead here, so that it does not depend on the order of growth.
     key: Key,
+    /// That of its best split, once one is found.
+    gain: Option<f64>,
     /// The split, and the left child.
     fork: Option<(Split, NodeId)>,
 }
@@ -82,9 +94,11 @@ impl<'a, D: Device> Grower<'a, D> {
             bounds: plan.rules.criteria.root_bounds,
             depth: 0,
             key: key(Purpose::NodeFeatures),
+            gain: None,
             fork: None,
         };
-        let mut grower = Self { device, peers, plan, tree_features, nodes: vec![root], frontier: Vec::new() };
+        let (nodes, schedule) = (vec![root], Schedule::new(plan.settings));
+        let mut grower = Self { device, peers, plan, tree_features, nodes, frontier: Vec::new(), schedule };
 
         grower.find_splits(vec![(0, histogram)])?;
         while let batch = grower.next_batch()
@@ -96,24 +110,23 @@ impl<'a, D: Device> Grower<'a, D> {
         grower.finish()
     }
 
-    /// How many more splits `max_leaves` allows, or `None` if it cannot be reached.
-    fn splits_left(&self) -> Option<usize> {
-        let Settings { max_leaves, max_depth, .. } = *self.plan.settings;
-        let is_reachable = max_leaves > 0 && (max_depth == 0 || max_depth >= 32 || max_leaves < 1 << max_depth);
-        is_reachable.then(|| max_leaves as usize - self.nodes.len().div_ceil(2))
-    }
-
     fn next_batch(&mut self) -> Vec<Candidate<D::Histogram>> {
-        let size = self.plan.budget.batch.min(self.frontier.len());
-        match (self.splits_left(), self.plan.settings.grow_policy) {
-            // Every split will be made, in whatever order. Newest first keeps the fewest histograms alive.
-            (None, _) => self.frontier.split_off(self.frontier.len() - size),
-            (Some(left), GrowPolicy::Depthwise) => self.frontier.drain(..size.min(left)).collect(),
-            (Some(left), GrowPolicy::Lossguide) => {
-                let gain = |index: usize| self.frontier[index].split.gain;
-                let best =
-                    (0..self.frontier.len()).reduce(|best, index| if gain(index) > gain(best) { index } else { best });
-                best.filter(|_| left > 0).map(|index| self.frontier.remove(index)).into_iter().collect()
+        let Self { nodes, frontier, plan: TreePlan { budget, .. }, .. } = self;
+        let size = budget.batch.min(frontier.len());
+        match &mut self.schedule {
+            // Newest first keeps the fewest histograms alive.
+            Schedule::Unlimited => frontier.split_off(frontier.len() - size),
+            Schedule::Depthwise { splits_left } => {
+                let size = size.min(*splits_left);
+                *splits_left -= size;
+                frontier.drain(..size).collect()
+            }
+            Schedule::Lossguide(order) => {
+                let find = |node: NodeId| {
+                    Some(Splittable { gain: nodes[node].gain?, left: nodes[node].fork.as_ref().map(|fork| fork.1) })
+                };
+                let batch = order.next_batch(if budget.speculates { size } else { 1 }, find);
+                frontier.extract_if(.., |candidate| batch.contains(&candidate.node)).collect()
             }
         }
     }
@@ -164,6 +177,7 @@ impl<'a, D: Device> Grower<'a, D> {
                 bounds,
                 depth: depth + 1,
                 key: key.with(u64::MAX / 2 - side),
+                gain: None,
                 fork: None,
             });
         }
@@ -175,7 +189,7 @@ impl<'a, D: Device> Grower<'a, D> {
         let Settings { max_depth, min_child_weight, .. } = *self.plan.settings;
         let GrowingNode { depth, sums, .. } = self.nodes[node];
         let fills_two_children = self.plan.rules.scales.hessian.restore(sums.hessian) >= 2.0 * min_child_weight;
-        (max_depth == 0 || depth < max_depth) && fills_two_children && self.splits_left() != Some(0)
+        (max_depth == 0 || depth < max_depth) && fills_two_children && !self.schedule.is_last_batch()
     }
 
     fn find_splits(&mut self, leaves: Vec<(NodeId, D::Histogram)>) -> Result<()> {
@@ -192,6 +206,7 @@ impl<'a, D: Device> Grower<'a, D> {
         let mut kept = self.frontier.iter().filter(|candidate| candidate.histogram.is_some()).count();
         for ((node, histogram), split) in leaves.into_iter().zip(splits) {
             if let Some(split) = split {
+                self.nodes[node].gain = Some(split.gain);
                 self.frontier.push(Candidate {
                     node,
                     split,
@@ -209,22 +224,37 @@ impl<'a, D: Device> Grower<'a, D> {
         node.key.choose(&level_key.choose(&self.tree_features, settings.colsample_bylevel), settings.colsample_bynode)
     }
 
-    fn finish(self) -> Result<Tree> {
+    /// Undoes the splits that the schedule never reached. Returns each of the device's leaves, and the tree's leaf
+    /// that it is part of.
+    fn prune(&mut self) -> (Vec<NodeId>, Vec<NodeId>) {
+        let mut owners: Vec<NodeId> = (0..self.nodes.len()).collect();
+        let mut device_leaves = Vec::new();
+        for (id, node) in self.nodes.iter_mut().enumerate() {
+            if node.fork.is_none() {
+                device_leaves.push((id, owners[id]));
+            } else if let Some((_, left)) = node.fork.take_if(|_| !self.schedule.keeps(id)) {
+                (owners[left], owners[left + 1]) = (owners[id], owners[id]);
+            }
+        }
+        device_leaves.into_iter().unzip()
+    }
+
+    fn finish(mut self) -> Result<Tree> {
         let TreePlan { settings, rules, .. } = self.plan;
+        let (parts, leaves) = self.prune();
         let weight = |node: &GrowingNode| {
             if rules.is_heavy_enough(node.sums) { rules.weight(node.sums, node.bounds) } else { 0.0 }
         };
         let mut weights: Vec<f64> = self.nodes.iter().map(weight).collect();
-        let leaves: Vec<NodeId> = (0..self.nodes.len()).filter(|&node| self.nodes[node].fork.is_none()).collect();
         if settings.objective == Objective::AbsoluteError {
             // This loss has no curvature to size a step by, so each leaf steps to its rows' median.
-            let medians = weighted_medians(&self.device.residuals(&leaves)?, rules.scales.hessian, self.peers)?;
-            for (&leaf, median) in leaves.iter().zip(medians) {
+            let medians = weighted_medians(self.device.residuals(&parts)?, &leaves, rules.scales.hessian, self.peers)?;
+            for (leaf, median) in medians {
                 weights[leaf] = self.nodes[leaf].bounds.clamp(median);
             }
         }
         let value = |node: NodeId| (weights[node] * settings.eta) as f32;
-        self.device.add_leaves(&leaves.iter().map(|&leaf| (leaf, value(leaf))).collect::<Vec<_>>())?;
+        self.device.add_leaves(&parts.into_iter().zip(leaves.into_iter().map(value)).collect::<Vec<_>>())?;
 
         // Numbered level by level, so that the file does not show the order of growth.
         let (mut nodes, mut queue) = (Vec::new(), VecDeque::from([0]));

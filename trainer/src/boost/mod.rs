@@ -4,11 +4,13 @@ mod base;
 mod device;
 mod grow;
 mod median;
+mod schedule;
 mod split;
 
 pub(crate) use base::base_scores;
 pub(crate) use device::{Branch, Device, NodeId};
 pub(crate) use grow::Budget;
+pub(crate) use median::{DigitWeights, WeightedValues};
 pub(crate) use split::{CATEGORY_PRIOR, Criteria, LEAST_GAIN, Query, Rules, Split, Test};
 
 use crate::bins::FeatureBins;
@@ -76,10 +78,8 @@ impl Run<'_> {
         mut state: State,
         on_round: &mut dyn FnMut(&State),
     ) -> Result<Outcome> {
-        let mut watch = self
-            .evaluation
-            .filter(|_| self.patience.is_some())
-            .map(|data| Watch { margins: state.forest.margins(&data.features), data });
+        let watched = self.evaluation.filter(|_| self.patience.is_some());
+        let mut watch = watched.map(|data| Evaluation::new(device, data, &state.forest)).transpose()?;
         let is_spent = |state: &State| {
             state.best.zip(self.patience).is_some_and(|(best, patience)| state.rounds() - best.rounds >= patience)
         };
@@ -87,12 +87,12 @@ impl Run<'_> {
         while state.rounds() < self.rounds && !is_spent(&state) {
             let trees = self.round(device, state.rounds(), all_rows, budget)?;
             if let Some(watch) = &mut watch {
-                let loss = watch.loss_with(self, &trees)?;
+                let loss = watch.loss_with(device, self, &trees)?;
                 if state.best.is_none_or(|best| loss < best.loss) {
                     state.best = Some(Best { rounds: state.rounds() + 1, loss });
                 }
             }
-            state.forest.trees.extend(trees.into_iter().enumerate());
+            state.forest.trees.extend(trees);
             on_round(&state);
         }
         let (rounds_run, State { mut forest, best }) = (state.rounds(), state);
@@ -101,7 +101,7 @@ impl Run<'_> {
         }
 
         let (margins, targets) = match self.evaluation {
-            Some(data) => (forest.margins(&data.features), &data.targets),
+            Some(data) => (Evaluation::new(device, data, &forest)?.margins, &data.targets),
             None => (device.margins()?, self.targets),
         };
         let predictions = forest.link.predict_columns(margins);
@@ -109,7 +109,13 @@ impl Run<'_> {
         Ok(Outcome { forest, rounds_run, metrics: self.settings.metrics.iter().map(measure).collect::<Result<_>>()? })
     }
 
-    fn round(&self, device: &mut impl Device, round: usize, all_rows: u64, budget: Budget) -> Result<Vec<Tree>> {
+    fn round(
+        &self,
+        device: &mut impl Device,
+        round: usize,
+        all_rows: u64,
+        budget: Budget,
+    ) -> Result<Vec<(usize, Tree)>> {
         let Self { settings, features, criteria, peers, .. } = *self;
         let overflow = || {
             Error::new(format!("the numbers overflowed in round {}", round + 1))
@@ -135,24 +141,28 @@ impl Run<'_> {
             if !tree.nodes.iter().all(|node| node.value.is_finite() && node.hessian.is_finite()) {
                 return Err(overflow());
             }
-            trees.push(tree);
+            trees.push((output, tree));
         }
         Ok(trees)
     }
 }
 
-/// Early stopping's view of the evaluation data.
-struct Watch<'a> {
+/// The evaluation data, and the margins that some trees give it.
+struct Evaluation<'a> {
     data: &'a Dataset,
     margins: Vec<Vec<f32>>,
 }
 
-impl Watch<'_> {
-    /// The loss once a round's `trees` are added.
-    fn loss_with(&mut self, run: &Run<'_>, trees: &[Tree]) -> Result<f64> {
-        for (tree, margins) in trees.iter().zip(&mut self.margins) {
-            tree.add_to(margins, &self.data.features);
-        }
+impl<'a> Evaluation<'a> {
+    fn new(device: &mut impl Device, data: &'a Dataset, forest: &Forest) -> Result<Self> {
+        let mut margins = forest.base_margins(data.targets.rows());
+        device.evaluate(&forest.trees, &data.features, &mut margins)?;
+        Ok(Self { data, margins })
+    }
+
+    /// Early stopping's loss, once a round's `trees` are added.
+    fn loss_with(&mut self, device: &mut impl Device, run: &Run<'_>, trees: &[(usize, Tree)]) -> Result<f64> {
+        device.evaluate(trees, &self.data.features, &mut self.margins)?;
         let metric = *run.settings.metrics.last().expect("settings have a metric");
         let predictions = run.settings.objective.link().predict_columns(self.margins.clone());
         let score = metric.measure(&predictions, &self.data.targets, run.peers)?;

@@ -35,6 +35,8 @@ pub(super) struct Report<'a> {
 #[derive(Serialize)]
 pub(super) struct Seconds {
     pub load: f64,
+    /// For the GPU to start, once the data is loaded.
+    pub wait: f64,
     pub bin: f64,
     pub train: f64,
 }
@@ -75,7 +77,8 @@ impl Report<'_> {
     }
 
     fn text(&self) -> String {
-        let Seconds { load, bin, train } = self.seconds;
+        let Seconds { load, wait, bin, train } = self.seconds;
+        let load = load + wait;
         let (rounds, rows, device) = (counted(self.rounds_kept(), "round"), counted(self.rows, "row"), self.device);
         let mut lines = vec![
             format!("Model: {}", self.path.display()),

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use super::report::{Report, Seconds};
 use super::train::{DeviceChoice, TrainArgs};
 use super::workers::Job;
-use crate::bins;
+use crate::bins::{self, FeatureBins};
 use crate::boost::{Budget, Criteria, Device, Outcome, Run, State, base_scores};
 use crate::checkpoint::Checkpoints;
 use crate::cpu::{Cpu, Simd};
-use crate::cuda::{Cuda, Gpu, Share};
+use crate::cuda::{Cuda, Gpu, Share, open_gpu_during};
 use crate::data::{self, Dataset, Roles, Schema, Values};
 use crate::error::{Error, Result, quoted};
 use crate::input::Table;
@@ -27,12 +27,15 @@ pub(super) struct Training<'a> {
     pub settings: Settings,
 }
 
+/// All that can be had before the device is known, and so while a GPU starts.
 struct Inputs {
     schema: Schema,
     training: Dataset,
     evaluation: Option<Dataset>,
     outputs: usize,
     directions: Vec<i8>,
+    features: Vec<FeatureBins>,
+    charts: Charts,
 }
 
 /// Where boosting starts, and where it keeps its progress.
@@ -71,31 +74,21 @@ impl Job for Training<'_> {
             checkpoint.iter().try_for_each(|location| Output::check(storage, Path::new(location)))?;
         }
         let simd = Simd::choose()?;
-        let gpu = match args.device {
-            DeviceChoice::Auto => Gpu::if_usable(),
-            DeviceChoice::Cpu => None,
-            DeviceChoice::Cuda => Some(Gpu::require()?),
-        };
         let mut lap_start = Instant::now();
         let mut lap = || std::mem::replace(&mut lap_start, Instant::now()).elapsed().as_secs_f64();
 
-        let Inputs { schema, training, evaluation, outputs, directions } = self.load(storage, peers)?;
+        let prepare = |peers: &dyn Peers| Ok((self.load(storage, peers)?, lap()));
+        let (gpu, (inputs, load)) = match args.device {
+            DeviceChoice::Cpu => (None, { prepare }(peers)?),
+            choice => open_gpu_during(choice == DeviceChoice::Cuda, peers, prepare)?,
+        };
+        let wait = lap();
+        let Inputs { schema, training, evaluation, outputs, directions, features, charts } = inputs;
         let device = announce(gpu.as_ref(), simd, &training, peers)?;
         let checkpoints = self.checkpoints(storage, &schema, &training, evaluation.as_ref(), peers)?;
         let start = self.start(checkpoints, &training, outputs, peers)?;
-        let classes = if settings.objective.classifies() { outputs.max(2) } else { 1 };
-        let charts = Charts::sample(&training, evaluation.as_ref(), classes, peers)?;
         let Dataset { features: values, targets } = training;
-        let load = lap();
 
-        // A GPU takes the values, and assigns their bins itself.
-        let (features, columns, values) = if gpu.is_some() {
-            let (features, values) = bins::quantise(values, &schema, settings, peers, |values, _| values)?;
-            (features, Vec::new(), values)
-        } else {
-            let (features, columns) = bins::quantise(values, &schema, settings, peers, bins::Column::new)?;
-            (features, columns, Vec::new())
-        };
         let forest = &start.state.forest;
         let base_margins: Vec<f32> = forest.base_scores.iter().map(|&score| forest.link.base_margin(score)).collect();
         let (first_row, all_rows) = (peers.first_row(targets.rows())?, peers.count(targets.rows())?);
@@ -116,13 +109,14 @@ impl Job for Training<'_> {
             let device = Cuda::new(gpu, &run, Share { values, base_margins: &base_margins, first_row, all_rows })?;
             (lap(), boost(&Run { budget: device.budget(), ..run }, device, start)?)
         } else {
+            let columns = bins::Column::assign_all(values, &features, peers)?;
             let device = Cpu::new(&features, &columns, &targets, &base_margins, first_row, simd);
             (lap(), boost(&run, device, start)?)
         };
         if !peers.leads() {
             return Ok(());
         }
-        let seconds = Seconds { load, bin, train: lap() };
+        let seconds = Seconds { load, wait, bin, train: lap() };
 
         let model = Model { schema, forest: outcome.forest };
         let mut file = Output::create(storage, &args.model)?;
@@ -179,7 +173,11 @@ impl Training<'_> {
         let outputs = data::count_outputs(settings, &schema, &training.targets, peers)?;
         let evaluation =
             eval_table.map(|table| data::load_evaluation(&table, roles, settings, &schema, outputs, peers));
-        Ok(Inputs { evaluation: evaluation.transpose()?, schema, training, outputs, directions })
+        let evaluation = evaluation.transpose()?;
+        let classes = if settings.objective.classifies() { outputs.max(2) } else { 1 };
+        let charts = Charts::sample(&training, evaluation.as_ref(), classes, peers)?;
+        let features = bins::choose(&training.features, &schema, settings, peers)?;
+        Ok(Inputs { schema, training, evaluation, outputs, directions, features, charts })
     }
 
     fn checkpoints<'a>(

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 pub(crate) use simd::Simd;
 
 use crate::bins::{Column, FeatureBins, total_bins};
-use crate::boost::{Branch, Device, NodeId, Query, Rules, Split};
+use crate::boost::{Branch, Device, NodeId, Query, Rules, Split, WeightedValues};
 use crate::data::Targets;
 use crate::error::Result;
 use crate::fixed::{Derivatives, Scales, Sums};
@@ -171,7 +171,7 @@ impl Device for Cpu<'_> {
         Ok(by_block.reduce(|| vec![[0; 2]; branches.len()], add))
     }
 
-    fn residuals(&mut self, leaves: &[NodeId]) -> Result<Vec<Vec<(f32, f32)>>> {
+    fn residuals(&mut self, leaves: &[NodeId]) -> Result<impl WeightedValues> {
         let (output, _) = self.tree();
         let of_leaf = |&leaf: &NodeId| {
             let mut residuals = Vec::new();
@@ -183,7 +183,7 @@ impl Device for Cpu<'_> {
             }
             residuals
         };
-        Ok(leaves.par_iter().map(of_leaf).collect())
+        Ok(leaves.par_iter().map(of_leaf).collect::<Vec<_>>())
     }
 
     fn add_leaves(&mut self, leaves: &[(NodeId, f32)]) -> Result<()> {

@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::tuning::BAND_WORDS;
 use crate::bins::BYTE_BINS;
 use crate::fixed::Sums;
+
+/// The most words that a band takes of each row, as in `kernels/binning.cuh`.
+pub(super) const BAND_WORDS: usize = 8;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Band {

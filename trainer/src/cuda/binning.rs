@@ -2,11 +2,10 @@
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 
-use super::bands::bytes_per_bin;
+use super::bands::{BAND_WORDS, bytes_per_bin};
 use super::driver::{Address, Buffer};
 use super::launch::Kernel;
 use super::memory::{Layout, stride};
-use super::tuning::{BAND_WORDS, STREAM_THREADS, STREAM_TILE, UPLOAD_ROWS};
 use super::{Gpu, Queue};
 use crate::bins::FeatureBins;
 use crate::error::Result;
@@ -47,7 +46,6 @@ struct AssignBins {
 
 impl Kernel for AssignBins {
     const NAME: &str = "assign_bins";
-    const THREADS: usize = STREAM_THREADS;
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -60,7 +58,6 @@ struct PackBand {
 
 impl Kernel for PackBand {
     const NAME: &str = "pack_band";
-    const THREADS: usize = STREAM_THREADS;
 }
 
 /// Every row's bins, twice: by column through `features`, and by row through `bands`.
@@ -121,7 +118,7 @@ impl<'a> Bins<'a> {
         for (index, band) in layout.bands.iter().enumerate() {
             let arguments = PackBand { band: bands.at(index), features: features.start(), rows: rows as u64 };
             // SAFETY: each column is filled, and the band's matrix has `words` words for each row.
-            unsafe { queue.launcher.launch((rows * band.words).div_ceil(STREAM_TILE), arguments) }?;
+            unsafe { queue.launcher.launch(queue.tuning.stream_blocks(rows * band.words), arguments) }?;
         }
         Ok(Self { features, bands, _columns: columns, _matrices: matrices })
     }
@@ -129,11 +126,12 @@ impl<'a> Bins<'a> {
 
 /// In pieces, so that the host fills the mailbox with one while the GPU takes the last.
 fn assign(queue: &mut Queue<'_>, feature: Feature, cuts: &[f32], values: &[f32]) -> Result<()> {
-    for (piece, first_row) in values.chunks(UPLOAD_ROWS).zip((0..).step_by(UPLOAD_ROWS)) {
+    let piece_rows = queue.tuning.upload_rows;
+    for (piece, first_row) in values.chunks(piece_rows).zip((0..).step_by(piece_rows)) {
         let [cuts, values] = queue.mailbox.send([cast_slice(cuts), cast_slice(piece)])?;
         let arguments = AssignBins { feature, values, cuts, first_row, rows: piece.len() as u64 };
         // SAFETY: the column has room for all values, and a numeric feature has a cut for each value bin.
-        unsafe { queue.launcher.launch(piece.len().div_ceil(STREAM_TILE), arguments) }?;
+        unsafe { queue.launcher.launch(queue.tuning.stream_blocks(piece.len()), arguments) }?;
     }
     Ok(())
 }

@@ -5,7 +5,6 @@ use bytemuck::{Pod, Zeroable, cast_slice};
 use super::driver::{Address, Buffer};
 use super::launch::Kernel;
 use super::partition::Order;
-use super::tuning::{STREAM_THREADS, STREAM_TILE};
 use super::{Gpu, Queue};
 use crate::data::Targets;
 use crate::error::Result;
@@ -33,7 +32,6 @@ struct ComputeDerivatives {
 
 impl Kernel for ComputeDerivatives {
     const NAME: &str = "compute_derivatives";
-    const THREADS: usize = STREAM_THREADS;
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -49,7 +47,6 @@ struct StartTree {
 
 impl Kernel for StartTree {
     const NAME: &str = "start_tree";
-    const THREADS: usize = STREAM_THREADS;
 }
 
 pub(super) struct Rows<'a> {
@@ -68,18 +65,27 @@ pub(super) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(gpu: &'a Gpu, targets: &Targets, base_margins: &[f32], first_row: u64) -> Result<Self> {
+    pub fn new(
+        gpu: &'a Gpu,
+        queue: &mut Queue<'_>,
+        targets: &Targets,
+        base_margins: &[f32],
+        first_row: u64,
+    ) -> Result<Self> {
         let (count, outputs) = (targets.rows(), base_margins.len());
         let margins = Buffer::new(gpu, count * outputs)?;
         for (output, &margin) in base_margins.iter().enumerate() {
             margins.fill(output * count, count, margin)?;
         }
+        let mut upload = |values: &[f32]| {
+            Buffer::new(gpu, count).and_then(|buffer| queue.mailbox.write(&buffer, 0, values).map(|()| buffer))
+        };
         Ok(Self {
             count,
             first_row,
             outputs,
-            labels: Buffer::from_slice(gpu, &targets.labels)?,
-            weights: targets.weights.as_ref().map(|weights| Buffer::from_slice(gpu, weights)).transpose()?,
+            labels: upload(&targets.labels)?,
+            weights: targets.weights.as_deref().map(upload).transpose()?,
             margins,
             derivatives: Buffer::new(gpu, count * outputs)?,
             output: 0,
@@ -118,7 +124,7 @@ impl<'a> Rows<'a> {
         };
         // SAFETY: the buffers were sized by these rows and outputs, and `largest` was just sent.
         unsafe {
-            queue.launcher.launch(self.count.div_ceil(STREAM_TILE), arguments)?;
+            queue.launcher.launch(queue.tuning.stream_blocks(self.count), arguments)?;
             queue.mailbox.receive(largest, self.outputs)
         }
     }
@@ -140,6 +146,6 @@ impl<'a> Rows<'a> {
             hessian_factor: scales.hessian.factor,
         };
         // SAFETY: each of the three arrays has an entry for each row.
-        unsafe { queue.launcher.launch(self.count.div_ceil(STREAM_TILE), arguments) }
+        unsafe { queue.launcher.launch(queue.tuning.stream_blocks(self.count), arguments) }
     }
 }

@@ -3,6 +3,7 @@
 //! All work goes to the default stream, so it happens in the order in which it was asked for.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use bytemuck::Pod;
 use cudarc::driver::result::{self, DriverError, stream};
@@ -79,7 +80,8 @@ impl<'a, T: Pod> Buffer<'a, T> {
         self.address + (index * size_of::<T>()) as Address
     }
 
-    fn range(&self, start: usize, len: usize) -> Address {
+    /// The address of `len` values, which are checked to be there.
+    pub fn range(&self, start: usize, len: usize) -> Address {
         self.at(start + len) - (len * size_of::<T>()) as Address
     }
 
@@ -96,15 +98,6 @@ impl<'a, T: Pod> Buffer<'a, T> {
         let mut values = vec![T::zeroed(); len];
         // SAFETY: `range` checks the bounds, and any bytes are a `T`.
         unsafe { result::memcpy_dtoh_sync(&mut values, self.range(start, len)) }.during("returning data")?;
-        Ok(values)
-    }
-
-    /// The same memory as an array of another type.
-    pub fn read_as<U: Pod>(&self, len: usize) -> Result<Vec<U>> {
-        let mut values = vec![U::zeroed(); len];
-        let address = self.range(0, (len * size_of::<U>()).div_ceil(size_of::<T>()));
-        // SAFETY: `range` checks the bounds, and any bytes are a `U`.
-        unsafe { result::memcpy_dtoh_sync(&mut values, address) }.during("returning data")?;
         Ok(values)
     }
 }
@@ -127,7 +120,7 @@ impl<T> Drop for Buffer<'_, T> {
 
 /// Page-locked host memory, which the GPU copies without the host waiting.
 pub(super) struct Pinned<'a> {
-    pub start: *mut u8,
+    start: *mut u8,
     pub len: usize,
     _gpu: PhantomData<&'a Gpu>,
 }
@@ -139,6 +132,41 @@ impl<'a> Pinned<'a> {
         // SAFETY: these are the bytes just allocated. Zeroed, they may be borrowed as a slice.
         unsafe { start.write_bytes(0, len) };
         Ok(Self { start, len, _gpu: PhantomData })
+    }
+
+    /// # Safety
+    ///
+    /// No copy of these bytes may be queued.
+    pub unsafe fn bytes(&mut self, range: Range<usize>) -> &mut [u8] {
+        // SAFETY: the bytes are ours and initialised, and the caller keeps the GPU from them.
+        unsafe { std::slice::from_raw_parts_mut(self.at(&range), range.len()) }
+    }
+
+    /// Queues a copy to the GPU.
+    ///
+    /// # Safety
+    ///
+    /// `target` must have room for it.
+    pub unsafe fn upload(&self, range: Range<usize>, target: Address) -> Result<()> {
+        // SAFETY: `at` checks our bounds, and the caller the GPU's.
+        let answer = unsafe { sys::cuMemcpyHtoDAsync_v2(target, self.at(&range).cast(), range.len(), stream::null()) };
+        answer.result().during("receiving data")
+    }
+
+    /// Queues a copy from the GPU.
+    ///
+    /// # Safety
+    ///
+    /// `source` must have that many bytes.
+    pub unsafe fn download(&mut self, source: Address, range: Range<usize>) -> Result<()> {
+        // SAFETY: `at` checks our bounds, and the caller the GPU's.
+        let answer = unsafe { sys::cuMemcpyDtoHAsync_v2(self.at(&range).cast(), source, range.len(), stream::null()) };
+        answer.result().during("returning data")
+    }
+
+    fn at(&self, range: &Range<usize>) -> *mut u8 {
+        assert!(range.start <= range.end && range.end <= self.len, "a range beyond the page-locked memory");
+        self.start.wrapping_add(range.start)
     }
 }
 

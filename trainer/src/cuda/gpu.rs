@@ -1,34 +1,37 @@
 //! Finds a GPU that can run the kernels, and loads them onto it.
 
-use std::ffi::{CString, c_int};
+use std::ffi::c_int;
 use std::fmt;
 
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use super::driver::{Checked, describe};
+use super::module::Module;
+use super::tuning::Tuning;
 use crate::error::{Error, Result, quoted};
-use crate::progress;
 
-const PTX: &str = include_str!("kernels/kernels.ptx");
+/// Caps a block's shared memory, so that a large GPU can be timed with a small one's layout.
+const SHARED_VARIABLE: &str = "GPUPLAN_GPU_SHARED_KIB";
 /// CUDA 12.0, which first reads the PTX's version.
 const LEAST_DRIVER: c_int = 12_000;
 /// Pascal.
 const LEAST_CAPABILITY: c_int = 6;
 
-/// The first GPU that `CUDA_VISIBLE_DEVICES` leaves. It works on the thread that opened it, and is not `Send`.
+/// The first GPU that `CUDA_VISIBLE_DEVICES` leaves. It works on the threads that it is bound to, and is not `Send`.
 pub(crate) struct Gpu {
     name: String,
     capability: (c_int, c_int),
     pub(super) multiprocessors: usize,
     /// The most that one block can have.
     pub(super) shared_bytes: usize,
-    pub(super) module: sys::CUmodule,
-    _context: Context,
+    /// Dropped before the context.
+    pub(super) module: Module,
+    context: Context,
 }
 
 /// Why there is no GPU to train on.
-enum NoGpu {
+pub(super) enum NoGpu {
     /// The machine has none, or none was assigned to this process.
     Absent(Error),
     /// There may be one, but it cannot be used.
@@ -42,21 +45,6 @@ impl From<Error> for NoGpu {
 }
 
 impl Gpu {
-    pub fn require() -> Result<Self> {
-        Self::open().map_err(|(NoGpu::Absent(error) | NoGpu::Unusable(error))| error)
-    }
-
-    /// Says why, if it passes over a GPU that may be there.
-    pub fn if_usable() -> Option<Self> {
-        Self::open()
-            .inspect_err(|reason| {
-                if let NoGpu::Unusable(error) = reason {
-                    progress::note(format_args!("not using a GPU: {error}"));
-                }
-            })
-            .ok()
-    }
-
     /// Each visible GPU, as `CUDA_VISIBLE_DEVICES` would name it to another process.
     pub fn visible() -> Vec<String> {
         let count = start_driver().ok().and_then(|()| result::device::get_count().ok()).unwrap_or(0);
@@ -67,7 +55,8 @@ impl Gpu {
         }
     }
 
-    fn open() -> Result<Self, NoGpu> {
+    /// It is bound to this thread.
+    pub(super) fn open() -> Result<Self, NoGpu> {
         start_driver()?;
         let device = result::device::get(0).during("finding the device")?;
         let name = result::device::get_name(device).during("reading the device's name")?;
@@ -84,12 +73,18 @@ impl Gpu {
         // Before Volta there is nothing to opt in to.
         let shared_bytes = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
             .max(read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?) as usize;
+        let shared_bytes = shared_bytes.min(shared_limit()?);
 
         let context = Context::enter(device)?;
-        let ptx = CString::new(PTX).expect("PTX is text");
-        // SAFETY: `ptx` ends in a zero, and a context is current.
-        let module = unsafe { result::module::load_data(ptx.as_ptr().cast()) }.during("compiling the kernels")?;
-        Ok(Self { name, capability: (major, minor), multiprocessors, shared_bytes, module, _context: context })
+        Ok(Self { name, capability: (major, minor), multiprocessors, shared_bytes, module: Module::load()?, context })
+    }
+
+    pub(super) fn bind_to_this_thread(&self) -> Result<()> {
+        self.context.make_current()
+    }
+
+    pub(super) fn tuning(&self) -> &Tuning {
+        &self.module.tuning
     }
 
     pub(super) fn free_bytes(&self) -> Result<u64> {
@@ -103,10 +98,11 @@ impl fmt::Display for Gpu {
     }
 }
 
-impl Drop for Gpu {
-    fn drop(&mut self) {
-        // SAFETY: whatever holds one of the module's kernels borrows `self`, and so is gone.
-        let _ = unsafe { result::module::unload(self.module) };
+fn shared_limit() -> Result<usize> {
+    let Some(text) = std::env::var(SHARED_VARIABLE).ok().filter(|text| !text.is_empty()) else { return Ok(usize::MAX) };
+    match text.parse::<usize>() {
+        Ok(kibibytes @ 48..) => Ok(kibibytes.saturating_mul(1 << 10)),
+        _ => Err(Error::new(format!("{SHARED_VARIABLE} is {}", quoted(&text))).help("give a whole number from 48")),
     }
 }
 
@@ -148,23 +144,29 @@ fn no_device() -> Error {
     }
 }
 
-/// A device's primary context, current on this thread.
-struct Context(sys::CUdevice);
+/// A device's primary context.
+struct Context {
+    device: sys::CUdevice,
+    handle: sys::CUcontext,
+}
 
 impl Context {
     fn enter(device: sys::CUdevice) -> Result<Self> {
         // SAFETY: the driver gave us `device`.
         let handle = unsafe { result::primary_ctx::retain(device) }.during("creating a context")?;
-        let context = Self(device);
-        // SAFETY: `handle` lives until `context` is dropped.
-        unsafe { result::ctx::set_current(handle) }.during("creating a context")?;
-        Ok(context)
+        let context = Self { device, handle };
+        context.make_current().map(|()| context)
+    }
+
+    fn make_current(&self) -> Result<()> {
+        // SAFETY: the handle lives until `self` is dropped.
+        unsafe { result::ctx::set_current(self.handle) }.during("creating a context")
     }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: this matches the retain in `enter`.
-        let _ = unsafe { result::primary_ctx::release(self.0) };
+        let _ = unsafe { result::primary_ctx::release(self.device) };
     }
 }

@@ -8,13 +8,11 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use super::bands::Band;
 use super::binning::Bins;
 use super::derivatives::Rows;
-use super::driver::{Address, Buffer};
+use super::driver::{Address, Buffer, Pinned, wait};
 use super::launch::Kernel;
 use super::memory::Layout;
 use super::partition::{Order, Span};
-use super::tuning::{
-    HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR, HISTOGRAM_LEAST_TILE_ROWS, HISTOGRAM_THREADS, STREAM_THREADS, STREAM_TILE,
-};
+use super::tuning::Tuning;
 use super::{Gpu, Queue};
 use crate::bins::FeatureBins;
 use crate::boost::NodeId;
@@ -43,7 +41,10 @@ struct BuildHistograms {
 
 impl Kernel for BuildHistograms {
     const NAME: &str = "build_histograms";
-    const THREADS: usize = HISTOGRAM_THREADS;
+
+    fn threads(tuning: &Tuning) -> usize {
+        tuning.histogram_threads
+    }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -55,7 +56,6 @@ struct ClearHistograms {
 
 impl Kernel for ClearHistograms {
     const NAME: &str = "clear_histograms";
-    const THREADS: usize = STREAM_THREADS;
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -67,7 +67,6 @@ struct SubtractHistograms {
 
 impl Kernel for SubtractHistograms {
     const NAME: &str = "subtract_histograms";
-    const THREADS: usize = STREAM_THREADS;
 }
 
 /// One histogram of the pool, which gets it back when this is dropped.
@@ -91,6 +90,9 @@ pub(super) struct Histograms<'a> {
     shared_bytes: usize,
     /// How many blocks keep the GPU busy.
     blocks: usize,
+    gpu: &'a Gpu,
+    /// Where a batch meets the other workers' histograms.
+    exchanged: Option<Pinned<'a>>,
 }
 
 impl<'a> Histograms<'a> {
@@ -101,7 +103,9 @@ impl<'a> Histograms<'a> {
             free: Rc::new(RefCell::new((0..layout.histograms).rev().map(|slot| slot * bins).collect())),
             bins,
             shared_bytes: layout.bands.iter().map(Band::shared_bytes).max().unwrap_or(0),
-            blocks: gpu.multiprocessors * HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR,
+            blocks: gpu.multiprocessors * gpu.tuning().histogram_blocks_per_multiprocessor,
+            gpu,
+            exchanged: None,
         })
     }
 
@@ -121,7 +125,7 @@ impl<'a> Histograms<'a> {
     ) -> Result<Vec<Slot>> {
         let bands = bins.bands.len();
         let node_rows: usize = nodes.iter().map(|&node| order.places[node].count).sum();
-        let tile_rows = node_rows.div_ceil((self.blocks / bands).max(1)).max(HISTOGRAM_LEAST_TILE_ROWS);
+        let tile_rows = node_rows.div_ceil((self.blocks / bands).max(1)).max(queue.tuning.histogram_least_tile_rows);
         // A thread's index runs a little past its tile, and must not wrap.
         let tile_rows = tile_rows.min(1 << 31);
         let (spans, tiles) = order.spans(nodes.iter().copied(), tile_rows);
@@ -146,12 +150,22 @@ impl<'a> Histograms<'a> {
         Ok(slots)
     }
 
-    /// Adds the other workers' histograms of the same nodes.
-    pub fn sum_over(&self, peers: &dyn Peers, slots: &[Slot]) -> Result<()> {
-        let mut copies =
-            slots.iter().map(|slot| self.pool.read(slot.first_bin, self.bins)).collect::<Result<Vec<_>>>()?;
-        peers.sum_slices(copies.iter_mut().map(|copy| cast_slice_mut(copy)).collect())?;
-        slots.iter().zip(&copies).try_for_each(|(slot, copy)| self.pool.write(slot.first_bin, copy))
+    /// Adds the other workers' histograms of the same nodes, with one wait for the whole batch.
+    pub fn sum_over(&mut self, peers: &dyn Peers, slots: &[Slot]) -> Result<()> {
+        let slot_bytes = self.bins * size_of::<Sums>();
+        let bytes = slots.len() * slot_bytes;
+        let host = match self.exchanged.take().filter(|host| host.len >= bytes) {
+            Some(host) => self.exchanged.insert(host),
+            None => self.exchanged.insert(Pinned::new(self.gpu, bytes.next_power_of_two())?),
+        };
+        let places = || slots.iter().zip((0..).step_by(slot_bytes));
+        // SAFETY: each slot has `slot_bytes`. The host's bytes are touched only after a wait, and before the next copy.
+        unsafe {
+            places().try_for_each(|(slot, start)| host.download(slot.address, start..start + slot_bytes))?;
+            wait()?;
+            peers.sum_slices(host.bytes(0..bytes).chunks_mut(slot_bytes).map(cast_slice_mut).collect())?;
+            places().try_for_each(|(slot, start)| host.upload(start..start + slot_bytes, slot.address))
+        }
     }
 
     pub fn subtract(&self, queue: &mut Queue<'_>, pairs: &[(&mut Slot, &Slot)]) -> Result<()> {
@@ -171,6 +185,6 @@ impl<'a> Histograms<'a> {
     }
 
     fn stream_blocks(&self, histograms: usize) -> usize {
-        histograms * self.bins.div_ceil(STREAM_TILE)
+        histograms * self.gpu.tuning().stream_blocks(self.bins)
     }
 }

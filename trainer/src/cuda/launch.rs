@@ -10,6 +10,7 @@ use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute};
 
 use super::Gpu;
 use super::driver::Checked;
+use super::tuning::Tuning;
 use crate::error::Result;
 use crate::progress;
 
@@ -21,7 +22,11 @@ const DEFAULT_SHARED_BYTES: usize = 48 << 10;
 /// A kernel's only argument, laid out as the struct of the same name in `kernels/`.
 pub(super) trait Kernel: Pod {
     const NAME: &str;
-    const THREADS: usize;
+
+    /// In a block.
+    fn threads(tuning: &Tuning) -> usize {
+        tuning.stream_threads
+    }
 }
 
 pub(super) struct Launcher<'a> {
@@ -67,7 +72,8 @@ impl<'a> Launcher<'a> {
             return Ok(());
         }
         // Too many for the driver are its to refuse.
-        let (grid, block) = ((u32::try_from(blocks).unwrap_or(u32::MAX), 1, 1), (K::THREADS as u32, 1, 1));
+        let grid = (u32::try_from(blocks).unwrap_or(u32::MAX), 1, 1);
+        let block = (K::threads(self.gpu.tuning()) as u32, 1, 1);
         let mut queue = || {
             let kernel = match self.kernels.entry(K::NAME) {
                 Entry::Occupied(entry) => entry.into_mut(),
@@ -104,7 +110,7 @@ impl Drop for Launcher<'_> {
 impl Loaded {
     fn find(gpu: &Gpu, name: &str) -> Result<Self, DriverError> {
         // SAFETY: the module lives as long as `gpu`.
-        let function = unsafe { result::module::get_function(gpu.module, CString::new(name).expect("a name")) }?;
+        let function = unsafe { result::module::get_function(gpu.module.handle, CString::new(name).expect("a name")) }?;
         Ok(Self { function, allowed_shared_bytes: DEFAULT_SHARED_BYTES, launches: 0, milliseconds: 0.0 })
     }
 

@@ -2,16 +2,17 @@
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 
-use rayon::prelude::*;
-
 use super::Queue;
 use super::derivatives::Rows;
 use super::driver::Address;
 use super::launch::Kernel;
 use super::partition::{Order, Span};
-use super::tuning::{STREAM_THREADS, STREAM_TILE};
-use crate::boost::NodeId;
+use crate::boost::{DigitWeights, NodeId, WeightedValues};
 use crate::error::Result;
+use crate::fixed::Scale;
+
+/// Leaves whose weights by digit come back in one copy.
+const LEAVES_PER_LAUNCH: usize = 1024;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -31,7 +32,6 @@ struct AddLeaves {
 
 impl Kernel for AddLeaves {
     const NAME: &str = "add_leaves";
-    const THREADS: usize = STREAM_THREADS;
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -47,7 +47,29 @@ struct GatherResiduals {
 
 impl Kernel for GatherResiduals {
     const NAME: &str = "gather_residuals";
-    const THREADS: usize = STREAM_THREADS;
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct DigitJob {
+    span: Span,
+    prefixes: [u32; 2],
+    start: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct WeighDigits {
+    jobs: Address,
+    residuals: Address,
+    weights: Address,
+    factor: f64,
+    job_count: u32,
+    shift: u32,
+}
+
+impl Kernel for WeighDigits {
+    const NAME: &str = "weigh_digits";
 }
 
 pub(super) fn add(queue: &mut Queue<'_>, rows: &Rows<'_>, order: &Order<'_>, leaves: &[(NodeId, f32)]) -> Result<()> {
@@ -57,13 +79,46 @@ pub(super) fn add(queue: &mut Queue<'_>, rows: &Rows<'_>, order: &Order<'_>, lea
     unsafe { queue.launcher.launch(tiles, AddLeaves { jobs, margins, job_count: leaves.len() as u64 }) }
 }
 
-/// Overwrites the fixed-point derivatives, which a finished tree no longer needs.
-pub(super) fn residuals(
-    queue: &mut Queue<'_>,
-    rows: &Rows<'_>,
-    order: &Order<'_>,
+/// Some leaves' residuals, in the place of the fixed-point derivatives, which a finished tree no longer needs.
+pub(super) struct Residuals<'a, 'gpu> {
+    queue: &'a mut Queue<'gpu>,
+    rows: &'a Rows<'gpu>,
+    order: &'a Order<'gpu>,
+    leaves: Vec<NodeId>,
+}
+
+impl WeightedValues for Residuals<'_, '_> {
+    fn weigh_digits(&mut self, prefixes: &[[u32; 2]], shift: u32, scale: Scale) -> Result<Vec<DigitWeights>> {
+        let Self { queue, rows, order, leaves } = self;
+        let mut all: Vec<DigitWeights> = vec![[[0; 2]; _]; leaves.len()];
+        let batches = leaves.chunks(LEAVES_PER_LAUNCH).zip(prefixes.chunks(LEAVES_PER_LAUNCH));
+        for ((leaves, prefixes), answers) in batches.zip(all.chunks_mut(LEAVES_PER_LAUNCH)) {
+            let (spans, tiles) = order.spans(leaves.iter().copied(), queue.tuning.stream_tile());
+            let job = |((span, &prefixes), &leaf): ((Span, &[u32; 2]), &NodeId)| DigitJob {
+                span,
+                prefixes,
+                start: order.places[leaf].start as u64,
+            };
+            let jobs: Vec<DigitJob> = spans.into_iter().zip(prefixes).zip(leaves).map(job).collect();
+            let [jobs, weights] = queue.mailbox.send([cast_slice(&jobs), cast_slice(&*answers)])?;
+            let (residuals, job_count) = (rows.fixed.start(), leaves.len() as u32);
+            let arguments = WeighDigits { jobs, residuals, weights, factor: scale.factor, job_count, shift };
+            // SAFETY: the residuals were gathered for these leaves, and zeroed `weights` were just sent for each.
+            unsafe {
+                queue.launcher.launch(tiles, arguments)?;
+                queue.mailbox.receive_into(weights, answers)?;
+            }
+        }
+        Ok(all)
+    }
+}
+
+pub(super) fn residuals<'a, 'gpu>(
+    queue: &'a mut Queue<'gpu>,
+    rows: &'a Rows<'gpu>,
+    order: &'a Order<'gpu>,
     leaves: &[NodeId],
-) -> Result<Vec<Vec<(f32, f32)>>> {
+) -> Result<Residuals<'a, 'gpu>> {
     let (jobs, tiles) = send(queue, order, &leaves.iter().map(|&leaf| (leaf, 0.0)).collect::<Vec<_>>())?;
     let arguments = GatherResiduals {
         jobs,
@@ -75,17 +130,12 @@ pub(super) fn residuals(
     };
     // SAFETY: each array has an entry for each row, and a residual is smaller than the sums whose place it takes.
     unsafe { queue.launcher.launch(tiles, arguments) }?;
-    let all: Vec<[f32; 2]> = rows.fixed.read_as(rows.count)?;
-    let places: Vec<_> = leaves.iter().map(|&leaf| order.places[leaf]).collect();
-    Ok(places
-        .par_iter()
-        .map(|place| all[place.start..][..place.count].iter().map(|&pair| pair.into()).collect())
-        .collect())
+    Ok(Residuals { queue, rows, order, leaves: leaves.to_vec() })
 }
 
 /// Returns the jobs' address, and how many tiles they make.
 fn send(queue: &mut Queue<'_>, order: &Order<'_>, leaves: &[(NodeId, f32)]) -> Result<(Address, usize)> {
-    let (spans, tiles) = order.spans(leaves.iter().map(|&(leaf, _)| leaf), STREAM_TILE);
+    let (spans, tiles) = order.spans(leaves.iter().map(|&(leaf, _)| leaf), queue.tuning.stream_tile());
     let job = |(span, &(leaf, value)): (Span, &(NodeId, f32))| LeafJob {
         span,
         value,

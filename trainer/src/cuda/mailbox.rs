@@ -1,11 +1,10 @@
 //! Carries a launch's lists to the GPU and its answers back, with one copy each way.
 
-use bytemuck::Pod;
-use cudarc::driver::result::{self, stream};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 
 use super::Gpu;
-use super::driver::{Address, Buffer, Checked, Pinned, wait};
+use super::driver::{Address, Buffer, Pinned, wait};
 use crate::error::Result;
 
 /// That of any type in the kernels.
@@ -29,23 +28,33 @@ impl<'a> Mailbox<'a> {
 
     /// Returns where each part will be, for work that is queued before the next `send`.
     pub fn send<const PARTS: usize>(&mut self, parts: [&[u8]; PARTS]) -> Result<[Address; PARTS]> {
-        let padded = |part: &[u8]| part.len().next_multiple_of(ALIGNMENT);
-        let (start, letter) = self.reserve(parts.into_iter().map(padded).sum())?;
-        let mut end = 0;
-        let offsets = parts.map(|part| {
-            let room = &mut letter[end..][..part.len()];
-            if part.len() <= COPY_BYTES {
-                room.copy_from_slice(part);
-            } else {
-                let pieces = room.par_chunks_mut(COPY_BYTES).zip(part.par_chunks(COPY_BYTES));
-                pieces.for_each(|(room, piece)| room.copy_from_slice(piece));
-            }
-            end += padded(part);
-            end - padded(part)
+        let start = self.reserve(parts.iter().map(|part| part.len().next_multiple_of(ALIGNMENT)).sum())?;
+        let mut next = start;
+        let addresses = parts.map(|part| {
+            let place = next..next + part.len();
+            next += part.len().next_multiple_of(ALIGNMENT);
+            // SAFETY: the place was just reserved.
+            copy(part, unsafe { self.host.bytes(place.clone()) });
+            self.mirror.at(place.start)
         });
-        // SAFETY: the mirror is as long as the ring, and these bytes are left alone until a wait.
-        unsafe { result::memcpy_htod_async(start, letter, stream::null()) }.during("receiving data")?;
-        Ok(offsets.map(|offset| start + offset as Address))
+        // SAFETY: the mirror is as long as the ring.
+        unsafe { self.host.upload(start..next, self.mirror.at(start)) }?;
+        Ok(addresses)
+    }
+
+    /// As [`Buffer::write`], but quicker for long arrays, and without waiting.
+    pub fn write<T: Pod>(&mut self, buffer: &Buffer<'_, T>, first: usize, values: &[T]) -> Result<()> {
+        let piece_len = self.gpu.tuning().upload_rows;
+        for (piece, first) in values.chunks(piece_len).zip((first..).step_by(piece_len)) {
+            let start = self.reserve(size_of_val(piece))?;
+            let place = start..start + size_of_val(piece);
+            // SAFETY: the place was just reserved, and `range` checks the buffer's bounds.
+            unsafe {
+                copy(cast_slice(piece), self.host.bytes(place.clone()));
+                self.host.upload(place, buffer.range(first, piece.len()))?;
+            }
+        }
+        Ok(())
     }
 
     /// Waits for all work so far, and returns what it left at `address`.
@@ -54,28 +63,49 @@ impl<'a> Mailbox<'a> {
     ///
     /// `len` values from `address` must lie in one buffer, or in one part of the last `send`.
     pub unsafe fn receive<T: Pod>(&mut self, address: Address, len: usize) -> Result<Vec<T>> {
-        let (_, letter) = self.reserve((len * size_of::<T>()).next_multiple_of(ALIGNMENT))?;
-        let letter = &mut letter[..len * size_of::<T>()];
-        // SAFETY: the caller's promise, and `letter` is not read before the wait.
-        unsafe { result::memcpy_dtoh_async(letter, address, stream::null()) }.during("returning data")?;
-        wait()?;
         let mut values = vec![T::zeroed(); len];
-        bytemuck::cast_slice_mut(&mut values).copy_from_slice(letter);
-        self.used = 0;
-        Ok(values)
+        // SAFETY: the caller's promise.
+        unsafe { self.receive_into(address, &mut values) }.map(|()| values)
     }
 
-    /// Bytes of the ring that no copy is using, and their address in the mirror.
-    fn reserve(&mut self, bytes: usize) -> Result<(Address, &mut [u8])> {
+    /// # Safety
+    ///
+    /// As for `receive`.
+    pub unsafe fn receive_into<T: Pod>(&mut self, address: Address, values: &mut [T]) -> Result<()> {
+        let (ring_bytes, answer) = (self.host.len, cast_slice_mut::<T, u8>(values));
+        // In pieces, since a larger ring would not have the last `send`.
+        for (piece, source) in answer.chunks_mut(ring_bytes).zip((address..).step_by(ring_bytes)) {
+            let start = self.reserve(piece.len())?;
+            let place = start..start + piece.len();
+            // SAFETY: the caller's promise, and the place is read only after the wait.
+            unsafe {
+                self.host.download(source, place.clone())?;
+                wait()?;
+                copy(self.host.bytes(place), piece);
+            }
+            self.used = 0;
+        }
+        Ok(())
+    }
+
+    /// Returns the start of `bytes` bytes of the ring that no copy is using.
+    fn reserve(&mut self, bytes: usize) -> Result<usize> {
+        let bytes = bytes.next_multiple_of(ALIGNMENT);
         if bytes > self.host.len {
             *self = Self::new(self.gpu, bytes.next_power_of_two())?;
         } else if self.used + bytes > self.host.len {
             wait()?;
             self.used = 0;
         }
-        let start = self.used;
         self.used += bytes;
-        // SAFETY: the range is within the ring, initialised, and beyond all that is on its way.
-        Ok((self.mirror.at(start), unsafe { std::slice::from_raw_parts_mut(self.host.start.add(start), bytes) }))
+        Ok(self.used - bytes)
     }
+}
+
+fn copy(source: &[u8], target: &mut [u8]) {
+    if source.len() <= COPY_BYTES {
+        return target.copy_from_slice(source);
+    }
+    let pieces = target.par_chunks_mut(COPY_BYTES).zip(source.par_chunks(COPY_BYTES));
+    pieces.for_each(|(target, source)| target.copy_from_slice(source));
 }

@@ -2,13 +2,14 @@
 
 use super::Gpu;
 use super::bands::{self, Band, bytes_per_bin};
+use super::module::embedded_tuning;
 use super::search::{self, SearchShape};
-use super::tuning::{BATCH_BYTES, KEPT_BYTES, MAILBOX_BYTES};
+use super::tuning::Tuning;
 use crate::boost::Budget;
 use crate::error::{Error, Result};
 use crate::fixed::{Derivatives, Sums};
 use crate::objective::Objective;
-use crate::settings::{SettingProblem, Settings};
+use crate::settings::{GrowPolicy, SettingProblem, Settings};
 
 /// The driver hands out memory in pages of this size.
 const PAGE_BYTES: u64 = 2 << 20;
@@ -32,7 +33,7 @@ pub fn estimate_gpu_memory(
     let bins = vec![settings.max_bin; features.max(1)];
     let shape = Shape { rows, all_rows: rows, outputs, weighted: true, bins, categories: Vec::new() };
     // The widest bands have the most padding.
-    Ok(Layout::new(shape, &settings, usize::MAX).bytes())
+    Ok(Layout::new(shape, &settings, &embedded_tuning(), usize::MAX).bytes())
 }
 
 /// What the need for memory depends on, besides the settings.
@@ -55,18 +56,24 @@ pub(super) struct Layout {
     /// The most that are alive at once.
     pub histograms: usize,
     pub search: SearchShape,
+    mailbox_bytes: usize,
 }
 
 impl Layout {
-    pub fn new(shape: Shape, settings: &Settings, shared_bytes: usize) -> Self {
+    pub fn new(shape: Shape, settings: &Settings, tuning: &Tuning, shared_bytes: usize) -> Self {
         let histogram_bytes = shape.bins.iter().sum::<usize>() * size_of::<Sums>();
         // With few bins a feature, a node's search takes more room than its histogram.
         let node_bytes = histogram_bytes.max(search::bytes_per_node(shape.bins.len()));
-        let budget = Budget { batch: (BATCH_BYTES / node_bytes).max(2), kept: (KEPT_BYTES / histogram_bytes).max(8) };
+        let budget = Budget {
+            batch: (tuning.batch_bytes / node_bytes).max(2),
+            kept: (tuning.kept_bytes / histogram_bytes).max(8),
+            speculates: true,
+        };
 
         // Only leaves have histograms: those that are kept, and the children of one batch.
         let by_depth = 1u64.checked_shl(settings.max_depth).filter(|_| settings.max_depth > 0).map(|last| last / 2);
-        let by_count = Some(u64::from(settings.max_leaves)).filter(|&leaves| leaves > 0);
+        let with_pruned = if settings.grow_policy == GrowPolicy::Lossguide { 2 } else { 1 };
+        let by_count = Some(u64::from(settings.max_leaves) * with_pruned).filter(|&leaves| leaves > 0);
         let leaves = by_depth.into_iter().chain(by_count).fold(shape.all_rows.max(1), u64::min) as usize;
         Self {
             bands: bands::plan(&shape.bins, shared_bytes),
@@ -78,6 +85,7 @@ impl Layout {
                 categories: shape.categories.iter().sum(),
                 most_categories: shape.categories.iter().copied().max().unwrap_or(0),
             },
+            mailbox_bytes: tuning.mailbox_bytes,
             shape,
         }
     }
@@ -103,7 +111,7 @@ impl Layout {
             size_of::<Sums>(),
             size_of::<u32>() * 2,
         ];
-        let others = [self.histograms * self.total_bins() * size_of::<Sums>(), MAILBOX_BYTES];
+        let others = [self.histograms * self.total_bins() * size_of::<Sums>(), self.mailbox_bytes];
         let others = others.into_iter().chain(self.search.buffer_bytes()).map(|bytes| bytes as u64);
         let buffers = for_each_row.into_iter().map(|bytes| stride(rows).saturating_mul(bytes as u64)).chain(others);
         buffers
@@ -121,6 +129,11 @@ impl Layout {
         Err(Error::new(format!("the data does not fit the GPU ({gpu}): it needs {needed}, and {free} are free"))
             .help("use fewer rows or features, more workers, a GPU with more memory, or the device `cpu`"))
     }
+}
+
+/// Whether one more buffer would leave the reserve alone.
+pub(super) fn has_room_for(gpu: &Gpu, bytes: usize) -> Result<bool> {
+    Ok((bytes as u64).next_multiple_of(PAGE_BYTES) + RESERVE_BYTES <= gpu.free_bytes()?)
 }
 
 /// The rows that a column or a band has room for, so that the next one starts on a sector's boundary.

@@ -7,34 +7,41 @@ mod bands;
 mod binning;
 mod derivatives;
 mod driver;
+mod evaluation;
 mod gpu;
 mod histogram;
 mod launch;
 mod leaves;
 mod mailbox;
 mod memory;
+mod module;
 mod partition;
 mod search;
+mod startup;
 mod tuning;
 
 pub(crate) use gpu::Gpu;
 pub use memory::estimate_gpu_memory;
+pub(crate) use startup::open_gpu_during;
 
 use crate::bins::FeatureBins;
-use crate::boost::{Branch, Budget, Device, NodeId, Query, Rules, Run, Split};
+use crate::boost::{Branch, Budget, Device, NodeId, Query, Rules, Run, Split, WeightedValues};
 use crate::error::Result;
 use crate::fixed::{Derivatives, Scales, Sums};
+use crate::model::{Tree, add_trees};
 use crate::objective::Loss;
 use crate::peers::Peers;
 use crate::random::RowSample;
 use binning::Bins;
 use derivatives::Rows;
+use evaluation::Evaluation;
 use histogram::{Histograms, Slot};
 use launch::Launcher;
 use mailbox::Mailbox;
 use memory::{Layout, Shape};
 use partition::Order;
 use search::Search;
+use tuning::Tuning;
 
 /// One worker's share of the rows, before it is on the GPU.
 pub(crate) struct Share<'a> {
@@ -55,18 +62,20 @@ pub(crate) struct Cuda<'a> {
     order: Order<'a>,
     histograms: Histograms<'a>,
     search: Search<'a>,
+    evaluation: Option<Evaluation<'a>>,
 }
 
 /// The way that every stage gives work to the GPU.
 struct Queue<'a> {
     mailbox: Mailbox<'a>,
     launcher: Launcher<'a>,
+    tuning: &'a Tuning,
 }
 
 impl<'a> Cuda<'a> {
     /// Refuses a share that will not fit, before it sends any.
     pub fn new(gpu: &'a Gpu, run: &Run<'a>, share: Share<'_>) -> Result<Self> {
-        let Run { settings, features, criteria, targets, .. } = *run;
+        let Run { settings, features, criteria, targets, evaluation, .. } = *run;
         let Share { values, base_margins, first_row, all_rows } = share;
         let shape = Shape {
             rows: targets.rows() as u64,
@@ -76,18 +85,22 @@ impl<'a> Cuda<'a> {
             bins: features.iter().map(FeatureBins::len).collect(),
             categories: features.iter().filter(|bins| bins.is_text()).map(|bins| bins.value_bins).collect(),
         };
-        let layout = Layout::new(shape, settings, gpu.shared_bytes);
+        let tuning = gpu.tuning();
+        let layout = Layout::new(shape, settings, tuning, gpu.shared_bytes);
         layout.check_fits(gpu)?;
 
-        let mut queue = Queue { mailbox: Mailbox::new(gpu, tuning::MAILBOX_BYTES)?, launcher: Launcher::new(gpu)? };
+        let mut queue =
+            Queue { mailbox: Mailbox::new(gpu, tuning.mailbox_bytes)?, launcher: Launcher::new(gpu)?, tuning };
         Ok(Self {
             features,
             budget: layout.budget,
             bins: Bins::new(gpu, &mut queue, &layout, features, &criteria.directions, values)?,
-            rows: Rows::new(gpu, targets, base_margins, first_row)?,
+            rows: Rows::new(gpu, &mut queue, targets, base_margins, first_row)?,
             order: Order::new(gpu, targets.rows())?,
             histograms: Histograms::new(gpu, &layout)?,
             search: Search::new(gpu, layout.search, features, criteria)?,
+            // Last, as it gets only what the others leave.
+            evaluation: evaluation.map_or(Ok(None), |data| Evaluation::new(gpu, &mut queue, data))?,
             queue,
         })
     }
@@ -133,7 +146,7 @@ impl Device for Cuda<'_> {
         self.order.partition(&mut self.queue, &self.bins, self.features, branches)
     }
 
-    fn residuals(&mut self, leaves: &[NodeId]) -> Result<Vec<Vec<(f32, f32)>>> {
+    fn residuals(&mut self, leaves: &[NodeId]) -> Result<impl WeightedValues> {
         leaves::residuals(&mut self.queue, &self.rows, &self.order, leaves)
     }
 
@@ -141,9 +154,19 @@ impl Device for Cuda<'_> {
         leaves::add(&mut self.queue, &self.rows, &self.order, leaves)
     }
 
+    fn evaluate(&mut self, trees: &[(usize, Tree)], features: &[Vec<f32>], margins: &mut [Vec<f32>]) -> Result<()> {
+        match &self.evaluation {
+            Some(rows) => rows.add_trees(&mut self.queue, trees, margins)?,
+            None => add_trees(trees, features, margins),
+        }
+        Ok(())
+    }
+
     fn margins(&mut self) -> Result<Vec<Vec<f32>>> {
         let Rows { margins, count, outputs, .. } = &self.rows;
-        (0..*outputs).map(|output| margins.read(output * count, *count)).collect()
+        // SAFETY: `range` checks the bounds.
+        let column = |output| unsafe { self.queue.mailbox.receive(margins.range(output * count, *count), *count) };
+        (0..*outputs).map(column).collect()
     }
 
     fn set_margins(&mut self, margins: &[Vec<f32>]) -> Result<()> {

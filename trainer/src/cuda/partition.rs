@@ -5,7 +5,6 @@ use bytemuck::{Pod, Zeroable, cast_slice};
 use super::binning::Bins;
 use super::driver::{Address, Buffer};
 use super::launch::Kernel;
-use super::tuning::{STREAM_THREADS, STREAM_TILE};
 use super::{Gpu, Queue};
 use crate::bins::FeatureBins;
 use crate::boost::{Branch, NodeId, Test};
@@ -42,7 +41,6 @@ struct PartitionRows {
 
 impl Kernel for PartitionRows {
     const NAME: &str = "partition_rows";
-    const THREADS: usize = STREAM_THREADS;
 }
 
 /// Where a node's rows are listed. Leaves cover all rows once, whichever side each is on.
@@ -94,18 +92,13 @@ impl<'a> Order<'a> {
         features: &[FeatureBins],
         branches: &[Branch<'_>],
     ) -> Result<Vec<[i64; 2]>> {
-        let (spans, tiles) = self.spans(branches.iter().map(|branch| branch.node), STREAM_TILE);
+        let (spans, tiles) = self.spans(branches.iter().map(|branch| branch.node), queue.tuning.stream_tile());
         let (mut jobs, mut right_categories) = (Vec::new(), Vec::<u32>::new());
         for (Branch { node, split, .. }, span) in branches.iter().zip(spans) {
-            let first_word = right_categories.len();
-            let first_right_bin = match &split.test {
-                Test::From(bin) => *bin as u32,
-                Test::OneOf(categories) => {
-                    right_categories.resize(first_word + features[split.feature].value_bins.div_ceil(32), 0);
-                    for code in categories {
-                        right_categories[first_word + *code as usize / 32] |= 1 << (code % 32);
-                    }
-                    0
+            let (first_right_bin, first_word) = match &split.test {
+                Test::From(bin) => (*bin as u32, 0),
+                Test::OneOf(codes) => {
+                    (0, append_bits(&mut right_categories, features[split.feature].value_bins.div_ceil(32), codes))
                 }
             };
             let parent = self.places[*node];
@@ -115,7 +108,7 @@ impl<'a> Order<'a> {
                 feature: split.feature as u32,
                 missing_goes_right: (!split.missing_left).into(),
                 first_right_bin,
-                first_word: first_word as u32,
+                first_word,
             });
         }
         let zeros = vec![0u64; branches.len()];
@@ -136,4 +129,12 @@ impl<'a> Order<'a> {
         }
         Ok(counts.into_iter().map(|sides| sides.map(i64::from)).collect())
     }
+}
+
+/// Appends `count` words in which the bits numbered `codes` are set, and returns the place of the first.
+pub(super) fn append_bits(words: &mut Vec<u32>, count: usize, codes: &[u32]) -> u32 {
+    let first = words.len();
+    words.resize(first + count, 0);
+    codes.iter().for_each(|&code| words[first + code as usize / 32] |= 1 << (code % 32));
+    first as u32
 }

@@ -6,7 +6,7 @@ use super::binning::Bins;
 use super::driver::{Address, Buffer};
 use super::histogram::Slot;
 use super::launch::Kernel;
-use super::tuning::{SEARCH_THREADS, SORT_THREADS, WARP};
+use super::tuning::{Tuning, WARP};
 use super::{Gpu, Queue};
 use crate::bins::FeatureBins;
 use crate::boost::{self, CATEGORY_PRIOR, Criteria, LEAST_GAIN, Split};
@@ -80,7 +80,10 @@ struct SortCategories {
 
 impl Kernel for SortCategories {
     const NAME: &str = "sort_categories";
-    const THREADS: usize = SORT_THREADS;
+
+    fn threads(tuning: &Tuning) -> usize {
+        tuning.sort_threads
+    }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -92,7 +95,10 @@ struct SearchFeatures {
 
 impl Kernel for SearchFeatures {
     const NAME: &str = "search_features";
-    const THREADS: usize = SEARCH_THREADS;
+
+    fn threads(tuning: &Tuning) -> usize {
+        tuning.search_threads
+    }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -107,7 +113,10 @@ struct ChooseSplits {
 
 impl Kernel for ChooseSplits {
     const NAME: &str = "choose_splits";
-    const THREADS: usize = SEARCH_THREADS;
+
+    fn threads(tuning: &Tuning) -> usize {
+        tuning.search_threads
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -190,7 +199,7 @@ impl<'a> Search<'a> {
             orders: self.answers.at(winner_bytes),
             most_categories: most_categories as u64,
         };
-        let blocks_of = |warps: usize| warps.div_ceil(SEARCH_THREADS / WARP);
+        let blocks_of = |warps: usize| warps.div_ceil(queue.tuning.search_threads.div_ceil(WARP));
         // SAFETY: the buffers hold `shape.nodes` nodes, and each kernel reads only what the one before it wrote.
         let answers: Vec<u8> = unsafe {
             queue.launcher.launch(nodes.len() * text_feature_count, sort)?;

@@ -1,46 +1,55 @@
 //! The host's view of `kernels/tuning.cuh`, which is where the values are set and explained.
+//!
+//! They are read from the comments that `scripts/build_ptx.py` puts in the PTX, so they are always the kernels' own.
+
+use crate::error::{Error, Result};
 
 pub const WARP: usize = 32;
-pub const STREAM_THREADS: usize = tuned("STREAM_THREADS");
-pub const STREAM_TILE: usize = STREAM_THREADS * tuned("STREAM_ROWS");
-pub const HISTOGRAM_THREADS: usize = tuned("HISTOGRAM_THREADS");
-pub const HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR: usize = tuned("HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR");
-pub const HISTOGRAM_LEAST_TILE_ROWS: usize = tuned("HISTOGRAM_LEAST_TILE_ROWS");
-pub const BAND_WORDS: usize = tuned("BAND_WORDS");
-pub const SEARCH_THREADS: usize = tuned("SEARCH_THREADS");
-pub const SORT_THREADS: usize = tuned("SORT_THREADS");
-pub const BATCH_BYTES: usize = tuned("BATCH_MEBIBYTES") << 20;
-pub const KEPT_BYTES: usize = tuned("KEPT_MEBIBYTES") << 20;
-pub const MAILBOX_BYTES: usize = tuned("MAILBOX_MEBIBYTES") << 20;
-pub const UPLOAD_ROWS: usize = tuned("UPLOAD_ROWS");
 
-/// The number in the header's `unsigned NAME = number;`. Without one, the crate does not compile.
-const fn tuned(name: &str) -> usize {
-    let mut text: &[u8] = include_bytes!("kernels/tuning.cuh");
-    while let [_, rest @ ..] = text {
-        if let Some(definition) = after(text, "unsigned ")
-            && let Some(assignment) = after(definition, name)
-            && let Some(mut digits) = after(assignment, " = ")
-        {
-            let mut value = 0;
-            while let [digit @ b'0'..=b'9', rest @ ..] = digits {
-                (value, digits) = (value * 10 + (*digit - b'0') as usize, rest);
-            }
-            assert!(matches!(digits, [b';', ..]), "a constant in tuning.cuh is not a plain number");
-            return value;
-        }
-        text = rest;
-    }
-    panic!("a constant is missing from tuning.cuh")
+pub(super) struct Tuning {
+    pub stream_threads: usize,
+    stream_rows: usize,
+    pub histogram_threads: usize,
+    pub histogram_blocks_per_multiprocessor: usize,
+    pub histogram_least_tile_rows: usize,
+    pub search_threads: usize,
+    pub sort_threads: usize,
+    pub batch_bytes: usize,
+    pub kept_bytes: usize,
+    pub mailbox_bytes: usize,
+    pub upload_rows: usize,
 }
 
-const fn after<'a>(mut text: &'a [u8], prefix: &str) -> Option<&'a [u8]> {
-    let mut prefix = prefix.as_bytes();
-    while let [wanted, more @ ..] = prefix {
-        match text {
-            [found, rest @ ..] if *found == *wanted => (text, prefix) = (rest, more),
-            _ => return None,
-        }
+impl Tuning {
+    pub fn read(ptx: &str) -> Result<Self> {
+        let value = |name: &str| {
+            let found = ptx.lines().find_map(|line| line.strip_prefix("// ")?.strip_prefix(name)?.strip_prefix(" = "));
+            let value = found.and_then(|digits| digits.parse::<u32>().ok()).filter(|&value| value > 0);
+            value.map(|value| value as usize).ok_or_else(|| {
+                Error::new(format!("it gives {name} no positive value")).help("write it with scripts/build_ptx.py")
+            })
+        };
+        Ok(Self {
+            stream_threads: value("STREAM_THREADS")?,
+            stream_rows: value("STREAM_ROWS")?,
+            histogram_threads: value("HISTOGRAM_THREADS")?,
+            histogram_blocks_per_multiprocessor: value("HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR")?,
+            histogram_least_tile_rows: value("HISTOGRAM_LEAST_TILE_ROWS")?,
+            search_threads: value("SEARCH_THREADS")?,
+            sort_threads: value("SORT_THREADS")?,
+            batch_bytes: value("BATCH_MEBIBYTES")? << 20,
+            kept_bytes: value("KEPT_MEBIBYTES")? << 20,
+            mailbox_bytes: value("MAILBOX_MEBIBYTES")? << 20,
+            upload_rows: value("UPLOAD_ROWS")?,
+        })
     }
-    Some(text)
+
+    /// The items that one block of a streaming kernel takes.
+    pub fn stream_tile(&self) -> usize {
+        self.stream_threads * self.stream_rows
+    }
+
+    pub fn stream_blocks(&self, items: usize) -> usize {
+        items.div_ceil(self.stream_tile())
+    }
 }

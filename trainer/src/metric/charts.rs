@@ -3,12 +3,13 @@
 //! They are measured on a sample, by the leader alone and once the model is saved, so they can neither slow a round
 //! nor change a tree.
 
+use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
 use super::{Metric, curve};
 use crate::data::{Dataset, Targets};
 use crate::error::Result;
-use crate::model::Forest;
+use crate::model::{Forest, add_trees};
 use crate::objective::Link;
 use crate::peers::{Alone, Peers};
 use crate::random::{Key, Purpose, RowSample};
@@ -60,8 +61,14 @@ impl Charts {
 /// more than its share of them, which then weigh less.
 fn sample(Dataset { features, targets }: &Dataset, classes: usize, peers: &dyn Peers) -> Result<Dataset> {
     let class_of = |row: usize| (targets.labels[row].round() as usize).min(classes - 1);
-    let mut class_rows = vec![0; classes];
-    (0..targets.rows()).for_each(|row| class_rows[class_of(row)] += 1);
+    let rows = || (0..targets.rows()).into_par_iter().with_min_len(1 << 16);
+    let count = |mut counts: Vec<i64>, row| {
+        counts[class_of(row)] += 1;
+        counts
+    };
+    let add =
+        |first: Vec<i64>, second: Vec<i64>| first.iter().zip(second).map(|(first, second)| first + second).collect();
+    let mut class_rows = rows().fold(|| vec![0; classes], count).reduce(|| vec![0; classes], add);
     peers.sum(&mut class_rows)?;
 
     let wanted = SAMPLE_ROWS.min(SAMPLE_CELLS / features.len().max(1));
@@ -71,13 +78,12 @@ fn sample(Dataset { features, targets }: &Dataset, classes: usize, peers: &dyn P
 
     // The draw of a round that never comes.
     let (key, first_row) = (Key::new(0, Purpose::Rows).with(u64::MAX), peers.first_row(targets.rows())?);
-    let rows =
-        (0..targets.rows()).filter(|&row| RowSample::new(key, rates[class_of(row)]).takes(first_row + row as u64));
+    let rows = rows().filter(|&row| RowSample::new(key, rates[class_of(row)]).takes(first_row + row as u64));
     let cells = |row: usize| {
         let weight = targets.weight(row) * (common_rate / rates[class_of(row)]) as f32;
         [targets.labels[row], weight].into_iter().chain(features.iter().map(move |column| column[row]))
     };
-    let own: Vec<f32> = rows.flat_map(cells).collect();
+    let own: Vec<f32> = rows.flat_map_iter(cells).collect();
 
     let mut shares = vec![&own[..0]; peers.workers()];
     shares[0] = &own;
@@ -98,10 +104,10 @@ fn charted_rounds(rounds: usize) -> Vec<usize> {
 
 /// Each metric after each of `rounds`, and the last predictions.
 fn replay(forest: &Forest, data: &Dataset, rounds: &[usize], metrics: &[Metric]) -> Result<(Value, Vec<Vec<f32>>)> {
-    let mut margins = Forest::new(forest.link, forest.base_scores.clone()).margins(&data.features);
+    let mut margins = forest.base_margins(data.targets.rows());
     let (mut curves, mut predictions) = (vec![Vec::new(); metrics.len()], Vec::new());
     for (round, trees) in (1..).zip(forest.trees.chunks(margins.len())) {
-        trees.iter().for_each(|(output, tree)| tree.add_to(&mut margins[*output], &data.features));
+        add_trees(trees, &data.features, &mut margins);
         if rounds.contains(&round) {
             predictions = forest.link.predict_columns(margins.clone());
             for (metric, curve) in metrics.iter().zip(&mut curves) {

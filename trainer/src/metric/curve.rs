@@ -2,6 +2,8 @@
 //!
 //! No worker sees all rows. Each gets one range of the scores, and measures the piece of the curve over it.
 
+use std::mem::replace;
+
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
@@ -14,6 +16,8 @@ use crate::peers::Peers;
 
 /// How many of its scores each worker shows, for the ranges to be chosen from.
 const SAMPLES: usize = 64;
+/// About how many rows a thread takes at a time.
+const CHUNK_ROWS: usize = 1 << 14;
 
 /// Rows with one score, and their weights in fixed point.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -25,10 +29,12 @@ struct Tie {
     negatives: i64,
 }
 
+/// Ties from the highest score down, in chunks for the threads to share.
+type Ranking = Vec<Vec<Tie>>;
+
 /// With several classes: each against the rest, weighted by its size.
 pub(super) fn area(metric: Metric, predictions: &[Vec<f32>], targets: &Targets, peers: &dyn Peers) -> Result<f64> {
-    let heaviest = (0..targets.rows()).map(|row| targets.weight(row)).fold(0.0, f32::max);
-    let scale = Scale::new(peers.largest(heaviest.abs().into())?, peers.count(targets.rows())?);
+    let scale = Scale::new(peers.largest(heaviest(targets).abs().into())?, peers.count(targets.rows())?);
     let (mut weighted_area, mut total) = (0.0, 0.0);
     for (class, scores) in predictions.iter().enumerate() {
         let truth = |label: f32| if predictions.len() == 1 { label } else { f32::from(label == class as f32) };
@@ -47,11 +53,10 @@ pub(super) fn area(metric: Metric, predictions: &[Vec<f32>], targets: &Targets, 
 pub(super) fn roc(
     scores: &[f32],
     targets: &Targets,
-    truth: impl Fn(f32) -> f32,
+    truth: impl Fn(f32) -> f32 + Sync,
     points: usize,
 ) -> Option<Vec<[f64; 2]>> {
-    let heaviest = (0..targets.rows()).map(|row| targets.weight(row)).fold(0.0, f32::max);
-    let ties = rank(scores, targets, truth, Scale::new(heaviest.into(), targets.rows() as u64));
+    let ties = rank(scores, targets, truth, Scale::new(heaviest(targets).into(), targets.rows() as u64)).concat();
     let add = |[negatives, positives]: [i64; 2], tie: &Tie| [negatives + tie.negatives, positives + tie.positives];
     let totals = Some(ties.iter().fold([0; 2], add)).filter(|totals| totals.iter().all(|&total| total > 0))?;
     let rates = |weights: [i64; 2]| [0, 1].map(|axis| weights[axis] as f64 / totals[axis] as f64);
@@ -71,13 +76,28 @@ pub(super) fn roc(
     Some(curve)
 }
 
-/// This worker's rows, from the highest score down.
-fn rank(scores: &[f32], targets: &Targets, truth: impl Fn(f32) -> f32, scale: Scale) -> Vec<Tie> {
+fn heaviest(targets: &Targets) -> f32 {
+    match &targets.weights {
+        Some(weights) => weights.iter().copied().fold(0.0, f32::max),
+        None => f32::from(targets.rows() > 0),
+    }
+}
+
+/// Ranks this worker's rows.
+fn rank(scores: &[f32], targets: &Targets, truth: impl Fn(f32) -> f32 + Sync, scale: Scale) -> Ranking {
     // Scores are probabilities, so their bits sort as they do.
-    let mut ranked: Vec<u64> =
-        scores.iter().zip(0..).map(|(score, row)| u64::from(!score.to_bits()) << 32 | row).collect();
-    ranked.par_sort_unstable();
-    merge(ranked.into_iter().map(|entry| {
+    let entry = |(row, score): (usize, &f32)| u64::from(!score.to_bits()) << 32 | row as u64;
+    let mut ranked: Vec<u64> = scores.par_iter().enumerate().with_min_len(CHUNK_ROWS).map(entry).collect();
+    // By score alone, so that the sort has nothing to do within a tie.
+    ranked.par_sort_unstable_by_key(|entry| entry >> 32);
+
+    let (mut chunks, mut rest) = (Vec::new(), &ranked[..]);
+    while let Some(last) = rest.get(CHUNK_ROWS).or(rest.last()) {
+        let chunk;
+        (chunk, rest) = rest.split_at(rest.partition_point(|entry| entry >> 32 <= last >> 32));
+        chunks.push(chunk);
+    }
+    let tie = |&entry: &u64| {
         let row = entry as u32 as usize;
         let (weight, truth) = (f64::from(targets.weight(row)), f64::from(truth(targets.labels[row])));
         Tie {
@@ -85,7 +105,8 @@ fn rank(scores: &[f32], targets: &Targets, truth: impl Fn(f32) -> f32, scale: Sc
             positives: scale.quantise(weight * truth),
             negatives: scale.quantise(weight * (1.0 - truth)),
         }
-    }))
+    };
+    chunks.into_par_iter().map(|chunk| merge(chunk.iter().map(tie))).collect()
 }
 
 fn merge(sorted: impl IntoIterator<Item = Tie>) -> Vec<Tie> {
@@ -102,10 +123,11 @@ fn merge(sorted: impl IntoIterator<Item = Tie>) -> Vec<Tie> {
 }
 
 /// Trades this worker's ties for all workers' ties in one range of the scores. The ranges follow the ranks.
-fn take_own_range(ties: Vec<Tie>, peers: &dyn Peers) -> Result<Vec<Tie>> {
+fn take_own_range(ranking: Ranking, peers: &dyn Peers) -> Result<Ranking> {
     if peers.is_alone() {
-        return Ok(ties);
+        return Ok(ranking);
     }
+    let ties: Vec<Tie> = ranking.into_iter().flatten().collect();
     let shown: Vec<u64> = ties.iter().step_by(ties.len().div_ceil(SAMPLES).max(1)).map(|tie| tie.key).collect();
     let mut sample = peers.concatenate(&shown)?;
     sample.sort_unstable();
@@ -117,22 +139,28 @@ fn take_own_range(ties: Vec<Tie>, peers: &dyn Peers) -> Result<Vec<Tie>> {
     let mut own = peers.deal(&ranges)?;
     // The stable sort merges runs that are already in order.
     own.sort_by_key(|tie| tie.key);
-    Ok(merge(own))
+    Ok(vec![merge(own)])
 }
 
 /// The area under the curve, and the weight of the positives.
-fn integrate(metric: Metric, ties: &[Tie], scale: Scale, peers: &dyn Peers) -> Result<(f64, f64)> {
+fn integrate(metric: Metric, ranking: &Ranking, scale: Scale, peers: &dyn Peers) -> Result<(f64, f64)> {
     let add = |[positives, negatives]: [i64; 2], more: [i64; 2]| [positives + more[0], negatives + more[1]];
-    let weights = || ties.iter().map(|tie| [tie.positives, tie.negatives]);
-    let by_worker = peers.gather(weights().fold([0; 2], add))?;
+    let weights = |tie: &Tie| [tie.positives, tie.negatives];
+    let by_chunk: Vec<[i64; 2]> = ranking.par_iter().map(|ties| ties.iter().map(weights).fold([0; 2], add)).collect();
+    let by_worker = peers.gather(by_chunk.iter().copied().fold([0; 2], add))?;
     let before = |rank: usize| by_worker[..rank].iter().copied().fold([0; 2], add);
 
-    let strips = weights().scan(before(peers.rank()), |so_far, tie| {
-        let from = so_far.map(|weight| scale.restore(weight));
-        *so_far = add(*so_far, tie);
-        Some(strip(metric, from, so_far.map(|weight| scale.restore(weight))))
-    });
-    let area = peers.add_in_order(&strips.collect::<Vec<_>>())?;
+    let starts = by_chunk.iter().scan(before(peers.rank()), |so_far, &own| Some(replace(so_far, add(*so_far, own))));
+    let strips = |(ties, mut so_far): (&Vec<Tie>, [i64; 2])| {
+        let strip = |tie| {
+            let from = so_far.map(|weight| scale.restore(weight));
+            so_far = add(so_far, weights(tie));
+            strip(metric, from, so_far.map(|weight| scale.restore(weight)))
+        };
+        ties.iter().map(strip).collect()
+    };
+    let strips: Vec<Vec<f64>> = ranking.par_iter().zip(starts.collect::<Vec<_>>()).map(strips).collect();
+    let area = peers.add_in_order(strips.iter().flatten().copied())?;
     let [positives, negatives] = before(peers.workers()).map(|weight| scale.restore(weight));
     Ok((area / if metric == Metric::Auc { positives * negatives } else { positives }, positives))
 }

@@ -5,6 +5,8 @@ mod curve;
 
 pub(crate) use charts::Charts;
 
+use rayon::prelude::*;
+
 use crate::data::Targets;
 use crate::error::Result;
 use crate::fixed;
@@ -70,26 +72,36 @@ impl Metric {
         let surprise = |probability: f64| -ln(probability.max(1e-16));
         let label = |row: usize| f64::from(targets.labels[row]);
         let predicted = |row: usize| f64::from(predictions[0][row]);
-        let mean = |loss: &(dyn Fn(usize) -> f64 + Sync)| {
-            let weight = |row| f64::from(targets.weight(row));
-            Ok(fixed::sum(peers, targets.rows(), |row| loss(row) * weight(row))?
-                / fixed::sum(peers, targets.rows(), weight)?)
-        };
+        // A label is nearly always 0 or 1, which spares one of the logarithms.
+        let share_of_surprise =
+            |share: f64, probability| if share == 0.0 { 0.0 } else { share * surprise(probability) };
         match self {
             Self::Auc | Self::AucPr => curve::area(self, predictions, targets, peers),
-            Self::LogLoss => {
-                mean(&|row| label(row) * surprise(predicted(row)) + (1.0 - label(row)) * surprise(1.0 - predicted(row)))
+            Self::LogLoss => mean(targets, peers, |row| {
+                share_of_surprise(label(row), predicted(row))
+                    + share_of_surprise(1.0 - label(row), 1.0 - predicted(row))
+            }),
+            Self::Error => mean(targets, peers, |row| if predicted(row) > 0.5 { 1.0 - label(row) } else { label(row) }),
+            Self::Rmse => {
+                mean(targets, peers, |row| (predicted(row) - label(row)) * (predicted(row) - label(row))).map(f64::sqrt)
             }
-            Self::Error => mean(&|row| if predicted(row) > 0.5 { 1.0 - label(row) } else { label(row) }),
-            Self::Rmse => mean(&|row| (predicted(row) - label(row)) * (predicted(row) - label(row))).map(f64::sqrt),
-            Self::Mae => mean(&|row| (predicted(row) - label(row)).abs()),
-            Self::PoissonLogLoss => {
-                mean(&|row| ln_factorial(label(row)) + predicted(row) + label(row) * surprise(predicted(row)))
+            Self::Mae => mean(targets, peers, |row| (predicted(row) - label(row)).abs()),
+            Self::PoissonLogLoss => mean(targets, peers, |row| {
+                ln_factorial(label(row)) + predicted(row) + label(row) * surprise(predicted(row))
+            }),
+            Self::MultiLogLoss => mean(targets, peers, |row| surprise(predictions[label(row) as usize][row].into())),
+            Self::MultiError => {
+                mean(targets, peers, |row| f64::from(likeliest(predictions, row) != label(row) as usize))
             }
-            Self::MultiLogLoss => mean(&|row| surprise(predictions[label(row) as usize][row].into())),
-            Self::MultiError => mean(&|row| f64::from(likeliest(predictions, row) != label(row) as usize)),
         }
     }
+}
+
+fn mean(targets: &Targets, peers: &dyn Peers, loss: impl Fn(usize) -> f64 + Sync) -> Result<f64> {
+    let (rows, weight) = (targets.rows(), |row| f64::from(targets.weight(row)));
+    // Kept, since a sum reads its terms twice.
+    let terms: Vec<f64> = (0..rows).into_par_iter().with_min_len(1 << 12).map(|row| loss(row) * weight(row)).collect();
+    Ok(fixed::sum(peers, rows, |row| terms[row])? / fixed::sum(peers, rows, weight)?)
 }
 
 /// The first class with the greatest probability.

@@ -5,6 +5,8 @@ mod predict;
 mod read;
 mod write;
 
+pub(crate) use predict::add_trees;
+
 use crate::data::Schema;
 use crate::objective::Link;
 

@@ -15,11 +15,13 @@ impl Forest {
         self.prepare().margins(features)
     }
 
+    /// The margins of `rows` rows before any tree.
+    pub fn base_margins(&self, rows: usize) -> Vec<Vec<f32>> {
+        self.base_scores.iter().map(|&score| vec![self.link.base_margin(score); rows]).collect()
+    }
+
     pub fn prepare(&self) -> Predictor<'_> {
-        let output = |(output, &score): (usize, &f32)| {
-            let trees = self.trees.iter().filter(|(own, _)| *own == output);
-            (self.link.base_margin(score), trees.map(|(_, tree)| Walk::new(tree)).collect())
-        };
+        let output = |(output, &score): (usize, &f32)| (self.link.base_margin(score), walks_of(&self.trees, output));
         Predictor { outputs: self.base_scores.iter().enumerate().map(output).collect() }
     }
 }
@@ -41,11 +43,15 @@ impl Predictor<'_> {
     }
 }
 
-impl Tree {
-    /// Adds to each row's margin the value of its leaf.
-    pub fn add_to(&self, margins: &mut [f32], features: &[Vec<f32>]) {
-        add_walks(&[Walk::new(self)], features, margins);
+/// Adds each tree's leaves to the column of `margins` for its output.
+pub(crate) fn add_trees(trees: &[(usize, Tree)], features: &[Vec<f32>], margins: &mut [Vec<f32>]) {
+    for (output, margins) in margins.iter_mut().enumerate() {
+        add_walks(&walks_of(trees, output), features, margins);
     }
+}
+
+fn walks_of(trees: &[(usize, Tree)], output: usize) -> Vec<Walk<'_>> {
+    trees.iter().filter(|(own, _)| *own == output).map(|(_, tree)| Walk::new(tree)).collect()
 }
 
 /// Leaves are added in the order of the trees, in single precision, as in training and in XGBoost.

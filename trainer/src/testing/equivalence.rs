@@ -109,8 +109,8 @@ impl Case {
             let (settings, schema) = (&Settings::parse(self.objective.name(), &params).unwrap(), self.schema());
             let Dataset { features: values, targets } = self.data(rows.clone());
             let evaluation = self.data(self.rows + rows.start..self.rows + rows.end);
-            let (features, columns) =
-                bins::quantise(values.clone(), &schema, settings, peers, bins::Column::new).unwrap();
+            let features = bins::choose(&values, &schema, settings, peers).unwrap();
+            let columns = bins::Column::assign_all(values.clone(), &features, peers).unwrap();
             let outputs = if self.objective == Objective::Softprob { 3 } else { 1 };
             let scores = base_scores(&targets, outputs, settings, peers).unwrap();
             let margins: Vec<f32> = scores.iter().map(|&score| self.objective.link().base_margin(score)).collect();
@@ -119,7 +119,7 @@ impl Case {
                 settings,
                 features: &features,
                 criteria: &Criteria::new(settings, &features, directions),
-                budget: Budget { batch: 1, kept: 0 },
+                budget: Budget { batch: 1, kept: 0, speculates: false },
                 targets: &targets,
                 evaluation: self.stops_early.then_some(&evaluation),
                 rounds: 3,
@@ -147,7 +147,7 @@ impl Case {
         let expected = self.train(Engine::Reference, 0..self.rows, &Alone);
         let mut outcomes = Vec::new();
         for (simd, threads) in Simd::available().into_iter().zip(1..) {
-            let budget = (threads == 1).then_some(Budget { batch: 3, kept: 4 });
+            let budget = (threads == 1).then_some(Budget { batch: 3, kept: 4, speculates: true });
             outcomes.push(self.train(Engine::Cpu { simd, threads, budget }, 0..self.rows, &Alone));
         }
         // The second worker has no rows.

@@ -216,7 +216,7 @@ fn workers_messages() {
         load(&file, peers)?;
         peers.sum(&mut Vec::from_iter((0..100).map(|value| value % 3)))?;
         peers.maximise(&mut [1.0, 2.0])?;
-        peers.add_in_order(&[0.5])
+        peers.add_in_order([0.5])
     };
     let tapes = on_workers(2, |live| {
         let tape = Tape { live: Some(live), messages: Mutex::default() };

@@ -1,7 +1,7 @@
 //! A device written for plainness: one row at a time, and every candidate split summed from scratch.
 
 use crate::bins::{Column, FeatureBins, total_bins};
-use crate::boost::{Branch, Device, NodeId, Query, Rules, Split, Test};
+use crate::boost::{Branch, Device, NodeId, Query, Rules, Split, Test, WeightedValues};
 use crate::data::Targets;
 use crate::error::Result;
 use crate::fixed::{Derivatives, Scales, Sums};
@@ -144,9 +144,9 @@ impl Device for Reference<'_> {
         Ok(branches.iter().map(|branch| [0, 1].map(|side| self.rows_of(branch.left + side).count() as i64)).collect())
     }
 
-    fn residuals(&mut self, leaves: &[NodeId]) -> Result<Vec<Vec<(f32, f32)>>> {
+    fn residuals(&mut self, leaves: &[NodeId]) -> Result<impl WeightedValues> {
         let residual = |row: &Row| (row.label - row.margins[0], row.derivatives[0].hessian);
-        Ok(leaves.iter().map(|&leaf| self.rows_of(leaf).map(residual).collect()).collect())
+        Ok(leaves.iter().map(|&leaf| self.rows_of(leaf).map(residual).collect()).collect::<Vec<Vec<_>>>())
     }
 
     fn add_leaves(&mut self, leaves: &[(NodeId, f32)]) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::tables::{MIXED, mixed};
 /// Between them these launch every kernel, with both widths of bin, and histograms and sorts in both kinds of memory.
 const TASKS: [&str; 2] = [
     "--label=amount --objective=reg:absoluteerror --weight=weight --param=max_depth=2 --param=max_bin=400",
-    "--label=yes --objective=multi:softprob --param=max_depth=1 --param=subsample=0.8 --param=max_delta_step=1",
+    "--label=yes --objective=multi:softprob --param=max_depth=1 --param=subsample=0.8 --param=max_delta_step=1 --eval=mixed.csv",
 ];
 
 fn train(machine: &mut Scratch, task: &str) -> Finished {
@@ -66,7 +66,7 @@ fn a_race_between_blocks_is_found() {
 
 #[test]
 fn a_step_past_shared_memory_is_found() {
-    let fault = Fault { file: "histogram.cuh", sound: "index < 4 * shared.cells", broken: "index <= 4 * shared.cells" };
+    let fault = Fault { file: "histogram.cuh", sound: "index < 2 * count", broken: "index <= 2 * count" };
     assert_found(Sanitizer::Address, fault, ["AddressSanitizer: heap-buffer-overflow", "build_histograms"]);
 }
 

@@ -38,6 +38,9 @@ KERNEL(STREAM_THREADS) assign_bins(const AssignBins args) {
     }
 }
 
+// Eight words are one memory sector, and give each lane of a warp its own feature.
+constexpr u32 BAND_WORDS = 8;
+
 // Features whose bins are stored together, row by row, and whose histograms one block builds.
 struct Band {
     u32* matrix;

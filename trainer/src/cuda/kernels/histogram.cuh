@@ -1,12 +1,14 @@
 // Sums each node's derivatives by bin.
 //
 // A block takes one tile of one node's rows, for one band. A thread takes one word of a row, so a warp's reads are
-// whole sectors. In shared memory the band's members lie side by side, and bins one below another:
+// whole sectors. In shared memory the band's members lie side by side, and below one another are each bin's gradients
+// and then its hessians:
 //
-//     cell = bin * columns + member
+//     index = (2 * bin + is_hessian) * columns + member
 //
-// With 32 columns a member owns a bank. The rows that share a warp start at different parts of their words, so its
-// lanes are always at 32 different members, and no atomic conflicts with another however skewed the data is.
+// The rows that share a warp start at different parts of their words, so with 32 columns its lanes are always at 32
+// different members, each with a bank of its own. With 16 columns two lanes are at each member, and one adds its
+// hessian while the other adds its gradient. So no atomic conflicts with another, however skewed the data is.
 #pragma once
 #include "binning.cuh"
 #include "common.cuh"
@@ -31,23 +33,28 @@ __device__ inline void add_globally(Sums* total, Sums sums) {
     atomicAdd(reinterpret_cast<u64*>(&total->hessian), u64(sums.hessian));
 }
 
-// Shared memory adds only 32 bits natively, so a cell is four words, each in a plane of its own.
-struct SharedHistogram {
+// Shared memory adds only 32 bits natively, so the low and the high words of the sums are in planes of their own.
+struct SharedSums {
     u32* words;
-    u32 cells;
+    u32 count;
 
-    __device__ void add(u32 cell, Sums sums) const {
-        const u32 gradient_carry = add_low(cell, u32(sums.gradient));
-        const u32 hessian_carry = add_low(2 * cells + cell, u32(sums.hessian));
-        atomicAdd(&words[cells + cell], u32(u64(sums.gradient) >> 32) + gradient_carry);
-        atomicAdd(&words[3 * cells + cell], u32(u64(sums.hessian) >> 32) + hessian_carry);
+    // Adds to two sums. Neither addition waits for the other's carry.
+    __device__ void add(u32 first, i64 to_first, u32 second, i64 to_second) const {
+        const u32 first_carry = add_low(first, u32(to_first)), second_carry = add_low(second, u32(to_second));
+        atomicAdd(&words[count + first], u32(u64(to_first) >> 32) + first_carry);
+        atomicAdd(&words[count + second], u32(u64(to_second) >> 32) + second_carry);
     }
 
-    __device__ Sums read(u32 cell) const { return {join(cell), join(2 * cells + cell)}; }
+    __device__ i64 read(u32 index) const { return i64((u64(words[count + index]) << 32) | words[index]); }
+
+    // The whole block must call it.
+    __device__ void clear(u32 threads) const {
+        for (u32 index = threadIdx.x; index < 2 * count; index += threads) words[index] = 0;
+        __syncthreads();
+    }
 
 private:
     __device__ u32 add_low(u32 index, u32 low) const { return atomicAdd(&words[index], low) + low < low; }
-    __device__ i64 join(u32 index) const { return i64((u64(words[cells + index]) << 32) | words[index]); }
 };
 
 // Calls `add(member, bin, sums)` for each row of the tile and each column of the band, padding included.
@@ -99,11 +106,16 @@ KERNEL(HISTOGRAM_THREADS) build_histograms(const BuildHistograms args) {
     }
 
     const u32 columns = band.words * band.bins_per_word;
-    const SharedHistogram shared = {dynamic_shared(), band.height * columns};
-    for (u32 index = threadIdx.x; index < 4 * shared.cells; index += HISTOGRAM_THREADS) shared.words[index] = 0;
-    __syncthreads();
+    const SharedSums shared = {dynamic_shared(), 2 * band.height * columns};
+    shared.clear(HISTOGRAM_THREADS);
 
-    const auto add = [&](u32 member, u32 bin, Sums sums) { shared.add(bin * columns + member, sums); };
+    const bool hessian_first = threadIdx.x / columns % 2;
+    const u32 first = hessian_first ? columns : 0, second = columns - first;
+    const auto add = [&](u32 member, u32 bin, Sums sums) {
+        const u32 index = 2 * bin * columns + member;
+        shared.add(index + first, hessian_first ? sums.hessian : sums.gradient,
+                   index + second, hessian_first ? sums.gradient : sums.hessian);
+    };
     if (band.bins_per_word == 4) {
         visit_bins<4>(band, tile, args.fixed, add);
     } else {
@@ -116,7 +128,8 @@ KERNEL(HISTOGRAM_THREADS) build_histograms(const BuildHistograms args) {
     Sums* const bins = bins_of(member);
     for (u32 bin = threadIdx.x / columns; bin < band.height; bin += HISTOGRAM_THREADS / columns) {
         // Cells below a shorter member's last bin stay zero.
-        const Sums sums = shared.read(bin * columns + member);
+        const u32 index = 2 * bin * columns + member;
+        const Sums sums = {shared.read(index), shared.read(index + columns)};
         if (!sums.is_zero()) add_globally(bins + bin, sums);
     }
 }

@@ -1,6 +1,7 @@
 // The passes over a finished tree's leaves.
 #pragma once
 #include "common.cuh"
+#include "histogram.cuh"
 
 struct LeafJob {
     Span span;
@@ -51,5 +52,52 @@ KERNEL(STREAM_THREADS) gather_residuals(const GatherResiduals args) {
     for (u32 index = threadIdx.x; index < tile.count; index += STREAM_THREADS) {
         const u32 row = tile.rows[index];
         residuals[index] = {args.labels[row] - args.margins[row], args.derivatives[row].hessian};
+    }
+}
+
+// One step of boost/median.rs's search for each leaf's lower and upper median.
+constexpr u32 DIGITS = 256;
+
+struct DigitJob {
+    Span span;
+    u32 lower_prefix, upper_prefix;
+    u64 start;  // The span's place among the residuals.
+};
+
+struct WeighDigits {
+    const DigitJob* jobs;
+    const Residual* residuals;
+    u64* weights;  // For each job and digit, the lower search's and the upper's.
+    double factor;
+    u32 job_count;
+    u32 shift;
+};
+
+// An integer that sorts as the number does. Both zeros get the same one.
+__device__ inline u32 to_key(float value) {
+    const u32 bits = value == 0.0f ? 0 : __float_as_uint(value);
+    return bits >> 31 ? ~bits : bits | (1u << 31);
+}
+
+KERNEL(STREAM_THREADS) weigh_digits(const WeighDigits args) {
+    const Tile tile = find_tile(args.jobs, args.job_count, blockIdx.x, STREAM_TILE);
+    const DigitJob job = args.jobs[tile.job];
+    const SharedSums shared = {static_shared<u32[4 * DIGITS]>(), 2 * DIGITS};
+    shared.clear(STREAM_THREADS);
+
+    for (u32 index = threadIdx.x; index < tile.count; index += STREAM_THREADS) {
+        const Residual residual = args.residuals[job.start + tile.start + index];
+        const u32 key = to_key(residual.value);
+        const u32 lower = (key ^ job.lower_prefix) >> args.shift, upper = (key ^ job.upper_prefix) >> args.shift;
+        // If the key has both prefixes, they are equal.
+        const u32 digit = min(lower, upper);
+        if (digit >= DIGITS) continue;
+        const i64 weight = __double2ll_rn(double(residual.hessian) * args.factor);
+        shared.add(2 * digit, lower == digit ? weight : 0, 2 * digit + 1, upper == digit ? weight : 0);
+    }
+    __syncthreads();
+
+    for (u32 index = threadIdx.x; index < 2 * DIGITS; index += STREAM_THREADS) {
+        if (const i64 weight = shared.read(index)) atomicAdd(&args.weights[tile.job * 2 * DIGITS + index], u64(weight));
     }
 }

@@ -2,6 +2,7 @@
 #include "binning.cuh"
 #include "categories.cuh"
 #include "derivatives.cuh"
+#include "evaluation.cuh"
 #include "histogram.cuh"
 #include "leaves.cuh"
 #include "partition.cuh"

@@ -1,5 +1,5 @@
 // Every constant that trades speed. None changes a model, and none has been timed on a GPU yet.
-// The host reads this file too (tuning.rs), so each value is a plain decimal number.
+// scripts/build_ptx.py copies them into the PTX for the host (tuning.rs), so each is a plain decimal number.
 #pragma once
 
 // Threads in a block, and rows for each thread, in the kernels that stream over rows. Threads come in whole warps.
@@ -13,8 +13,6 @@ constexpr unsigned HISTOGRAM_ROWS_IN_FLIGHT = 4;
 // More blocks even out the load, but each clears and flushes a whole histogram.
 constexpr unsigned HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR = 4;
 constexpr unsigned HISTOGRAM_LEAST_TILE_ROWS = 2048;
-// A power of two. Eight words are one memory sector, and give each of the 32 banks its own feature.
-constexpr unsigned BAND_WORDS = 8;
 
 // Each warp searches one feature of one node.
 constexpr unsigned SEARCH_THREADS = 128;

@@ -227,12 +227,25 @@ Status cuCtxSetCurrent(Card* context) {
     return current = context, SUCCESS;
 }
 
-Status cuModuleLoadData(void** module, const char* ptx) {
+Status cuModuleLoadDataEx(void** module, const char* ptx, unsigned count, const int* options, void** values) {
     REQUIRE_CONTEXT();
+    enum { ERROR_LOG_BUFFER = 5, ERROR_LOG_BUFFER_SIZE_BYTES = 6 };
+    char* log = nullptr;
+    size_t log_bytes = 0;
+    for (unsigned index = 0; index < count; index++) {
+        switch (options[index]) {
+        case ERROR_LOG_BUFFER: log = static_cast<char*>(values[index]); break;
+        case ERROR_LOG_BUFFER_SIZE_BYTES: log_bytes = uintptr_t(values[index]); break;
+        default: die("that option of the compiler is not modelled");
+        }
+    }
     // PTX 8 came with CUDA 12, and so on.
     REQUIRE(number_after(ptx, "\n.version ") + 4 <= driver_version() / 1000, UNSUPPORTED_PTX_VERSION);
     const long target = number_after(ptx, "\n.target sm_");
-    REQUIRE(target > 0 && target <= current->capability, INVALID_PTX);
+    if (target <= 0 || target > current->capability) {
+        snprintf(log, log_bytes, "cannot compile sm_%ld for sm_%d", target, current->capability);
+        return INVALID_PTX;
+    }
     for (const KernelSource* source = KERNEL_SOURCES; source->name; source++) {
         const char* const entry = strstr(ptx, (".entry " + std::string(source->name) + "(").c_str());
         if (!entry) continue;
