@@ -173,7 +173,8 @@ mod tests {
 
             let (kept, batches) = grow(seed, max_leaves, size);
             prop_assert_eq!(&kept, &expected);
-            prop_assert!(batches.iter().sum::<usize>() < if size == 1 { max_leaves } else { 2 * max_leaves });
+            let most_leaves = if size == 1 { max_leaves } else { 2 * max_leaves };
+            prop_assert!(batches.iter().sum::<usize>() < most_leaves);
         }
     }
 }

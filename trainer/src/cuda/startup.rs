@@ -76,3 +76,26 @@ impl Peers for Interruptible<'_> {
         self.peers.bytes_sent()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use super::*;
+    use crate::peers::Alone;
+
+    #[test]
+    fn a_missing_gpu_interrupts_the_work_that_needs_it() {
+        if !Gpu::visible().is_empty() {
+            return;
+        }
+        let (start, mut was_interrupted) = (Instant::now(), false);
+        let outcome = open_gpu_during(true, &Alone, |peers| {
+            while !was_interrupted && start.elapsed() < Duration::from_secs(60) {
+                was_interrupted = peers.check_in().is_err();
+            }
+            Ok(())
+        });
+        assert!(was_interrupted && outcome.is_err());
+    }
+}

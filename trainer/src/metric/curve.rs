@@ -180,3 +180,31 @@ fn strip(metric: Metric, [true_before, false_before]: [f64; 2], [true_after, fal
     let bend = if before > 0.0 { intercept / slope * ln(1.0 + (true_gain + false_gain) / before) } else { 0.0 };
     (true_gain - bend) / slope
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::peers::Alone;
+
+    #[test]
+    fn ties_that_span_chunks_count_half() {
+        const ROWS: usize = 5 * CHUNK_ROWS;
+        for levels in [1, 3, 1000, ROWS] {
+            let mut random = fastrand::Rng::with_seed(1);
+            let steps: Vec<usize> = (0..ROWS).map(|_| random.usize(..levels)).collect();
+            let labels: Vec<f32> = steps.iter().map(|&step| f32::from(random.usize(..2 * levels) <= step)).collect();
+
+            let mut counts = vec![[0.0; 2]; levels];
+            steps.iter().zip(&labels).for_each(|(&step, &label)| counts[step][label as usize] += 1.0);
+            let (mut wins, mut negatives, mut positives) = (0.0, 0.0, 0.0);
+            for [tied_negatives, tied_positives] in counts {
+                wins += tied_positives * (negatives + tied_negatives / 2.0);
+                (negatives, positives) = (negatives + tied_negatives, positives + tied_positives);
+            }
+
+            let scores = steps.iter().map(|&step| step as f32 / levels as f32).collect();
+            let auc = area(Metric::Auc, &[scores], &Targets { labels, weights: None }, &Alone).unwrap();
+            assert!((auc - wins / (positives * negatives)).abs() < 1e-12, "{levels} levels: {auc}");
+        }
+    }
+}

@@ -4,7 +4,7 @@ use gpuplan_trainer::estimate_gpu_memory;
 
 use crate::equality::assert_same_model;
 use crate::stand_in::machine;
-use crate::support::Scratch;
+use crate::support::{Scratch, in_crate};
 use crate::tables::numeric;
 
 const TASK: &str = "--data=data.csv --label=y --rounds=2";
@@ -67,7 +67,7 @@ fn with_an_unusable_gpu_cuda_fails_and_auto_says_why() {
 }
 
 #[test]
-fn without_a_driver_cuda_fails_before_reading_the_data() {
+fn without_a_driver_cuda_says_so_whatever_the_data() {
     let mut machine = Scratch::new();
     // On a machine that does have a driver, this gives the other error for no GPU.
     machine.env.push(("CUDA_VISIBLE_DEVICES", String::new()));
@@ -102,6 +102,13 @@ fn data_is_refused_unless_the_bytes_that_it_needs_are_free() {
     machine.refuses(task, &["does not fit the GPU"]);
     machine.env.push(("STAND_IN_FREE_BYTES", needed.to_string()));
     assert_same_model(&machine, task);
+
+    // The evaluation rows then have no room, and stay on the CPU.
+    let task = format!("{task} --eval=data.csv");
+    assert_same_model(&machine, &task);
+    assert_eq!(launches(&mut machine, &task, "add_trees"), 0);
+    machine.env.push(("STAND_IN_FREE_BYTES", (2 * needed).to_string()));
+    assert_eq!(launches(&mut machine, &task, "add_trees"), 1);
 }
 
 #[test]
@@ -115,10 +122,54 @@ fn the_estimate_takes_any_size_and_reports_bad_settings() {
     assert!(estimate(1, "binary:logistics").unwrap_err()[0].help.contains("binary:logistic"));
 }
 
+/// By the profile.
+fn launches(machine: &mut Scratch, task: &str, kernel: &str) -> usize {
+    machine.env.push(("GPUPLAN_GPU_PROFILE", "1".to_owned()));
+    let said = machine.run(&format!("train --model=model.json --device=cuda {task}")).succeeded().stderr;
+    let words: Vec<&str> = said.split_whitespace().collect();
+    words.windows(3).find(|words| words[..2] == ["kernel", kernel]).map_or(0, |words| words[2].parse().unwrap())
+}
+
 #[test]
 fn the_profile_counts_each_kernels_launches() {
-    let Some(machine) = machine_where(&[("GPUPLAN_GPU_PROFILE", "1")]) else { return };
-    let said = auto(&machine, "cuda");
-    let words: Vec<&str> = said.split_whitespace().collect();
-    assert!(words.windows(4).any(|words| words == ["kernel", "add_leaves", "2", "launches"]), "{said}");
+    let Some(mut machine) = machine_where(&[]) else { return };
+    assert_eq!(launches(&mut machine, TASK, "add_leaves"), 2);
+}
+
+#[test]
+fn lossguide_makes_many_splits_in_a_launch() {
+    let Some(mut machine) = machine_where(&[]) else { return };
+    machine.write("data.csv", numeric(3000, &[50; 3]));
+    let task = "--data=data.csv --label=y --rounds=1 --param=grow_policy=lossguide --param=max_depth=0 \
+                --param=max_leaves=101";
+    assert_eq!(assert_same_model(&machine, task).matches(r#""num_nodes":"201""#).count(), 1);
+    assert!((1..25).contains(&launches(&mut machine, task, "partition_rows")));
+}
+
+#[test]
+fn shared_memory_can_be_capped() {
+    let Some(mut machine) = machine_where(&[]) else { return };
+    machine.write("data.csv", numeric(2000, &[256; 20]));
+    assert_eq!(launches(&mut machine, TASK, "pack_band"), 1);
+    machine.env.push(("GPUPLAN_GPU_SHARED_KIB", "64".to_owned()));
+    assert_eq!(launches(&mut machine, TASK, "pack_band"), 2);
+    machine.env.push(("GPUPLAN_GPU_SHARED_KIB", "64k".to_owned()));
+    machine.refuses(&format!("{TASK} --device=cuda"), &["GPUPLAN_GPU_SHARED_KIB is `64k`", "a whole number from 48"]);
+}
+
+#[test]
+fn other_ptx_brings_its_own_tuning_and_its_compilers_log() {
+    let Some(mut machine) = machine_where(&[("GPUPLAN_GPU_PTX", "other.ptx")]) else { return };
+    let task = format!("{TASK} --device=cuda");
+    machine.refuses(&task, &["cannot read other.ptx, which GPUPLAN_GPU_PTX names"]);
+
+    let ptx = std::fs::read_to_string(in_crate("src/cuda/kernels/kernels.ptx")).unwrap();
+    machine.write("other.ptx", ptx.replace("// UPLOAD_ROWS = ", "// UPLOAD_ROWS = 64\n// was "));
+    assert_same_model(&machine, &format!("{TASK} --eval=data.csv"));
+    assert_eq!(launches(&mut machine, TASK, "assign_bins"), 2 * 200usize.div_ceil(64));
+
+    machine.write("other.ptx", ptx.replace("// UPLOAD_ROWS", "//"));
+    machine.refuses(&task, &["other.ptx", "it gives UPLOAD_ROWS no positive value"]);
+    machine.write("other.ptx", ptx.replace(".target sm_60", ".target sm_120"));
+    machine.refuses(&task, &["could not compile the kernels", "cannot compile sm_120 for sm_90"]);
 }

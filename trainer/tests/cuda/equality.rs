@@ -2,7 +2,7 @@
 
 use crate::stand_in::machine;
 use crate::support::{Scratch, in_crate, table};
-use crate::tables::{MIXED, mixed, numeric};
+use crate::tables::{MIXED, draw, mixed, numeric};
 
 /// Returns the model.
 #[track_caller]
@@ -90,6 +90,39 @@ fn real_data_with_early_stopping() {
     machine.write("test.csv", test.unwrap());
     let task = "--data=train.csv --eval=test.csv --label=late --objective=binary:logistic";
     assert_same_trees(&machine, &format!("{task} --rounds=30 --early-stopping-rounds=2 --param=eta=0.7"), 30);
+}
+
+#[test]
+fn evaluation_rows_with_gaps_and_categories_that_training_lacks() {
+    let Some(machine) = machine() else { return };
+    machine.write("mixed.csv", mixed(600, 70));
+    // Some rows lose `smooth`, which has no bin for that.
+    let blank = |(row, line): (usize, &str)| match line.split_once(',') {
+        Some((_, rest)) if row % 5 == 1 => format!(",{rest}\n"),
+        _ => format!("{line}\n"),
+    };
+    machine.write("held-out.csv", mixed(301, 90).lines().enumerate().map(blank).collect::<String>());
+    for task in [
+        "--label=class --objective=multi:softprob --rounds=9 --early-stopping-rounds=1 --param=eta=1",
+        // More trees than one launch takes.
+        "--label=amount --rounds=130 --param=max_depth=1",
+    ] {
+        assert_same_trees(&machine, &format!("{MIXED} --eval=held-out.csv {task}"), 1);
+    }
+}
+
+#[test]
+fn medians_of_pruned_leaves_and_of_more_than_a_launch_takes() {
+    let Some(machine) = machine() else { return };
+    machine.write("mixed.csv", mixed(3001, 40));
+    let lossguide = params("grow_policy=lossguide max_depth=0 max_leaves=30");
+    let task = "--objective=reg:absoluteerror";
+    assert_same_trees(&machine, &format!("{MIXED} --label=amount --weight=weight {task} --rounds=2 {lossguide}"), 29);
+
+    // The label's sign is that of a coin for each value of `x`, so a leaf ends up with each run of equal signs.
+    machine.write("data.csv", table("x,y", 2400, |row| format!("{row},{}", draw(row, 0) - 0.5)));
+    let params = params("max_bin=4096 max_depth=0 lambda=0");
+    assert_same_trees(&machine, &format!("--data=data.csv --label=y {task} --rounds=1 {params}"), 1050);
 }
 
 #[test]

@@ -55,6 +55,21 @@ fn a_gpu_without_rows_and_devices_with_different_batches() {
 }
 
 #[test]
+fn lossguide_where_all_or_only_some_workers_would_speculate() {
+    let Some(machine) = machine() else { return };
+    machine.write("mixed.csv", mixed(2000, 40));
+    let options = format!(
+        "{MIXED} --label=amount --objective=reg:absoluteerror --rounds=2 --param=grow_policy=lossguide \
+         --param=max_leaves=20"
+    );
+    let model = machine.model(&format!("{options} --device=cpu"));
+    for devices in [alternating(2), vec!["--device=cuda"; 3]] {
+        all_succeed(Gang::start(&machine, &format!("{TRAIN} {options}"), &devices));
+        assert!(machine.read("model.json") == model, "{devices:?}");
+    }
+}
+
+#[test]
 fn a_run_that_loses_a_worker_resumes_on_gpus() {
     let Some(machine) = machine() else { return };
     machine.write("mixed.csv", mixed(1000, 20));

@@ -25,6 +25,7 @@ checks! {
     we_predict_the_same_with_xgboosts_models,
     parameters_mean_what_they_do_in_xgboost,
     parquet_gives_the_same_model_as_csv,
+    row_groups_of_any_size_keep_their_order_and_their_first_error,
     parquet_types_read_as_their_text,
     damaged_parquet_is_refused_without_a_crash,
 }

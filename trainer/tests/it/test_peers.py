@@ -175,6 +175,33 @@ def parquet_gives_the_same_model_as_csv():
     assert "t.parquet, row 7001, column `temp`: the value is infinite" in refusal
 
 
+def row_groups_of_any_size_keep_their_order_and_their_first_error():
+    # With 300 columns a batch has about 3,500 rows, so the larger groups are read in slices.
+    frame = pd.DataFrame(np.random.default_rng(1).integers(9, size=(20_000, 300)), dtype=float).add_prefix("x")
+    frame.to_csv("t.csv", index=False)
+    options = ["--label=x0", "--rounds=1", "--param=subsample=0.5", "--model=m"]
+    run("train", "--data=t.csv", *options)
+    expected = Path("m").read_bytes()
+
+    def write_parts():
+        Path("parts").mkdir(exist_ok=True)
+        for start, end, group in [(0, 900, 200), (900, 16_000, 11_000), (16_000, 20_000, 4000)]:
+            frame[start:end].to_parquet(f"parts/{start:05}", row_group_size=group, index=False)
+
+    write_parts()
+    for threads in (1, 2, 7):
+        run("train", "--data=parts", f"--threads={threads}", *options)
+        assert Path("m").read_bytes() == expected, threads
+
+    frame.loc[5000, "x0"], frame.loc[9000, "x299"], frame.loc[16_000, "x1"] = np.nan, np.inf, np.inf
+    for first_error in ("row 4101, column `x0`: the label is missing", "row 8101, column `x299`: the value is inf"):
+        write_parts()
+        for threads in (1, 2, 7):
+            refusal = run("train", "--data=parts", f"--threads={threads}", *options, expect=[1]).stderr
+            assert f"00900, {first_error}" in refusal, refusal
+        frame.loc[5000, "x0"] = 1
+
+
 def parquet_types_read_as_their_text():
     moment = datetime.datetime(1969, 7, 20, 20, 17, 40)
     columns = {
