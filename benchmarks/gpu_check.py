@@ -21,6 +21,7 @@ PARTS = ["models", *timings.cases(1), "threads", "sanitizers"]
 
 def plan(args: argparse.Namespace, runner: Runner, results: dict[str, Any]) -> Iterator[checks.Check]:
     timer, cases = timings.Timer(runner, args.rounds, args.repeats), timings.cases(args.rows)
+    yield "smoke", partial(checks.smoke, runner)
     if not timings.has_peer():
         yield "XGBoost", lambda: "skipped: xgboost or cupy is not installed"
     for part in args.only:
@@ -41,7 +42,7 @@ def run_all(args: argparse.Namespace, runner: Runner, results: dict[str, Any]) -
         if args.json:
             args.json.write_text(json.dumps(results, indent=2))
 
-    for name, check in [("smoke", partial(checks.smoke, runner)), *plan(args, runner, results)]:
+    for name, check in plan(args, runner, results):
         try:
             record(name, check())
         except (RunError, HangError) as error:

@@ -24,8 +24,11 @@ CASES = {
     "poisson": "--label=months_late --objective=count:poisson --param=max_bin=1024",
     "multiclass": "--label=purpose --objective=multi:softprob --text=seller",
 }
-# Pascal's and a T4's.
-SHARED_KIB = [48, 64]
+LIMITS = {
+    "Pascal's shared memory": "GPUPLAN_GPU_SHARED_KIB=48",
+    "a T4's shared memory": "GPUPLAN_GPU_SHARED_KIB=64",
+    "bins in host memory": "GPUPLAN_GPU_BINS_MIB=0",
+}
 SANITIZER_TOOLS = ["memcheck", "racecheck", "synccheck", "initcheck"]
 # Just enough for a feature too wide for shared memory.
 SMALL = Dataset(12_001, "gaps")
@@ -54,9 +57,8 @@ def models(runner: Runner, rows: int, rounds: int) -> Iterator[Check]:
     common = [f"--data={data}", f"--eval={held_out}", f"--rounds={rounds}"]
     for name, case in CASES.items():
         yield f"same model, {name}", partial(same_model, runner, [*common, *case.split()])
-    for kib in SHARED_KIB:
-        arguments, under = [*common, *LOGISTIC.split()], ["env", f"GPUPLAN_GPU_SHARED_KIB={kib}"]
-        yield f"same model, {kib} KiB of shared memory", partial(same_model, runner, arguments, under)
+    for name, limit in LIMITS.items():
+        yield f"same model, {name}", partial(same_model, runner, [*common, *LOGISTIC.split()], ["env", limit])
 
 
 def sanitize(runner: Runner, tool: str) -> str:

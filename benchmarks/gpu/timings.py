@@ -29,7 +29,7 @@ class Case:
     score: str = "auc"
     # XGBoost has no counterpart of these.
     workers: int = 1
-    shared_kib: int | None = None
+    variables: tuple[str, ...] = ()
 
 
 def cases(rows: int) -> dict[str, Case]:
@@ -52,7 +52,9 @@ def cases(rows: int) -> dict[str, Case]:
             base, label="purpose", objective="multi:softprob", params={"num_class": 4}, score="mlogloss"
         ),
         "two-workers": replace(base, workers=2),
-        "t4-layout": replace(base, shared_kib=64),
+        "t4-layout": replace(base, variables=("GPUPLAN_GPU_SHARED_KIB=64",)),
+        # The columns fit, and the band does not.
+        "host-bins": replace(base, variables=(f"GPUPLAN_GPU_BINS_MIB={rows * 30 >> 20}",)),
     }
 
 
@@ -93,7 +95,7 @@ class Timer:
 
     def measure(self, case: Case, figures: dict[str, Any]) -> str:
         """Fills `figures` as it goes, so that a failure keeps what came before it."""
-        under = ["env", f"GPUPLAN_GPU_SHARED_KIB={case.shared_kib or ''}"]
+        under = ["env", *case.variables]
         arguments = ["--device=cuda", *self.arguments(case, self.rounds)]
         profile = self.runner.train(arguments, [*under, "GPUPLAN_GPU_PROFILE=1"]).stderr
         kernels = re.findall(r"^kernel (\w+) +\d+ launches +([\d.]+) ms", profile, re.MULTILINE)
@@ -105,7 +107,7 @@ class Timer:
             figures.setdefault("gpuplan", []).append({"total": run.seconds, **run.summary["seconds"]})
             if self.runner.model.read_bytes() != model:
                 raise RunError("two runs on the GPU gave different models")
-            if has_peer() and case.workers == 1 and not case.shared_kib:
+            if has_peer() and case.workers == 1 and not case.variables:
                 task = self.task(case) | {"rival": str(self.runner.model), "scored": repeat == 0}
                 path = os.pathsep.join(sys.path)
                 peer = self.runner.run(

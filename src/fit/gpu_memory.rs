@@ -28,15 +28,23 @@ impl Fit {
         else {
             return;
         };
-        let needed = Mib(bytes >> 20);
-        if needed > gpu.times(USABLE) {
-            let message = format!(
-                "each of {workers} workers needs about {needed} for {rows} rows of {} features, and a GPU has {gpu}",
-                table.features
-            );
+        let (minimum, resident) = (Mib(bytes.minimum >> 20), Mib(bytes.resident >> 20));
+        let needs = |needed: Mib| {
+            let features = table.features;
+            format!(
+                "each of {workers} workers needs about {needed} for {rows} rows of {features} features, and a GPU has {gpu}"
+            )
+        };
+        let problem = if minimum > gpu.times(USABLE) {
             let help = "use more workers or larger GPUs, lower max_depth or max_bin, or set device = \"cpu\"";
-            let problem = Diagnostic::error(Code::GpuMemory, message, help).at(demand.key.child("data"));
-            self.diagnostics.push(problem.softened(demand.prefers_gpus || needed < gpu.times(BEYOND_DOUBT)));
-        }
+            Diagnostic::error(Code::GpuMemory, needs(minimum), help)
+                .softened(demand.prefers_gpus || minimum < gpu.times(BEYOND_DOUBT))
+        } else if resident > gpu.times(USABLE) {
+            let message = needs(resident) + ": the rest will be read from host memory, which is slower";
+            Diagnostic::warning(Code::GpuMemory, message, "use more workers or larger GPUs")
+        } else {
+            return;
+        };
+        self.diagnostics.push(problem.at(demand.key.child("data")));
     }
 }

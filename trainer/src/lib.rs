@@ -41,7 +41,7 @@ mod testing;
 
 pub use cli::{PredictArgs, TrainArgs};
 pub use credentials::{CredentialSource, Credentials};
-pub use cuda::estimate_gpu_memory;
+pub use cuda::{GpuMemory, estimate_gpu_memory};
 pub use error::Error;
 pub use input::{Survey, survey};
 pub use settings::{SettingProblem, check_settings};

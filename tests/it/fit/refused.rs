@@ -171,8 +171,10 @@ fn data_too_large_for_the_gpu() {
     project.run("validate").exits(0);
     std::fs::File::options().write(true).open(project.path("train.csv")).unwrap().set_len(20 << 30).unwrap();
     project.run("validate").exits(1).says("error[gpu-memory]").says("a GPU has 16384 MiB");
+    project.set("emr/core/count", "10");
+    project.run("validate").exits(0).says("warning[gpu-memory]").says("will be read from host memory");
     project.set("emr/core/count", "20");
-    project.run("validate").exits(0);
+    assert_eq!(project.run("validate --format json").exits(0).diagnostics(), [""; 0]);
 }
 
 #[test]

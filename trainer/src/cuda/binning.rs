@@ -2,10 +2,11 @@
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 
-use super::bands::{BAND_WORDS, bytes_per_bin};
+use super::arena::Arena;
+use super::bands::{self, BAND_WORDS, bytes_per_bin};
 use super::driver::{Address, Buffer};
 use super::launch::Kernel;
-use super::memory::{Layout, stride};
+use super::memory::Layout;
 use super::{Gpu, Queue};
 use crate::bins::FeatureBins;
 use crate::error::Result;
@@ -64,26 +65,25 @@ impl Kernel for PackBand {
 pub(super) struct Bins<'a> {
     pub features: Buffer<'a, Feature>,
     pub bands: Buffer<'a, Band>,
-    _columns: Buffer<'a, u8>,
-    _matrices: Buffer<'a, u32>,
+    _arena: Arena<'a>,
 }
 
 impl<'a> Bins<'a> {
-    /// Frees each column of `values` once it is sent.
+    /// `arena` has the layout's arrays. Frees each column of `values` once it is sent.
     pub fn new(
         gpu: &'a Gpu,
         queue: &mut Queue<'_>,
         layout: &Layout,
+        arena: Arena<'a>,
         features: &[FeatureBins],
         directions: &[i8],
         values: Vec<Vec<f32>>,
     ) -> Result<Self> {
-        let (rows, stride) = (layout.shape.rows as usize, stride(layout.shape.rows) as usize);
-        let columns = Buffer::new(gpu, stride * layout.column_bytes())?;
-        let (mut described, mut column_start, mut first_rank) = (Vec::new(), 0, 0);
-        for ((bins, &direction), values) in features.iter().zip(directions).zip(values) {
+        let (rows, (columns, matrices)) = (layout.shape.rows as usize, arena.addresses.split_at(features.len()));
+        let (mut described, mut first_rank) = (Vec::new(), 0);
+        for (((bins, &direction), values), &column) in features.iter().zip(directions).zip(values).zip(columns) {
             let feature = Feature {
-                column: columns.at(column_start),
+                column,
                 first_bin: bins.offset as u64,
                 first_rank,
                 value_bins: bins.value_bins as u32,
@@ -96,31 +96,25 @@ impl<'a> Bins<'a> {
             // Giving a long column back to the system takes time in which the GPU would be idle.
             rayon::spawn(move || drop(values));
             described.push(feature);
-            column_start += stride * bytes_per_bin(bins.len());
             first_rank += if bins.is_text() { bins.value_bins as u64 } else { 0 };
         }
         let features = Buffer::from_slice(gpu, &described)?;
 
-        let matrices = Buffer::new(gpu, layout.bands.iter().map(|band| stride * band.words).sum())?;
-        let (mut described, mut matrix_start) = (Vec::new(), 0);
-        for band in &layout.bands {
-            described.push(Band {
-                matrix: matrices.at(matrix_start),
-                members: std::array::from_fn(|index| band.members.get(index).copied().unwrap_or(0)),
-                member_count: band.members.len() as u32,
-                words: band.words as u32,
-                bins_per_word: band.bins_per_word as u32,
-                height: band.height.unwrap_or(0) as u32,
-            });
-            matrix_start += stride * band.words;
-        }
-        let bands = Buffer::from_slice(gpu, &described)?;
+        let describe = |(band, &matrix): (&bands::Band, &Address)| Band {
+            matrix,
+            members: std::array::from_fn(|index| band.members.get(index).copied().unwrap_or(0)),
+            member_count: band.members.len() as u32,
+            words: band.words as u32,
+            bins_per_word: band.bins_per_word as u32,
+            height: band.height.unwrap_or(0) as u32,
+        };
+        let bands = Buffer::from_slice(gpu, &layout.bands.iter().zip(matrices).map(describe).collect::<Vec<_>>())?;
         for (index, band) in layout.bands.iter().enumerate() {
             let arguments = PackBand { band: bands.at(index), features: features.start(), rows: rows as u64 };
             // SAFETY: each column is filled, and the band's matrix has `words` words for each row.
             unsafe { queue.launcher.launch(queue.tuning.stream_blocks(rows * band.words), arguments) }?;
         }
-        Ok(Self { features, bands, _columns: columns, _matrices: matrices })
+        Ok(Self { features, bands, _arena: arena })
     }
 }
 

@@ -134,6 +134,11 @@ impl<'a> Pinned<'a> {
         Ok(Self { start, len, _gpu: PhantomData })
     }
 
+    /// Where kernels find it. A 64-bit process has unified addressing, so that is where the host does.
+    pub fn address(&self) -> Address {
+        self.start as Address
+    }
+
     /// # Safety
     ///
     /// No copy of these bytes may be queued.

@@ -11,8 +11,9 @@ use super::module::Module;
 use super::tuning::Tuning;
 use crate::error::{Error, Result, quoted};
 
-/// Caps a block's shared memory, so that a large GPU can be timed with a small one's layout.
+/// Caps on a block's shared memory and on the bins' memory, so that a large GPU can be tried as a small one.
 const SHARED_VARIABLE: &str = "GPUPLAN_GPU_SHARED_KIB";
+const BINS_VARIABLE: &str = "GPUPLAN_GPU_BINS_MIB";
 /// CUDA 12.0, which first reads the PTX's version.
 const LEAST_DRIVER: c_int = 12_000;
 /// Pascal.
@@ -25,6 +26,7 @@ pub(crate) struct Gpu {
     pub(super) multiprocessors: usize,
     /// The most that one block can have.
     pub(super) shared_bytes: usize,
+    pub(super) most_bin_bytes: u64,
     /// Dropped before the context.
     pub(super) module: Module,
     context: Context,
@@ -73,10 +75,19 @@ impl Gpu {
         // Before Volta there is nothing to opt in to.
         let shared_bytes = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
             .max(read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?) as usize;
-        let shared_bytes = shared_bytes.min(shared_limit()?);
+        let shared_bytes = shared_bytes.min(limit(SHARED_VARIABLE, 48)?.saturating_mul(1 << 10));
+        let most_bin_bytes = limit(BINS_VARIABLE, 0)?.saturating_mul(1 << 20) as u64;
 
         let context = Context::enter(device)?;
-        Ok(Self { name, capability: (major, minor), multiprocessors, shared_bytes, module: Module::load()?, context })
+        Ok(Self {
+            name,
+            capability: (major, minor),
+            multiprocessors,
+            shared_bytes,
+            most_bin_bytes,
+            module: Module::load()?,
+            context,
+        })
     }
 
     pub(super) fn bind_to_this_thread(&self) -> Result<()> {
@@ -98,12 +109,12 @@ impl fmt::Display for Gpu {
     }
 }
 
-fn shared_limit() -> Result<usize> {
-    let Some(text) = std::env::var(SHARED_VARIABLE).ok().filter(|text| !text.is_empty()) else { return Ok(usize::MAX) };
-    match text.parse::<usize>() {
-        Ok(kibibytes @ 48..) => Ok(kibibytes.saturating_mul(1 << 10)),
-        _ => Err(Error::new(format!("{SHARED_VARIABLE} is {}", quoted(&text))).help("give a whole number from 48")),
-    }
+/// The number that `variable` is set to, or else no limit.
+fn limit(variable: &str, least: usize) -> Result<usize> {
+    let Some(text) = std::env::var(variable).ok().filter(|text| !text.is_empty()) else { return Ok(usize::MAX) };
+    text.parse().ok().filter(|&number| number >= least).ok_or_else(|| {
+        Error::new(format!("{variable} is {}", quoted(&text))).help(format!("give a whole number from {least}"))
+    })
 }
 
 fn start_driver() -> Result<(), NoGpu> {

@@ -16,24 +16,35 @@ const PAGE_BYTES: u64 = 2 << 20;
 /// For the small tables, and for what the driver allocates at a kernel's first launch.
 const RESERVE_BYTES: u64 = 16 << 20;
 
-/// Estimates the bytes of free GPU memory that one worker needs for `rows` rows of `features` features.
+/// The bytes of free GPU memory that one worker needs.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct GpuMemory {
+    /// To keep all its data on the GPU.
+    pub resident: u64,
+    /// To train at all, with its bins read from host memory.
+    pub minimum: u64,
+}
+
+/// Estimates the need for `rows` rows of `features` features.
 ///
-/// This is the sum that training checks, for weighted rows and numeric features that fill `max_bin`. It is no bound:
-/// text with more categories than `max_bin` needs more, and a mix of narrow and wide features a little more.
-/// `multi:softprob` without `num_class`
-/// counts as three classes. The errors are those of [`check_settings`](crate::check_settings).
+/// These are the sums that training checks, for weighted rows and numeric features that fill `max_bin`. They are no
+/// bounds: text with more categories than `max_bin` needs more, and a mix of narrow and wide features a little more.
+/// `multi:softprob` without `num_class` counts as three classes. The errors are those of
+/// [`check_settings`](crate::check_settings).
 pub fn estimate_gpu_memory(
     rows: u64,
     features: usize,
     objective: &str,
     params: &[(String, String)],
-) -> Result<u64, Vec<SettingProblem>> {
+) -> Result<GpuMemory, Vec<SettingProblem>> {
     let settings = Settings::parse(objective, params)?;
     let outputs = if settings.objective == Objective::Softprob { settings.num_class.unwrap_or(3) } else { 1 };
     let bins = vec![settings.max_bin; features.max(1)];
     let shape = Shape { rows, all_rows: rows, outputs, weighted: true, bins, categories: Vec::new() };
     // The widest bands have the most padding.
-    Ok(Layout::new(shape, &settings, &embedded_tuning(), usize::MAX).bytes())
+    let layout = Layout::new(shape, &settings, &embedded_tuning(), usize::MAX);
+    let (minimum, bins) = (layout.bytes_besides_bins(), layout.bin_arrays().into_iter().fold(0, u64::saturating_add));
+    Ok(GpuMemory { resident: minimum.saturating_add(whole_pages(bins)), minimum })
 }
 
 /// What the need for memory depends on, besides the settings.
@@ -94,16 +105,16 @@ impl Layout {
         self.shape.bins.iter().sum()
     }
 
-    /// Bytes a row, in the buffer of all columns.
-    pub fn column_bytes(&self) -> usize {
-        self.shape.bins.iter().map(|&bins| bytes_per_bin(bins)).sum()
+    /// The bytes of each column of bins, and then of each band. Columns come first, as partitioning reads more rows.
+    pub fn bin_arrays(&self) -> Vec<u64> {
+        let columns = self.shape.bins.iter().map(|&bins| bytes_per_bin(bins));
+        let bands = self.bands.iter().map(|band| band.words * size_of::<u32>());
+        columns.chain(bands).map(|bytes| stride(self.shape.rows).saturating_mul(bytes as u64)).collect()
     }
 
-    fn bytes(&self) -> u64 {
+    fn bytes_besides_bins(&self) -> u64 {
         let Shape { rows, outputs, weighted, .. } = self.shape;
         let for_each_row = [
-            self.column_bytes(),
-            self.bands.iter().map(|band| band.words * size_of::<u32>()).sum(),
             size_of::<f32>(),
             size_of::<f32>() * usize::from(weighted),
             size_of::<f32>() * outputs,
@@ -114,29 +125,34 @@ impl Layout {
         let others = [self.histograms * self.total_bins() * size_of::<Sums>(), self.mailbox_bytes];
         let others = others.into_iter().chain(self.search.buffer_bytes()).map(|bytes| bytes as u64);
         let buffers = for_each_row.into_iter().map(|bytes| stride(rows).saturating_mul(bytes as u64)).chain(others);
-        buffers
-            .map(|bytes| bytes.div_ceil(PAGE_BYTES).saturating_mul(PAGE_BYTES))
-            .fold(RESERVE_BYTES, u64::saturating_add)
+        buffers.map(whole_pages).fold(RESERVE_BYTES, u64::saturating_add)
     }
 
-    pub fn check_fits(&self, gpu: &Gpu) -> Result<()> {
-        let (needed, free) = (self.bytes(), gpu.free_bytes()?);
-        if needed <= free {
-            return Ok(());
-        }
-        let amount = |bytes: u64| format!("{bytes} bytes ({:.2} GiB)", bytes as f64 / f64::from(1 << 30));
-        let (needed, free) = (amount(needed), amount(free));
-        Err(Error::new(format!("the data does not fit the GPU ({gpu}): it needs {needed}, and {free} are free"))
-            .help("use fewer rows or features, more workers, a GPU with more memory, or the device `cpu`"))
+    /// The bytes that all else leaves for the bins. Fails if even that does not fit.
+    pub fn room_for_bins(&self, gpu: &Gpu) -> Result<u64> {
+        let (needed, free) = (self.bytes_besides_bins(), gpu.free_bytes()?);
+        free.checked_sub(needed).map(|room| gpu.most_bin_bytes.min(room - room % PAGE_BYTES)).ok_or_else(|| {
+            let (needed, free) = (amount(needed), amount(free));
+            Error::new(format!("the data does not fit the GPU ({gpu}): it needs {needed}, and {free} are free"))
+                .help("use fewer rows, more workers, a GPU with more memory, or the device `cpu`")
+        })
     }
+}
+
+pub(super) fn amount(bytes: u64) -> String {
+    format!("{bytes} bytes ({:.2} GiB)", bytes as f64 / f64::from(1 << 30))
+}
+
+fn whole_pages(bytes: u64) -> u64 {
+    bytes.div_ceil(PAGE_BYTES).saturating_mul(PAGE_BYTES)
 }
 
 /// Whether one more buffer would leave the reserve alone.
 pub(super) fn has_room_for(gpu: &Gpu, bytes: usize) -> Result<bool> {
-    Ok((bytes as u64).next_multiple_of(PAGE_BYTES) + RESERVE_BYTES <= gpu.free_bytes()?)
+    Ok(whole_pages(bytes as u64) + RESERVE_BYTES <= gpu.free_bytes()?)
 }
 
 /// The rows that a column or a band has room for, so that the next one starts on a sector's boundary.
-pub(super) fn stride(rows: u64) -> u64 {
+fn stride(rows: u64) -> u64 {
     rows.div_ceil(32).saturating_mul(32)
 }

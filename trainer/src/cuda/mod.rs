@@ -3,6 +3,7 @@
 //! The rows stay on the GPU. For each level of a tree the host sends short lists of nodes, and waits twice: for the
 //! children's row counts, and for their best splits.
 
+mod arena;
 mod bands;
 mod binning;
 mod derivatives;
@@ -21,7 +22,7 @@ mod startup;
 mod tuning;
 
 pub(crate) use gpu::Gpu;
-pub use memory::estimate_gpu_memory;
+pub use memory::{GpuMemory, estimate_gpu_memory};
 pub(crate) use startup::open_gpu_during;
 
 use crate::bins::FeatureBins;
@@ -32,6 +33,7 @@ use crate::model::{Tree, add_trees};
 use crate::objective::Loss;
 use crate::peers::Peers;
 use crate::random::RowSample;
+use arena::Arena;
 use binning::Bins;
 use derivatives::Rows;
 use evaluation::Evaluation;
@@ -87,14 +89,14 @@ impl<'a> Cuda<'a> {
         };
         let tuning = gpu.tuning();
         let layout = Layout::new(shape, settings, tuning, gpu.shared_bytes);
-        layout.check_fits(gpu)?;
+        let arena = Arena::new(gpu, &layout.bin_arrays(), layout.room_for_bins(gpu)?)?;
 
         let mut queue =
             Queue { mailbox: Mailbox::new(gpu, tuning.mailbox_bytes)?, launcher: Launcher::new(gpu)?, tuning };
         Ok(Self {
             features,
             budget: layout.budget,
-            bins: Bins::new(gpu, &mut queue, &layout, features, &criteria.directions, values)?,
+            bins: Bins::new(gpu, &mut queue, &layout, arena, features, &criteria.directions, values)?,
             rows: Rows::new(gpu, &mut queue, targets, base_margins, first_row)?,
             order: Order::new(gpu, targets.rows())?,
             histograms: Histograms::new(gpu, &layout)?,

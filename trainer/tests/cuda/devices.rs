@@ -1,6 +1,6 @@
 //! Choosing a device, and what is said when a GPU cannot be used.
 
-use gpuplan_trainer::estimate_gpu_memory;
+use gpuplan_trainer::{GpuMemory, estimate_gpu_memory};
 
 use crate::equality::assert_same_model;
 use crate::stand_in::machine;
@@ -86,7 +86,7 @@ fn a_failure_in_mid_run_is_an_error() {
 }
 
 #[test]
-fn data_is_refused_unless_the_bytes_that_it_needs_are_free() {
+fn what_does_not_fit_the_gpu_stays_on_the_host_down_to_a_minimum() {
     const ROWS: usize = 300_000;
     let Some(mut machine) = machine_where(&[("STAND_IN_FREE_BYTES", "1000000")]) else { return };
     machine.write("data.csv", numeric(ROWS, &[100_000; 6]));
@@ -94,38 +94,52 @@ fn data_is_refused_unless_the_bytes_that_it_needs_are_free() {
     let refusal = machine.run(&format!("train --model=model.json {task}"));
     let needed = refusal.stderr.split("it needs ").nth(1).and_then(|rest| rest.split(' ').next()?.parse::<u64>().ok());
     refusal.failed_with(&["does not fit the GPU", "1000000 bytes (0.00 GiB) are free"]);
-    let needed = needed.unwrap();
     let params = [("max_depth".to_owned(), "2".to_owned())];
-    assert_eq!(estimate_gpu_memory(ROWS as u64, 5, "reg:squarederror", &params), Ok(needed));
-
-    machine.env.push(("STAND_IN_FREE_BYTES", (needed - 1).to_string()));
+    let GpuMemory { resident, minimum } = estimate_gpu_memory(ROWS as u64, 5, "reg:squarederror", &params).unwrap();
+    assert_eq!(needed, Some(minimum));
+    machine.env.push(("STAND_IN_FREE_BYTES", (minimum - 1).to_string()));
     machine.refuses(task, &["does not fit the GPU"]);
-    machine.env.push(("STAND_IN_FREE_BYTES", needed.to_string()));
-    assert_same_model(&machine, task);
 
-    // The evaluation rows then have no room, and stay on the CPU.
-    let task = format!("{task} --eval=data.csv");
-    assert_same_model(&machine, &task);
-    assert_eq!(launches(&mut machine, &task, "add_trees"), 0);
-    machine.env.push(("STAND_IN_FREE_BYTES", (2 * needed).to_string()));
-    assert_eq!(launches(&mut machine, &task, "add_trees"), 1);
+    // Five columns, and a band of eight bytes a row.
+    let bytes_on_host = |said: String| {
+        said.split_once("note: ").map_or(0, |(_, note)| note.split(' ').next().unwrap().parse().unwrap())
+    };
+    for (free, expected) in [(minimum, 13 * ROWS), (resident - 1, 8 * ROWS), (resident, 0)] {
+        machine.env.push(("STAND_IN_FREE_BYTES", free.to_string()));
+        assert_same_model(&machine, task);
+        assert_eq!(bytes_on_host(profile(&mut machine, task)), expected);
+    }
+
+    // The evaluation rows get only what is left.
+    let evaluated = format!("{task} --eval=data.csv");
+    assert_same_model(&machine, &evaluated);
+    assert_eq!(launches(&profile(&mut machine, &evaluated), "add_trees"), 0);
+    machine.env.push(("STAND_IN_FREE_BYTES", (2 * resident).to_string()));
+    assert_eq!(launches(&profile(&mut machine, &evaluated), "add_trees"), 1);
+
+    machine.env.push(("GPUPLAN_GPU_BINS_MIB", "1".to_owned()));
+    assert_eq!(bytes_on_host(profile(&mut machine, task)), 10 * ROWS);
 }
 
 #[test]
 fn the_estimate_takes_any_size_and_reports_bad_settings() {
     let estimate = |rows, objective| estimate_gpu_memory(rows, 27, objective, &[]);
+    let [many, none] = [2_000_000_000, 0].map(|rows| estimate(rows, "binary:logistic").unwrap());
     let per_row =
-        (estimate(2_000_000_000, "binary:logistic").unwrap() - estimate(0, "binary:logistic").unwrap()) as f64 / 2e9;
-    // As docs/gpu.md has it: 27 bins, the same padded to 32, 32 bytes and 12 for the one output.
-    assert_eq!(per_row.round(), 103.0);
-    assert_eq!(estimate(u64::MAX, "multi:softprob"), Ok(u64::MAX));
+        [many.minimum - none.minimum, many.resident - none.resident].map(|bytes| (bytes as f64 / 2e9).round());
+    // As docs/gpu.md has it: 32 bytes and 12 for the one output, then 27 bins and the same padded to 32.
+    assert_eq!(per_row, [44.0, 103.0]);
+    assert_eq!(estimate(u64::MAX, "multi:softprob"), Ok(GpuMemory { resident: u64::MAX, minimum: u64::MAX }));
     assert!(estimate(1, "binary:logistics").unwrap_err()[0].help.contains("binary:logistic"));
 }
 
-/// By the profile.
-fn launches(machine: &mut Scratch, task: &str, kernel: &str) -> usize {
+/// Trains on the GPU with the profile on, and returns stderr.
+fn profile(machine: &mut Scratch, task: &str) -> String {
     machine.env.push(("GPUPLAN_GPU_PROFILE", "1".to_owned()));
-    let said = machine.run(&format!("train --model=model.json --device=cuda {task}")).succeeded().stderr;
+    machine.run(&format!("train --model=model.json --device=cuda {task}")).succeeded().stderr
+}
+
+fn launches(said: &str, kernel: &str) -> usize {
     let words: Vec<&str> = said.split_whitespace().collect();
     words.windows(3).find(|words| words[..2] == ["kernel", kernel]).map_or(0, |words| words[2].parse().unwrap())
 }
@@ -133,7 +147,7 @@ fn launches(machine: &mut Scratch, task: &str, kernel: &str) -> usize {
 #[test]
 fn the_profile_counts_each_kernels_launches() {
     let Some(mut machine) = machine_where(&[]) else { return };
-    assert_eq!(launches(&mut machine, TASK, "add_leaves"), 2);
+    assert_eq!(launches(&profile(&mut machine, TASK), "add_leaves"), 2);
 }
 
 #[test]
@@ -143,16 +157,16 @@ fn lossguide_makes_many_splits_in_a_launch() {
     let task = "--data=data.csv --label=y --rounds=1 --param=grow_policy=lossguide --param=max_depth=0 \
                 --param=max_leaves=101";
     assert_eq!(assert_same_model(&machine, task).matches(r#""num_nodes":"201""#).count(), 1);
-    assert!((1..25).contains(&launches(&mut machine, task, "partition_rows")));
+    assert!((1..25).contains(&launches(&profile(&mut machine, task), "partition_rows")));
 }
 
 #[test]
 fn shared_memory_can_be_capped() {
     let Some(mut machine) = machine_where(&[]) else { return };
     machine.write("data.csv", numeric(2000, &[256; 20]));
-    assert_eq!(launches(&mut machine, TASK, "pack_band"), 1);
+    assert_eq!(launches(&profile(&mut machine, TASK), "pack_band"), 1);
     machine.env.push(("GPUPLAN_GPU_SHARED_KIB", "64".to_owned()));
-    assert_eq!(launches(&mut machine, TASK, "pack_band"), 2);
+    assert_eq!(launches(&profile(&mut machine, TASK), "pack_band"), 2);
     machine.env.push(("GPUPLAN_GPU_SHARED_KIB", "64k".to_owned()));
     machine.refuses(&format!("{TASK} --device=cuda"), &["GPUPLAN_GPU_SHARED_KIB is `64k`", "a whole number from 48"]);
 }
@@ -166,7 +180,7 @@ fn other_ptx_brings_its_own_tuning_and_its_compilers_log() {
     let ptx = std::fs::read_to_string(in_crate("src/cuda/kernels/kernels.ptx")).unwrap();
     machine.write("other.ptx", ptx.replace("// UPLOAD_ROWS = ", "// UPLOAD_ROWS = 64\n// was "));
     assert_same_model(&machine, &format!("{TASK} --eval=data.csv"));
-    assert_eq!(launches(&mut machine, TASK, "assign_bins"), 2 * 200usize.div_ceil(64));
+    assert_eq!(launches(&profile(&mut machine, TASK), "assign_bins"), 2 * 200usize.div_ceil(64));
 
     machine.write("other.ptx", ptx.replace("// UPLOAD_ROWS", "//"));
     machine.refuses(&task, &["other.ptx", "it gives UPLOAD_ROWS no positive value"]);

@@ -20,13 +20,19 @@ fn is_not_stale() {
 }
 
 #[test]
-fn assembles_from_pascal_to_hopper_without_local_memory() {
-    let Some(ptxas) = tier("cuda", "GPUPLAN_BED_PTXAS") else { return };
+fn assembles_from_pascal_to_blackwell_without_local_memory() {
     let scratch = Scratch::new();
-    for target in ["sm_60", "sm_70", "sm_75", "sm_80", "sm_90"] {
-        let strict = ["--warning-as-error", "--warn-on-spills", "--warn-on-local-memory-usage", "--gpu-name", target];
-        run(Command::new(&ptxas).args(strict).arg(in_crate(PTX)).arg("--output-file").arg(scratch.path(target)));
-        assert!(fs::read(scratch.path(target)).unwrap().starts_with(b"\x7fELF"));
+    for (variable, targets) in [
+        ("GPUPLAN_BED_PTXAS", &["sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_89", "sm_90"][..]),
+        ("GPUPLAN_BED_NEW_PTXAS", &["sm_100", "sm_120"]),
+    ] {
+        let Some(ptxas) = tier("cuda", variable) else { return };
+        for target in targets {
+            let strict =
+                ["--warning-as-error", "--warn-on-spills", "--warn-on-local-memory-usage", "--gpu-name", target];
+            run(Command::new(&ptxas).args(strict).arg(in_crate(PTX)).arg("--output-file").arg(scratch.path(target)));
+            assert!(fs::read(scratch.path(target)).unwrap().starts_with(b"\x7fELF"));
+        }
     }
 }
 
