@@ -17,7 +17,7 @@ use crate::peers::{Peers, out_of_step};
 use crate::{ALGORITHM_VERSION, progress};
 
 /// Raised whenever the messages between workers change.
-const PROTOCOL_VERSION: u32 = 1;
+const PROTOCOL_VERSION: u32 = 2;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
