@@ -226,7 +226,12 @@ impl NameNode {
     async fn replace(&self, path: &str, with: &str) -> Result<()> {
         // With this option the rename is atomic, and a failure is an error rather than `false`.
         let operation = format!("RENAME&renameoptions=OVERWRITE&destination={}", utf8_percent_encode(path, ESCAPED));
-        send(self.request(Method::PUT, with, &operation)).await.map(drop)
+        let answer = send(self.request(Method::PUT, with, &operation)).await?.bytes().await.map_err(unreachable)?;
+        // A gateway that ignores the option reports a failure as a success that says `false`.
+        if serde_json::from_slice::<Value>(&answer).is_ok_and(|answer| answer["boolean"] == false) {
+            return Err(Error::new("the server did not replace the file").help("use the name node, not a gateway"));
+        }
+        Ok(())
     }
 
     async fn delete(&self, path: &str) -> Result<()> {

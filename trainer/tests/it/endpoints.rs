@@ -1,4 +1,4 @@
-//! How the trainer addresses and trusts an S3-compatible store, against a server that has no files.
+//! How the trainer addresses and trusts a store, against servers that have no files.
 
 use std::process::Command;
 
@@ -72,4 +72,45 @@ fn the_bucket_goes_in_the_path_or_the_host_and_a_private_authority_is_trusted() 
     read(&[("AWS_ENDPOINT_URL", "127.0.0.1:9000")], "is not a URL");
     scratch
         .refuses(&format!("--data={}/a.csv --label=y", proxy.replace("http", "webhdfs")), &["does not speak WebHDFS"]);
+}
+
+/// WebHDFS as its guide describes it, where `RENAME` has no options and answers `false` if it does nothing.
+const GATEWAY: &str = r#"
+import http.server, pathlib, sys
+
+class Gateway(http.server.BaseHTTPRequestHandler):
+    def answer(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+    def do_GET(self):
+        self.answer(404, b'{"RemoteException": {"exception": "FileNotFoundException", "message": "not found"}}')
+    def do_DELETE(self):
+        self.answer(200, b'{"boolean": true}')
+    def do_PUT(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if "op=RENAME" in self.path:
+            self.answer(200, b'{"boolean": false}')
+        elif "op=CREATE" in self.path:
+            self.answer(307, Location=f"http://127.0.0.1:{server.server_port}/data-node")
+        else:
+            self.answer(201)
+
+server = http.server.HTTPServer(("127.0.0.1", 0), Gateway)
+pathlib.Path("port").write_text(str(server.server_port))
+print("ready", file=sys.stderr, flush=True)
+server.serve_forever()
+"#;
+
+#[test]
+fn a_rename_that_hdfs_refuses_is_a_failure() {
+    let Some(python) = tier("python", "GPUPLAN_BED_PYTHON") else { return };
+    let scratch = Scratch::new();
+    scratch.write("t.csv", "x,y\n1,1\n2,2\n");
+    let mut server = Worker::start(&scratch, Command::new(python).args(["-c", GATEWAY]), &[]);
+    server.wait_until(|log| log.contains("ready"));
+    let model = format!("webhdfs://127.0.0.1:{}/model.json", scratch.read("port"));
+    scratch.run(&format!("train --data=t.csv --label=y --model={model}")).failed_with(&[&model, "did not replace"]);
 }
