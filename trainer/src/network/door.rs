@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use super::channel::Channel;
 use super::handshake::{Hello, Key};
 
 /// Beyond this many unproven callers, the oldest is dropped. If it was a worker, it calls again.
@@ -14,7 +15,7 @@ const MAX_UNPROVEN: usize = 256;
 const POLL: Duration = Duration::from_millis(2);
 
 pub(super) struct Caller {
-    pub stream: TcpStream,
+    pub channel: Channel,
     pub ip: IpAddr,
     pub hello: Hello,
 }
@@ -45,8 +46,9 @@ impl<'a> Door<'a> {
         self.unproven.push_back(Arc::downgrade(&stream));
         // Whatever goes wrong here is the caller's to report.
         let _ = thread::Builder::new().spawn(move || -> io::Result<()> {
-            if let Some(hello) = key.challenge(&stream)? {
-                let _ = proven.send(Caller { stream: stream.try_clone()?, ip: address.ip().to_canonical(), hello });
+            // A handle of its own, so that a proven caller no longer counts as unproven.
+            if let Some((channel, hello)) = key.challenge(stream.try_clone()?)? {
+                let _ = proven.send(Caller { channel, ip: address.ip().to_canonical(), hello });
             }
             Ok(())
         });

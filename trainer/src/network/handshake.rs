@@ -1,34 +1,37 @@
-//! How both ends of a connection prove that they hold the attempt's key, without sending it.
+//! How both ends of a connection prove that they hold the attempt's key, and agree on keys for their traffic.
 //!
 //! ```text
-//! listener: GREETING, its nonce
-//! caller:   its nonce, HMAC(key, "caller", both nonces)
-//! listener: HMAC(key, "listener", both nonces), or zeros to refuse
-//! caller:   a frame with its Hello
+//! listener: GREETING
+//! caller:   Noise's first message
+//! listener: Noise's second message, or an empty one to refuse
+//! caller:   a frame with its Hello, encrypted as is all that follows
 //! ```
 //!
-//! The caller goes first, so that a stranger who connects gets nothing to guess the key from.
+//! The caller goes first, so that a stranger who connects gets nothing to guess the key from. A recorded first message
+//! can be replayed, but no Hello can follow it.
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
+use snow::{Builder, HandshakeState};
 
+use super::channel::{self, Channel};
 use super::frame::{self, Kind};
 use crate::error::{Error, Result};
 
-/// The same in every version, so that another version is told so, and is not taken for a stranger.
-const GREETING: [u8; 8] = *b"gpuplan\n";
+/// Changes only with the handshake, so that another version gets as far as being told so.
+const GREETING: [u8; 8] = *b"gpuplan2";
+/// A shared key authenticates, and ephemeral ones keep a recording secret even if it leaks later.
+const NOISE_PROTOCOL: &str = "Noise_NNpsk0_25519_AESGCM_SHA256";
+/// A public key and a tag.
+const NOISE_MESSAGE_BYTES: usize = 48;
 const LEAST_KEY_BYTES: usize = 16;
 const MAX_HELLO_BYTES: usize = 1 << 10;
 /// For each step.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
-
-type Nonce = [u8; 32];
-type Proof = [u8; 32];
 
 /// What a caller says once it has proven itself.
 #[derive(Serialize, Deserialize)]
@@ -56,7 +59,9 @@ impl Key {
     }
 
     pub fn random() -> Result<Self> {
-        Ok(Self(nonce().map_err(Error::from_cause)?.iter().map(|byte| format!("{byte:02x}")).collect()))
+        let mut bytes = [0; 32];
+        getrandom::fill(&mut bytes).map_err(Error::from_cause)?;
+        Ok(Self(bytes.iter().map(|byte| format!("{byte:02x}")).collect()))
     }
 
     pub(super) fn secret(&self) -> &str {
@@ -64,36 +69,45 @@ impl Key {
     }
 
     /// The listener's side. `None` if the caller lacks the key.
-    pub(super) fn challenge(&self, mut stream: &TcpStream) -> io::Result<Option<Hello>> {
-        prepare(stream)?;
-        let own = nonce()?;
-        stream.write_all(&[&GREETING[..], &own].concat())?;
-        let (theirs, proof): (Nonce, Proof) = (read(stream)?, read(stream)?);
-        let is_proven = self.mac("caller", &own, &theirs).verify_slice(&proof).is_ok();
-        let answer = self.mac("listener", &own, &theirs).finalize().into_bytes();
-        stream.write_all(if is_proven { &answer } else { &[0; size_of::<Proof>()] })?;
-        is_proven.then(|| Ok(serde_json::from_slice(&frame::read(stream, MAX_HELLO_BYTES)?.1)?)).transpose()
+    pub(super) fn challenge(&self, mut socket: TcpStream) -> io::Result<Option<(Channel, Hello)>> {
+        prepare(&socket)?;
+        socket.write_all(&GREETING)?;
+        let mut noise = self.start(|builder| builder.build_responder())?;
+        if noise.read_message(&channel::receive(&socket)?, &mut []).is_err() {
+            return channel::send(&socket, 0, |_| Ok(0)).map(|()| None);
+        }
+        channel::send(&socket, NOISE_MESSAGE_BYTES, |out| noise.write_message(&[], out))?;
+        let mut channel = finish(socket, noise)?;
+        let hello = serde_json::from_slice(&frame::read(&mut channel.reader, MAX_HELLO_BYTES)?.1)?;
+        Ok(Some((channel, hello)))
     }
 
-    /// The caller's side. False if the listener lacks the key.
-    pub(super) fn respond(&self, mut stream: &TcpStream, hello: &Hello) -> io::Result<bool> {
-        prepare(stream)?;
-        if read(stream)? != GREETING {
-            return Err(io::Error::other("what listens there is not a worker"));
+    /// The caller's side. `None` if the listener lacks the key.
+    pub(super) fn respond(&self, mut socket: TcpStream, hello: &Hello) -> io::Result<Option<Channel>> {
+        prepare(&socket)?;
+        let mut greeting = [0; GREETING.len()];
+        socket.read_exact(&mut greeting)?;
+        if greeting != GREETING {
+            return Err(io::Error::other("what listens there is not a worker of this release"));
         }
-        let (theirs, own): (Nonce, Nonce) = (read(stream)?, nonce()?);
-        stream.write_all(&[&own[..], &self.mac("caller", &theirs, &own).finalize().into_bytes()].concat())?;
-        let proof: Proof = read(stream)?;
-        if self.mac("listener", &theirs, &own).verify_slice(&proof).is_err() {
-            return Ok(false);
+        let mut noise = self.start(|builder| builder.build_initiator())?;
+        channel::send(&socket, NOISE_MESSAGE_BYTES, |out| noise.write_message(&[], out))?;
+        if noise.read_message(&channel::receive(&socket)?, &mut []).is_err() {
+            return Ok(None);
         }
-        frame::write(stream, Kind::Message, &serde_json::to_vec(hello)?).map(|_| true)
+        let mut channel = finish(socket, noise)?;
+        frame::write(&mut channel.writer, Kind::Message, &serde_json::to_vec(hello)?).map(|_| Some(channel))
     }
 
-    fn mac(&self, role: &str, listener: &Nonce, caller: &Nonce) -> Hmac<Sha256> {
-        let mac = Hmac::<Sha256>::new_from_slice(self.0.as_bytes()).expect("HMAC takes a key of any length");
-        mac.chain_update(role).chain_update(listener).chain_update(caller)
+    fn start(&self, role: fn(Builder<'_>) -> Result<HandshakeState, snow::Error>) -> io::Result<HandshakeState> {
+        let shared: [u8; 32] = Sha256::digest(&self.0).into();
+        let build = || role(Builder::new(NOISE_PROTOCOL.parse()?).prologue(&GREETING)?.psk(0, &shared)?);
+        build().map_err(io::Error::other)
     }
+}
+
+fn finish(socket: TcpStream, noise: HandshakeState) -> io::Result<Channel> {
+    Ok(Channel::new(socket, noise.into_stateless_transport_mode().map_err(io::Error::other)?))
 }
 
 fn prepare(stream: &TcpStream) -> io::Result<()> {
@@ -101,15 +115,4 @@ fn prepare(stream: &TcpStream) -> io::Result<()> {
     stream.set_nonblocking(false)?;
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(TIMEOUT))
-}
-
-fn nonce() -> io::Result<Nonce> {
-    let mut nonce = Nonce::default();
-    getrandom::fill(&mut nonce).map_err(|cause| io::Error::other(cause.to_string()))?;
-    Ok(nonce)
-}
-
-fn read<const BYTES: usize>(mut stream: impl Read) -> io::Result<[u8; BYTES]> {
-    let mut bytes = [0; BYTES];
-    stream.read_exact(&mut bytes).map(|()| bytes)
 }

@@ -49,9 +49,9 @@ impl Inbox {
     /// A failure is not final until its worker leaves, because one of a lower rank may still displace it. It does come
     /// before an abort, which may be no more than its consequence.
     pub fn verdict(&self) -> Option<Error> {
-        let mut failures = self.senders.iter().filter_map(|sender| sender.failure.as_ref());
+        let failures = self.senders.iter().filter_map(|sender| sender.failure.as_ref());
         let is_over =
             self.abort.is_some() || self.senders.iter().any(|sender| sender.has_left && sender.failure.is_some());
-        failures.next().or(self.abort.as_ref()).filter(|_| is_over).cloned()
+        failures.min_by_key(|failure| failure.worker()).or(self.abort.as_ref()).filter(|_| is_over).cloned()
     }
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::Address;
+use super::channel::Channel;
 use super::door::{Caller, Door};
 use super::frame::{self, Kind};
 use super::handshake::{self, Hello, Key};
@@ -94,7 +95,7 @@ impl Meeting {
         let (started, mut pause, mut has_noted) = (Instant::now(), FIRST_PAUSE, false);
         loop {
             match self.introduce(address, hello) {
-                Ok(Some((stream, ip))) => return mesh.add(rank, stream).map(|()| ip),
+                Ok(Some((channel, ip))) => return mesh.add(rank, channel).map(|()| ip),
                 Ok(None) => {
                     let message = format!("worker {rank} at {address} has another key than worker {own}");
                     return Err(Error::new(message).help(format!("give all workers the same {}", Key::VARIABLE)));
@@ -116,14 +117,14 @@ impl Meeting {
     }
 
     /// Looks the name up anew, as it may have appeared or moved. `None` if the keys differ.
-    fn introduce(&self, address: &Address, hello: &Hello) -> io::Result<Option<(TcpStream, IpAddr)>> {
+    fn introduce(&self, address: &Address, hello: &Hello) -> io::Result<Option<(Channel, IpAddr)>> {
         let mut connected = Err(io::Error::other("the name has no address"));
         for socket in (address.host.as_str(), address.port).to_socket_addrs()? {
             connected = connected.or_else(|_| TcpStream::connect_timeout(&socket, handshake::TIMEOUT));
         }
         let stream = connected?;
         let ip = stream.peer_addr()?.ip();
-        Ok(self.key.respond(&stream, hello)?.then_some((stream, ip)))
+        Ok(self.key.respond(stream, hello)?.map(|channel| (channel, ip)))
     }
 
     /// Waits for the calls of all higher ranks, and returns where each of them listens.
@@ -135,12 +136,12 @@ impl Meeting {
     ) -> Result<Vec<SocketAddr>> {
         let (mut door, mut roster, started) = (Door::new(listener, &self.key), Vec::new(), Instant::now());
         while roster.len() < self.workers - self.rank - 1 {
-            if let Some(Caller { stream, ip, hello }) = door.poll() {
+            if let Some(Caller { channel, ip, hello }) = door.poll() {
                 if let Err(refusal) = self.check(&hello, mesh) {
-                    turn_away(&stream, &refusal);
+                    turn_away(channel, &refusal);
                     return Err(refusal);
                 }
-                mesh.add(hello.rank, stream)?;
+                mesh.add(hello.rank, channel)?;
                 roster.push((hello.rank, SocketAddr::new(ip, hello.port)));
             } else if started.elapsed() > self.join_timeout {
                 return Err(self.absent(mesh));
@@ -177,10 +178,10 @@ impl Meeting {
     }
 }
 
-fn turn_away(stream: &TcpStream, reason: &Error) {
-    let _ = frame::write(stream, Kind::Abort, &encode(reason));
+fn turn_away(mut channel: Channel, reason: &Error) {
+    let _ = frame::write(&mut channel.writer, Kind::Abort, &encode(reason));
     // Anything but a heartbeat shows that the caller has read the reason, which closing any sooner could destroy.
-    while frame::read(stream, 0).is_ok_and(|(kind, _)| kind == Kind::Heartbeat) {}
+    while frame::read(&mut channel.reader, 0).is_ok_and(|(kind, _)| kind == Kind::Heartbeat) {}
 }
 
 fn version() -> String {

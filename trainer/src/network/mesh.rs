@@ -3,13 +3,14 @@
 //! Each has a thread that reads it, so that a sender never waits for the receiver's work, and one that sends
 //! heartbeats, so that silence means a lost worker and never a busy one.
 
-use std::io::{self, BufReader};
+use std::io;
 use std::net::{Shutdown, TcpStream};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::channel::{Channel, Reader, Writer};
 use super::frame::{self, Kind, MAX_CONTENT_BYTES};
 use super::inbox::Inbox;
 use crate::error::{Error, Result};
@@ -37,9 +38,9 @@ struct Shared {
 
 struct Link {
     peer: usize,
-    stream: TcpStream,
+    socket: Arc<TcpStream>,
     /// Held for the whole of a frame.
-    writing: Mutex<()>,
+    writer: Mutex<Writer>,
     shared: Arc<Shared>,
 }
 
@@ -54,17 +55,17 @@ impl Mesh {
         self.links[peer].is_some()
     }
 
-    pub(super) fn add(&mut self, peer: usize, stream: TcpStream) -> Result<()> {
-        let link = Arc::new(Link { peer, stream, writing: Mutex::new(()), shared: self.shared.clone() });
+    pub(super) fn add(&mut self, peer: usize, Channel { socket, reader, writer }: Channel) -> Result<()> {
+        let link = Arc::new(Link { peer, socket, writer: Mutex::new(writer), shared: self.shared.clone() });
         self.links[peer] = Some(link.clone());
         self.shared.inbox().open.insert(peer);
         let start = || {
-            link.stream.set_read_timeout(Some(self.shared.timeout))?;
-            link.stream.set_write_timeout(Some(self.shared.timeout))?;
-            [Link::listen, Link::beat].into_iter().try_for_each(|work| {
-                let link = link.clone();
-                thread::Builder::new().name(format!("worker {peer}")).spawn(move || work(&link)).map(drop)
-            })
+            link.socket.set_read_timeout(Some(self.shared.timeout))?;
+            link.socket.set_write_timeout(Some(self.shared.timeout))?;
+            let (listening, beating) = (link.clone(), link.clone());
+            let thread = || thread::Builder::new().name(format!("worker {peer}"));
+            thread().spawn(move || listening.listen(reader))?;
+            thread().spawn(move || beating.beat()).map(drop)
         };
         start().map_err(|cause| Error::new(format!("cannot keep a connection to worker {peer}: {cause}")))
     }
@@ -84,7 +85,9 @@ impl Mesh {
             return Err(error);
         }
         let is_earlier = |other: &Error| other.worker().is_some_and(|worker| worker < self.rank());
-        Err((0..self.rank()).find_map(|lower| self.receive(lower).err().filter(is_earlier)).unwrap_or(error))
+        let earlier = (0..self.rank()).find_map(|lower| self.receive(lower).err().filter(is_earlier));
+        // The others may see this worker leave before they have read that failure from its own worker.
+        Err(earlier.inspect(|earlier| self.tell_all(Kind::Failure, earlier)).unwrap_or(error))
     }
 
     /// Tells the others why this worker leaves, so that they do not blame it.
@@ -94,8 +97,11 @@ impl Mesh {
     }
 
     fn tell_all(&self, kind: Kind, error: &Error) {
-        let content = encode(error);
-        self.links.iter().flatten().for_each(|link| drop(link.write(kind, &content)));
+        (0..self.workers()).for_each(|peer| self.tell(peer, kind, error));
+    }
+
+    pub(super) fn tell(&self, peer: usize, kind: Kind, error: &Error) {
+        self.links[peer].iter().for_each(|link| drop(link.write(kind, &encode(error))));
     }
 }
 
@@ -168,17 +174,17 @@ impl Shared {
 
 impl Link {
     fn write(&self, kind: Kind, content: &[u8]) -> io::Result<usize> {
-        let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
         // Nothing could be read after half a frame.
-        frame::write(&self.stream, kind, content).inspect_err(|_| self.close())
+        frame::write(&mut *writer, kind, content).inspect_err(|_| self.close())
     }
 
     fn close(&self) {
-        let _ = self.stream.shutdown(Shutdown::Both);
+        let _ = self.socket.shutdown(Shutdown::Both);
     }
 
-    fn listen(&self) {
-        let ending = self.read_until_goodbye();
+    fn listen(&self, reader: Reader) {
+        let ending = self.read_until_goodbye(reader);
         self.shared.deliver(|inbox| {
             inbox.open.remove(&self.peer);
             match ending {
@@ -190,11 +196,10 @@ impl Link {
         self.close();
     }
 
-    fn read_until_goodbye(&self) -> io::Result<()> {
-        let mut stream = BufReader::new(&self.stream);
+    fn read_until_goodbye(&self, mut reader: Reader) -> io::Result<()> {
         let decode = |content: &[u8]| serde_json::from_slice(content).unwrap_or_else(|_| out_of_step(self.peer));
         loop {
-            match frame::read(&mut stream, MAX_CONTENT_BYTES)? {
+            match frame::read(&mut reader, MAX_CONTENT_BYTES)? {
                 (Kind::Message, content) => {
                     self.shared.deliver(|inbox| inbox.senders[self.peer].messages.push_back(content));
                 }
@@ -216,6 +221,9 @@ impl Link {
                 format!("it has been silent for {} s", self.shared.timeout.as_secs()),
                 "see its log, its node and the network; if it was only slow, raise --worker-timeout",
             ),
+            io::ErrorKind::Other => {
+                ("a message from it was changed on the way".to_owned(), "check the network between the workers")
+            }
             io::ErrorKind::InvalidData => return out_of_step(self.peer),
             _ => ("its connection closed".to_owned(), "see its log: it may have run out of memory, or lost its node"),
         };

@@ -1,9 +1,11 @@
 //! [`Peers`](crate::peers::Peers) over TCP, with a connection between every two workers.
 //!
-//! `join` makes the connections, each of which passes a `handshake` at the `door` and then carries `frame`s. The `mesh`
-//! owns them, and its `inbox` knows what has arrived and who is gone. A `crew` is the workers started on this machine.
+//! `join` makes the connections, each of which passes a `handshake` at the `door` and becomes an encrypted `channel`
+//! for `frame`s. The `mesh` owns them, and its `inbox` knows what has arrived and who is gone. A `crew` is the workers
+//! started on this machine.
 
 mod address;
+mod channel;
 mod crew;
 mod door;
 mod frame;

@@ -29,9 +29,10 @@ fn strangers_change_nothing() {
     let _silent: Vec<TcpStream> = (0..20).map(|_| connect()).collect();
     drop(connect());
     let (mut babbler, mut answer) = (connect(), Vec::new());
-    babbler.write_all(&[0xff; 64]).unwrap();
+    // A message of the right length.
+    babbler.write_all(&[&[0, 48], &[0xff; 48][..]].concat()).unwrap();
     babbler.read_to_end(&mut answer).unwrap();
-    assert_eq!(answer[40..], [0; 32], "a stranger is given no proof");
+    assert_eq!(answer, b"gpuplan2\0\0", "a stranger is given only the greeting and a refusal");
     let of_another_attempt = gang.add("--rank=1", &[("GPUPLAN_WORKER_KEY", &format!("not {KEY}"))]);
     all_fail([of_another_attempt], &["worker 0 at 127.0.0.1:", "has another key"]);
 
