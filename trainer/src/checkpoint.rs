@@ -15,10 +15,11 @@ use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::objective::{Link, Loss};
 use crate::peers::Peers;
-use crate::progress;
 use crate::storage::{Output, Storage};
 use crate::terms::{Terms, short_digest};
+use crate::{ALGORITHM_VERSION, progress};
 
+pub(crate) const ALGORITHM_TERM: &str = "the algorithm's version";
 const FORMAT_VERSION: u64 = 1;
 const FILE_NAME: &str = "checkpoint.jsonl";
 const START_AFRESH: &str =
@@ -102,7 +103,11 @@ impl Checkpoints<'_> {
             return Err(refuse(&format!("it has format {version}, and this version reads {FORMAT_VERSION}")));
         }
         let (header, model) = (Header::deserialize(header).map_err(|_| damaged())?, model.trim_ascii());
-        if let Some([name, saved, given]) = header.terms.first_difference(&self.terms) {
+        // An earlier algorithm's trees are as good to go on from.
+        let earlier = header.terms.get(ALGORITHM_TERM).and_then(|version| version.parse::<u32>().ok());
+        let earlier = earlier.filter(|&version| version < ALGORITHM_VERSION);
+        let terms = earlier.iter().fold(self.terms.clone(), |terms, version| terms.with(ALGORITHM_TERM, version));
+        if let Some([name, saved, given]) = header.terms.first_difference(&terms) {
             return Err(refuse(&format!("it is another run's: for {name} it has {saved}, and this run {given}")));
         } else if short_digest(model) != header.model_digest {
             return Err(damaged());
@@ -118,6 +123,12 @@ impl Checkpoints<'_> {
             return Err(damaged());
         } else if state.rounds() > rounds {
             return Err(refuse(&format!("it is at round {}, beyond --rounds {rounds}", state.rounds())));
+        }
+        if let Some(version) = earlier {
+            progress::note(format_args!(
+                "{} is from algorithm {version}, and this is {ALGORITHM_VERSION}, so a fresh run gives another model",
+                self.location
+            ));
         }
         Ok(state)
     }

@@ -47,7 +47,7 @@ pub use input::{Survey, survey};
 pub use settings::{SettingProblem, check_settings};
 
 /// Changes whenever the same data and settings would give another model file.
-pub const ALGORITHM_VERSION: u32 = 1;
+pub const ALGORITHM_VERSION: u32 = 2;
 
 const VERSION: &[u8] = env!("CARGO_PKG_VERSION").as_bytes();
 

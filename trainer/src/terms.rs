@@ -26,6 +26,10 @@ impl Terms {
         self
     }
 
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
     /// A term's name, its value here, and its value in `other`.
     pub fn first_difference(&self, other: &Self) -> Option<[String; 3]> {
         let name = self.0.keys().chain(other.0.keys()).find(|&name| self.0.get(name) != other.0.get(name))?;

@@ -62,8 +62,17 @@ impl Input<'_> {
     fn sample(&self) -> Vec<u32> {
         let wanted = LEAST_SAMPLES.max(self.max_bins * SAMPLES_PER_BIN);
         let sample = RowSample::new(Key::new(0, Purpose::CutRows), wanted as f64 / self.present as f64);
-        let rows = self.values.iter().zip(self.first_row..);
-        rows.filter(|&(value, row)| sample.takes(row) && !value.is_nan()).map(|(&value, _)| to_key(value)).collect()
+        let (mut keys, mut taken) = (Vec::with_capacity((wanted + wanted / 16).min(self.values.len())), [0; 256]);
+        for (values, first_row) in self.values.chunks(taken.len()).zip((self.first_row..).step_by(taken.len())) {
+            // Every value is written, and some are kept: a branch would be unpredictable.
+            let mut count = 0;
+            for (&value, row) in values.iter().zip(first_row..) {
+                taken[count] = value.to_bits();
+                count += usize::from(sample.takes(row) & !value.is_nan());
+            }
+            keys.extend(taken[..count].iter().map(|&bits| to_key(f32::from_bits(bits))));
+        }
+        keys
     }
 }
 

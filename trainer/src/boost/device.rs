@@ -3,7 +3,7 @@
 use super::median::WeightedValues;
 use super::split::{Query, Rules, Split};
 use crate::error::Result;
-use crate::fixed::{Derivatives, Scales, Sums};
+use crate::fixed::{Magnitudes, Scale, Scales, Sums};
 use crate::model::{Tree, add_trees};
 use crate::objective::Loss;
 use crate::peers::Peers;
@@ -28,11 +28,14 @@ pub(crate) trait Device {
     type Histogram;
 
     /// Computes every output's derivatives from the margins, with zeros for rows outside `sample`.
-    /// Returns each output's greatest magnitudes; a NaN counts as the greatest.
-    fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Derivatives>>;
+    /// Returns their magnitudes.
+    fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Magnitudes>>;
 
     /// Puts all rows in the root of a new tree for `output`.
     fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()>;
+
+    /// The sum of [`Scales::quantise_square`] over this worker's rows, for the tree that was started.
+    fn sum_squares(&mut self, squares: Scale) -> Result<Sums>;
 
     /// The histograms of `nodes`, over the rows of all workers.
     fn build_histograms(&mut self, nodes: &[NodeId], peers: &dyn Peers) -> Result<Vec<Self::Histogram>>;

@@ -18,28 +18,28 @@ use crate::random::{Key, Purpose};
 use crate::settings::Settings;
 
 /// How a device wants its work. None of it changes the tree.
+///
+/// `lossguide` fills a batch with splits that may be pruned, and so has up to twice `max_leaves` leaves for a while.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Budget {
     /// How many histograms are handled at once, and how many are kept for subtraction.
     pub batch: usize,
     pub kept: usize,
-    /// Whether `lossguide` fills a batch with splits that may be pruned, and so has up to twice `max_leaves` leaves.
-    pub speculates: bool,
 }
 
 impl Budget {
     pub fn new(features: &[FeatureBins]) -> Self {
         let bytes = total_bins(features) * size_of::<Sums>();
-        Self { batch: ((8 << 20) / bytes).max(2), kept: ((512 << 20) / bytes).max(8), speculates: false }
+        let batch_bytes = (4 << 20) * rayon::current_num_threads().min(64);
+        Self { batch: (batch_bytes / bytes).max(2), kept: ((512 << 20) / bytes).max(8) }
     }
 
     /// The least of all workers'. Whatever their devices, they must ask for the same histograms at the same time.
     pub fn agree(self, peers: &dyn Peers) -> Result<Self> {
-        Ok(peers.gather(self)?.into_iter().fold(self, |least, other| Self {
-            batch: least.batch.min(other.batch),
-            kept: least.kept.min(other.kept),
-            speculates: least.speculates && other.speculates,
-        }))
+        Ok(peers
+            .gather(self)?
+            .into_iter()
+            .fold(self, |least, other| Self { batch: least.batch.min(other.batch), kept: least.kept.min(other.kept) }))
     }
 }
 
@@ -125,7 +125,7 @@ impl<'a, D: Device> Grower<'a, D> {
                 let find = |node: NodeId| {
                     Some(Splittable { gain: nodes[node].gain?, left: nodes[node].fork.as_ref().map(|fork| fork.1) })
                 };
-                let batch = order.next_batch(if budget.speculates { size } else { 1 }, find);
+                let batch = order.next_batch(size, find);
                 frontier.extract_if(.., |candidate| batch.contains(&candidate.node)).collect()
             }
         }

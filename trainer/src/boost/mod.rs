@@ -11,12 +11,12 @@ pub(crate) use base::base_scores;
 pub(crate) use device::{Branch, Device, NodeId};
 pub(crate) use grow::Budget;
 pub(crate) use median::{DigitWeights, WeightedValues};
-pub(crate) use split::{CATEGORY_PRIOR, Criteria, LEAST_GAIN, Query, Rules, Split, Test};
+pub(crate) use split::{CATEGORY_PRIOR, Criteria, LEAST_GAIN, Penalties, Query, Rules, Split, Test};
 
 use crate::bins::FeatureBins;
 use crate::data::{Dataset, Targets};
 use crate::error::{Error, Result};
-use crate::fixed::{Scale, Scales};
+use crate::fixed::{Magnitudes, Scale, Scales};
 use crate::metric::Metric;
 use crate::model::{Forest, Tree};
 use crate::objective::Link;
@@ -122,28 +122,32 @@ impl Run<'_> {
                 .help("scale down very large labels or weights, lower `eta`, or raise `lambda`")
         };
         let sample = RowSample::new(Key::new(settings.seed, Purpose::Rows).with(round as u64), settings.subsample);
-        let mut magnitudes = device.compute_derivatives(settings.loss(), sample)?;
-        peers.maximise(bytemuck::cast_slice_mut(&mut magnitudes))?;
+        let by_worker = peers.gather(device.compute_derivatives(settings.loss(), sample)?)?;
+        let magnitudes = by_worker.into_iter().reduce(Magnitudes::merge_each).unwrap_or_default();
         let mut trees = Vec::new();
-        for (output, largest) in magnitudes.iter().enumerate() {
-            let scale = |largest: f32| match f64::from(largest) {
-                largest if largest.is_finite() => Ok(Scale::new(largest, all_rows)),
-                _ => Err(overflow()),
-            };
-            let scales = Scales { gradient: scale(largest.gradient)?, hessian: scale(largest.hessian)? };
+        for (output, magnitude) in magnitudes.iter().enumerate() {
+            let scales = magnitude.scales(all_rows).ok_or_else(overflow)?;
             device.start_tree(output, scales)?;
             let index = (round * magnitudes.len() + output) as u64;
-            let tree = Grower::grow(
-                device,
-                peers,
-                TreePlan { index, settings, features, rules: Rules { criteria, scales }, budget },
-            )?;
+            // Only sets of categories are judged against it.
+            let has_text = features.iter().any(FeatureBins::is_text);
+            let dispersion =
+                if has_text { self.dispersion(device, magnitude.scale_of_squares(all_rows), scales)? } else { 0.0 };
+            let rules = Rules::new(criteria, scales, dispersion);
+            let tree = Grower::grow(device, peers, TreePlan { index, settings, features, rules, budget })?;
             if !tree.nodes.iter().all(|node| node.value.is_finite() && node.hessian.is_finite()) {
                 return Err(overflow());
             }
             trees.push((output, tree));
         }
         Ok(trees)
+    }
+
+    /// See [`Rules::dispersion`].
+    fn dispersion(&self, device: &mut impl Device, squares: Scale, scales: Scales) -> Result<f64> {
+        let mut total = device.sum_squares(squares)?;
+        self.peers.sum(bytemuck::cast_slice_mut(std::slice::from_mut(&mut total)))?;
+        Ok(squares.restore(total.gradient) / scales.hessian.restore(total.hessian.max(1)))
     }
 }
 

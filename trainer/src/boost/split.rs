@@ -85,12 +85,18 @@ pub(crate) struct Query<'a> {
     pub features: &'a [u32],
 }
 
-/// What decides the splits of all trees of a run.
-pub(crate) struct Criteria {
+/// The parameters that weigh on every gain.
+#[derive(Clone, Copy)]
+pub(crate) struct Penalties {
     pub lambda: f64,
     pub alpha: f64,
     pub gamma: f64,
     pub min_child_weight: f64,
+}
+
+/// What decides the splits of all trees of a run.
+pub(crate) struct Criteria {
+    penalties: Penalties,
     pub root_bounds: Bounds,
     /// A monotone direction for each feature.
     pub directions: Vec<i8>,
@@ -103,11 +109,9 @@ impl Criteria {
     pub fn new(settings: &Settings, features: &[FeatureBins], directions: Vec<i8>) -> Self {
         let step = if settings.max_delta_step > 0.0 { settings.max_delta_step } else { f64::INFINITY };
         let most_categories = features.iter().filter(|bins| bins.is_text()).map(|bins| bins.value_bins).max();
+        let Settings { lambda, alpha, gamma, min_child_weight, .. } = *settings;
         Self {
-            lambda: settings.lambda,
-            alpha: settings.alpha,
-            gamma: settings.gamma,
-            min_child_weight: settings.min_child_weight,
+            penalties: Penalties { lambda, alpha, gamma, min_child_weight },
             root_bounds: Bounds { lower: -step, upper: step },
             bounded: step.is_finite() || directions.iter().any(|&direction| direction != 0),
             directions,
@@ -116,25 +120,33 @@ impl Criteria {
     }
 }
 
-/// The criteria at one tree's scales.
+/// The criteria for one tree.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules<'a> {
     pub criteria: &'a Criteria,
+    /// A copy, since reading them through the reference would keep the search from being vectorised.
+    pub penalties: Penalties,
     pub scales: Scales,
+    /// The sum of squared gradients over the sum of hessians: what a split of rows drawn at random gains on average.
+    pub dispersion: f64,
 }
 
-impl Rules<'_> {
+impl<'a> Rules<'a> {
+    pub fn new(criteria: &'a Criteria, scales: Scales, dispersion: f64) -> Self {
+        Self { criteria, penalties: criteria.penalties, scales, dispersion }
+    }
+
     /// The gradient less its L1 penalty, and the hessian plus its L2 penalty.
     #[inline(always)]
     fn penalised(self, sums: Sums) -> (f64, f64) {
         let gradient = self.scales.gradient.restore(sums.gradient);
-        let shrunk = gradient - Bounds { lower: -self.criteria.alpha, upper: self.criteria.alpha }.clamp(gradient);
-        (shrunk, self.scales.hessian.restore(sums.hessian) + self.criteria.lambda)
+        let shrunk = gradient - Bounds { lower: -self.penalties.alpha, upper: self.penalties.alpha }.clamp(gradient);
+        (shrunk, self.scales.hessian.restore(sums.hessian) + self.penalties.lambda)
     }
 
     #[inline(always)]
     pub fn is_heavy_enough(self, sums: Sums) -> bool {
-        (sums.hessian > 0) & (self.scales.hessian.restore(sums.hessian) >= self.criteria.min_child_weight)
+        (sums.hessian > 0) & (self.scales.hessian.restore(sums.hessian) >= self.penalties.min_child_weight)
     }
 
     /// The best value for a leaf, before the learning rate.
@@ -148,7 +160,7 @@ impl Rules<'_> {
     #[inline(always)]
     fn saving(self, sums: Sums, weight: f64) -> f64 {
         let gradient = self.scales.gradient.restore(sums.gradient);
-        -(2.0 * (gradient * weight + self.criteria.alpha * weight.abs()) + self.penalised(sums).1 * weight * weight)
+        -(2.0 * (gradient * weight + self.penalties.alpha * weight.abs()) + self.penalised(sums).1 * weight * weight)
     }
 
     /// What the node saves unsplit.
@@ -178,7 +190,7 @@ impl Rules<'_> {
             ((left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h), true)
         };
         let gain = saving - baseline;
-        let is_worthwhile = (gain > LEAST_GAIN) & (gain >= self.criteria.gamma);
+        let is_worthwhile = (gain > LEAST_GAIN) & (gain >= self.penalties.gamma);
         if is_worthwhile & is_monotone & self.is_heavy_enough(left) & self.is_heavy_enough(right) { gain } else { 0.0 }
     }
 
@@ -194,12 +206,12 @@ impl Rules<'_> {
     /// The merit of a numeric split is its gain. This is the merit of putting `count` of `categories` on the left.
     ///
     /// By chance alone, the best of n splits gains about ln n times what one does. Subsets are so many that they would
-    /// crowd out thresholds and overfit, so their gain is divided by that factor.
+    /// crowd out thresholds and overfit, so that surplus is taken off. At worst, the whole gain was chance.
     #[inline(always)]
     pub fn category_merit(self, gain: f64, count: usize, categories: usize) -> f64 {
         let table = &self.criteria.ln_factorials;
-        let ln_subsets = table[categories] - table[count] - table[categories - count];
-        gain / ln_subsets.max(1.0)
+        let ln_subsets = (table[categories] - table[count] - table[categories - count]).max(1.0);
+        (gain - self.dispersion * (ln_subsets - 1.0)).max(gain / ln_subsets)
     }
 
     /// The bounds of a split's children, which keep all their descendants in the feature's order.

@@ -1,16 +1,19 @@
 //! `predict`: streams rows through a model into a CSV file.
 
+use std::fmt::Write as _;
 use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
+
+use rayon::prelude::*;
 
 use super::workers::{Job, WorkerArgs};
 use super::{CommonArgs, Format};
 use crate::credentials::CredentialSource;
 use crate::data::{Encoder, Schema};
 use crate::error::{Error, Result, quoted};
-use crate::input::{Cells, EmptyRows, Kind, Request, Table, read_text};
+use crate::input::{Batch, Cells, EmptyRows, Kind, Request, Table, read_text};
 use crate::metric::likeliest;
-use crate::model::Model;
+use crate::model::{Model, Predictor};
 use crate::peers::Peers;
 use crate::progress::{self, counted};
 use crate::storage::{Output, Storage};
@@ -118,7 +121,7 @@ impl PredictArgs {
         &self,
         model: &Model,
         table: &Table,
-        out: impl Write + Send,
+        mut out: impl Write + Send,
         peers: &dyn Peers,
     ) -> Result<usize> {
         let outputs = model.forest.base_scores.len();
@@ -138,41 +141,60 @@ impl PredictArgs {
         let mut encoder = Encoder::new(&model.schema, table)?;
         let mut requests = encoder.requests();
         requests.extend(self.keep.iter().map(|name| Request { name: name.clone(), kind: Kind::Verbatim }));
-        let predictor = model.forest.prepare();
+        let predictor = Predictor::new(&model.forest.trees);
         let failed = |cause| Output::failed(&self.out, cause);
-        let mut csv = csv::Writer::from_writer(out);
         if peers.leads() {
-            csv.write_record(&header).map_err(failed)?;
+            write_csv(|csv| csv.write_record(&header)).and_then(|text| out.write_all(&text)).map_err(failed)?;
         }
+        let predict = |(features, kept, rows): (Vec<Vec<f32>>, Vec<Cells>, usize)| {
+            let mut margins = model.forest.base_margins(rows);
+            predictor.add(&features, &mut margins);
+            let predictions = model.forest.link.predict_columns(margins);
+            write_csv(|csv| write_rows(csv, &predictions, &classes, &kept))
+        };
 
         let mut rows = 0;
-        table.scan(&requests, EmptyRows::Keep, peers, &mut |mut batch| {
-            let kept = batch.columns.split_off(model.schema.features.len());
-            let predictions = model.forest.link.predict_columns(predictor.margins(&encoder.encode(batch.columns)));
-            rows += batch.origin.rows();
-            (0..batch.origin.rows())
-                .try_for_each(|row| write_row(&mut csv, row, &predictions, &classes, &kept))
-                .map_err(failed)
+        table.scan(&requests, EmptyRows::Keep, peers, &mut |batches| {
+            let encode = |Batch { mut columns, origin }| {
+                let kept = columns.split_off(model.schema.features.len());
+                rows += origin.rows();
+                (encoder.encode(columns), kept, origin.rows())
+            };
+            let encoded: Vec<_> = batches.into_iter().map(encode).collect();
+            let texts: Vec<_> = encoded.into_par_iter().map(predict).collect();
+            texts.into_iter().try_for_each(|text| out.write_all(&text?)).map_err(failed)
         })?;
-        csv.flush().map_err(|cause| failed(cause.into()))?;
         encoder.report_unseen(table, peers)?;
         Ok(peers.count(rows)? as usize)
     }
 }
 
-fn write_row(
-    csv: &mut csv::Writer<impl Write>,
-    row: usize,
+fn write_csv(write: impl FnOnce(&mut csv::Writer<Vec<u8>>) -> csv::Result<()>) -> std::io::Result<Vec<u8>> {
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    write(&mut csv)?;
+    csv.into_inner().map_err(csv::IntoInnerError::into_error)
+}
+
+fn write_rows(
+    csv: &mut csv::Writer<Vec<u8>>,
     predictions: &[Vec<f32>],
     classes: &[String],
     kept: &[Cells],
 ) -> csv::Result<()> {
-    if !classes.is_empty() {
-        csv.write_field(&classes[likeliest(predictions, row)])?;
+    let mut number = String::new();
+    for row in 0..predictions[0].len() {
+        if !classes.is_empty() {
+            csv.write_field(&classes[likeliest(predictions, row)])?;
+        }
+        for column in predictions {
+            number.clear();
+            write!(number, "{}", column[row]).expect("a string takes any text");
+            csv.write_field(&number)?;
+        }
+        csv.write_record(kept.iter().map(|cells| match cells {
+            Cells::Words(words) => words.get(row).unwrap_or_default(),
+            Cells::Numbers(_) => unreachable!("kept columns are read as text"),
+        }))?;
     }
-    predictions.iter().try_for_each(|column| csv.write_field(column[row].to_string()))?;
-    csv.write_record(kept.iter().map(|cells| match cells {
-        Cells::Words(words) => words.get(row).unwrap_or_default(),
-        Cells::Numbers(_) => unreachable!("kept columns are read as text"),
-    }))
+    Ok(())
 }

@@ -6,6 +6,7 @@ use super::CommonArgs;
 use super::training::Training;
 use super::workers::WorkerArgs;
 use crate::ALGORITHM_VERSION;
+use crate::checkpoint::ALGORITHM_TERM;
 use crate::credentials::CredentialSource;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
@@ -121,7 +122,7 @@ impl TrainArgs {
     /// Adds what decides each round's trees, given the rows as numbers. Checkpoints store these terms.
     pub(super) fn with_learning_terms(&self, terms: Terms) -> Terms {
         let terms = terms
-            .with("the algorithm's version", ALGORITHM_VERSION)
+            .with(ALGORITHM_TERM, ALGORITHM_VERSION)
             .with("--objective", &self.objective)
             .with_all("--early-stopping-rounds", self.early_stopping_rounds);
         self.params

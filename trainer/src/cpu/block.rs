@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::boost::NodeId;
 use crate::data::Targets;
-use crate::fixed::Derivatives;
+use crate::fixed::{Derivatives, Magnitudes};
 use crate::objective::{Loss, Objective};
 use crate::random::RowSample;
 
@@ -57,7 +57,7 @@ impl Block {
         self.spans.push(0..self.rows.len() as u16);
     }
 
-    /// Fills each of `outputs`, and returns its greatest magnitudes. `first_row` is the worker's, in the whole table.
+    /// Fills each of `outputs`, and returns its magnitudes. `first_row` is the worker's, in the whole table.
     #[inline(always)]
     pub fn compute_derivatives(
         &self,
@@ -66,8 +66,8 @@ impl Block {
         targets: &Targets,
         sample: RowSample,
         first_row: u64,
-    ) -> Vec<Derivatives> {
-        let mut largest = vec![Derivatives::default(); outputs.len()];
+    ) -> Vec<Magnitudes> {
+        let mut magnitudes = vec![Magnitudes::default(); outputs.len()];
         let (mut predictions, mut weights) = (Vec::new(), Vec::new());
         for start in (0..self.rows.len()).step_by(TILE_ROWS) {
             let tile = start..self.rows.len().min(start + TILE_ROWS);
@@ -90,16 +90,17 @@ impl Block {
                 let (derivatives, labels) = (&mut outputs[output][tile.clone()], &targets.labels[rows.clone()]);
                 let pass = Pass { loss, output, derivatives, predictions, labels, weights: &weights };
                 // A constant objective gives each its own loop, free of branches.
-                largest[output] = match loss.objective {
-                    Objective::Logistic => pass.run(Objective::Logistic, largest[output]),
-                    Objective::SquaredError => pass.run(Objective::SquaredError, largest[output]),
-                    Objective::AbsoluteError => pass.run(Objective::AbsoluteError, largest[output]),
-                    Objective::Poisson => pass.run(Objective::Poisson, largest[output]),
-                    Objective::Softprob => pass.run(Objective::Softprob, largest[output]),
-                };
+                match loss.objective {
+                    Objective::Logistic => pass.run(Objective::Logistic),
+                    Objective::SquaredError => pass.run(Objective::SquaredError),
+                    Objective::AbsoluteError => pass.run(Objective::AbsoluteError),
+                    Objective::Poisson => pass.run(Objective::Poisson),
+                    Objective::Softprob => pass.run(Objective::Softprob),
+                }
+                magnitudes[output] = magnitudes[output].merge(Magnitudes::of(&outputs[output][tile.clone()]));
             }
         }
-        largest
+        magnitudes
     }
 
     pub fn add_leaves(&mut self, output: usize, leaves: &[(NodeId, f32)]) {
@@ -122,16 +123,11 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     #[inline(always)]
-    fn run(self, objective: Objective, largest: Derivatives) -> Derivatives {
+    fn run(self, objective: Objective) {
         let loss = Loss { objective, ..self.loss };
-        // Compared as integers, which vectorises and lets a NaN win.
-        let (mut gradient, mut hessian) = (largest.gradient.to_bits(), largest.hessian.to_bits());
         let inputs = self.predictions.iter().zip(self.labels).zip(self.weights);
         for (row, ((&prediction, &label), &weight)) in self.derivatives.iter_mut().zip(inputs) {
             *row = loss.derivatives(prediction, label, weight, self.output);
-            gradient = row.gradient.abs().to_bits().max(gradient);
-            hessian = row.hessian.abs().to_bits().max(hessian);
         }
-        Derivatives { gradient: f32::from_bits(gradient), hessian: f32::from_bits(hessian) }
     }
 }

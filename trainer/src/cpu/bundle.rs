@@ -6,11 +6,10 @@
 use std::ops::Range;
 
 use crate::bins::BYTE_BINS;
-use crate::fixed::Sums;
 
 pub(super) struct Bundle {
     pub members: Vec<Member>,
-    bins: usize,
+    pub bins: usize,
 }
 
 pub(super) struct Member {
@@ -18,7 +17,7 @@ pub(super) struct Member {
     /// What its bin is multiplied by.
     pub stride: usize,
     /// Its place in the histogram that is unpacked into.
-    range: Range<usize>,
+    pub range: Range<usize>,
 }
 
 /// Puts each feature, from the largest down, in the smallest bundle if that has room. `ranges` are the features' places.
@@ -37,23 +36,4 @@ pub(super) fn bundle(ranges: Vec<Range<usize>>) -> Vec<Bundle> {
         }
     }
     bundles
-}
-
-impl Bundle {
-    /// Writes each member's histogram, using up the `joint` one.
-    #[inline(always)]
-    pub fn unpack(&self, joint: &mut [Sums], histogram: &mut [Sums]) {
-        // The last member's bins are whole runs. Adding the runs together leaves a joint histogram without it.
-        for member in self.members[1..].iter().rev() {
-            let (first, rest) = joint[..member.stride * member.range.len()].split_at_mut(member.stride);
-            let own = &mut histogram[member.range.clone()];
-            own[0] = first.iter().copied().sum();
-            for (bin, run) in own[1..].iter_mut().zip(rest.chunks_exact(member.stride)) {
-                *bin = run.iter().copied().sum();
-                first.iter_mut().zip(run).for_each(|(total, &sums)| *total += sums);
-            }
-        }
-        let range = self.members[0].range.clone();
-        histogram[range.clone()].copy_from_slice(&joint[..range.len()]);
-    }
 }

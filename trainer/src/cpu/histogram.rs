@@ -1,28 +1,26 @@
 //! Sums a node's derivatives by bin: where most of the time goes.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
 use super::block::Block;
 use super::bundle::{Bundle, bundle};
-use super::pool::{Buffer, Pool};
+use super::chunk::{Bound, Chunk};
+use super::joint::{Cell, Joints, Packed};
+use super::pool::Pool;
 use super::simd::{Simd, prefetch};
-use crate::bins::{BYTE_BINS, Bin, Column, FeatureBins, total_bins};
+use crate::bins::{Bin, Column, FeatureBins, total_bins};
 use crate::boost::NodeId;
 use crate::fixed::{Derivatives, Scales, Sums};
 
 /// A band's bins for one row fill at most a cache line, and its histogram fits the second-level cache.
 pub(super) const BAND_FEATURES: usize = 64;
-/// Bundles that are updated in one pass over a chunk of rows.
-const TILE_BUNDLES: usize = 16;
-const CHUNK_ROWS: usize = 2048;
-/// A node's rows are scattered, so each is asked for this many rows before it is needed.
-const PREFETCH_ROWS: usize = 24;
 
-/// One bundle's bins. The extra cache line keeps every bundle's first bins from competing for the same cache set.
-type Joint = [Sums; JOINT_LEN];
-const JOINT_LEN: usize = BYTE_BINS + 4;
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
 
 /// Consecutive features, stored row by row.
 pub(super) struct Band {
@@ -32,8 +30,8 @@ pub(super) struct Band {
     /// The other features' places in the band's histogram, and an entry for each of them and each row.
     wide_features: Vec<Range<usize>>,
     words: Vec<u16>,
-    /// Working histograms: a [`Joint`] for each bundle, then the wide features' bins.
-    scratch: Pool,
+    /// Histograms for the threads that help with a node.
+    spares: Pool,
     /// The length of the band's histogram.
     pub bins: usize,
 }
@@ -44,6 +42,8 @@ pub(super) struct Task<'a> {
     pub node: NodeId,
     pub derivatives: &'a [Derivatives],
     pub scales: Scales,
+    /// Whether some rows are outside the sample, and so have zeros.
+    pub is_sampled: bool,
     /// A node with more rows is shared between threads.
     pub rows_per_thread: usize,
     pub simd: Simd,
@@ -67,119 +67,103 @@ impl Band {
             }
         });
         let words = by_rows(rows, wide.len(), |index, rows, bins| bins.copy_from_slice(&wide[index].1[rows]));
-        let wide_features: Vec<_> = wide.into_iter().map(|(range, _)| range).collect();
-        let scratch = Pool::new(bundles.len() * JOINT_LEN + wide_features.iter().map(Range::len).sum::<usize>());
-        Self { bundles, bytes, wide_features, words, scratch, bins: total_bins(features) }
+        let (wide_features, bins) = (wide.into_iter().map(|(range, _)| range).collect(), total_bins(features));
+        Self { bundles, bytes, wide_features, words, spares: Pool::new(bins), bins }
     }
 
     /// Writes the band's part of a node's histogram.
     pub fn build(&self, task: Task<'_>, blocks: &[Block], histogram: &mut [Sums]) {
-        let mut scratch = self.sum(task, blocks);
-        let (joints, mut wide) = self.divide(&mut scratch);
-        task.simd.run(
-            #[inline(always)]
-            || {
-                for (bundle, joint) in self.bundles.iter().zip(joints) {
-                    bundle.unpack(joint, histogram);
-                }
-            },
-        );
-        for range in &self.wide_features {
-            let own;
-            (own, wide) = wide.split_at_mut(range.len());
-            histogram[range.clone()].copy_from_slice(own);
-        }
-    }
-
-    fn divide<'a>(&self, scratch: &'a mut [Sums]) -> (&'a mut [Joint], &'a mut [Sums]) {
-        let (joints, wide) = scratch.split_at_mut(self.bundles.len() * JOINT_LEN);
-        (joints.as_chunks_mut().0, wide)
-    }
-
-    fn sum(&self, task: Task<'_>, blocks: &[Block]) -> Buffer {
         let rows: usize = blocks.iter().map(|block| block.span(task.node).len()).sum();
         if rows > task.rows_per_thread && blocks.len() > 1 {
-            let (first, second) = blocks.split_at(blocks.len() / 2);
-            let (mut scratch, other) = rayon::join(|| self.sum(task, first), || self.sum(task, second));
-            scratch.iter_mut().zip(other.iter()).for_each(|(total, &sums)| *total += sums);
-            return scratch;
+            let ((first, second), mut other) = (blocks.split_at(blocks.len() / 2), self.spares.take());
+            rayon::join(|| self.build(task, first, histogram), || self.build(task, second, &mut other));
+            return histogram.iter_mut().zip(other.iter()).for_each(|(total, &sums)| *total += sums);
         }
-        let mut scratch = self.scratch.take();
-        scratch.fill(Sums::default());
-        let mut chunk: Vec<u32> = Vec::with_capacity(2 * CHUNK_ROWS);
-        for block in blocks {
-            for rows in block.rows_of(task.node).chunks(CHUNK_ROWS) {
-                let first = block.rows.start as u32;
-                chunk.extend(rows.iter().map(|&row| first + u32::from(row)));
-                if chunk.len() >= CHUNK_ROWS {
-                    self.add_chunk(task, &chunk, &mut scratch);
-                    chunk.clear();
-                }
-            }
-        }
-        self.add_chunk(task, &chunk, &mut scratch);
-        scratch
-    }
-
-    fn add_chunk(&self, task: Task<'_>, rows: &[u32], scratch: &mut [Sums]) {
-        let (joints, wide) = self.divide(scratch);
-        for (tile, joints) in joints.chunks_mut(TILE_BUNDLES).enumerate() {
-            // A constant width unrolls the loop over the bundles.
-            macro_rules! add_tile_of_width {
-                ($($width:literal)*) => {
-                    $(if let Ok(joints) = <&mut [Joint; $width]>::try_from(&mut *joints) {
-                        self.add_tile(task, rows, tile * TILE_BUNDLES, joints);
-                    })*
-                };
-            }
-            add_tile_of_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
-        }
-        if !self.wide_features.is_empty() {
-            let width = self.wide_features.len();
-            for_each_row(task, rows, &self.words, width, |start, sums| {
-                let mut offset = 0;
-                for (range, &bin) in self.wide_features.iter().zip(&self.words[start..][..width]) {
-                    wide[offset + usize::from(bin)] += sums;
-                    offset += range.len();
-                }
-            });
-        }
-    }
-
-    fn add_tile<const WIDTH: usize>(&self, task: Task<'_>, rows: &[u32], first: usize, joints: &mut [Joint; WIDTH]) {
-        let bytes = self.bytes.get(first..).unwrap_or_default();
-        task.simd.run(
-            #[inline(always)]
-            move || {
-                for_each_row(
-                    task,
-                    rows,
-                    bytes,
-                    self.bundles.len(),
-                    #[inline(always)]
-                    |start, sums| {
-                        for (joint, &bin) in joints.iter_mut().zip(&bytes[start..][..WIDTH]) {
-                            joint[usize::from(bin)] += sums;
-                        }
-                    },
-                );
-            },
-        );
+        self.wide_features.iter().for_each(|range| histogram[range.clone()].fill(Sums::default()));
+        SCRATCH.with_borrow_mut(|scratch| {
+            let (bound, has_unpacked, is_written) = Default::default();
+            Summation { band: self, task, scratch, histogram, bound, has_unpacked, is_written }.run(blocks);
+        });
     }
 }
 
-/// Calls `add` with each row's start in `matrix`, and its derivatives in fixed point.
-#[inline(always)]
-fn for_each_row<B>(task: Task<'_>, rows: &[u32], matrix: &[B], width: usize, mut add: impl FnMut(usize, Sums)) {
-    let Task { derivatives, scales, .. } = task;
-    let fetch = |&row: &u32| {
-        prefetch(derivatives.as_ptr().wrapping_add(row as usize));
-        prefetch(matrix.as_ptr().wrapping_add((row as usize).wrapping_mul(width)));
-    };
-    rows.iter().take(PREFETCH_ROWS).for_each(fetch);
-    for (index, &row) in rows.iter().enumerate() {
-        rows.get(index + PREFETCH_ROWS).map(fetch);
-        add(row as usize * width, scales.quantise(derivatives[row as usize]));
+/// One thread's working memory.
+#[derive(Default)]
+struct Scratch {
+    chunk: Chunk,
+    packed: Joints<Packed>,
+    unpacked: Joints<Sums>,
+}
+
+/// One thread's work on one band of one node. Packed or not, the sums are exact, so the histogram is the same.
+struct Summation<'a> {
+    band: &'a Band,
+    task: Task<'a>,
+    scratch: &'a mut Scratch,
+    histogram: &'a mut [Sums],
+    /// That of the rows in the packed joint histograms.
+    bound: Bound,
+    has_unpacked: bool,
+    /// Whether the bundles' part of `histogram` holds sums yet.
+    is_written: bool,
+}
+
+impl Summation<'_> {
+    fn run(mut self, blocks: &[Block]) {
+        let Task { node, derivatives, is_sampled, .. } = self.task;
+        for (index, block) in blocks.iter().enumerate() {
+            blocks.get(index + 2).inspect(|later| prefetch(later.rows_of(node).as_ptr()));
+            let mut rows = block.rows_of(node);
+            while !rows.is_empty() {
+                rows = self.scratch.chunk.gather(block, rows, derivatives, is_sampled);
+                if self.scratch.chunk.is_nearly_full() {
+                    self.add_chunk();
+                }
+            }
+        }
+        self.add_chunk();
+        self.drain(|scratch| &mut scratch.packed);
+        if self.has_unpacked {
+            self.drain(|scratch| &mut scratch.unpacked);
+        }
+    }
+
+    fn add_chunk(&mut self) {
+        let (scales, band) = (self.task.scales, self.band);
+        let bound = self.scratch.chunk.pack(scales);
+        if bound.fits() && !(self.bound + bound).fits() {
+            self.drain(|scratch| &mut scratch.packed);
+            self.bound = Bound::default();
+        }
+        let Scratch { chunk, packed, unpacked } = &mut *self.scratch;
+        if bound.fits() {
+            packed.add(&band.bytes, band.bundles.len(), chunk.rows(), chunk.packed());
+            self.bound = self.bound + bound;
+        } else {
+            unpacked.add(&band.bytes, band.bundles.len(), chunk.rows(), &chunk.sums(scales).collect::<Vec<_>>());
+            self.has_unpacked = true;
+        }
+
+        if let width @ 1.. = band.wide_features.len() {
+            chunk.rows().iter().for_each(|&row| prefetch(&band.words[row as usize * width]));
+            for (&row, sums) in chunk.rows().iter().zip(chunk.sums(scales)) {
+                for (range, &bin) in band.wide_features.iter().zip(&band.words[row as usize * width..]) {
+                    self.histogram[range.start + usize::from(bin)] += sums;
+                }
+            }
+        }
+        chunk.clear();
+    }
+
+    fn drain<C: Cell>(&mut self, joints: impl FnOnce(&mut Scratch) -> &mut Joints<C>) {
+        let (joints, bundles) = (joints(self.scratch), &self.band.bundles);
+        self.task.simd.run(
+            #[inline(always)]
+            || match std::mem::replace(&mut self.is_written, true) {
+                true => joints.drain(bundles, self.histogram, |bin, sums| *bin += sums),
+                false => joints.drain(bundles, self.histogram, |bin, sums| *bin = sums),
+            },
+        );
     }
 }
 

@@ -2,11 +2,15 @@
 
 mod block;
 mod bundle;
+mod chunk;
 mod histogram;
+mod joint;
 mod partition;
 mod pool;
 mod search;
 mod simd;
+
+use std::cell::RefCell;
 
 use rayon::prelude::*;
 
@@ -16,7 +20,7 @@ use crate::bins::{Column, FeatureBins, total_bins};
 use crate::boost::{Branch, Device, NodeId, Query, Rules, Split, WeightedValues};
 use crate::data::Targets;
 use crate::error::Result;
-use crate::fixed::{Derivatives, Scales, Sums};
+use crate::fixed::{Derivatives, Magnitudes, Scale, Scales, Sums};
 use crate::objective::Loss;
 use crate::peers::Peers;
 use crate::random::RowSample;
@@ -25,6 +29,12 @@ use histogram::{BAND_FEATURES, Band, Task};
 use partition::{Router, Spare};
 use pool::{Buffer, Pool};
 use search::Search;
+
+thread_local! {
+    // Working memory. Making it anew for each task would cost as much as a small task does.
+    static SEARCH: RefCell<Search> = RefCell::default();
+    static SPARE: RefCell<Spare> = RefCell::new(Spare::new(BLOCK_ROWS));
+}
 
 pub(crate) struct Cpu<'a> {
     features: &'a [FeatureBins],
@@ -37,6 +47,7 @@ pub(crate) struct Cpu<'a> {
     blocks: Vec<Block>,
     /// For each output and row.
     derivatives: Vec<Vec<Derivatives>>,
+    is_sampled: bool,
     histograms: Pool,
     /// The growing tree's output and scales.
     tree: Option<(usize, Scales)>,
@@ -66,6 +77,7 @@ impl<'a> Cpu<'a> {
             blocks: (0..blocks).into_par_iter().map(block).collect(),
             derivatives: vec![vec![Derivatives::default(); rows]; base_margins.len()],
             histograms: Pool::new(total_bins(features)),
+            is_sampled: false,
             tree: None,
             simd,
         }
@@ -79,7 +91,9 @@ impl<'a> Cpu<'a> {
 impl Device for Cpu<'_> {
     type Histogram = Buffer;
 
-    fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Derivatives>> {
+    fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Magnitudes>> {
+        self.is_sampled = !sample.takes_all();
+        let outputs = self.derivatives.len();
         let mut rest: Vec<&mut [Derivatives]> = self.derivatives.iter_mut().map(Vec::as_mut_slice).collect();
         let own_part =
             |block: &Block| rest.iter_mut().filter_map(|rest| rest.split_off_mut(..block.rows.len())).collect();
@@ -90,19 +104,26 @@ impl Device for Cpu<'_> {
                 || block.compute_derivatives(outputs, loss, self.targets, sample, self.first_row),
             )
         };
-        let by_block: Vec<Vec<Derivatives>> = self.blocks.par_iter().zip(parts).map(compute).collect();
-        let largest = |output: usize, part: fn(&Derivatives) -> f32| {
-            by_block.iter().map(|block| part(&block[output])).max_by(f32::total_cmp).unwrap_or(0.0)
-        };
-        let both =
-            |output| Derivatives { gradient: largest(output, |d| d.gradient), hessian: largest(output, |d| d.hessian) };
-        Ok((0..self.derivatives.len()).map(both).collect())
+        let none = || vec![Magnitudes::default(); outputs];
+        Ok(self.blocks.par_iter().zip(parts).map(compute).reduce(none, Magnitudes::merge_each))
     }
 
     fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()> {
         self.tree = Some((output, scales));
         self.blocks.par_iter_mut().for_each(Block::start_tree);
         Ok(())
+    }
+
+    fn sum_squares(&mut self, squares: Scale) -> Result<Sums> {
+        let (output, scales) = self.tree();
+        let of_block = |block: &Block| {
+            let rows = &self.derivatives[output][block.rows.clone()];
+            self.simd.run(
+                #[inline(always)]
+                || rows.iter().map(|&row| scales.quantise_square(squares, row)).sum::<Sums>(),
+            )
+        };
+        Ok(self.blocks.par_iter().map(of_block).sum())
     }
 
     fn build_histograms(&mut self, nodes: &[NodeId], peers: &dyn Peers) -> Result<Vec<Buffer>> {
@@ -118,7 +139,11 @@ impl Device for Cpu<'_> {
             for band in &self.bands {
                 let part;
                 (part, rest) = rest.split_at_mut(band.bins);
-                parts.push((band, Task { node, derivatives, scales, rows_per_thread, simd: self.simd }, part));
+                parts.push((
+                    band,
+                    Task { node, derivatives, scales, is_sampled: self.is_sampled, rows_per_thread, simd: self.simd },
+                    part,
+                ));
             }
         }
         parts.into_par_iter().with_max_len(1).for_each(|(band, task, part)| band.build(task, &self.blocks, part));
@@ -127,8 +152,14 @@ impl Device for Cpu<'_> {
     }
 
     fn subtract(&mut self, pairs: Vec<(&mut Buffer, &Buffer)>) -> Result<()> {
+        const PIECE_BINS: usize = 1 << 14;
         pairs.into_par_iter().for_each(|(parent, child)| {
-            parent.iter_mut().zip(child.iter()).for_each(|(total, &sums)| *total = *total - sums);
+            parent.par_chunks_mut(PIECE_BINS).zip(child.par_chunks(PIECE_BINS)).for_each(|(parent, child)| {
+                self.simd.run(
+                    #[inline(always)]
+                    || parent.iter_mut().zip(child).for_each(|(total, &sums)| *total = *total - sums),
+                );
+            });
         });
         Ok(())
     }
@@ -139,15 +170,17 @@ impl Device for Cpu<'_> {
 
     fn best_splits(&mut self, rules: &Rules<'_>, nodes: &[(&Buffer, Query<'_>)]) -> Result<Vec<Option<Split>>> {
         let best_split = |(histogram, query): &(&Buffer, Query<'_>)| {
-            let by_band = query.features.par_chunks(BAND_FEATURES).map_init(Search::default, |search, features| {
+            let by_band = query.features.par_chunks(BAND_FEATURES).map(|features| {
                 let query = Query { features, ..*query };
-                self.simd.run(
-                    #[inline(always)]
-                    || match rules.criteria.bounded {
-                        true => search.best::<true>(*rules, self.features, histogram, &query),
-                        false => search.best::<false>(*rules, self.features, histogram, &query),
-                    },
-                )
+                SEARCH.with_borrow_mut(|search| {
+                    self.simd.run(
+                        #[inline(always)]
+                        || match rules.criteria.bounded {
+                            true => search.best::<true>(*rules, self.features, histogram, &query),
+                            false => search.best::<false>(*rules, self.features, histogram, &query),
+                        },
+                    )
+                })
             });
             let best = by_band.flatten_iter().reduce_with(|first, later| if later.0 > first.0 { later } else { first });
             best.map(|(_, split)| split)
@@ -160,10 +193,9 @@ impl Device for Cpu<'_> {
             Router::new(branch, &self.features[branch.split.feature], &self.columns[branch.split.feature])
         };
         let routers: Vec<Router<'_>> = branches.iter().map(router).collect();
-        let by_block = self.blocks.par_iter_mut().map_init(
-            || Spare::new(BLOCK_ROWS),
-            |spare, block| routers.iter().map(|router| router.apply(block, spare, self.simd)).collect::<Vec<_>>(),
-        );
+        let by_block = self.blocks.par_iter_mut().map(|block| {
+            SPARE.with_borrow_mut(|spare| routers.iter().map(|router| router.apply(block, spare, self.simd)).collect())
+        });
         let add = |mut total: Vec<[i64; 2]>, counts: Vec<[i64; 2]>| {
             total.as_flattened_mut().iter_mut().zip(counts.as_flattened()).for_each(|(total, count)| *total += count);
             total

@@ -1,19 +1,25 @@
 //! Moves a node's rows to its children, keeping their order.
 
 use super::block::Block;
-use super::simd::{Simd, prefetch};
+use super::simd::Simd;
 use crate::bins::{BYTE_BINS, Bin, Column, FeatureBins};
 use crate::boost::{Branch, NodeId, Test};
-
-const CACHE_LINE: usize = 64;
 
 /// A branch, prepared for routing many rows.
 pub(super) struct Router<'a> {
     node: NodeId,
     left: NodeId,
     column: &'a Column,
-    /// For each bin, and for each byte at least.
-    goes_right: Vec<bool>,
+    /// A bit for each bin, and for each byte at least.
+    goes_right: Vec<u8>,
+}
+
+/// A bit for each value of a byte.
+type ByteSet = [u8; BYTE_BINS / 8];
+
+#[inline(always)]
+fn contains(set: &[u8], member: usize) -> bool {
+    set[member / 8] >> (member % 8) & 1 == 1
 }
 
 /// Working memory for one block.
@@ -38,12 +44,15 @@ struct Moved {
 
 impl<'a> Router<'a> {
     pub fn new(branch: &Branch<'_>, bins: &FeatureBins, column: &'a Column) -> Self {
-        let mut goes_right = vec![false; (bins.value_bins + 1).max(BYTE_BINS)];
+        let mut goes_right = vec![0; (bins.value_bins + 1).max(BYTE_BINS).div_ceil(8)];
+        let mut insert = |bin: usize| goes_right[bin / 8] |= 1 << (bin % 8);
         match &branch.split.test {
-            Test::From(bin) => goes_right[*bin..].fill(true),
-            Test::OneOf(categories) => categories.iter().for_each(|&category| goes_right[category as usize] = true),
+            Test::From(first) => (*first..bins.value_bins).for_each(&mut insert),
+            Test::OneOf(categories) => categories.iter().for_each(|&category| insert(category as usize)),
         }
-        goes_right[bins.value_bins] = !branch.split.missing_left;
+        if !branch.split.missing_left {
+            insert(bins.value_bins);
+        }
         Self { node: branch.node, left: branch.left, column, goes_right }
     }
 
@@ -53,18 +62,25 @@ impl<'a> Router<'a> {
         let rows = &mut block.order[span.clone()];
         // All bins are fetched before any row moves, so that their cache misses overlap.
         let fetched = &mut spare.bins[..rows.len()];
-        let table = match self.column {
+        let (bins, set): (&[u8], &ByteSet) = match self.column {
             Column::Narrow(bins) => {
-                fetch(rows, &bins[block.rows.clone()], fetched, |bin| bin);
-                self.goes_right.first_chunk().expect("an entry for each byte")
+                let (bins, set) =
+                    (&bins[block.rows.clone()], self.goes_right.first_chunk().expect("a bit for each byte"));
+                match rows.len() == bins.len() {
+                    // All of a block's rows, being in order, need no fetching.
+                    true => (bins, set),
+                    // SAFETY: a block's `order` holds only its own rows.
+                    false => (unsafe { fetch(rows, bins, fetched, |bin| bin) }, set),
+                }
             }
             Column::Wide(bins) => {
-                fetch(rows, &bins[block.rows.clone()], fetched, |bin| self.goes_right[usize::from(bin)].into());
-                &NONZERO
+                let side = |bin: u16| contains(&self.goes_right, bin.into()).into();
+                // SAFETY: as above.
+                (unsafe { fetch(rows, &bins[block.rows.clone()], fetched, side) }, &[0b10; _])
             }
         };
-        let moved = divide_in_vectors(rows, fetched, table, &mut spare.rows, simd);
-        let Moved { lefts, rights } = divide(rows, fetched, table, &mut spare.rows, moved);
+        let moved = divide_in_vectors(rows, bins, set, &mut spare.rows, simd);
+        let Moved { lefts, rights } = divide(rows, bins, set, &mut spare.rows, moved);
         rows[lefts..].copy_from_slice(&spare.rows[..rights]);
 
         let middle = (span.start + lefts) as u16;
@@ -74,32 +90,27 @@ impl<'a> Router<'a> {
     }
 }
 
-const NONZERO: [bool; BYTE_BINS] = {
-    let mut table = [true; BYTE_BINS];
-    table[0] = false;
-    table
-};
-
-/// Plain loads, eight to a store, beat the processor's gather instruction.
-fn fetch<B: Bin>(rows: &[u16], bins: &[B], fetched: &mut [u8], byte: impl Fn(B) -> u8) {
-    let lines = bins.chunks(CACHE_LINE / size_of::<B>());
-    if rows.len() >= lines.len() {
-        lines.for_each(|line| prefetch(line.as_ptr()));
-    }
-    let one = |row: u16| byte(bins[usize::from(row)]);
-    let ((rows, last_rows), (fetched, last_fetched)) = (rows.as_chunks::<8>(), fetched.as_chunks_mut::<8>());
-    for (rows, fetched) in rows.iter().zip(fetched) {
-        *fetched = rows.iter().rfold(0, |word, &row| word << 8 | u64::from(one(row))).to_le_bytes();
-    }
-    last_rows.iter().zip(last_fetched).for_each(|(&row, fetched)| *fetched = one(row));
+/// Plain loads beat the processor's gather instruction.
+///
+/// # Safety
+///
+/// `bins` must have an entry for each of `rows`.
+unsafe fn fetch<'a, B: Bin>(rows: &[u16], bins: &[B], fetched: &'a mut [u8], byte: impl Fn(B) -> u8) -> &'a [u8] {
+    let one = |row: u16| {
+        debug_assert!(usize::from(row) < bins.len());
+        // SAFETY: the caller's promise.
+        byte(*unsafe { bins.get_unchecked(usize::from(row)) })
+    };
+    rows.iter().zip(&mut *fetched).for_each(|(&row, fetched)| *fetched = one(row));
+    fetched
 }
 
 /// Moves the rows that are not yet `moved`: the left child's to the front, and the right child's to `spare`.
-fn divide(rows: &mut [u16], bins: &[u8], goes_right: &[bool; BYTE_BINS], spare: &mut [u16], moved: Moved) -> Moved {
+fn divide(rows: &mut [u16], bins: &[u8], goes_right: &ByteSet, spare: &mut [u16], moved: Moved) -> Moved {
     let Moved { mut lefts, mut rights } = moved;
     for (index, &bin) in bins.iter().enumerate().skip(lefts + rights) {
         // The row is written to both sides and only one advances, since a branch would be unpredictable.
-        let (row, right) = (rows[index], goes_right[usize::from(bin)]);
+        let (row, right) = (rows[index], contains(goes_right, bin.into()));
         (rows[lefts], spare[rights]) = (row, row);
         lefts += usize::from(!right);
         rights += usize::from(right);
@@ -109,45 +120,58 @@ fn divide(rows: &mut [u16], bins: &[u8], goes_right: &[bool; BYTE_BINS], spare: 
 
 /// Does as much of [`divide`] as the processor can do in vectors.
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn divide_in_vectors(
-    rows: &mut [u16],
-    bins: &[u8],
-    goes_right: &[bool; BYTE_BINS],
-    spare: &mut [u16],
-    simd: Simd,
-) -> Moved {
+fn divide_in_vectors(rows: &mut [u16], bins: &[u8], goes_right: &ByteSet, spare: &mut [u16], simd: Simd) -> Moved {
     #[cfg(target_arch = "x86_64")]
-    if simd.has_avx512() {
+    if simd.has_avx2() {
         // SAFETY: the processor has the features.
-        return unsafe { divide_avx512(rows, bins, goes_right, spare) };
+        return unsafe { divide_avx2(rows, bins, goes_right, spare) };
     }
     Moved::default()
 }
 
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512vbmi,avx512vbmi2,popcnt")]
-fn divide_avx512(rows: &mut [u16], bins: &[u8], goes_right: &[bool; BYTE_BINS], spare: &mut [u16]) -> Moved {
+#[target_feature(enable = "avx2,popcnt")]
+fn divide_avx2(rows: &mut [u16], bins: &[u8], goes_right: &ByteSet, spare: &mut [u16]) -> Moved {
     use std::arch::x86_64::*;
 
-    use bytemuck::{cast, cast_slice, pod_read_unaligned};
+    use bytemuck::cast;
 
-    const LANES: usize = 32;
-    let table: [__m512i; 4] = pod_read_unaligned(cast_slice(goes_right));
-    let store = |rows: &mut [u16], vector| rows[..LANES].copy_from_slice(&cast::<__m512i, [u16; LANES]>(vector));
+    const LANES: usize = 8;
+    /// For each mask, the shuffle that moves its lanes to the front.
+    static COMPRESS: [[u16; LANES]; 1 << LANES] = {
+        let (mut shuffles, mut mask) = ([[0; LANES]; 1 << LANES], 0);
+        while mask < shuffles.len() {
+            let (mut rest, mut place) = (mask, 0);
+            while rest != 0 {
+                shuffles[mask][place] = 0x0100 + 0x0202 * rest.trailing_zeros() as u16;
+                (rest, place) = (rest & (rest - 1), place + 1);
+            }
+            mask += 1;
+        }
+        shuffles
+    };
+    assert!(rows.len() == bins.len() && spare.len() >= rows.len());
+    let [low, high] = cast::<ByteSet, [__m128i; 2]>(*goes_right).map(|half| _mm256_broadcastsi128_si256(half));
+    let powers = _mm256_set1_epi64x(i64::from_le_bytes([1, 2, 4, 8, 16, 32, 64, 128]));
+    let (rows, spare) = (rows.as_mut_ptr(), spare.as_mut_ptr());
     let Moved { mut lefts, mut rights } = Moved::default();
-    for bins in bins.as_chunks::<{ 2 * LANES }>().0 {
-        // A permutation looks up seven bits of each bin, and the eighth chooses between two of them.
-        let bins: __m512i = cast(*bins);
-        let (low, high) =
-            (_mm512_permutex2var_epi8(table[0], bins, table[1]), _mm512_permutex2var_epi8(table[2], bins, table[3]));
-        let sides = _mm512_mask_blend_epi8(_mm512_movepi8_mask(bins), low, high);
-        let masks = _mm512_test_epi8_mask(sides, sides);
-        let halves: [__m512i; 2] = pod_read_unaligned(cast_slice(&rows[lefts + rights..][..2 * LANES]));
-        for (half, mask) in halves.into_iter().zip([masks as u32, (masks >> LANES) as u32]) {
-            store(&mut rows[lefts..], _mm512_maskz_compress_epi16(!mask, half));
-            store(&mut spare[rights..], _mm512_maskz_compress_epi16(mask, half));
-            lefts += mask.count_zeros() as usize;
-            rights += mask.count_ones() as usize;
+    for (bins, first) in bins.as_chunks::<32>().0.iter().zip((0..).step_by(32)) {
+        // A bin's top bit picks a half of the set, its next four a byte, and its last three a bit.
+        let bins: __m256i = cast(*bins);
+        let place = _mm256_and_si256(_mm256_srli_epi16::<3>(bins), _mm256_set1_epi8(15));
+        let byte = _mm256_blendv_epi8(_mm256_shuffle_epi8(low, place), _mm256_shuffle_epi8(high, place), bins);
+        let bit = _mm256_shuffle_epi8(powers, _mm256_and_si256(bins, _mm256_set1_epi8(7)));
+        let masks = _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_and_si256(byte, bit), bit));
+        // SAFETY: there are as many rows as bins, and each side is written no further than the rows have been read.
+        unsafe {
+            let groups = rows.add(first).cast::<[__m128i; 4]>().read_unaligned();
+            for (group, mask) in groups.into_iter().zip(masks.to_le_bytes()) {
+                let compress = |mask: u8| _mm_shuffle_epi8(group, cast(COMPRESS[usize::from(mask)]));
+                _mm_storeu_si128(rows.add(lefts).cast(), compress(!mask));
+                _mm_storeu_si128(spare.add(rights).cast(), compress(mask));
+                lefts += LANES - mask.count_ones() as usize;
+                rights += mask.count_ones() as usize;
+            }
         }
     }
     Moved { lefts, rights }

@@ -13,7 +13,8 @@ pub(super) struct Search {
     gradients: Vec<i64>,
     hessians: Vec<i64>,
     merits: Vec<f64>,
-    categories: Vec<(f64, u32)>,
+    /// Each category's place in the order, above its code.
+    categories: Vec<u128>,
 }
 
 impl Search {
@@ -82,10 +83,15 @@ impl Search {
         let mut categories = std::mem::take(&mut self.categories);
         categories.clear();
         let present = values.iter().zip(0..).filter(|(sums, _)| **sums != Sums::default());
-        categories.extend(present.map(|(&sums, code)| (rules.category_order(sums, node), code)));
-        categories.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        let count =
-            self.accumulate(categories.iter().map(|&(_, code)| (values[code as usize], code)), categories.len());
+        let key = |place: f64| {
+            // As `f64::total_cmp` orders them.
+            let bits = place.to_bits();
+            u128::from(bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)) << 64
+        };
+        categories.extend(present.map(|(&sums, code)| key(rules.category_order(sums, node)) | code));
+        categories.sort_unstable();
+        let ordered = categories.iter().map(|&category| (values[category as u32 as usize], category as u32));
+        let count = self.accumulate(ordered, categories.len());
         self.categories = categories;
         count
     }

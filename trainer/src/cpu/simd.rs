@@ -26,7 +26,7 @@ impl Simd {
         let levels = [
             (Level::Scalar, true),
             #[cfg(target_arch = "x86_64")]
-            (Level::Avx2, is_x86_feature_detected!("avx2")),
+            (Level::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt")),
             #[cfg(target_arch = "x86_64")]
             (
                 Level::Avx512,
@@ -61,8 +61,8 @@ impl Simd {
     }
 
     #[cfg(target_arch = "x86_64")]
-    pub(super) fn has_avx512(self) -> bool {
-        self.0 == Level::Avx512
+    pub(super) fn has_avx2(self) -> bool {
+        self.0 != Level::Scalar
     }
 
     /// `work`, and all that it calls, must be `#[inline(always)]` to be compiled for the instruction set.
@@ -100,6 +100,11 @@ pub(super) fn prefetch<T>(place: *const T) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(place.cast());
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch reads nothing and cannot fault.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) place, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = place;
 }

@@ -8,7 +8,7 @@ use super::partition::Order;
 use super::{Gpu, Queue};
 use crate::data::Targets;
 use crate::error::Result;
-use crate::fixed::{Derivatives, Scales, Sums};
+use crate::fixed::{Derivatives, Magnitudes, Scale, Scales, Sums};
 use crate::objective::{Loss, Objective};
 use crate::random::RowSample;
 
@@ -19,7 +19,7 @@ struct ComputeDerivatives {
     labels: Address,
     weights: Address,
     derivatives: Address,
-    largest: Address,
+    magnitudes: Address,
     rows: u64,
     first_row: u64,
     sample_key: u64,
@@ -47,6 +47,20 @@ struct StartTree {
 
 impl Kernel for StartTree {
     const NAME: &str = "start_tree";
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct SumSquares {
+    derivatives: Address,
+    fixed: Address,
+    total: Address,
+    rows: u64,
+    factor: f64,
+}
+
+impl Kernel for SumSquares {
+    const NAME: &str = "sum_squares";
 }
 
 pub(super) struct Rows<'a> {
@@ -93,20 +107,15 @@ impl<'a> Rows<'a> {
         })
     }
 
-    pub fn compute_derivatives(
-        &self,
-        queue: &mut Queue<'_>,
-        loss: Loss,
-        sample: RowSample,
-    ) -> Result<Vec<Derivatives>> {
-        let [largest] = queue.mailbox.send([cast_slice(&vec![Derivatives::default(); self.outputs])])?;
+    pub fn compute_derivatives(&self, queue: &mut Queue<'_>, loss: Loss, sample: RowSample) -> Result<Vec<Magnitudes>> {
+        let [magnitudes] = queue.mailbox.send([cast_slice(&vec![Magnitudes::default(); self.outputs])])?;
         let (sample_key, sample_threshold) = sample.key_and_threshold();
         let arguments = ComputeDerivatives {
             margins: self.margins.start(),
             labels: self.labels.start(),
             weights: self.weights.as_ref().map_or(0, Buffer::start),
             derivatives: self.derivatives.start(),
-            largest,
+            magnitudes,
             rows: self.count as u64,
             first_row: self.first_row,
             sample_key,
@@ -122,10 +131,10 @@ impl<'a> Rows<'a> {
             scale_pos_weight: loss.scale_pos_weight,
             max_delta_step: loss.max_delta_step,
         };
-        // SAFETY: the buffers were sized by these rows and outputs, and `largest` was just sent.
+        // SAFETY: the buffers were sized by these rows and outputs, and `magnitudes` was just sent.
         unsafe {
             queue.launcher.launch(queue.tuning.stream_blocks(self.count), arguments)?;
-            queue.mailbox.receive(largest, self.outputs)
+            queue.mailbox.receive(magnitudes, self.outputs)
         }
     }
 
@@ -147,5 +156,21 @@ impl<'a> Rows<'a> {
         };
         // SAFETY: each of the three arrays has an entry for each row.
         unsafe { queue.launcher.launch(queue.tuning.stream_blocks(self.count), arguments) }
+    }
+
+    pub fn sum_squares(&self, queue: &mut Queue<'_>, squares: Scale) -> Result<Sums> {
+        let [total] = queue.mailbox.send([cast_slice(&[Sums::default()])])?;
+        let arguments = SumSquares {
+            derivatives: self.derivatives.at(self.output * self.count),
+            fixed: self.fixed.start(),
+            total,
+            rows: self.count as u64,
+            factor: squares.factor,
+        };
+        // SAFETY: both arrays have an entry for each row, and `total` was just sent.
+        unsafe {
+            queue.launcher.launch(queue.tuning.stream_blocks(self.count), arguments)?;
+            Ok(queue.mailbox.receive(total, 1)?[0])
+        }
     }
 }

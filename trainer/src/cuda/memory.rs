@@ -78,7 +78,6 @@ impl Layout {
         let budget = Budget {
             batch: (tuning.batch_bytes / node_bytes).max(2),
             kept: (tuning.kept_bytes / histogram_bytes).max(8),
-            speculates: true,
         };
 
         // Only leaves have histograms: those that are kept, and the children of one batch.

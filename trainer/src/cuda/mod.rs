@@ -28,7 +28,7 @@ pub(crate) use startup::open_gpu_during;
 use crate::bins::FeatureBins;
 use crate::boost::{Branch, Budget, Device, NodeId, Query, Rules, Run, Split, WeightedValues};
 use crate::error::Result;
-use crate::fixed::{Derivatives, Scales, Sums};
+use crate::fixed::{Magnitudes, Scale, Scales, Sums};
 use crate::model::{Tree, add_trees};
 use crate::objective::Loss;
 use crate::peers::Peers;
@@ -116,12 +116,16 @@ impl<'a> Cuda<'a> {
 impl Device for Cuda<'_> {
     type Histogram = Slot;
 
-    fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Derivatives>> {
+    fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Magnitudes>> {
         self.rows.compute_derivatives(&mut self.queue, loss, sample)
     }
 
     fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()> {
         self.rows.start_tree(&mut self.queue, &mut self.order, output, scales)
+    }
+
+    fn sum_squares(&mut self, squares: Scale) -> Result<Sums> {
+        self.rows.sum_squares(&mut self.queue, squares)
     }
 
     fn build_histograms(&mut self, nodes: &[NodeId], peers: &dyn Peers) -> Result<Vec<Slot>> {

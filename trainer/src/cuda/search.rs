@@ -9,7 +9,7 @@ use super::launch::Kernel;
 use super::tuning::{Tuning, WARP};
 use super::{Gpu, Queue};
 use crate::bins::FeatureBins;
-use crate::boost::{self, CATEGORY_PRIOR, Criteria, LEAST_GAIN, Split};
+use crate::boost::{self, CATEGORY_PRIOR, Criteria, LEAST_GAIN, Penalties, Split};
 use crate::error::Result;
 use crate::fixed::Sums;
 
@@ -33,6 +33,7 @@ struct Rules {
     min_child_weight: f64,
     least_gain: f64,
     category_prior: f64,
+    dispersion: f64,
     ln_factorials: Address,
     bounded: u64,
 }
@@ -232,7 +233,7 @@ impl<'a> Search<'a> {
             query.features.iter().for_each(|feature| allowed[*feature as usize / 32] |= 1 << (feature % 32));
         }
         let [queries, allowed] = queue.mailbox.send([cast_slice(&queries), cast_slice(&allowed)])?;
-        let Criteria { lambda, alpha, gamma, min_child_weight, bounded, .. } = *rules.criteria;
+        let (Penalties { lambda, alpha, gamma, min_child_weight }, bounded) = (rules.penalties, rules.criteria.bounded);
         Ok(Batch {
             rules: Rules {
                 gradient_unit: rules.scales.gradient.unit,
@@ -243,6 +244,7 @@ impl<'a> Search<'a> {
                 min_child_weight,
                 least_gain: LEAST_GAIN,
                 category_prior: CATEGORY_PRIOR,
+                dispersion: rules.dispersion,
                 ln_factorials: self.ln_factorials.start(),
                 bounded: bounded.into(),
             },

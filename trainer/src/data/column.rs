@@ -37,6 +37,10 @@ pub(super) struct Census {
 }
 
 impl Collector {
+    pub fn new(values: Vec<f32>) -> Self {
+        Self { values, ..Self::default() }
+    }
+
     pub fn push(&mut self, cells: Cells, name: &str, origin: &Origin) -> Result<()> {
         match cells {
             Cells::Numbers(values) => {

@@ -128,9 +128,9 @@ fn collect(
     weight: Option<&str>,
     peers: &dyn Peers,
 ) -> Result<Vec<(Collector, Census)>> {
-    let mut collectors: Vec<Collector> = requests.iter().map(|_| Collector::default()).collect();
+    let mut collectors: Vec<Collector> = requests.iter().map(|_| Collector::new(table.new_column())).collect();
     let mut audit = LabelAudit::default();
-    table.scan_waves(requests, EmptyRows::Skip, peers, &mut |mut batches| {
+    table.scan(requests, EmptyRows::Skip, peers, &mut |mut batches| {
         let mut check = |batch: &Batch| {
             label.check_present(&batch.columns[0], &batch.origin)?;
             audit.observe(label, &batch.columns[0], &batch.origin);
@@ -186,9 +186,9 @@ pub(crate) fn load_evaluation(
     requests.push(Request { name: roles.label.to_owned(), kind: label_kind });
     requests.extend(weight.map(|name| Request { name: name.to_owned(), kind: Kind::Number }));
 
-    let mut features = vec![Vec::new(); schema.features.len()];
+    let mut features: Vec<_> = schema.features.iter().map(|_| table.new_column()).collect();
     let mut targets = Targets { labels: Vec::new(), weights: weight.map(|_| Vec::new()) };
-    table.scan_waves(&requests, EmptyRows::Skip, peers, &mut |mut batches| {
+    table.scan(&requests, EmptyRows::Skip, peers, &mut |mut batches| {
         for Batch { columns, origin } in &mut batches {
             let mut rest = columns.drain(features.len()..);
             if let Some(cells) = rest.next() {

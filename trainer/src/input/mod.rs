@@ -92,6 +92,8 @@ pub(crate) struct Table {
     parts: Vec<Part>,
     /// This worker's share.
     pieces: Vec<Piece>,
+    /// About how many rows that is, judging by the start of the first file.
+    estimated_rows: usize,
     columns: Vec<String>,
     expected: Vec<String>,
     options: ReadOptions,
@@ -111,15 +113,27 @@ impl Table {
         // Spark writes a file of no bytes for a task without rows.
         parts.retain(|part| part.object.size() > 0);
         let (location, expected, options) = (location.to_owned(), expected.to_vec(), options.clone());
-        let table = Self { location, parts, pieces: Vec::new(), columns: Vec::new(), expected, options };
-        Ok(Self { columns: table.first_header()?, pieces: table.own_pieces(peers)?, ..table })
+        let table =
+            Self { location, parts, pieces: Vec::new(), estimated_rows: 0, columns: Vec::new(), expected, options };
+        let ((columns, rows_per_byte), pieces) = (table.first_header()?, table.own_pieces(peers)?);
+        let bytes: u64 = pieces.iter().map(|piece| piece.bytes.end - piece.bytes.start).sum();
+        Ok(Self { columns, pieces, estimated_rows: (rows_per_byte * bytes as f64) as usize, ..table })
     }
 
-    fn first_header(&self) -> Result<Vec<String>> {
+    /// The columns, and the rows in a byte. For a compressed file that is too few.
+    fn first_header(&self) -> Result<(Vec<String>, f64)> {
         for part in &self.parts {
             if let Some(file) = self.open_part(part)? {
                 file.notes().iter().for_each(|note| progress::note(format_args!("{}: {note}", part.name)));
-                return named_columns(&file, part);
+                let columns = named_columns(&file, part)?;
+                let (rows, bytes) = match file {
+                    File::Text(file) => file.first_rows(),
+                    File::Parquet(file) => (file.rows(), None),
+                };
+                return Ok((
+                    columns,
+                    rows as f64 / bytes.map_or(part.object.size() as f64, |bytes| bytes.max(1) as f64),
+                ));
             }
         }
         Err(Error::new(format!("{self} is empty")).help("check the step that wrote it"))
@@ -127,6 +141,14 @@ impl Table {
 
     pub fn columns(&self) -> &[String] {
         &self.columns
+    }
+
+    /// An empty column with room for this worker's rows. One that grew in steps would leave the memory full of holes.
+    pub fn new_column(&self) -> Vec<f32> {
+        let mut column = Vec::new();
+        // The estimate may be absurd, and room that is never filled costs nothing.
+        let _ = column.try_reserve_exact(self.estimated_rows.saturating_add(self.estimated_rows / 8));
+        column
     }
 
     pub fn files(&self) -> Vec<&str> {

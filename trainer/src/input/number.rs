@@ -21,7 +21,9 @@ impl DecimalMark {
     #[inline]
     pub fn parse_plain(self, field: &[u8]) -> Option<f64> {
         const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
-        let (sign, unsigned) = field.strip_prefix(b"-").map_or((1.0, field), |rest| (-1.0, rest));
+        // The sign is applied without a branch, which would be unpredictable.
+        let is_negative = field.first() == Some(&b'-');
+        let unsigned = &field[usize::from(is_negative)..];
         if unsigned.is_empty() || unsigned.len() > POWERS.len() {
             return None;
         }
@@ -35,7 +37,7 @@ impl DecimalMark {
                 return None;
             }
         }
-        Some(sign * digits as f64 / POWERS[decimals])
+        Some(f64::from_bits((digits as f64 / POWERS[decimals]).to_bits() | u64::from(is_negative) << 63))
     }
 
     /// Reads any number, an infinite one too. Which spellings of NaN mean "missing" is not for the parser to say.

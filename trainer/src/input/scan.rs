@@ -32,21 +32,8 @@ pub(super) fn wave_weight() -> usize {
 }
 
 impl Table {
-    /// Reads this worker's rows, and hands `sink` each batch in order.
+    /// Reads this worker's rows, and hands `sink` the batches in order: enough at a time to share among the threads.
     pub fn scan(
-        &self,
-        requests: &[Request],
-        empty_rows: EmptyRows,
-        peers: &dyn Peers,
-        sink: &mut (dyn FnMut(Batch) -> Result<()> + Send),
-    ) -> Result<()> {
-        self.scan_waves(requests, empty_rows, peers, &mut |batches| {
-            batches.into_iter().try_for_each(|batch| peers.check_in().and_then(|()| sink(batch)))
-        })
-    }
-
-    /// As [`Self::scan`], but with enough batches at a time for `sink` to share its work among the threads.
-    pub fn scan_waves(
         &self,
         requests: &[Request],
         empty_rows: EmptyRows,

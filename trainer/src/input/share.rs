@@ -103,10 +103,12 @@ mod tests {
     fn read(folder: &str, peers: &dyn Peers) -> Vec<(String, String)> {
         let table = Table::open(&Storage::new(None), folder, &["b".into()], &ReadOptions::default(), peers).unwrap();
         let (requests, mut rows) = ([Request { name: "b".into(), kind: Kind::Verbatim }], Vec::new());
-        let scanned = table.scan(&requests, EmptyRows::Keep, peers, &mut |batch| {
-            let Cells::Words(words) = &batch.columns[0] else { unreachable!() };
-            let row = |row| (batch.origin.place(row, "b"), words.get(row).unwrap().to_owned());
-            rows.extend((0..batch.origin.rows()).map(row));
+        let scanned = table.scan(&requests, EmptyRows::Keep, peers, &mut |batches| {
+            for batch in batches {
+                let Cells::Words(words) = &batch.columns[0] else { unreachable!() };
+                let row = |row| (batch.origin.place(row, "b"), words.get(row).unwrap().to_owned());
+                rows.extend((0..batch.origin.rows()).map(row));
+            }
             Ok(())
         });
         scanned.map(|()| rows).unwrap()

@@ -42,6 +42,7 @@ pub fn survey(
         location: location.to_owned(),
         parts,
         pieces: Vec::new(),
+        estimated_rows: 0,
         columns: Vec::new(),
         expected: expected.to_vec(),
         options,

@@ -1,11 +1,12 @@
 //! A trained model, and its file: XGBoost's JSON format.
 
 mod document;
+mod keys;
 mod predict;
 mod read;
 mod write;
 
-pub(crate) use predict::add_trees;
+pub(crate) use predict::{Predictor, add_trees};
 
 use crate::data::Schema;
 use crate::objective::Link;

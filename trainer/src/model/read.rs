@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use serde::de::DeserializeOwned;
 
 use super::document::{self, Document, Learner, Names};
+use super::keys::SETS_PER_COLUMN;
 use super::{Condition, Forest, Fork, Model, Node, Tree};
 use crate::data::{Feature, Schema, Values};
 use crate::error::{Error, Result, quoted};
@@ -14,7 +15,7 @@ use crate::progress;
 
 /// XGBoost's own limit: greater codes are not exact in single precision.
 const MAX_CATEGORY_CODE: u32 = 1 << 24;
-/// Prediction holds a bit for each code up to a split's greatest, so a small file could ask for any amount.
+/// Prediction holds a bit for each split and each code of its feature, so a small file could ask for any amount.
 const MAX_SET_BITS: u64 = 8 << 31;
 
 impl Model {
@@ -58,11 +59,17 @@ impl Model {
         });
         let forest = Forest { link, base_scores, trees: trees.collect::<Result<_>>()? };
         let forks = forest.trees.iter().flat_map(|(_, tree)| &tree.nodes).filter_map(|node| node.fork.as_ref());
-        let set_bits = forks.map(|fork| match &fork.condition {
-            Condition::OneOf(codes) => codes.last().map_or(0, |&greatest| u64::from(greatest)),
-            Condition::AtLeast(_) => 0,
-        });
-        if set_bits.sum::<u64>() > MAX_SET_BITS {
+        // For each feature, its sets and their greatest code.
+        let mut sets = vec![(0u64, 0); features];
+        for fork in forks {
+            if let Condition::OneOf(codes) = &fork.condition {
+                let (count, greatest) = &mut sets[fork.feature];
+                (*count, *greatest) = (*count + 1, codes.last().map_or(*greatest, |&code| code.max(*greatest)));
+            }
+        }
+        let bits =
+            |&(count, greatest): &(u64, u32)| count.next_multiple_of(SETS_PER_COLUMN.into()) * u64::from(greatest);
+        if sets.iter().map(bits).sum::<u64>() > MAX_SET_BITS {
             return Err(unsupported("a model whose sets of categories take over 2 GiB".to_owned()));
         }
         Ok(Self { schema: schema(&learner, features, outputs)?, forest })

@@ -110,14 +110,6 @@ impl dyn Peers + '_ {
         Ok(f64::from_bits(self.concatenate(&[own.to_bits()])?.into_iter().max().unwrap_or(0)))
     }
 
-    /// Replaces each value by the [largest](Self::largest) of all workers', in one exchange.
-    pub fn maximise(&self, values: &mut [f32]) -> Result<()> {
-        for (other, index) in self.concatenate(values)?.into_iter().zip((0..values.len()).cycle()) {
-            values[index] = f32::from_bits(values[index].to_bits().max(other.to_bits()));
-        }
-        Ok(())
-    }
-
     /// The number, in the whole table, of this worker's first row.
     pub fn first_row(&self, own_rows: usize) -> Result<u64> {
         Ok(self.gather(own_rows as u64)?[..self.rank()].iter().sum())

@@ -41,6 +41,8 @@ struct Case {
     shapes: Vec<Shape>,
     rows: usize,
     weighted: bool,
+    /// What some rows' weights are multiplied by, so that packed sums fill up or cannot be used.
+    outlier: f32,
     stops_early: bool,
     seed: u64,
 }
@@ -51,11 +53,12 @@ prop_compose! {
         params in subsequence(PARAMS, 0..=6),
         mut shapes in prop::collection::vec((select(&[1, 2, 3, 5, 40, 255, 256, 300, 100_000][..]), any::<bool>(), any::<bool>()), features),
         rows in rows,
+        outlier in select(&[1.0, 3e4, 1e7][..]),
         (weighted, stops_early, seed) in any::<(bool, bool, u64)>(),
     ) -> Case {
         shapes[0].1 = false;
         shapes.iter_mut().for_each(|(values, is_text, _)| *is_text &= *values <= 300);
-        Case { objective, params, shapes, rows, weighted, stops_early, seed }
+        Case { objective, params, shapes, rows, weighted, outlier, stops_early, seed }
     }
 }
 
@@ -96,7 +99,8 @@ impl Case {
                 Objective::Softprob | Objective::Poisson => (signal % 3.0).floor(),
                 Objective::SquaredError | Objective::AbsoluteError => signal * 10.0 - 12.0,
             });
-            weights.push(if row % 7 == 3 { 0.0 } else { 0.1 + random.f32() * 3.0 });
+            let factor = if row % 1201 == 4 { self.outlier } else { 1.0 };
+            weights.push(if row % 7 == 3 { 0.0 } else { factor * (0.1 + random.f32() * 3.0) });
         }
         Dataset { features, targets: Targets { labels, weights: self.weighted.then_some(weights) } }
     }
@@ -119,7 +123,7 @@ impl Case {
                 settings,
                 features: &features,
                 criteria: &Criteria::new(settings, &features, directions),
-                budget: Budget { batch: 1, kept: 0, speculates: false },
+                budget: Budget { batch: 1, kept: 0 },
                 targets: &targets,
                 evaluation: self.stops_early.then_some(&evaluation),
                 rounds: 3,
@@ -147,7 +151,7 @@ impl Case {
         let expected = self.train(Engine::Reference, 0..self.rows, &Alone);
         let mut outcomes = Vec::new();
         for (simd, threads) in Simd::available().into_iter().zip(1..) {
-            let budget = (threads == 1).then_some(Budget { batch: 3, kept: 4, speculates: true });
+            let budget = (threads == 1).then_some(Budget { batch: 3, kept: 4 });
             outcomes.push(self.train(Engine::Cpu { simd, threads, budget }, 0..self.rows, &Alone));
         }
         // The second worker has no rows.

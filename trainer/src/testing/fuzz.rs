@@ -16,6 +16,7 @@ use super::{fuzz, on_workers};
 use crate::checkpoint::Checkpoints;
 use crate::data::{Roles, load_training};
 use crate::error::Result;
+use crate::fixed::Magnitudes;
 use crate::input::{ReadOptions, Table, survey};
 use crate::model::Model;
 use crate::peers::{Alone, Peers, out_of_step};
@@ -215,7 +216,7 @@ fn workers_messages() {
     let work = |peers: &dyn Peers| {
         load(&file, peers)?;
         peers.sum(&mut Vec::from_iter((0..100).map(|value| value % 3)))?;
-        peers.maximise(&mut [1.0, 2.0])?;
+        peers.gather(vec![Magnitudes::default()])?;
         peers.add_in_order([0.5])
     };
     let tapes = on_workers(2, |live| {

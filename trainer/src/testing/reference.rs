@@ -4,7 +4,7 @@ use crate::bins::{Column, FeatureBins, total_bins};
 use crate::boost::{Branch, Device, NodeId, Query, Rules, Split, Test, WeightedValues};
 use crate::data::Targets;
 use crate::error::Result;
-use crate::fixed::{Derivatives, Scales, Sums};
+use crate::fixed::{Derivatives, Magnitudes, Scale, Scales, Sums};
 use crate::objective::Loss;
 use crate::peers::Peers;
 use crate::random::RowSample;
@@ -80,26 +80,28 @@ impl<'a> Reference<'a> {
 impl Device for Reference<'_> {
     type Histogram = Vec<Sums>;
 
-    fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Derivatives>> {
-        let mut largest = vec![Derivatives::default(); self.rows[0].margins.len()];
+    fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Magnitudes>> {
+        let mut magnitudes = vec![Magnitudes::default(); self.rows[0].margins.len()];
         for (row, number) in self.rows.iter_mut().zip(0..) {
             let mut predictions = row.margins.clone();
             loss.objective.link().predict(&mut predictions, 1);
             let weight = if sample.takes(number) { row.weight } else { 0.0 };
             let derivatives = |output| loss.derivatives(predictions[output], row.label, weight, output);
             row.derivatives = (0..predictions.len()).map(derivatives).collect();
-            for (largest, own) in largest.iter_mut().zip(&row.derivatives) {
-                largest.gradient = largest.gradient.max(own.gradient.abs());
-                largest.hessian = largest.hessian.max(own.hessian);
-            }
+            magnitudes = Magnitudes::merge_each(magnitudes, row.derivatives.chunks(1).map(Magnitudes::of).collect());
         }
-        Ok(largest)
+        Ok(magnitudes)
     }
 
     fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()> {
         self.tree = Some((output, scales));
         self.rows.iter_mut().for_each(|row| row.node = 0);
         Ok(())
+    }
+
+    fn sum_squares(&mut self, squares: Scale) -> Result<Sums> {
+        let (output, scales) = self.tree.unwrap();
+        Ok(self.rows.iter().map(|row| scales.quantise_square(squares, row.derivatives[output])).sum())
     }
 
     fn build_histograms(&mut self, nodes: &[NodeId], _: &dyn Peers) -> Result<Vec<Vec<Sums>>> {

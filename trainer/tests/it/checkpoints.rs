@@ -99,3 +99,26 @@ fn a_checkpoint_of_the_first_format_still_resumes() {
     assert_eq!(scratch.train(&format!("{options} {SAVING} --rounds=5"))["rounds_resumed"], 2);
     assert!(scratch.read("model.json") == scratch.model(&format!("{options} --rounds=5")));
 }
+
+#[test]
+fn a_checkpoint_of_an_earlier_algorithm_resumes_with_its_trees_and_one_of_a_later_is_refused() {
+    let scratch = Scratch::with_flights();
+    let options =
+        format!("{FLIGHTS} --eval=test.csv --early-stopping-rounds=2 --param=max_depth=3 {SAVING} --rounds=5");
+    let sample = fs::read_to_string(in_crate("tests/samples/algorithm-1/checkpoint-1.jsonl")).unwrap();
+    scratch.write(FILE, &sample);
+    scratch.refuses(&options, &["another run's: for --param subsample"]);
+
+    let options = format!("{options} --param=subsample=0.8");
+    let run = scratch.run(&format!("train --model=model.json {options}")).succeeded();
+    assert!(run.stderr.contains("from algorithm 1") && run.stderr.contains("Resuming after round 2"), "{}", run.stderr);
+    let trees = |model: &str| {
+        let model: serde_json::Value = serde_json::from_str(model).unwrap();
+        model["learner"]["gradient_booster"]["model"]["trees"].as_array().unwrap().clone()
+    };
+    let grown = trees(&scratch.read("model.json"));
+    assert!(grown.len() == 5 && grown[..2] == trees(sample.lines().nth(1).unwrap()));
+
+    scratch.write(FILE, sample.replace(r#"version":"1""#, r#"version":"99""#));
+    scratch.refuses(&options, &["for the algorithm's version it has `99`"]);
+}

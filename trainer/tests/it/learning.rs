@@ -49,6 +49,22 @@ fn one_split_separates_any_set_of_categories() {
 }
 
 #[test]
+fn a_set_of_categories_beats_a_weaker_threshold_unless_its_gain_is_chance() {
+    let scratch = Scratch::new();
+    let root = |effect: f64| {
+        let row = |row: usize| {
+            let noise = fastrand::Rng::with_seed(row as u64).f64() - 0.5;
+            let (x, kind) = (row / 200 % 2, row % 200);
+            format!("{x},k{kind},{}", 0.06 * x as f64 + effect * (kind * 7 % 11 % 2) as f64 + noise)
+        };
+        scratch.write("t.csv", table("x,kind,y", 4000, row));
+        trees(&scratch.model("--data=t.csv --label=y --rounds=1 --param=max_depth=1"))[0]["split_indices"][0].clone()
+    };
+    // The threshold gains about 4, and the best set 10 by chance alone, or 90 with the effect.
+    assert_eq!([root(0.0), root(0.3)], [0, 1]);
+}
+
+#[test]
 fn missing_values_learn_their_direction() {
     let scratch = Scratch::new();
     for (low, high, missing) in [(0, 9, 0), (0, 9, 9), (4, 4, 9)] {
@@ -112,8 +128,8 @@ fn a_huge_outlier_costs_the_other_rows_no_precision() {
     let scratch = Scratch::new();
     let row =
         |row: usize| if row == 0 { "-1,1e9".to_owned() } else { format!("{},{}", row % 10, (row % 10) as f64 / 100.0) };
-    scratch.write("t.csv", table("x,y", 20_000, row));
-    // One round, so that the outlier's gradient sets the scale of the very tree that is examined.
+    scratch.write("t.csv", table("x,y", 300_000, row));
+    // One round, so that the outlier's gradient is in the very tree that is examined.
     let options = "--rounds=1 --param=eta=1 --param=lambda=0 --param=base_score=0 --param=max_depth=0";
     scratch.train(&format!("--data=t.csv --label=y {options}"));
     for (row, prediction) in scratch.predictions("t.csv").into_iter().enumerate().skip(1).take(10) {

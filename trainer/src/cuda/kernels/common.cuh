@@ -82,6 +82,11 @@ __device__ inline u64 stream_index(u32 step) {
     return u64(blockIdx.x) * STREAM_TILE + step * STREAM_THREADS + threadIdx.x;
 }
 
+__device__ inline void add_globally(Sums* total, Sums sums) {
+    atomicAdd(reinterpret_cast<u64*>(&total->gradient), u64(sums.gradient));
+    atomicAdd(reinterpret_cast<u64*>(&total->hessian), u64(sums.hessian));
+}
+
 template <class T> __device__ T warp_max(T value) {
     for (u32 distance = WARP / 2; distance > 0; distance /= 2) {
         value = max(value, __shfl_xor_sync(ALL_LANES, value, distance));

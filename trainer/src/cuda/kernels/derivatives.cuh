@@ -33,12 +33,40 @@ __device__ inline u64 split_mix(u64 key, u64 index) {
     return mixed ^ (mixed >> 31);
 }
 
+struct Magnitude {
+    u64 largest, exponents, nonzero;
+};
+
+// The magnitude of one thread's values.
+struct OwnMagnitude {
+    u32 largest = 0, exponents = 0, nonzero = 0;
+
+    __device__ void add(float value) {
+        // These sort as the magnitude does, with NaN on top.
+        const u32 bits = __float_as_uint(value) & 0x7fffffff;
+        largest = max(largest, bits);
+        exponents += bits >> 23;
+        nonzero += bits != 0;
+    }
+
+    // The whole warp must call it.
+    __device__ void merge_into(Magnitude* total) const {
+        const Magnitude warp = {warp_max(largest), warp_sum_before(exponents) + exponents,
+                                warp_sum_before(nonzero) + nonzero};
+        if (lane() != WARP - 1) return;
+        // The bits are in the lower half.
+        atomicMax(reinterpret_cast<u32*>(&total->largest), u32(warp.largest));
+        atomicAdd(&total->exponents, warp.exponents);
+        atomicAdd(&total->nonzero, warp.nonzero);
+    }
+};
+
 struct ComputeDerivatives {
     const float* margins;  // One output after another, as are `derivatives`.
     const float* labels;
     const float* weights;  // Null if all are one.
     Derivatives* derivatives;
-    u32* largest;  // For each output, the bits of the greatest gradient and hessian.
+    Magnitude* magnitudes;  // For each output, that of its gradients and that of its hessians.
     u64 rows;
     u64 first_row;
     u64 sample_key;
@@ -96,9 +124,6 @@ __device__ inline Derivatives unweighted(const ComputeDerivatives& args, Example
     return {chance - float(label == float(output)), fmaxf(2.0f * (chance * (1.0f - chance)), LEAST_HESSIAN)};
 }
 
-// Sorts as the magnitude does, with NaN on top.
-__device__ inline u32 magnitude_bits(float value) { return __float_as_uint(value) & 0x7fffffff; }
-
 KERNEL(STREAM_THREADS) compute_derivatives(const ComputeDerivatives args) {
     Example examples[STREAM_ROWS] = {};
 #pragma unroll
@@ -106,7 +131,7 @@ KERNEL(STREAM_THREADS) compute_derivatives(const ComputeDerivatives args) {
         if (stream_index(step) < args.rows) examples[step] = load_example(args, stream_index(step));
     }
     for (u32 output = 0; output < args.outputs; output++) {
-        u32 largest_gradient = 0, largest_hessian = 0;
+        OwnMagnitude gradients, hessians;
 #pragma unroll
         for (u32 step = 0; step < STREAM_ROWS; step++) {
             if (stream_index(step) >= args.rows) continue;
@@ -114,12 +139,11 @@ KERNEL(STREAM_THREADS) compute_derivatives(const ComputeDerivatives args) {
             Derivatives row = unweighted(args, examples[step], args.margins[index], output);
             row = {row.gradient * examples[step].weight, row.hessian * examples[step].weight};
             args.derivatives[index] = row;
-            largest_gradient = max(largest_gradient, magnitude_bits(row.gradient));
-            largest_hessian = max(largest_hessian, magnitude_bits(row.hessian));
+            gradients.add(row.gradient);
+            hessians.add(row.hessian);
         }
-        largest_gradient = warp_max(largest_gradient);
-        largest_hessian = warp_max(largest_hessian);
-        if (lane() < 2) atomicMax(&args.largest[2 * output + lane()], lane() == 0 ? largest_gradient : largest_hessian);
+        gradients.merge_into(&args.magnitudes[2 * output]);
+        hessians.merge_into(&args.magnitudes[2 * output + 1]);
     }
 }
 
@@ -142,4 +166,26 @@ KERNEL(STREAM_THREADS) start_tree(const StartTree args) {
                            __double2ll_rn(double(real.hessian) * args.hessian_factor)};
         args.order[row] = u32(row);
     }
+}
+
+struct SumSquares {
+    const Derivatives* derivatives;
+    const Sums* fixed;
+    Sums* total;
+    u64 rows;
+    double factor;
+};
+
+// Sums the squared gradients, and the hessians.
+KERNEL(STREAM_THREADS) sum_squares(const SumSquares args) {
+    Sums own = {0, 0};
+#pragma unroll
+    for (u32 step = 0; step < STREAM_ROWS; step++) {
+        const u64 row = stream_index(step);
+        if (row >= args.rows) continue;
+        const double gradient = args.derivatives[row].gradient;
+        own = own + Sums{__double2ll_rn(gradient * gradient * args.factor), args.fixed[row].hessian};
+    }
+    const Sums before = {warp_sum_before(own.gradient), warp_sum_before(own.hessian)};
+    if (lane() == WARP - 1) add_globally(args.total, before + own);
 }

@@ -28,11 +28,6 @@ struct BuildHistograms {
     u64 tile_rows;
 };
 
-__device__ inline void add_globally(Sums* total, Sums sums) {
-    atomicAdd(reinterpret_cast<u64*>(&total->gradient), u64(sums.gradient));
-    atomicAdd(reinterpret_cast<u64*>(&total->hessian), u64(sums.hessian));
-}
-
 // Shared memory adds only 32 bits natively, so the low and the high words of the sums are in planes of their own.
 struct SharedSums {
     u32* words;

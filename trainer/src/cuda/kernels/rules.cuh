@@ -22,7 +22,7 @@ struct Query {
 struct Rules {
     double gradient_unit, hessian_unit;
     double lambda, alpha, gamma, min_child_weight;
-    double least_gain, category_prior;
+    double least_gain, category_prior, dispersion;
     const double* ln_factorials;
     u64 bounded;
 
@@ -67,8 +67,9 @@ struct Rules {
     }
 
     __device__ double category_merit(double gain, u32 count, u32 categories) const {
-        const double ln_subsets = ln_factorials[categories] - ln_factorials[count] - ln_factorials[categories - count];
-        return gain / fmax(ln_subsets, 1.0);
+        const double ln_subsets =
+            fmax(ln_factorials[categories] - ln_factorials[count] - ln_factorials[categories - count], 1.0);
+        return fmax(gain - dispersion * (ln_subsets - 1.0), gain / ln_subsets);
     }
 };
 

@@ -4,8 +4,12 @@
 //! misplaced quote, which would silently merge rows.
 
 use memchr::{memchr, memchr_iter, memrchr2};
+use wide::u8x16;
 
 use crate::error::Error;
+
+/// The bytes that are searched at once.
+const WINDOW: usize = 64;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Syntax {
@@ -59,23 +63,19 @@ impl Syntax {
         byte == self.delimiter || byte == b'\n' || byte == b'\r'
     }
 
-    /// The position of the first delimiter or line end from `from` on, looking at eight bytes a step.
+    /// For the first 64 bytes of `text`, a bit for each delimiter, each line end and each quote. Its end is a line end.
     #[inline]
-    fn field_end(self, text: &[u8], mut from: usize) -> usize {
-        const ONES: u64 = u64::MAX / 255;
-        while let Some(&bytes) = text[from..].first_chunk() {
-            let word = u64::from_le_bytes(bytes);
-            let equal = |byte: u8| {
-                let difference = word ^ (ONES * u64::from(byte));
-                difference.wrapping_sub(ONES) & !difference
-            };
-            let found = (equal(self.delimiter) | equal(b'\n') | equal(b'\r')) & (ONES << 7);
-            if found != 0 {
-                return from + found.trailing_zeros() as usize / 8;
-            }
-            from += 8;
-        }
-        from + text[from..].iter().take_while(|&&byte| !self.ends_field(byte)).count()
+    fn classify(self, text: &[u8]) -> [u64; 3] {
+        let mut padded = [b'\n'; WINDOW];
+        let window = text.first_chunk().unwrap_or_else(|| {
+            padded[..text.len()].copy_from_slice(text);
+            &padded
+        });
+        let find = |byte: u8| {
+            let parts = window.as_chunks().0.iter().map(|&part| u8x16::from_array(part).simd_eq(u8x16::splat(byte)));
+            parts.rfold(0, |bits, found| bits << 16 | u64::from(found.to_bitmask()))
+        };
+        [find(self.delimiter), find(b'\n') | find(b'\r'), find(b'"')]
     }
 }
 
@@ -122,22 +122,36 @@ impl<'a> Records<'a> {
             return Ok(None);
         }
         let first_line = self.line;
-        let mut start = self.position;
+        // Where the field starts, and how far it has been searched.
+        let (mut start, mut from) = (self.position, self.position);
         loop {
-            let mut end = self.syntax.field_end(self.text, start);
-            let mut span = Span { start: start as u32, end: end as u32 };
-            if let Some(b'"' | b' ') = self.text.get(start) {
-                let opening = self.skip_spaces(start);
-                if self.text.get(opening) == Some(&b'"') {
-                    (span, end) = self.quoted_field(opening)?;
-                }
+            let [delimiters, line_ends, quotes] = self.syntax.classify(&self.text[from..]);
+            let stops = line_ends | quotes;
+            let mut plain = delimiters & stops.wrapping_sub(1) & !stops;
+            fields.extend((0..plain.count_ones()).map(|_| {
+                let end = from + plain.trailing_zeros() as usize;
+                plain &= plain - 1;
+                Span { start: std::mem::replace(&mut start, end + 1) as u32, end: end as u32 }
+            }));
+            from += stops.trailing_zeros() as usize;
+            if stops == 0 {
+                continue;
             }
+            let (span, end) = match self.text.get(from) {
+                Some(b'"') if self.skip_spaces(start) == from => self.quoted_field(from)?,
+                Some(b'"') => {
+                    let rest = self.text[from..].iter().take_while(|&&byte| !self.syntax.ends_field(byte));
+                    let end = from + rest.count();
+                    (Span { start: start as u32, end: end as u32 }, end)
+                }
+                _ => (Span { start: start as u32, end: from as u32 }, from),
+            };
             fields.push(span);
             if self.text.get(end) != Some(&self.syntax.delimiter) {
                 self.position = end;
                 return Ok(Some(first_line));
             }
-            start = end + 1;
+            (start, from) = (end + 1, end + 1);
         }
     }
 
@@ -203,7 +217,7 @@ mod tests {
         #[test]
         fn reads_what_the_csv_crate_writes_wherever_the_block_ends(
             rows in prop::collection::vec(prop::collection::vec(
-                prop::collection::vec(prop::sample::select(&b"abcdefg1-+\xff ,\"\r\n"[..]), 0..12), 3,
+                prop::collection::vec(prop::sample::select(&b"abcdefg1-+\xff ,\"\r\n"[..]), 0..40), 3,
             ), 1..8),
             cut: prop::sample::Index,
             crlf: bool,

@@ -75,5 +75,6 @@ const KernelSource KERNEL_SOURCES[] = {
     SOURCE(assign_bins),      SOURCE(pack_band),        SOURCE(compute_derivatives), SOURCE(start_tree),
     SOURCE(clear_histograms), SOURCE(build_histograms), SOURCE(subtract_histograms), SOURCE(sort_categories),
     SOURCE(search_features),  SOURCE(choose_splits),    SOURCE(partition_rows),      SOURCE(add_leaves),
-    SOURCE(gather_residuals), SOURCE(weigh_digits),     SOURCE(add_trees),           {},
+    SOURCE(gather_residuals), SOURCE(weigh_digits),     SOURCE(add_trees),           SOURCE(sum_squares),
+    {},
 };

@@ -1,0 +1,83 @@
+//! Turns values into integer keys, so that a step down a tree is one comparison, without a branch.
+//!
+//! A missing number gets the key at whichever end it goes to. A category's key has a bit for each of several splits,
+//! which is set if that one sends it right.
+
+use foldhash::HashMap;
+
+use super::{Condition, Fork};
+use crate::math::to_key;
+
+/// The splits on categories that share a column of keys.
+pub(super) const SETS_PER_COLUMN: u32 = u32::BITS;
+
+pub(super) enum Encoding {
+    Number { missing: u32 },
+    Category { missing: u32, by_code: Vec<u32>, sets: u32 },
+}
+
+impl Encoding {
+    pub fn write(&self, values: &[f32], keys: &mut [u32]) {
+        let cells = keys.iter_mut().zip(values);
+        match *self {
+            Self::Number { missing } => {
+                cells.for_each(|(key, &value)| *key = if value.is_nan() { missing } else { to_key(value) });
+            }
+            Self::Category { missing, ref by_code, .. } => cells.for_each(|(key, &value)| {
+                let known = || by_code.get(value as u32 as usize).copied().unwrap_or(0);
+                *key = if value >= 0.0 { known() } else { missing * u32::from(value.is_nan()) };
+            }),
+        }
+    }
+}
+
+/// Finds or makes the column that each split reads.
+#[derive(Default)]
+pub(super) struct Columns {
+    pub all: Vec<(usize, Encoding)>,
+    /// By feature and the missing values' side.
+    numbers: HashMap<(usize, bool), usize>,
+    /// Each feature's latest.
+    categories: HashMap<usize, usize>,
+}
+
+/// A row goes right if its key in `column`, under `mask`, is above `last_left`.
+pub(super) struct Comparison {
+    pub column: usize,
+    pub mask: u32,
+    pub last_left: u32,
+}
+
+impl Columns {
+    pub fn comparison(&mut self, &Fork { feature, ref condition, missing_left, .. }: &Fork) -> Comparison {
+        let mut add = |encoding| {
+            self.all.push((feature, encoding));
+            self.all.len() - 1
+        };
+        match condition {
+            Condition::AtLeast(threshold) => {
+                let encoding = Encoding::Number { missing: if missing_left { 0 } else { u32::MAX } };
+                let column = *self.numbers.entry((feature, missing_left)).or_insert_with(|| add(encoding));
+                // No value reaches NaN, and no number's key is 0.
+                let first_right = if threshold.is_nan() { u32::MAX } else { to_key(*threshold) };
+                Comparison { column, mask: u32::MAX, last_left: first_right - 1 }
+            }
+            Condition::OneOf(codes) => {
+                let encoding = Encoding::Category { missing: 0, by_code: Vec::new(), sets: 0 };
+                let column = *self.categories.entry(feature).or_insert_with(|| add(encoding));
+                let Encoding::Category { missing, by_code, sets } = &mut self.all[column].1 else {
+                    unreachable!("`categories` lists only columns of categories")
+                };
+                let mask = 1 << *sets;
+                by_code.resize(by_code.len().max(codes.last().map_or(0, |&last| last as usize + 1)), 0);
+                codes.iter().for_each(|&code| by_code[code as usize] |= mask);
+                *missing |= mask * u32::from(!missing_left);
+                *sets += 1;
+                if *sets == SETS_PER_COLUMN {
+                    self.categories.remove(&feature);
+                }
+                Comparison { column, mask, last_left: 0 }
+            }
+        }
+    }
+}
