@@ -1,6 +1,7 @@
-"""Runs gpuplan's trainer, XGBoost and LightGBM in turn on the same tables, and prints a Markdown table."""
+"""Runs gpuplan's trainer and its peers in turn on the same tables, and prints a Markdown table."""
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
@@ -10,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
-CONTENDERS = ["gpuplan", "XGBoost", "LightGBM"]
+PEERS = ["XGBoost", "LightGBM", "hessboost"]
+SETTINGS = ["plain", "sampled", "lossguide"]
 
 
 def locate(table: str, cache: Path) -> tuple[Path, str, str]:
@@ -30,6 +32,19 @@ def measure(*arguments: object) -> Any:
     return json.loads(subprocess.check_output([sys.executable, HERE / "contender.py", *map(str, arguments)]))
 
 
+def cells(runs: list[Any], ours: list[Any]) -> list[str]:
+    """Medians, and the range of the ratios between runs that followed one another."""
+
+    def seconds(stage: str) -> list[str]:
+        ratios = [run[stage] / own[stage] for run, own in zip(runs, ours, strict=True)]
+        ratio = f"{statistics.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
+        return [f"{statistics.median(run[stage] for run in runs):.2f}", "" if runs is ours else ratio]
+
+    mebibytes = statistics.median(run["mebibytes"] for run in runs)
+    scores = ", ".join(f"{name} {value:.4f}" for name, value in runs[0]["scores"].items())
+    return [*seconds("train"), f"{mebibytes:.0f}", *seconds("predict"), scores]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trainer", type=Path, help="a release build of gpuplan-trainer")
@@ -39,26 +54,24 @@ def main() -> None:
         default=["mortgage", "flights", "wide"],
         help="mortgage, mortgage-10m, flights, wide, or FOLDER:LABEL:OBJECTIVE for a train.csv and test.csv of yours",
     )
+    parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=SETTINGS[:1])
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3, help="the median of this many runs is reported")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "gpuplan-benchmark")
     args = parser.parse_intermixed_args()
 
-    print("| Table | Trainer | Seconds | Times gpuplan's | MiB | Scores |\n|---|---|--:|--:|--:|---|")
-    for table in args.tables:
+    print("| Table | Setting | Trainer | Seconds | Times gpuplan's | MiB | Predict | Times gpuplan's | Scores |")
+    print("|---|---|---|--:|--:|--:|--:|--:|---|")
+    for table, setting in itertools.product(args.tables, args.settings):
         folder, label, objective = locate(table, args.cache)
-        runs: dict[str, list[Any]] = {contender: [] for contender in CONTENDERS}
+        runs: dict[str, list[Any]] = {contender: [] for contender in ["gpuplan", *args.peers]}
         # In turns, so that a busy spell on the machine does not fall on one contender.
-        for contender in CONTENDERS * args.repeats:
-            runs[contender].append(measure(contender, folder, label, objective, args.threads, args.trainer.resolve()))
-        seconds = {contender: statistics.median(run["seconds"] for run in runs[contender]) for contender in runs}
-        for contender, taken in seconds.items():
-            mebibytes = statistics.median(run["mebibytes"] for run in runs[contender])
-            scores = ", ".join(f"{name} {value:.4f}" for name, value in runs[contender][0]["scores"].items())
-            ratio = taken / seconds["gpuplan"]
-            print(
-                f"| {folder.name} | {contender} | {taken:.2f} | {ratio:.1f} | {mebibytes:.0f} | {scores} |", flush=True
-            )
+        for contender in list(runs) * args.repeats:
+            task = (setting, folder, label, objective, args.threads, args.trainer.resolve())
+            runs[contender].append(measure(contender, *task))
+        for contender, own in runs.items():
+            print(f"| {' | '.join([folder.name, setting, contender, *cells(own, runs['gpuplan'])])} |", flush=True)
 
 
 if __name__ == "__main__":

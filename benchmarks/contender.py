@@ -1,7 +1,7 @@
-"""Trains one library on one table, from CSV to a saved model, and prints its time, memory and scores as JSON.
+"""Runs one library on one table, from CSV to a saved model and from CSV to CSV, and prints its figures as JSON.
 
-The peers get the quickest ordinary route: pyarrow's CSV reader, one float32 matrix, and no charge for starting
-Python or for imports. gpuplan is charged for its whole process.
+The peers get the quickest ordinary route: pyarrow's CSV reader and writer, one float32 matrix, and no charge for
+starting Python or for imports. gpuplan is charged for its whole process.
 """
 
 import argparse
@@ -12,9 +12,11 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import hessboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -24,8 +26,15 @@ import pyarrow.csv
 import xgboost
 from numpy.typing import NDArray
 
-ROUNDS, DEPTH, ETA = 100, 8, 0.1
+ROUNDS = 100
+SETTINGS: dict[str, dict[str, Any]] = {
+    "plain": {"eta": 0.1, "max_depth": 8},
+    "sampled": {"eta": 0.1, "max_depth": 8, "subsample": 0.8, "colsample_bytree": 0.8},
+    "lossguide": {"eta": 0.1, "max_depth": 0, "grow_policy": "lossguide", "max_leaves": 255},
+}
 Array = NDArray[Any]
+# Loads the saved model, and predicts for some rows.
+Predict = Callable[[Array], Array]
 
 
 @dataclass
@@ -34,6 +43,7 @@ class Task:
     test: Path
     label: str
     objective: str
+    params: dict[str, Any]
     threads: int
     trainer: Path
     scratch: Path
@@ -43,7 +53,8 @@ class Task:
 class Trained:
     seconds: float
     mebibytes: float
-    predictions: Array
+    # From a file of rows to a file of predictions.
+    predict: Callable[[Path, Path], object]
 
 
 def memory(field: str) -> float:
@@ -68,7 +79,7 @@ def read(path: Path, label: str, categories: dict[str, Any]) -> tuple[Array, Arr
     return features, table[label].to_numpy()
 
 
-def train_peer(task: Task, fit: Callable[[Task, Array, Array], Callable[[Array], Array]]) -> Trained:
+def train_peer(fit: Callable[[Task, Array, Array], Predict], task: Task) -> Trained:
     pa.set_cpu_count(task.threads)
     categories: dict[str, Any] = {}
     resident, start = memory("VmRSS"), time.perf_counter()
@@ -76,46 +87,64 @@ def train_peer(task: Task, fit: Callable[[Task, Array, Array], Callable[[Array],
     pa.default_memory_pool().release_unused()
     predict = fit(task, features, labels)
     seconds, added = time.perf_counter() - start, memory("VmHWM") - resident
-    return Trained(seconds, added, predict(read(task.test, task.label, categories)[0]))
+
+    def predict_file(data: Path, out: Path) -> None:
+        predictions = predict(read(data, task.label, categories)[0])
+        columns = predictions.reshape(len(predictions), -1).T
+        pyarrow.csv.write_csv(pa.table({f"output_{index}": column for index, column in enumerate(columns)}), out)
+
+    return Trained(seconds, added, predict_file)
 
 
 def classes(task: Task, labels: Array) -> dict[str, int]:
     return {"num_class": int(labels.max()) + 1} if task.objective == "multi:softprob" else {}
 
 
-def fit_xgboost(task: Task, features: Array, labels: Array) -> Callable[[Array], Array]:
-    params = {"objective": task.objective, "tree_method": "hist", "max_depth": DEPTH, "eta": ETA}
-    data = xgboost.QuantileDMatrix(features, labels, nthread=task.threads)
-    booster = xgboost.train(params | classes(task, labels) | {"nthread": task.threads}, data, ROUNDS)
-    booster.save_model(task.scratch / "model.json")
-    return lambda rows: np.asarray(booster.inplace_predict(rows))
+def xgboost_params(task: Task, labels: Array) -> dict[str, Any]:
+    running = {"objective": task.objective, "tree_method": "hist", "nthread": task.threads}
+    return task.params | classes(task, labels) | running
 
 
-def fit_lightgbm(task: Task, features: Array, labels: Array) -> Callable[[Array], Array]:
+def fit_xgboost(task: Task, features: Array, labels: Array) -> Predict:
+    data, model = xgboost.QuantileDMatrix(features, labels, nthread=task.threads), task.scratch / "model.json"
+    xgboost.train(xgboost_params(task, labels), data, ROUNDS).save_model(model)
+    return lambda rows: np.asarray(xgboost.Booster({"nthread": task.threads}, model_file=model).inplace_predict(rows))
+
+
+def fit_hessboost(task: Task, features: Array, labels: Array) -> Predict:
+    features.setflags(write=False)
+    data, model = hessboost.DMatrix(features, labels, copy=False), task.scratch / "model.json"
+    hessboost.train(xgboost_params(task, labels), data, ROUNDS).save_model(model)
+    return lambda rows: np.asarray(hessboost.Booster(model_file=model).predict(rows))
+
+
+def fit_lightgbm(task: Task, features: Array, labels: Array) -> Predict:
     objectives = {"binary:logistic": "binary", "reg:squarederror": "regression", "multi:softprob": "multiclass"}
-    params = {"objective": objectives[task.objective], "max_depth": DEPTH, "num_leaves": 2**DEPTH, "eta": ETA}
+    params = {"objective": objectives[task.objective], "bagging_freq": int("subsample" in task.params)}
+    params |= {name: value for name, value in task.params.items() if name not in ("grow_policy", "max_leaves")}
+    params["num_leaves"] = task.params.get("max_leaves", 2 ** task.params["max_depth"])
     xgboost_defaults = {"lambda_l2": 1, "min_sum_hessian_in_leaf": 1, "min_data_in_leaf": 1, "max_bin": 255}
     running = {"num_threads": task.threads, "verbosity": -1}
-    data = lightgbm.Dataset(features, labels)
-    booster = lightgbm.train(params | xgboost_defaults | classes(task, labels) | running, data, ROUNDS)
-    booster.save_model(task.scratch / "model.txt")
-    return lambda rows: np.asarray(booster.predict(rows))
+    data, model = lightgbm.Dataset(features, labels), task.scratch / "model.txt"
+    lightgbm.train(params | xgboost_defaults | classes(task, labels) | running, data, ROUNDS).save_model(model)
+    return lambda rows: np.asarray(lightgbm.Booster(model_file=model).predict(rows, num_threads=task.threads))
 
 
 def train_gpuplan(task: Task) -> Trained:
-    model, out, peak = (task.scratch / name for name in ("model.json", "out.csv", "peak"))
-    train = [f"--data={task.train}", f"--label={task.label}", f"--objective={task.objective}", f"--model={model}"]
-    train += [f"--rounds={ROUNDS}", f"--param=max_depth={DEPTH}", f"--param=eta={ETA}", f"--threads={task.threads}"]
+    peak, common = task.scratch / "peak", [f"--model={task.scratch}/model.json", f"--threads={task.threads}"]
+    train = [f"--data={task.train}", f"--label={task.label}", f"--objective={task.objective}", f"--rounds={ROUNDS}"]
+    train += [f"--param={name}={value}" for name, value in task.params.items()]
     # Through GNU time, because a direct child would inherit this process's peak memory.
     timed = ["time", "--format=%M", f"--output={peak}", str(task.trainer)]
     start = time.perf_counter()
-    subprocess.run([*timed, "train", "--device=cpu", *train], check=True, capture_output=True)
+    subprocess.run([*timed, "train", "--device=cpu", *common, *train], check=True, capture_output=True)
     seconds = time.perf_counter() - start
 
-    predict = [str(task.trainer), "predict", f"--model={model}", f"--data={task.test}", f"--out={out}"]
-    subprocess.run(predict, check=True, capture_output=True)
-    output = pd.read_csv(out).to_numpy()
-    return Trained(seconds, int(peak.read_text()) / 1024, output[:, 0] if output.shape[1] == 1 else output[:, 1:])
+    def predict_file(data: Path, out: Path) -> None:
+        command = [str(task.trainer), "predict", *common, f"--data={data}", f"--out={out}"]
+        subprocess.run(command, check=True, capture_output=True)
+
+    return Trained(seconds, int(peak.read_text()) / 1024, predict_file)
 
 
 def score(task: Task, predictions: Array) -> dict[str, float]:
@@ -133,23 +162,35 @@ def score(task: Task, predictions: Array) -> dict[str, float]:
 
 CONTENDERS: dict[str, Callable[[Task], Trained]] = {
     "gpuplan": train_gpuplan,
-    "XGBoost": lambda task: train_peer(task, fit_xgboost),
-    "LightGBM": lambda task: train_peer(task, fit_lightgbm),
+    "XGBoost": partial(train_peer, fit_xgboost),
+    "LightGBM": partial(train_peer, fit_lightgbm),
+    "hessboost": partial(train_peer, fit_hessboost),
 }
+
+
+def measure(contender: str, task: Task) -> dict[str, Any]:
+    trained, out = CONTENDERS[contender](task), task.scratch / "out.csv"
+    start = time.perf_counter()
+    trained.predict(task.train, out)
+    predict_seconds = time.perf_counter() - start
+
+    trained.predict(task.test, out)
+    output = pd.read_csv(out).drop(columns="prediction" if task.objective == "multi:softprob" else [], errors="ignore")
+    scores = score(task, output.to_numpy().squeeze())
+    return {"train": trained.seconds, "predict": predict_seconds, "mebibytes": trained.mebibytes, "scores": scores}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("contender", choices=CONTENDERS)
+    parser.add_argument("setting", choices=SETTINGS)
     for name, kind in {"folder": Path, "label": str, "objective": str, "threads": int, "trainer": Path}.items():
         parser.add_argument(name, type=kind)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        train, test = args.folder / "train.csv", args.folder / "test.csv"
-        task = Task(train, test, args.label, args.objective, args.threads, args.trainer, Path(scratch))
-        trained = CONTENDERS[args.contender](task)
-        scores = score(task, trained.predictions)
-    print(json.dumps({"seconds": trained.seconds, "mebibytes": trained.mebibytes, "scores": scores}))
+        files, params = (args.folder / "train.csv", args.folder / "test.csv"), SETTINGS[args.setting]
+        task = Task(*files, args.label, args.objective, params, args.threads, args.trainer, Path(scratch))
+        print(json.dumps(measure(args.contender, task)))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Compares one-thread workers with one worker of as many threads, and projects a cluster from what it measures."""
+"""Compares one-thread workers with one worker of as many threads."""
 
 import argparse
 import json
@@ -14,23 +14,14 @@ from pathlib import Path
 from compare import locate
 
 ROUNDS, DEPTH, ETA = 100, 8, 0.1
-# A round waits for row counts and histograms at each level, which take two steps each, and once for the scales.
-STEPS_PER_ROUND = 4 * DEPTH + 1
-# Assumed: in a step, a worker sends a message to every other, and is woken by one from each.
-SECONDS_PER_MESSAGE = 20e-6
-PROJECTED_NODES = [8, 64]
-BINS, BYTES_PER_BIN = 256, 16
 
 
 @dataclass
 class Figures:
     seconds: float
-    boosting_seconds: float
     processor_seconds: float
     mebibytes: float
     bytes_per_round: float
-    rows: float
-    features: float
 
 
 def wait_for_port(path: Path, leader: subprocess.Popen[bytes]) -> int:
@@ -67,12 +58,9 @@ def run(train: list[str], workers: int, threads: int) -> tuple[Figures, bytes]:
         usage = [[float(field) for field in path.read_text().split()] for path in folder.glob("usage-*")]
         figures = Figures(
             seconds=seconds,
-            boosting_seconds=report["seconds"]["train"],
             processor_seconds=sum(user + system for _, user, system in usage),
             mebibytes=max(kibibytes for kibibytes, _, _ in usage) / 1024,
             bytes_per_round=report["bytes_sent_per_round"],
-            rows=report["rows"],
-            features=len(report["importance"]),
         )
         return figures, (folder / "model.json").read_bytes()
 
@@ -90,38 +78,11 @@ def print_measured(medians: dict[tuple[int, int], Figures]) -> None:
         print(f"| {workers} | {threads} | {times} | {figures.mebibytes:.0f} | {sent:.2f} |")
 
 
-def print_projected(one: Figures, two: Figures, eight: Figures, gigabits: float, latency: float) -> None:
-    """Each node has the cores and the rows of `one`, and computes a round as slowly as `two` did, plus the network.
-
-    More rows fill more bins, so the bytes lie between those that `eight` sent and those of histograms without a gap.
-    """
-    alone = one.boosting_seconds / ROUNDS
-    compute = max(two.boosting_seconds / ROUNDS, alone)
-    full_histograms = one.features * BINS * BYTES_PER_BIN * 2 ** (DEPTH - 1)
-    network = f"{gigabits:g} Gbit/s, {latency * 1e3:g} ms a step, and {SECONDS_PER_MESSAGE * 1e3:g} ms a message"
-    print(f"\nA projection, not a measurement. It assumes {network}.\n")
-    print("| Nodes | Rows | MiB sent a round, each | ms a round | Rows a second, times one node's |")
-    print("|--:|--:|--:|--:|--:|")
-    print(f"| 1 | {one.rows:,.0f} | 0 | {alone * 1e3:.0f} | 1 |")
-    for nodes in PROJECTED_NODES:
-        sent = [size * (1 - 1 / nodes) for size in (eight.bytes_per_round / (1 - 1 / 8), 2 * full_histograms)]
-        waiting = STEPS_PER_ROUND * (latency + (nodes - 1) * SECONDS_PER_MESSAGE)
-        fast, slow = (compute + waiting + size * 8 / (gigabits * 1e9) for size in sent)
-        cells = [
-            f"{sent[0] / 2**20:.1f} to {sent[1] / 2**20:.1f}",
-            f"{fast * 1e3:.0f} to {slow * 1e3:.0f}",
-            f"{nodes * alone / slow:.1f} to {nodes * alone / fast:.1f}",
-        ]
-        print(f"| {nodes} | {nodes * one.rows:,.0f} | {' | '.join(cells)} |")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trainer", type=Path, help="a release build of gpuplan-trainer")
     parser.add_argument("table", nargs="?", default="mortgage", help="as for compare.py")
     parser.add_argument("--repeats", type=int, default=5, help="the median of this many runs is reported")
-    parser.add_argument("--gigabits", type=float, default=10, help="the projected network's speed")
-    parser.add_argument("--latency", type=float, default=0.0002, help="its seconds for one step of an exchange")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "gpuplan-benchmark")
     args = parser.parse_args()
 
@@ -138,9 +99,7 @@ def main() -> None:
     if len(models) > 1:
         raise SystemExit("the models differ")
 
-    medians = {arrangement: median(figures) for arrangement, figures in runs.items()}
-    print_measured(medians)
-    print_projected(medians[1, 2], medians[2, 1], medians[8, 1], args.gigabits, args.latency)
+    print_measured({arrangement: median(figures) for arrangement, figures in runs.items()})
 
 
 if __name__ == "__main__":
