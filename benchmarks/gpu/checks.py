@@ -31,7 +31,7 @@ LIMITS = {
 }
 SANITIZER_TOOLS = ["memcheck", "racecheck", "synccheck", "initcheck"]
 # Just enough for a feature too wide for shared memory.
-SMALL = Dataset(12_001, "gaps")
+SMALL = Dataset(24_001, "gaps")
 
 
 def smoke(runner: Runner) -> str:

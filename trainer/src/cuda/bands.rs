@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 
 use crate::bins::BYTE_BINS;
-use crate::fixed::Sums;
 
 /// The most words that a band takes of each row, as in `kernels/binning.cuh`.
 pub(super) const BAND_WORDS: usize = 8;
+/// A gradient and a hessian of 32 bits. So the widest band of one-byte bins just fits a T4's 64 KiB.
+const SHARED_BIN_BYTES: usize = 8;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Band {
@@ -20,7 +21,7 @@ pub(super) struct Band {
 
 impl Band {
     pub fn shared_bytes(&self) -> usize {
-        self.height.unwrap_or(0) * self.words * self.bins_per_word * size_of::<Sums>()
+        self.height.unwrap_or(0) * self.words * self.bins_per_word * SHARED_BIN_BYTES
     }
 }
 
@@ -32,7 +33,7 @@ pub(super) fn bytes_per_bin(bins: usize) -> usize {
 pub(super) fn plan(bins: &[usize], shared_bytes: usize) -> Vec<Band> {
     let bins_of = |feature: u32| bins[feature as usize];
     let bins_per_word = |feature: u32| 4 / bytes_per_bin(bins_of(feature));
-    let words_that_fit = |feature: u32| shared_bytes / (bins_of(feature) * bins_per_word(feature) * size_of::<Sums>());
+    let words_that_fit = |feature: u32| shared_bytes / (bins_of(feature) * bins_per_word(feature) * SHARED_BIN_BYTES);
     let kind = |feature: u32| (bins_per_word(feature), words_that_fit(feature) > 0);
 
     let mut features: Vec<u32> = (0..bins.len() as u32).collect();
@@ -67,7 +68,7 @@ mod tests {
 
         #[test]
         fn each_feature_gets_one_place_that_holds_it(
-            bins in prop::collection::vec(prop_oneof![1..=256usize, 1..=9000usize], 1..100),
+            bins in prop::collection::vec(prop_oneof![1..=256usize, 1..=18_000usize], 1..100),
             shared_bytes in 48usize << 10..228 << 10,
         ) {
             let bands = plan(&bins, shared_bytes);

@@ -165,8 +165,10 @@ fn shared_memory_can_be_capped() {
     let Some(mut machine) = machine_where(&[]) else { return };
     machine.write("data.csv", numeric(2000, &[256; 20]));
     assert_eq!(launches(&profile(&mut machine, TASK), "pack_band"), 1);
-    machine.env.push(("GPUPLAN_GPU_SHARED_KIB", "64".to_owned()));
-    assert_eq!(launches(&profile(&mut machine, TASK), "pack_band"), 2);
+    for (kibibytes, bands) in [("64", 1), ("48", 2)] {
+        machine.env.push(("GPUPLAN_GPU_SHARED_KIB", kibibytes.to_owned()));
+        assert_eq!(launches(&profile(&mut machine, TASK), "pack_band"), bands);
+    }
     machine.env.push(("GPUPLAN_GPU_SHARED_KIB", "64k".to_owned()));
     machine.refuses(&format!("{TASK} --device=cuda"), &["GPUPLAN_GPU_SHARED_KIB is `64k`", "a whole number from 48"]);
 }

@@ -147,12 +147,30 @@ fn more_values_than_the_mailbox_holds() {
 #[test]
 fn many_features_in_the_shared_memory_of_each_generation() {
     let Some(mut machine) = machine() else { return };
-    let levels: Vec<usize> = (0..71).map(|feature| [2, 9, 60, 256, 257, 700, 2500][feature % 7]).collect();
+    let levels: Vec<usize> = (0..71).map(|feature| [2, 9, 60, 256, 257, 700, 5000][feature % 7]).collect();
     machine.write("data.csv", numeric(6001, &levels));
     for capability in ["60", "70", "75", "80", "90"] {
         machine.env.push(("STAND_IN_GPUS", capability.to_owned()));
         let params = params("max_bin=4096 max_depth=4 colsample_bynode=0.5");
         assert_same_trees(&machine, &format!("--data=data.csv --label=y --rounds=2 {params}"), 15);
+    }
+}
+
+#[test]
+fn sums_that_overflow_shared_memory() {
+    let Some(mut machine) = machine() else { return };
+    // Some rows overflow alone, and some together.
+    let weight =
+        |row: usize| [(499, 1e7), (13, 3e3)].iter().find(|(step, _)| row % step == 1).map_or(1.0, |pair| pair.1);
+    let row = |row: usize| format!("{},{},{},{}", row % 5, row * 7 % 256, weight(row), (row * row % 23) as f64 - 9.5);
+    machine.write("data.csv", table("a,b,w,y", 9001, row));
+    machine.env.push(("STAND_IN_GPUS", "75".to_owned()));
+    for objective in ["reg:squarederror", "reg:absoluteerror"] {
+        assert_same_trees(
+            &machine,
+            &format!("--data=data.csv --label=y --weight=w --rounds=2 --objective={objective}"),
+            7,
+        );
     }
 }
 

@@ -14,7 +14,7 @@ const TASKS: [&str; 2] = [
 
 fn train(machine: &mut Scratch, task: &str) -> Finished {
     // Two tiles. On Pascal, this many towns are too many for shared memory.
-    machine.write("mixed.csv", mixed(2101, 1600));
+    machine.write("mixed.csv", mixed(4001, 3200));
     machine.env.push(("STAND_IN_GPUS", "60".to_owned()));
     let arguments = format!("train --device=cuda --model=cuda.json --threads=1 --rounds=1 {MIXED} {task}");
     // GCC 12's sanitizers cannot cope with the widest randomisation of addresses.
@@ -66,7 +66,7 @@ fn a_race_between_blocks_is_found() {
 
 #[test]
 fn a_step_past_shared_memory_is_found() {
-    let fault = Fault { file: "histogram.cuh", sound: "index < 2 * count", broken: "index <= 2 * count" };
+    let fault = Fault { file: "histogram.cuh", sound: "index < count", broken: "index <= count" };
     assert_found(Sanitizer::Address, fault, ["AddressSanitizer: heap-buffer-overflow", "build_histograms"]);
 }
 

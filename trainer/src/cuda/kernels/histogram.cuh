@@ -28,28 +28,25 @@ struct BuildHistograms {
     u64 tile_rows;
 };
 
-// Shared memory adds only 32 bits natively, so the low and the high words of the sums are in planes of their own.
+// Sums of 32 bits, which shared memory adds natively. The caller keeps what overflows, which their scale makes rare.
 struct SharedSums {
     u32* words;
     u32 count;
 
-    // Adds to two sums. Neither addition waits for the other's carry.
-    __device__ void add(u32 first, i64 to_first, u32 second, i64 to_second) const {
-        const u32 first_carry = add_low(first, u32(to_first)), second_carry = add_low(second, u32(to_second));
-        atomicAdd(&words[count + first], u32(u64(to_first) >> 32) + first_carry);
-        atomicAdd(&words[count + second], u32(u64(to_second) >> 32) + second_carry);
+    // Returns the part that did not fit.
+    __device__ i64 add(u32 index, i64 value) const {
+        const u32 before = atomicAdd(&words[index], u32(value));
+        // Its low word is zero. Saying so saves registers.
+        return (value + int(before) - int(before + u32(value))) & ~i64(0xffffffff);
     }
 
-    __device__ i64 read(u32 index) const { return i64((u64(words[count + index]) << 32) | words[index]); }
+    __device__ i64 read(u32 index) const { return int(words[index]); }
 
     // The whole block must call it.
     __device__ void clear(u32 threads) const {
-        for (u32 index = threadIdx.x; index < 2 * count; index += threads) words[index] = 0;
+        for (u32 index = threadIdx.x; index < count; index += threads) words[index] = 0;
         __syncthreads();
     }
-
-private:
-    __device__ u32 add_low(u32 index, u32 low) const { return atomicAdd(&words[index], low) + low < low; }
 };
 
 // Calls `add(member, bin, sums)` for each row of the tile and each column of the band, padding included.
@@ -104,12 +101,20 @@ KERNEL(HISTOGRAM_THREADS) build_histograms(const BuildHistograms args) {
     const SharedSums shared = {dynamic_shared(), 2 * band.height * columns};
     shared.clear(HISTOGRAM_THREADS);
 
+    // From the index alone, or each member's address would take registers all through the loop.
+    const auto add_to_histogram = [&](u32 index, i64 sum) {
+        const u32 member = index & (columns - 1), half_bin = index >> (__ffs(columns) - 1);
+        if (sum == 0 || member >= member_count) return;
+        atomicAdd(reinterpret_cast<u64*>(bins_of(member)) + half_bin, u64(sum));
+    };
     const bool hessian_first = threadIdx.x / columns % 2;
-    const u32 first = hessian_first ? columns : 0, second = columns - first;
     const auto add = [&](u32 member, u32 bin, Sums sums) {
-        const u32 index = 2 * bin * columns + member;
-        shared.add(index + first, hessian_first ? sums.hessian : sums.gradient,
-                   index + second, hessian_first ? sums.gradient : sums.hessian);
+        const u32 first = (2 * bin + hessian_first) * columns + member, second = first ^ columns;
+        const i64 first_rest = shared.add(first, hessian_first ? sums.hessian : sums.gradient);
+        const i64 second_rest = shared.add(second, hessian_first ? sums.gradient : sums.hessian);
+        if ((first_rest | second_rest) == 0) return;
+        add_to_histogram(first, first_rest);
+        add_to_histogram(second, second_rest);
     };
     if (band.bins_per_word == 4) {
         visit_bins<4>(band, tile, args.fixed, add);
@@ -118,14 +123,9 @@ KERNEL(HISTOGRAM_THREADS) build_histograms(const BuildHistograms args) {
     }
     __syncthreads();
 
-    const u32 member = threadIdx.x % columns;
-    if (member >= member_count) return;
-    Sums* const bins = bins_of(member);
-    for (u32 bin = threadIdx.x / columns; bin < band.height; bin += HISTOGRAM_THREADS / columns) {
-        // Cells below a shorter member's last bin stay zero.
-        const u32 index = 2 * bin * columns + member;
-        const Sums sums = {shared.read(index), shared.read(index + columns)};
-        if (!sums.is_zero()) add_globally(bins + bin, sums);
+    // Cells below a shorter member's last bin have no place in the histogram, and stay zero.
+    for (u32 index = threadIdx.x; index < shared.count; index += HISTOGRAM_THREADS) {
+        add_to_histogram(index, shared.read(index));
     }
 }
 

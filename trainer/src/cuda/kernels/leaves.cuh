@@ -82,8 +82,11 @@ __device__ inline u32 to_key(float value) {
 KERNEL(STREAM_THREADS) weigh_digits(const WeighDigits args) {
     const Tile tile = find_tile(args.jobs, args.job_count, blockIdx.x, STREAM_TILE);
     const DigitJob job = args.jobs[tile.job];
-    const SharedSums shared = {static_shared<u32[4 * DIGITS]>(), 2 * DIGITS};
+    const SharedSums shared = {static_shared<u32[2 * DIGITS]>(), 2 * DIGITS};
     shared.clear(STREAM_THREADS);
+    const auto add_to_job = [&](u32 index, i64 weight) {
+        if (weight != 0) atomicAdd(&args.weights[tile.job * 2 * DIGITS + index], u64(weight));
+    };
 
     for (u32 index = threadIdx.x; index < tile.count; index += STREAM_THREADS) {
         const Residual residual = args.residuals[job.start + tile.start + index];
@@ -93,11 +96,10 @@ KERNEL(STREAM_THREADS) weigh_digits(const WeighDigits args) {
         const u32 digit = min(lower, upper);
         if (digit >= DIGITS) continue;
         const i64 weight = __double2ll_rn(double(residual.hessian) * args.factor);
-        shared.add(2 * digit, lower == digit ? weight : 0, 2 * digit + 1, upper == digit ? weight : 0);
+        if (lower == digit) add_to_job(2 * digit, shared.add(2 * digit, weight));
+        if (upper == digit) add_to_job(2 * digit + 1, shared.add(2 * digit + 1, weight));
     }
     __syncthreads();
 
-    for (u32 index = threadIdx.x; index < 2 * DIGITS; index += STREAM_THREADS) {
-        if (const i64 weight = shared.read(index)) atomicAdd(&args.weights[tile.job * 2 * DIGITS + index], u64(weight));
-    }
+    for (u32 index = threadIdx.x; index < 2 * DIGITS; index += STREAM_THREADS) add_to_job(index, shared.read(index));
 }

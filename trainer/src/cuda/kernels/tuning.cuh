@@ -8,8 +8,8 @@ constexpr unsigned STREAM_ROWS = 8;
 
 // A histogram fills most of a multiprocessor's shared memory, so one block must hide the latency alone.
 constexpr unsigned HISTOGRAM_THREADS = 1024;
-// Rows that a thread fetches before it adds the first.
-constexpr unsigned HISTOGRAM_ROWS_IN_FLIGHT = 4;
+// Rows that a thread fetches before it adds the first. With four, sm_120 runs out of registers.
+constexpr unsigned HISTOGRAM_ROWS_IN_FLIGHT = 3;
 // More blocks even out the load, but each clears and flushes a whole histogram.
 constexpr unsigned HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR = 4;
 constexpr unsigned HISTOGRAM_LEAST_TILE_ROWS = 2048;
