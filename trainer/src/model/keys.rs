@@ -1,7 +1,7 @@
 //! Turns values into integer keys, so that a step down a tree is one comparison, without a branch.
 //!
 //! A missing number gets the key at whichever end it goes to. A category's key has a bit for each of several splits,
-//! which is set if that one sends it right.
+//! which is set if that one sends it right. A tree with too many such splits looks the category's code up instead.
 
 use foldhash::HashMap;
 
@@ -12,8 +12,16 @@ use crate::math::to_key;
 pub(super) const SETS_PER_COLUMN: u32 = u32::BITS;
 
 pub(super) enum Encoding {
-    Number { missing: u32 },
-    Category { missing: u32, by_code: Vec<u32>, sets: u32 },
+    Number {
+        missing: u32,
+    },
+    Category {
+        missing: u32,
+        by_code: Vec<u32>,
+        sets: u32,
+    },
+    /// 0 if it is missing, and else the code plus one.
+    Code,
 }
 
 impl Encoding {
@@ -27,6 +35,9 @@ impl Encoding {
                 let known = || by_code.get(value as u32 as usize).copied().unwrap_or(0);
                 *key = if value >= 0.0 { known() } else { missing * u32::from(value.is_nan()) };
             }),
+            Self::Code => cells.for_each(|(key, &value)| {
+                *key = if value < 0.0 { u32::MAX } else { (value as u32).saturating_add(u32::from(!value.is_nan())) };
+            }),
         }
     }
 }
@@ -39,6 +50,7 @@ pub(super) struct Columns {
     numbers: HashMap<(usize, bool), usize>,
     /// Each feature's latest.
     categories: HashMap<usize, usize>,
+    codes: HashMap<usize, usize>,
 }
 
 /// A row goes right if its key in `column`, under `mask`, is above `last_left`.
@@ -48,7 +60,48 @@ pub(super) struct Comparison {
     pub last_left: u32,
 }
 
+/// The sets of one tree. Each is the number of its last bit, which is clear, and then a bit for each key of
+/// [`Encoding::Code`]. The first is empty.
+pub(super) struct Sets(Vec<u32>);
+
+impl Sets {
+    pub fn new() -> Self {
+        Self(vec![0, 0])
+    }
+
+    fn push(&mut self, keys: impl Iterator<Item = u32> + Clone) -> usize {
+        let (set, last_bit) = (self.0.len(), keys.clone().max().map_or(0, |key| key + 1));
+        self.0.push(last_bit);
+        self.0.resize(set + 2 + last_bit as usize / 32, 0);
+        keys.for_each(|key| self.0[set + 1 + key as usize / 32] |= 1 << (key % 32));
+        set
+    }
+
+    /// # Safety
+    ///
+    /// `set` must be 0, or the mask of a comparison that was made with these sets.
+    #[inline(always)]
+    pub unsafe fn contains(&self, set: u32, key: u32) -> bool {
+        // SAFETY: the caller's promise, and a set has all words up to its last bit.
+        unsafe {
+            let bit = key.min(*self.0.get_unchecked(set as usize));
+            self.0.get_unchecked(set as usize + 1 + bit as usize / 32) >> (bit % 32) & 1 != 0
+        }
+    }
+}
+
 impl Columns {
+    /// For a tree with `sets`. The comparison's mask is then the set whose keys go right too.
+    pub fn lookup(&mut self, fork: &Fork, sets: &mut Sets) -> Comparison {
+        let Condition::OneOf(codes) = &fork.condition else { return Comparison { mask: 0, ..self.comparison(fork) } };
+        let column = *self.codes.entry(fork.feature).or_insert_with(|| {
+            self.all.push((fork.feature, Encoding::Code));
+            self.all.len() - 1
+        });
+        let set = sets.push(codes.iter().map(|code| code + 1).chain((!fork.missing_left).then_some(0)));
+        Comparison { column, mask: u32::try_from(set).expect("a tree with over 16 GiB of sets"), last_left: u32::MAX }
+    }
+
     pub fn comparison(&mut self, &Fork { feature, ref condition, missing_left, .. }: &Fork) -> Comparison {
         let mut add = |encoding| {
             self.all.push((feature, encoding));

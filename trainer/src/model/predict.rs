@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 
 use rayon::prelude::*;
 
-use super::keys::{Columns, Comparison, Encoding};
-use super::{Forest, Tree};
+use super::keys::{Columns, Comparison, Encoding, SETS_PER_COLUMN, Sets};
+use super::{Condition, Forest, Tree};
 
 /// Rows that go down all trees while their keys are in cache.
 const CHUNK_ROWS: usize = 256;
@@ -77,9 +77,11 @@ impl Predictor {
             unwritten = tree.columns_end;
             // SAFETY: `keys` has all the columns that `new` made, and `margins` at most a chunk's rows.
             unsafe {
-                match tree.has_sets {
-                    true => tree.add::<true>(keys, margins[*output]),
-                    false => tree.add::<false>(keys, margins[*output]),
+                match &tree.test {
+                    Test::Above => tree.add(keys, margins[*output], |key, _, last_left| key > last_left),
+                    Test::Masked => tree.add(keys, margins[*output], |key, mask, last_left| key & mask > last_left),
+                    Test::Lookup(sets) => tree
+                        .add(keys, margins[*output], |key, set, last_left| (key > last_left) | sets.contains(set, key)),
                 }
             }
         }
@@ -91,9 +93,29 @@ struct FlatTree {
     /// A node is the place of its first field. Siblings' fields alternate, so that going right is adding a carry.
     words: Vec<u32>,
     depth: usize,
-    has_sets: bool,
+    test: Test,
     /// How many columns it and the trees before it read.
     columns_end: usize,
+}
+
+/// What sends a row right. Each is slower than the one before.
+enum Test {
+    Above,
+    Masked,
+    Lookup(Sets),
+}
+
+impl Test {
+    fn for_tree(tree: &Tree) -> Self {
+        /// Filling more columns of keys than this for one tree takes longer than looking codes up.
+        const MOST_COLUMNS: usize = 8;
+        let forks = tree.nodes.iter().filter_map(|node| node.fork.as_ref());
+        match forks.filter(|fork| matches!(fork.condition, Condition::OneOf(_))).count() {
+            0 => Self::Above,
+            sets if sets <= MOST_COLUMNS * SETS_PER_COLUMN as usize => Self::Masked,
+            _ => Self::Lookup(Sets::new()),
+        }
+    }
 }
 
 /// A node's fields. `COLUMN` is where its column starts among a chunk's keys.
@@ -106,12 +128,16 @@ const SIBLINGS_WORDS: usize = 10;
 
 impl FlatTree {
     fn new(tree: &Tree, columns: &mut Columns) -> Self {
-        let mut flat = Self { words: vec![0; SIBLINGS_WORDS], depth: 0, has_sets: false, columns_end: 0 };
+        let mut flat = Self { words: vec![0; SIBLINGS_WORDS], depth: 0, test: Test::for_tree(tree), columns_end: 0 };
         let mut pending = VecDeque::from([(&tree.nodes[0], 0, 0)]);
         while let Some((node, place, depth)) = pending.pop_front() {
-            let (mut comparison, mut left) = (Comparison { column: 0, mask: u32::MAX, last_left: u32::MAX }, place);
+            let (mut comparison, mut left) = (Comparison { column: 0, mask: 0, last_left: u32::MAX }, place);
             if let Some(fork) = &node.fork {
-                (comparison, left) = (columns.comparison(fork), flat.words.len());
+                comparison = match &mut flat.test {
+                    Test::Lookup(sets) => columns.lookup(fork, sets),
+                    _ => columns.comparison(fork),
+                };
+                left = flat.words.len();
                 flat.words.extend([0; SIBLINGS_WORDS]);
                 pending.extend([0, 1].map(|side| (&tree.nodes[fork.left + side], left + side, depth + 1)));
             }
@@ -119,7 +145,7 @@ impl FlatTree {
             let narrow = |index: usize| u32::try_from(index).expect("a model of over 500 million splits");
             (fields[COLUMN], fields[MASK], fields[LAST_LEFT]) = (narrow(column * CHUNK_ROWS), mask, last_left);
             (fields[LEFT], fields[VALUE]) = (narrow(left), node.value.to_bits());
-            (flat.depth, flat.has_sets) = (depth, flat.has_sets || mask != u32::MAX);
+            flat.depth = depth;
         }
         Self { columns_end: columns.all.len(), ..flat }
     }
@@ -128,7 +154,7 @@ impl FlatTree {
     ///
     /// `keys` must hold a whole chunk of each column that the tree reads, and `margins` be no longer than a chunk.
     #[inline(never)]
-    unsafe fn add<const HAS_SETS: bool>(&self, keys: &[u32], margins: &mut [f32]) {
+    unsafe fn add(&self, keys: &[u32], margins: &mut [f32], goes_right: impl Fn(u32, u32, u32) -> bool) {
         let words = &self.words[..];
         // SAFETY: `new` gave each node all its fields, and only nodes as children.
         let field = |node: usize, field: usize| unsafe { *words.get_unchecked(node + field) };
@@ -140,8 +166,8 @@ impl FlatTree {
                     for (lane, node) in nodes.iter_mut().enumerate() {
                         // SAFETY: the caller's promise.
                         let key = unsafe { *keys.get_unchecked(field(*node, COLUMN) as usize + lane) };
-                        let key = if HAS_SETS { key & field(*node, MASK) } else { key };
-                        *node = field(*node, LEFT).wrapping_add((key > field(*node, LAST_LEFT)).into()) as usize;
+                        let is_right = goes_right(key, field(*node, MASK), field(*node, LAST_LEFT));
+                        *node = field(*node, LEFT).wrapping_add(is_right.into()) as usize;
                     }
                 }
                 let goes_on = self.depth > SHALLOW && nodes.iter().any(|&node| field(node, LEFT) as usize != node);
@@ -159,7 +185,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{Condition, Fork, Node};
+    use crate::model::{Fork, Node};
 
     const VALUES: [f32; 14] =
         [f32::NAN, f32::MIN, f32::MAX, -1.0, -0.5, -0.0, 0.0, 1e-45, 1.0, 2.5, 31.0, 32.0, 70.0, 5e9];
@@ -167,7 +193,9 @@ mod tests {
     fn random_tree(random: &mut fastrand::Rng) -> Tree {
         let leaf = |random: &mut fastrand::Rng| Node { value: random.f32(), hessian: 1.0, fork: None };
         let mut nodes = vec![leaf(random)];
-        for _ in 0..random.usize(..80) {
+        // Some have enough sets to look them up.
+        let most_splits = [80, 80, 1500][random.usize(..3)];
+        for _ in 0..random.usize(..most_splits) {
             // Mostly the newest, which makes it deep.
             let index = if random.bool() { nodes.len() - 1 } else { random.usize(..nodes.len()) };
             let condition = match random.bool() {
