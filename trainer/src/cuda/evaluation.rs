@@ -11,9 +11,6 @@ use crate::data::Dataset;
 use crate::error::Result;
 use crate::model::{Condition, Tree};
 
-/// Trees that share one trip of the margins to the GPU and back.
-const TREES_PER_LAUNCH: usize = 128;
-
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct TreeNode {
@@ -65,9 +62,10 @@ impl<'a> Evaluation<'a> {
 
     pub fn add_trees(&self, queue: &mut Queue<'_>, trees: &[(usize, Tree)], margins: &mut [Vec<f32>]) -> Result<()> {
         for (output, margins) in margins.iter_mut().enumerate() {
-            let trees: Vec<&Tree> = trees.iter().filter(|(own, _)| *own == output).map(|(_, tree)| tree).collect();
-            for trees in trees.chunks(TREES_PER_LAUNCH) {
-                self.add_to_column(queue, &Flat::new(trees), margins)?;
+            let mut trees = trees.iter().filter(|(own, _)| *own == output).map(|(_, tree)| tree).peekable();
+            while trees.peek().is_some() {
+                // They share the mailbox with a piece of the margins.
+                self.add_to_column(queue, &Flat::take(&mut trees, queue.tuning.mailbox_bytes / 4), margins)?;
             }
         }
         Ok(())
@@ -108,7 +106,8 @@ struct Flat {
 }
 
 impl Flat {
-    fn new(trees: &[&Tree]) -> Self {
+    /// Takes trees until it has `bytes` bytes.
+    fn take<'a>(trees: &mut impl Iterator<Item = &'a Tree>, bytes: usize) -> Self {
         let mut flat = Self::default();
         for tree in trees {
             let root = flat.nodes.len() as u32;
@@ -127,6 +126,9 @@ impl Flat {
                     }
                 }
                 flat.nodes.push(entry);
+            }
+            if size_of_val(&flat.nodes[..]) + size_of_val(&flat.right_categories[..]) >= bytes {
+                break;
             }
         }
         flat
