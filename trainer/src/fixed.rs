@@ -4,7 +4,6 @@ use std::ops::{Add, AddAssign, Sub};
 
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::math::binary_exponent;
@@ -26,22 +25,7 @@ impl Scale {
         Self::with_exponent((bits - binary_exponent(largest) - 1).clamp(-1000, 1000))
     }
 
-    /// The scale for `count` derivatives, unless one is not finite.
-    ///
-    /// It follows the typical value, so that outliers take no precision from the rest. Most sums are then short enough
-    /// for 32 bits. Rounding errors cancel less in a small table, so that gets more bits.
-    fn of_derivatives(magnitude: Magnitude, count: u64) -> Option<Self> {
-        const LEAST_BITS: i32 = 12;
-        const TABLE_BITS: i32 = 30;
-        let largest = f32::from_bits(magnitude.largest as u32);
-        let finest = largest.is_finite().then(|| Self::new(largest.into(), count))?;
-        let typical = magnitude.exponents.checked_div(magnitude.nonzero).unwrap_or(0) as u8;
-        let bits = (TABLE_BITS - count.next_power_of_two().ilog2() as i32).max(LEAST_BITS);
-        let enough = Self::with_exponent(bits - (i32::from(typical) - 127));
-        Some(if enough.factor < finest.factor { enough } else { finest })
-    }
-
-    fn with_exponent(exponent: i32) -> Self {
+    pub fn with_exponent(exponent: i32) -> Self {
         let power_of_two = |exponent: i32| f64::from_bits(((1023 + exponent) as u64) << 52);
         Self { factor: power_of_two(exponent), unit: power_of_two(-exponent) }
     }
@@ -86,78 +70,6 @@ pub(crate) fn sum(peers: &dyn Peers, rows: usize, term: impl Fn(usize) -> f64 + 
 pub(crate) struct Derivatives {
     pub gradient: f32,
     pub hessian: f32,
-}
-
-/// How large some values are. It is all integers, so it does not depend on their order.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Pod, Zeroable, Serialize, Deserialize)]
-#[repr(C)]
-pub(crate) struct Magnitude {
-    /// The bits of the greatest, where NaN counts as the greatest.
-    largest: u64,
-    /// The sum of the biased exponents of those that are not zero, and their number. They give the geometric mean.
-    exponents: u64,
-    nonzero: u64,
-}
-
-impl Magnitude {
-    /// For up to 2²⁴ values.
-    #[inline(always)]
-    fn of(values: impl Iterator<Item = f32>) -> Self {
-        let (mut largest, mut exponents, mut nonzero) = (0, 0u32, 0u32);
-        for bits in values.map(|value| value.abs().to_bits()) {
-            largest = bits.max(largest);
-            exponents = exponents.wrapping_add(bits >> 23);
-            nonzero = nonzero.wrapping_add((bits != 0).into());
-        }
-        Self { largest: largest.into(), exponents: exponents.into(), nonzero: nonzero.into() }
-    }
-
-    fn merge(self, other: Self) -> Self {
-        Self {
-            largest: self.largest.max(other.largest),
-            exponents: self.exponents.saturating_add(other.exponents),
-            nonzero: self.nonzero.saturating_add(other.nonzero),
-        }
-    }
-}
-
-/// Those of one output's derivatives.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Pod, Zeroable, Serialize, Deserialize)]
-#[repr(C)]
-pub(crate) struct Magnitudes {
-    gradient: Magnitude,
-    hessian: Magnitude,
-}
-
-impl Magnitudes {
-    #[inline(always)]
-    pub fn of(rows: &[Derivatives]) -> Self {
-        Self {
-            gradient: Magnitude::of(rows.iter().map(|row| row.gradient)),
-            hessian: Magnitude::of(rows.iter().map(|row| row.hessian)),
-        }
-    }
-
-    pub fn merge(self, other: Self) -> Self {
-        Self { gradient: self.gradient.merge(other.gradient), hessian: self.hessian.merge(other.hessian) }
-    }
-
-    /// Output by output.
-    pub fn merge_each(first: Vec<Self>, second: Vec<Self>) -> Vec<Self> {
-        first.into_iter().zip(second).map(|(first, second)| first.merge(second)).collect()
-    }
-
-    /// For the squares of `count` finite gradients.
-    pub fn scale_of_squares(self, count: u64) -> Scale {
-        let largest = f64::from(f32::from_bits(self.gradient.largest as u32));
-        Scale::new(largest * largest, count)
-    }
-
-    /// For the `count` rows that they cover, unless a derivative is not finite.
-    pub fn scales(self, count: u64) -> Option<Scales> {
-        let scale = |magnitude| Scale::of_derivatives(magnitude, count);
-        Some(Scales { gradient: scale(self.gradient)?, hessian: scale(self.hessian)? })
-    }
 }
 
 /// Derivatives in fixed point, summed over some rows. The pair fills one vector register.
@@ -233,33 +145,6 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::testing::seeded(5000))]
-
-        /// Each row stands for many, up to a table of 100 million.
-        #[test]
-        fn sums_keep_their_precision_beside_outliers_and_rare_positives(
-            typical in prop::sample::select(&[1e-30f32, 1e-6, 1.0, 1e20][..]),
-            ratio in prop::sample::select(&[1.0f32, 1e3, 1e6][..]),
-            outliers in 1..50usize,
-            copies in prop::sample::select(&[1u64, 100, 100_000][..]),
-            seed: u64,
-        ) {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let mut draw = |size: f32| Derivatives { gradient: -size * (0.5 + random.f32()), hessian: size * random.f32() };
-            let rows: Vec<_> = (0..1000).map(|row| draw(if row < outliers { typical * ratio } else { typical })).collect();
-            let repeat = |one: Magnitude| Magnitude { exponents: one.exponents * copies, nonzero: one.nonzero * copies, ..one };
-            let Magnitudes { gradient, hessian } = Magnitudes::of(&rows);
-            let scales = Magnitudes { gradient: repeat(gradient), hessian: repeat(hessian) }.scales(1000 * copies).unwrap();
-
-            for leaf in [&rows[..], &rows[..outliers], &rows[outliers..][..100]] {
-                let sums: Sums = leaf.iter().map(|&row| scales.quantise(row)).sum();
-                let error = |scale: Scale, sum: i64, part: fn(&Derivatives) -> f32| {
-                    let exact: f64 = leaf.iter().map(|row| f64::from(part(row)) * copies as f64).sum();
-                    (scale.restore(sum.checked_mul(copies as i64).unwrap()) / exact - 1.0).abs()
-                };
-                prop_assert!(error(scales.gradient, sums.gradient, |row| row.gradient) < 2e-4);
-                prop_assert!(leaf.len() < 100 || error(scales.hessian, sums.hessian, |row| row.hessian) < 2e-4);
-            }
-        }
 
         #[test]
         fn restores_as_a_cast_does(sum: i64, shift in 0..64u32) {

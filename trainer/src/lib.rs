@@ -31,6 +31,7 @@ mod model;
 mod network;
 mod objective;
 mod peers;
+mod precision;
 mod progress;
 mod random;
 mod settings;

@@ -3,10 +3,11 @@
 use super::median::WeightedValues;
 use super::split::{Query, Rules, Split};
 use crate::error::Result;
-use crate::fixed::{Magnitudes, Scale, Scales, Sums};
+use crate::fixed::{Scale, Scales, Sums};
 use crate::model::{Tree, add_trees};
 use crate::objective::Loss;
 use crate::peers::Peers;
+use crate::precision::Magnitudes;
 use crate::random::RowSample;
 
 /// Numbers a growing tree's nodes in order of creation; the root is 0.
@@ -21,8 +22,8 @@ pub(crate) struct Branch<'a> {
 
 /// Holds one worker's binned rows, with their margins and derivatives, and knows which rows are in which node.
 ///
-/// A device decides nothing: the arithmetic is that of [`Loss`], [`Scales`] and [`Rules`], so all devices agree. Each call
-/// covers a whole batch of nodes, usually a level of the tree.
+/// A device decides nothing: the arithmetic is that of [`Loss`], [`Scales`] and [`Rules`], so all devices agree.
+/// Each call covers a whole batch of nodes, usually a level of the tree.
 pub(crate) trait Device {
     /// For every feature and bin, the [`Sums`] of a node's rows.
     type Histogram;

@@ -16,11 +16,12 @@ pub(crate) use split::{CATEGORY_PRIOR, Criteria, LEAST_GAIN, Penalties, Query, R
 use crate::bins::FeatureBins;
 use crate::data::{Dataset, Targets};
 use crate::error::{Error, Result};
-use crate::fixed::{Magnitudes, Scale, Scales};
+use crate::fixed::{Scale, Scales};
 use crate::metric::Metric;
 use crate::model::{Forest, Tree};
 use crate::objective::Link;
 use crate::peers::Peers;
+use crate::precision::{Magnitudes, Precision};
 use crate::random::{Key, Purpose, RowSample};
 use crate::settings::Settings;
 use grow::{Grower, TreePlan};
@@ -83,9 +84,12 @@ impl Run<'_> {
         let is_spent = |state: &State| {
             state.best.zip(self.patience).is_some_and(|(best, patience)| state.rounds() - best.rounds >= patience)
         };
-        let (all_rows, budget) = (self.peers.count(self.targets.rows())?, self.budget.agree(self.peers)?);
+        // No leaf's hessian, with its penalty, is less than this.
+        let least_hessian = self.settings.min_child_weight + self.settings.lambda;
+        let precision = Precision::new(self.targets, self.settings.loss(), least_hessian / 32.0, self.peers)?;
+        let budget = self.budget.agree(self.peers)?;
         while state.rounds() < self.rounds && !is_spent(&state) {
-            let trees = self.round(device, state.rounds(), all_rows, budget)?;
+            let trees = self.round(device, state.rounds(), precision, budget)?;
             if let Some(watch) = &mut watch {
                 let loss = watch.loss_with(device, self, &trees)?;
                 if state.best.is_none_or(|best| loss < best.loss) {
@@ -113,7 +117,7 @@ impl Run<'_> {
         &self,
         device: &mut impl Device,
         round: usize,
-        all_rows: u64,
+        precision: Precision,
         budget: Budget,
     ) -> Result<Vec<(usize, Tree)>> {
         let Self { settings, features, criteria, peers, .. } = *self;
@@ -126,13 +130,13 @@ impl Run<'_> {
         let magnitudes = by_worker.into_iter().reduce(Magnitudes::merge_each).unwrap_or_default();
         let mut trees = Vec::new();
         for (output, magnitude) in magnitudes.iter().enumerate() {
-            let scales = magnitude.scales(all_rows).ok_or_else(overflow)?;
+            let scales = precision.scales(*magnitude).ok_or_else(overflow)?;
             device.start_tree(output, scales)?;
             let index = (round * magnitudes.len() + output) as u64;
             // Only sets of categories are judged against it.
             let has_text = features.iter().any(FeatureBins::is_text);
-            let dispersion =
-                if has_text { self.dispersion(device, magnitude.scale_of_squares(all_rows), scales)? } else { 0.0 };
+            let squares = magnitude.scale_of_squares(precision.rows);
+            let dispersion = if has_text { self.dispersion(device, squares, scales)? } else { 0.0 };
             let rules = Rules::new(criteria, scales, dispersion);
             let tree = Grower::grow(device, peers, TreePlan { index, settings, features, rules, budget })?;
             if !tree.nodes.iter().all(|node| node.value.is_finite() && node.hessian.is_finite()) {

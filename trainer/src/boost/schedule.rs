@@ -54,8 +54,8 @@ pub(super) struct Splittable {
 
 /// Splits the leaf with the greatest gain, and the oldest of equals.
 ///
-/// Only one split at a time is certain, which would leave a GPU or other cores idle. So a batch may also hold those that are likely
-/// to follow. The order is then replayed over what is known, and the splits that it never reaches are pruned.
+/// Only one split at a time is certain, which would leave a GPU or other cores idle. So a batch may also hold those
+/// that are likely to follow. The order is then replayed over what is known, and the splits it never reaches are pruned.
 pub(super) struct BestFirst {
     queue: Queue,
     kept: foldhash::HashSet<NodeId>,

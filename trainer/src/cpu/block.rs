@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use crate::boost::NodeId;
 use crate::data::Targets;
-use crate::fixed::{Derivatives, Magnitudes};
+use crate::fixed::Derivatives;
 use crate::objective::{Loss, Objective};
+use crate::precision::Magnitudes;
 use crate::random::RowSample;
 
 /// Small enough for a row's place in its block to take two bytes.

@@ -8,8 +8,9 @@ use super::partition::Order;
 use super::{Gpu, Queue};
 use crate::data::Targets;
 use crate::error::Result;
-use crate::fixed::{Derivatives, Magnitudes, Scale, Scales, Sums};
+use crate::fixed::{Derivatives, Scale, Scales, Sums};
 use crate::objective::{Loss, Objective};
+use crate::precision::Magnitudes;
 use crate::random::RowSample;
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -4,9 +4,10 @@ use crate::bins::{Column, FeatureBins, total_bins};
 use crate::boost::{Branch, Device, NodeId, Query, Rules, Split, Test, WeightedValues};
 use crate::data::Targets;
 use crate::error::Result;
-use crate::fixed::{Derivatives, Magnitudes, Scale, Scales, Sums};
+use crate::fixed::{Derivatives, Scale, Scales, Sums};
 use crate::objective::Loss;
 use crate::peers::Peers;
+use crate::precision::Magnitudes;
 use crate::random::RowSample;
 
 pub(super) struct Reference<'a> {

@@ -138,6 +138,27 @@ fn a_huge_outlier_costs_the_other_rows_no_precision() {
 }
 
 #[test]
+fn light_rows_are_fitted_as_well_as_heavy_ones() {
+    let scratch = Scratch::new();
+    // A tenth of the rows are light. Those with x = 0 have a mean of 0.25, and those with x = 1 one of 0.75.
+    let row = |row: usize| {
+        let (x, y) = (row % 20, u8::from(row / 20 % 4 < [1, 3][row % 2]));
+        if x < 2 { format!("{x},1,{y},{y}") } else { format!("{x},20000,{y},{}", 60_000 + u32::from(y)) }
+    };
+    scratch.write("t.csv", table("x,w,y,count", 280_000, row));
+    for task in [
+        "--label=y --weight=w --objective=binary:logistic",
+        "--label=y --weight=w --objective=reg:squarederror",
+        "--label=count --objective=count:poisson",
+    ] {
+        scratch.train(&format!("--data=t.csv --feature=x --rounds=70 --param=eta=0.7 --param=max_depth=3 {task}"));
+        let predictions = scratch.predictions("t.csv");
+        let is_close = (predictions[0] - 0.25).abs() < 0.002 && (predictions[1] - 0.75).abs() < 0.002;
+        assert!(is_close, "{task}: {:?}", &predictions[..2]);
+    }
+}
+
+#[test]
 fn rare_positives_are_found() {
     let scratch = Scratch::new();
     let row = |row: usize| if row % 50_000 == 7 { "1,1".to_owned() } else { "0,0".to_owned() };

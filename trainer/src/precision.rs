@@ -1,0 +1,205 @@
+//! Chooses how finely the derivatives are rounded.
+//!
+//! The scale follows the typical row, so that outliers take no precision from the rest, and most sums are short enough
+//! for 32 bits. It is finer where some rows weigh much less than that.
+
+use bytemuck::{Pod, Zeroable};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::data::Targets;
+use crate::error::Result;
+use crate::fixed::{Derivatives, Scale, Scales};
+use crate::objective::{Loss, Objective};
+use crate::peers::Peers;
+
+const LEAST_BITS: i32 = 12;
+/// Rounding errors cancel less in a small table, so the rows' bits and those of their number make at least this many.
+const TABLE_BITS: i32 = 30;
+const EXPONENT_BIAS: i32 = 127;
+
+/// What the scales of a whole run depend on.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Precision {
+    /// Over all workers.
+    pub rows: u64,
+    /// Those of a typical derivative.
+    bits: i32,
+}
+
+impl Precision {
+    /// The lightest rows get [`LEAST_BITS`] too, but for some that weigh less than `negligible` together.
+    pub fn new(targets: &Targets, loss: Loss, negligible: f64, peers: &dyn Peers) -> Result<Self> {
+        let exponent = |row: usize| {
+            let label = targets.labels[row];
+            // A count's hessian is as large as the count.
+            let size = if loss.objective == Objective::Poisson && label > 0.0 { label } else { 1.0 };
+            ((loss.weight(label, targets.weight(row)) * size).to_bits() >> 23) as u8
+        };
+        let add = |mut counts: Vec<i64>, (exponent, count): (usize, i64)| {
+            counts[exponent] += count;
+            counts
+        };
+        let none = || vec![0; 256];
+        let rows = (0..targets.rows()).into_par_iter().with_min_len(1 << 16);
+        let mut counts = (rows.map(|row| (exponent(row).into(), 1)).fold(none, add))
+            .reduce(none, |first, second| second.into_iter().enumerate().fold(first, add));
+        peers.sum(&mut counts)?;
+        Ok(Self::of_counts(counts, peers.count(targets.rows())?, negligible))
+    }
+
+    /// `counts` has the number of weights with each biased exponent.
+    fn of_counts(counts: Vec<i64>, rows: u64, negligible: f64) -> Self {
+        // The first count is of the rows without weight.
+        let counts = || (1 - EXPONENT_BIAS..).zip(counts[1..].iter().map(|&count| count as f64));
+        let mut weight = 0.0;
+        let lightest = counts().find(|&(exponent, count)| {
+            weight += count * Scale::with_exponent(exponent + 1).factor;
+            weight > negligible
+        });
+        let above_lightest = |(lightest, _): (i32, f64)| {
+            let excess: f64 = counts().map(|(exponent, count)| f64::from((exponent - lightest).max(0)) * count).sum();
+            (excess / counts().map(|(_, count)| count).sum::<f64>()).round().clamp(0.0, 64.0) as i32
+        };
+        let for_table = TABLE_BITS - rows.next_power_of_two().ilog2() as i32;
+        Self { rows, bits: for_table.max(LEAST_BITS + lightest.map_or(0, above_lightest)) }
+    }
+
+    /// For one tree, unless a derivative is not finite.
+    pub fn scales(self, Magnitudes { gradient, hessian }: Magnitudes) -> Option<Scales> {
+        Some(Scales { gradient: gradient.scale(self)?, hessian: hessian.scale(self)? })
+    }
+}
+
+/// How large some values are. It is all integers, so it does not depend on their order.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Pod, Zeroable, Serialize, Deserialize)]
+#[repr(C)]
+pub(crate) struct Magnitude {
+    /// The bits of the greatest, where NaN counts as the greatest.
+    largest: u64,
+    /// The sum of the biased exponents of those that are not zero, and their number. They give the geometric mean.
+    exponents: u64,
+    nonzero: u64,
+}
+
+impl Magnitude {
+    /// For up to 2²⁴ values.
+    #[inline(always)]
+    fn of(values: impl Iterator<Item = f32>) -> Self {
+        let (mut largest, mut exponents, mut nonzero) = (0, 0u32, 0u32);
+        for bits in values.map(|value| value.abs().to_bits()) {
+            largest = bits.max(largest);
+            exponents = exponents.wrapping_add(bits >> 23);
+            nonzero = nonzero.wrapping_add((bits != 0).into());
+        }
+        Self { largest: largest.into(), exponents: exponents.into(), nonzero: nonzero.into() }
+    }
+
+    fn merge(self, other: Self) -> Self {
+        Self {
+            largest: self.largest.max(other.largest),
+            exponents: self.exponents.saturating_add(other.exponents),
+            nonzero: self.nonzero.saturating_add(other.nonzero),
+        }
+    }
+
+    /// Coarser than asked only where a sum could overflow. `None` if a value is not finite.
+    fn scale(self, Precision { rows, bits }: Precision) -> Option<Scale> {
+        let largest = f32::from_bits(self.largest as u32);
+        let finest = largest.is_finite().then(|| Scale::new(largest.into(), rows))?;
+        let typical = i32::from(self.exponents.checked_div(self.nonzero).unwrap_or(0) as u8) - EXPONENT_BIAS;
+        let enough = Scale::with_exponent(bits - typical);
+        Some(if enough.factor < finest.factor { enough } else { finest })
+    }
+}
+
+/// Those of one output's derivatives.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Pod, Zeroable, Serialize, Deserialize)]
+#[repr(C)]
+pub(crate) struct Magnitudes {
+    gradient: Magnitude,
+    hessian: Magnitude,
+}
+
+impl Magnitudes {
+    #[inline(always)]
+    pub fn of(rows: &[Derivatives]) -> Self {
+        Self {
+            gradient: Magnitude::of(rows.iter().map(|row| row.gradient)),
+            hessian: Magnitude::of(rows.iter().map(|row| row.hessian)),
+        }
+    }
+
+    pub fn merge(self, other: Self) -> Self {
+        Self { gradient: self.gradient.merge(other.gradient), hessian: self.hessian.merge(other.hessian) }
+    }
+
+    /// Output by output.
+    pub fn merge_each(first: Vec<Self>, second: Vec<Self>) -> Vec<Self> {
+        first.into_iter().zip(second).map(|(first, second)| first.merge(second)).collect()
+    }
+
+    /// For the squares of `count` finite gradients.
+    pub fn scale_of_squares(self, count: u64) -> Scale {
+        let largest = f64::from(f32::from_bits(self.gradient.largest as u32));
+        Scale::new(largest * largest, count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fixed::Sums;
+    use crate::peers::Alone;
+
+    fn precision(weights: Vec<f32>, negligible: f64) -> Precision {
+        let targets = Targets { labels: vec![0.0; weights.len()], weights: Some(weights) };
+        let loss = Loss { objective: Objective::SquaredError, scale_pos_weight: 1.0, max_delta_step: 0.0 };
+        Precision::new(&targets, loss, negligible, &Alone).unwrap()
+    }
+
+    #[test]
+    fn light_rows_count_once_they_are_many() {
+        let bits = |light: usize| precision([vec![0.0; 9], vec![4.0; 300_000], vec![0.001; light]].concat(), 0.1).bits;
+        assert_eq!([bits(0), bits(10), bits(100)], [12, 12, 24]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(5000))]
+
+        /// Each row stands for many, up to a table of 100 million.
+        #[test]
+        fn sums_keep_their_precision_beside_much_heavier_or_lighter_rows(
+            typical in prop::sample::select(&[1e-30f32, 1e-6, 1.0, 1e20][..]),
+            ratio in prop::sample::select(&[1e-6f32, 1e-4, 1.0, 1e3, 1e6][..]),
+            outliers in 1..50usize,
+            copies in prop::sample::select(&[1u64, 100, 100_000][..]),
+            seed: u64,
+        ) {
+            let weights: Vec<_> = (0..1000).map(|row| if row < outliers { typical * ratio } else { typical }).collect();
+            let mut random = fastrand::Rng::with_seed(seed);
+            let draw = |&size: &f32| Derivatives { gradient: -size * (0.5 + random.f32()), hessian: size * random.f32() };
+            let rows: Vec<_> = weights.iter().map(draw).collect();
+            let repeat = |one: Magnitude| Magnitude { exponents: one.exponents * copies, nonzero: one.nonzero * copies, ..one };
+            let Magnitudes { gradient, hessian } = Magnitudes::of(&rows);
+            let mut counts = vec![0; 256];
+            weights.iter().for_each(|weight| counts[weight.to_bits() as usize >> 23] += copies as i64);
+            let precision = Precision::of_counts(counts, 1000 * copies, 0.0);
+            let scales = precision.scales(Magnitudes { gradient: repeat(gradient), hessian: repeat(hessian) }).unwrap();
+
+            for leaf in [&rows[..], &rows[..outliers], &rows[outliers..][..100]] {
+                let sums: Sums = leaf.iter().map(|&row| scales.quantise(row)).sum();
+                let error = |scale: Scale, sum: i64, part: fn(&Derivatives) -> f32| {
+                    let exact: f64 = leaf.iter().map(|row| f64::from(part(row)) * copies as f64).sum();
+                    (scale.restore(sum.checked_mul(copies as i64).unwrap()) / exact - 1.0).abs()
+                };
+                // One light row has 12 bits, and nothing to cancel its error.
+                let bound = if leaf.len() < 100 && ratio < 1.0 { 5e-4 } else { 2e-4 };
+                prop_assert!(error(scales.gradient, sums.gradient, |row| row.gradient) < bound);
+                prop_assert!(leaf.len() < 100 || error(scales.hessian, sums.hessian, |row| row.hessian) < bound);
+            }
+        }
+    }
+}
