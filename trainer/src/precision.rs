@@ -1,7 +1,7 @@
 //! Chooses how finely the derivatives are rounded.
 //!
 //! The scale follows the typical row, so that outliers take no precision from the rest, and most sums are short enough
-//! for 32 bits. It is finer where some rows weigh much less than that.
+//! for 32 bits. It is finer where some rows have much smaller weights or labels than that.
 
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
@@ -16,6 +16,10 @@ use crate::peers::Peers;
 const LEAST_BITS: i32 = 12;
 /// Rounding errors cancel less in a small table, so the rows' bits and those of their number make at least this many.
 const TABLE_BITS: i32 = 30;
+/// The bits for the smallest labels, should the typical residual be as large as the typical label.
+const LABEL_BITS: i32 = 6;
+/// Labels that pass through zero have some arbitrarily near it, so this share of the smallest is passed over.
+const NEGLIGIBLE_LABELS: f64 = 0.001;
 const EXPONENT_BIAS: i32 = 127;
 
 /// What the scales of a whole run depend on.
@@ -30,44 +34,69 @@ pub(crate) struct Precision {
 impl Precision {
     /// The lightest rows get [`LEAST_BITS`] too, but for some that weigh less than `negligible` together.
     pub fn new(targets: &Targets, loss: Loss, negligible: f64, peers: &dyn Peers) -> Result<Self> {
-        let exponent = |row: usize| {
+        let weights = Exponents::count(targets.rows(), peers, |row| {
             let label = targets.labels[row];
             // A count's hessian is as large as the count.
             let size = if loss.objective == Objective::Poisson && label > 0.0 { label } else { 1.0 };
-            ((loss.weight(label, targets.weight(row)) * size).to_bits() >> 23) as u8
-        };
-        let add = |mut counts: Vec<i64>, (exponent, count): (usize, i64)| {
-            counts[exponent] += count;
-            counts
-        };
-        let none = || vec![0; 256];
-        let rows = (0..targets.rows()).into_par_iter().with_min_len(1 << 16);
-        let mut counts = (rows.map(|row| (exponent(row).into(), 1)).fold(none, add))
-            .reduce(none, |first, second| second.into_iter().enumerate().fold(first, add));
-        peers.sum(&mut counts)?;
-        Ok(Self::of_counts(counts, peers.count(targets.rows())?, negligible))
+            loss.weight(label, targets.weight(row)) * size
+        })?;
+        let mut extra_bits = weights.spread(|exponent| Scale::with_exponent(exponent + 1).factor, negligible);
+        // These gradients are a prediction less the label.
+        if matches!(loss.objective, Objective::SquaredError | Objective::Logistic) {
+            let labels = Exponents::count(targets.rows(), peers, |row| targets.labels[row])?;
+            let spread = labels.spread(|_| 1.0, labels.total() * NEGLIGIBLE_LABELS);
+            extra_bits += (spread + LABEL_BITS - LEAST_BITS).max(0);
+        }
+        Ok(Self::with_extra_bits(peers.count(targets.rows())?, extra_bits))
     }
 
-    /// `counts` has the number of weights with each biased exponent.
-    fn of_counts(counts: Vec<i64>, rows: u64, negligible: f64) -> Self {
-        // The first count is of the rows without weight.
-        let counts = || (1 - EXPONENT_BIAS..).zip(counts[1..].iter().map(|&count| count as f64));
-        let mut weight = 0.0;
-        let lightest = counts().find(|&(exponent, count)| {
-            weight += count * Scale::with_exponent(exponent + 1).factor;
-            weight > negligible
-        });
-        let above_lightest = |(lightest, _): (i32, f64)| {
-            let excess: f64 = counts().map(|(exponent, count)| f64::from((exponent - lightest).max(0)) * count).sum();
-            (excess / counts().map(|(_, count)| count).sum::<f64>()).round().clamp(0.0, 64.0) as i32
-        };
+    fn with_extra_bits(rows: u64, extra_bits: i32) -> Self {
         let for_table = TABLE_BITS - rows.next_power_of_two().ilog2() as i32;
-        Self { rows, bits: for_table.max(LEAST_BITS + lightest.map_or(0, above_lightest)) }
+        Self { rows, bits: for_table.max(LEAST_BITS + extra_bits) }
     }
 
     /// For one tree, unless a derivative is not finite.
     pub fn scales(self, Magnitudes { gradient, hessian }: Magnitudes) -> Option<Scales> {
         Some(Scales { gradient: gradient.scale(self)?, hessian: hessian.scale(self)? })
+    }
+}
+
+/// How many values, over all workers, have each biased exponent.
+struct Exponents(Vec<i64>);
+
+impl Exponents {
+    fn count(rows: usize, peers: &dyn Peers, value: impl Fn(usize) -> f32 + Sync) -> Result<Self> {
+        let add = |mut counts: Vec<i64>, (exponent, count): (usize, i64)| {
+            counts[exponent] += count;
+            counts
+        };
+        let none = || vec![0; 256];
+        let exponents = (0..rows).into_par_iter().with_min_len(1 << 16).map(|row| value(row).abs().to_bits() >> 23);
+        let mut counts = (exponents.map(|exponent| (exponent as usize, 1)).fold(none, add))
+            .reduce(none, |first, second| second.into_iter().enumerate().fold(first, add));
+        peers.sum(&mut counts)?;
+        Ok(Self(counts))
+    }
+
+    /// Each exponent and its count, without the zeros.
+    fn counts(&self) -> impl Iterator<Item = (i32, f64)> {
+        (1 - EXPONENT_BIAS..).zip(self.0[1..].iter().map(|&count| count as f64))
+    }
+
+    fn total(&self) -> f64 {
+        self.counts().map(|(_, count)| count).sum()
+    }
+
+    /// The bits by which the typical value exceeds the least. Those whose `mass` sums to `negligible` are passed over.
+    fn spread(&self, mass: impl Fn(i32) -> f64, negligible: f64) -> i32 {
+        let mut passed = 0.0;
+        let is_least = |&(exponent, count): &(i32, f64)| {
+            passed += count * mass(exponent);
+            passed > negligible
+        };
+        let Some((least, _)) = self.counts().find(is_least) else { return 0 };
+        let excess: f64 = self.counts().map(|(exponent, count)| f64::from((exponent - least).max(0)) * count).sum();
+        (excess / self.total()).round().clamp(0.0, 64.0) as i32
     }
 }
 
@@ -154,16 +183,17 @@ mod tests {
     use crate::fixed::Sums;
     use crate::peers::Alone;
 
-    fn precision(weights: Vec<f32>, negligible: f64) -> Precision {
-        let targets = Targets { labels: vec![0.0; weights.len()], weights: Some(weights) };
+    fn precision(labels: Vec<f32>, weights: Option<Vec<f32>>, negligible: f64) -> Precision {
         let loss = Loss { objective: Objective::SquaredError, scale_pos_weight: 1.0, max_delta_step: 0.0 };
-        Precision::new(&targets, loss, negligible, &Alone).unwrap()
+        Precision::new(&Targets { labels, weights }, loss, negligible, &Alone).unwrap()
     }
 
     #[test]
-    fn light_rows_count_once_they_are_many() {
-        let bits = |light: usize| precision([vec![0.0; 9], vec![4.0; 300_000], vec![0.001; light]].concat(), 0.1).bits;
-        assert_eq!([bits(0), bits(10), bits(100)], [12, 12, 24]);
+    fn small_weights_and_labels_count_once_they_are_many() {
+        let values = |small: usize| [vec![0.0; 9], vec![4.0; 300_000], vec![0.001; small]].concat();
+        let as_weights = |small| precision(vec![1.0; values(small).len()], Some(values(small)), 0.1).bits;
+        assert_eq!([0, 10, 100].map(as_weights), [12, 12, 24]);
+        assert_eq!([0, 100, 1000].map(|small| precision(values(small), None, 0.1).bits), [12, 12, 18]);
     }
 
     proptest! {
@@ -184,9 +214,8 @@ mod tests {
             let rows: Vec<_> = weights.iter().map(draw).collect();
             let repeat = |one: Magnitude| Magnitude { exponents: one.exponents * copies, nonzero: one.nonzero * copies, ..one };
             let Magnitudes { gradient, hessian } = Magnitudes::of(&rows);
-            let mut counts = vec![0; 256];
-            weights.iter().for_each(|weight| counts[weight.to_bits() as usize >> 23] += copies as i64);
-            let precision = Precision::of_counts(counts, 1000 * copies, 0.0);
+            let spread = Exponents::count(1000, &Alone, |row| weights[row]).unwrap().spread(|_| 1.0, 0.0);
+            let precision = Precision::with_extra_bits(1000 * copies, spread);
             let scales = precision.scales(Magnitudes { gradient: repeat(gradient), hessian: repeat(hessian) }).unwrap();
 
             for leaf in [&rows[..], &rows[..outliers], &rows[outliers..][..100]] {

@@ -138,18 +138,20 @@ fn a_huge_outlier_costs_the_other_rows_no_precision() {
 }
 
 #[test]
-fn light_rows_are_fitted_as_well_as_heavy_ones() {
+fn rows_with_small_weights_or_labels_are_fitted_as_well_as_the_rest() {
     let scratch = Scratch::new();
-    // A tenth of the rows are light. Those with x = 0 have a mean of 0.25, and those with x = 1 one of 0.75.
+    // A tenth of the rows are the small ones. Those with x = 0 have a mean of 0.25, and those with x = 1 one of 0.75.
     let row = |row: usize| {
-        let (x, y) = (row % 20, u8::from(row / 20 % 4 < [1, 3][row % 2]));
-        if x < 2 { format!("{x},1,{y},{y}") } else { format!("{x},20000,{y},{}", 60_000 + u32::from(y)) }
+        let (x, y) = (row % 20, u32::from(row / 20 % 4 < [1, 3][row % 2]));
+        let (weight, count, amount) = if x < 2 { (1, y, y) } else { (20_000, 60_000 + y, 4_000_000 + 2_000_000 * y) };
+        format!("{x},{weight},{y},{count},{amount}")
     };
-    scratch.write("t.csv", table("x,w,y,count", 280_000, row));
+    scratch.write("t.csv", table("x,w,y,count,amount", 280_000, row));
     for task in [
         "--label=y --weight=w --objective=binary:logistic",
         "--label=y --weight=w --objective=reg:squarederror",
         "--label=count --objective=count:poisson",
+        "--label=amount --objective=reg:squarederror",
     ] {
         scratch.train(&format!("--data=t.csv --feature=x --rounds=70 --param=eta=0.7 --param=max_depth=3 {task}"));
         let predictions = scratch.predictions("t.csv");

@@ -9,6 +9,7 @@
 // The rows that share a warp start at different parts of their words, so with 32 columns its lanes are always at 32
 // different members, each with a bank of its own. With 16 columns two lanes are at each member, and one adds its
 // hessian while the other adds its gradient. So no atomic conflicts with another, however skewed the data is.
+// In a narrower band, lanes can meet at a bank.
 #pragma once
 #include "binning.cuh"
 #include "common.cuh"
