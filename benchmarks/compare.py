@@ -40,9 +40,9 @@ def cells(runs: list[Any], ours: list[Any]) -> list[str]:
         ratio = f"{statistics.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
         return [f"{statistics.median(run[stage] for run in runs):.2f}", "" if runs is ours else ratio]
 
-    mebibytes = statistics.median(run["mebibytes"] for run in runs)
+    mebibytes = (statistics.median(peaks) for peaks in zip(*(run["mebibytes"] for run in runs), strict=True))
     scores = ", ".join(f"{name} {value:.4f}" for name, value in runs[0]["scores"].items())
-    return [*seconds("train"), f"{mebibytes:.0f}", *seconds("predict"), scores]
+    return [*seconds("train"), *(f"{peak:.0f}" for peak in mebibytes), *seconds("predict"), scores]
 
 
 def main() -> None:
@@ -61,8 +61,9 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "gpuplan-benchmark")
     args = parser.parse_intermixed_args()
 
-    print("| Table | Setting | Trainer | Seconds | Times gpuplan's | MiB | Predict | Times gpuplan's | Scores |")
-    print("|---|---|---|--:|--:|--:|--:|--:|---|")
+    training = "Seconds | Times gpuplan's | MiB | MiB after reading"
+    print(f"| Table | Setting | Trainer | {training} | Predict | Times gpuplan's | Scores |")
+    print("|---|---|---|--:|--:|--:|--:|--:|--:|---|")
     for table, setting in itertools.product(args.tables, args.settings):
         folder, label, objective = locate(table, args.cache)
         runs: dict[str, list[Any]] = {contender: [] for contender in ["gpuplan", *args.peers]}

@@ -53,6 +53,8 @@ class Task:
 class Trained:
     seconds: float
     mebibytes: float
+    # Without a peer's reading, whose peak is often the higher.
+    fit_mebibytes: float
     # From a file of rows to a file of predictions.
     predict: Callable[[Path, Path], object]
 
@@ -85,15 +87,18 @@ def train_peer(fit: Callable[[Task, Array, Array], Predict], task: Task) -> Trai
     resident, start = memory("VmRSS"), time.perf_counter()
     features, labels = read(task.train, task.label, categories)
     pa.default_memory_pool().release_unused()
+    read_peak = memory("VmHWM") - resident
+    # Resets the peak.
+    Path("/proc/self/clear_refs").write_text("5")
     predict = fit(task, features, labels)
-    seconds, added = time.perf_counter() - start, memory("VmHWM") - resident
+    seconds, fit_peak = time.perf_counter() - start, memory("VmHWM") - resident
 
     def predict_file(data: Path, out: Path) -> None:
         predictions = predict(read(data, task.label, categories)[0])
         columns = predictions.reshape(len(predictions), -1).T
         pyarrow.csv.write_csv(pa.table({f"output_{index}": column for index, column in enumerate(columns)}), out)
 
-    return Trained(seconds, added, predict_file)
+    return Trained(seconds, max(read_peak, fit_peak), fit_peak, predict_file)
 
 
 def classes(task: Task, labels: Array) -> dict[str, int]:
@@ -144,7 +149,8 @@ def train_gpuplan(task: Task) -> Trained:
         command = [str(task.trainer), "predict", *common, f"--data={data}", f"--out={out}"]
         subprocess.run(command, check=True, capture_output=True)
 
-    return Trained(seconds, int(peak.read_text()) / 1024, predict_file)
+    mebibytes = int(peak.read_text()) / 1024
+    return Trained(seconds, mebibytes, mebibytes, predict_file)
 
 
 def score(task: Task, predictions: Array) -> dict[str, float]:
@@ -177,7 +183,8 @@ def measure(contender: str, task: Task) -> dict[str, Any]:
     trained.predict(task.test, out)
     output = pd.read_csv(out).drop(columns="prediction" if task.objective == "multi:softprob" else [], errors="ignore")
     scores = score(task, output.to_numpy().squeeze())
-    return {"train": trained.seconds, "predict": predict_seconds, "mebibytes": trained.mebibytes, "scores": scores}
+    peaks = [trained.mebibytes, trained.fit_mebibytes]
+    return {"train": trained.seconds, "predict": predict_seconds, "mebibytes": peaks, "scores": scores}
 
 
 def main() -> None:
