@@ -5,11 +5,10 @@ use bytemuck::{Pod, Zeroable, cast_slice};
 use super::driver::{Address, Buffer};
 use super::launch::Kernel;
 use super::memory::has_room_for;
-use super::partition::append_bits;
 use super::{Gpu, Queue};
 use crate::data::Dataset;
 use crate::error::Result;
-use crate::model::{Condition, Tree};
+use crate::model::{Condition, Tree, append_bits};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

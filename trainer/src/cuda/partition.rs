@@ -9,6 +9,7 @@ use super::{Gpu, Queue};
 use crate::bins::FeatureBins;
 use crate::boost::{Branch, NodeId, Test};
 use crate::error::Result;
+use crate::model::append_bits;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -129,12 +130,4 @@ impl<'a> Order<'a> {
         }
         Ok(counts.into_iter().map(|sides| sides.map(i64::from)).collect())
     }
-}
-
-/// Appends `count` words in which the bits numbered `codes` are set, and returns the place of the first.
-pub(super) fn append_bits(words: &mut Vec<u32>, count: usize, codes: &[u32]) -> u32 {
-    let first = words.len();
-    words.resize(first + count, 0);
-    codes.iter().for_each(|&code| words[first + code as usize / 32] |= 1 << (code % 32));
-    first as u32
 }

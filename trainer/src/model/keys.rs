@@ -60,6 +60,14 @@ pub(super) struct Comparison {
     pub last_left: u32,
 }
 
+/// Appends `count` words in which the bits numbered `codes` are set, and returns the place of the first.
+pub(crate) fn append_bits(words: &mut Vec<u32>, count: usize, codes: &[u32]) -> u32 {
+    let first = words.len();
+    words.resize(first + count, 0);
+    codes.iter().for_each(|&code| words[first + code as usize / 32] |= 1 << (code % 32));
+    first as u32
+}
+
 /// The sets of one tree. Each is the number of its last bit, which is clear, and then a bit for each key of
 /// [`Encoding::Code`]. The first is empty.
 pub(super) struct Sets(Vec<u32>);
@@ -69,11 +77,10 @@ impl Sets {
         Self(vec![0, 0])
     }
 
-    fn push(&mut self, keys: impl Iterator<Item = u32> + Clone) -> usize {
-        let (set, last_bit) = (self.0.len(), keys.clone().max().map_or(0, |key| key + 1));
+    fn push(&mut self, keys: &[u32]) -> usize {
+        let (set, last_bit) = (self.0.len(), keys.iter().max().map_or(0, |key| key + 1));
         self.0.push(last_bit);
-        self.0.resize(set + 2 + last_bit as usize / 32, 0);
-        keys.for_each(|key| self.0[set + 1 + key as usize / 32] |= 1 << (key % 32));
+        append_bits(&mut self.0, last_bit as usize / 32 + 1, keys);
         set
     }
 
@@ -98,7 +105,8 @@ impl Columns {
             self.all.push((fork.feature, Encoding::Code));
             self.all.len() - 1
         });
-        let set = sets.push(codes.iter().map(|code| code + 1).chain((!fork.missing_left).then_some(0)));
+        let set =
+            sets.push(&Vec::from_iter(codes.iter().map(|code| code + 1).chain((!fork.missing_left).then_some(0))));
         Comparison { column, mask: u32::try_from(set).expect("a tree with over 16 GiB of sets"), last_left: u32::MAX }
     }
 

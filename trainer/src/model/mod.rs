@@ -6,6 +6,7 @@ mod predict;
 mod read;
 mod write;
 
+pub(crate) use keys::append_bits;
 pub(crate) use predict::{Predictor, add_trees};
 
 use crate::data::Schema;
