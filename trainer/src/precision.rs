@@ -1,7 +1,7 @@
 //! Chooses how finely the derivatives are rounded.
 //!
 //! The scale follows the typical row, so that outliers take no precision from the rest, and most sums are short enough
-//! for 32 bits. It is finer where some rows have much smaller weights or labels than that.
+//! for 32 bits. It is finer where some rows have much smaller weights, labels or hessians than that.
 
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
@@ -20,6 +20,8 @@ const TABLE_BITS: i32 = 30;
 const LABEL_BITS: i32 = 6;
 /// Labels that pass through zero have some arbitrarily near it, so this share of the smallest is passed over.
 const NEGLIGIBLE_LABELS: f64 = 0.001;
+/// The bits for a round's smallest hessian, which for a classifier is that of its rarest outcome.
+const RARE_BITS: i32 = 5;
 const EXPONENT_BIAS: i32 = 127;
 
 /// What the scales of a whole run depend on.
@@ -29,35 +31,40 @@ pub(crate) struct Precision {
     pub rows: u64,
     /// Those of a typical derivative.
     bits: i32,
+    /// Even all rows could not fill a leaf with hessians below this.
+    hessian_floor: f32,
 }
 
 impl Precision {
-    /// The lightest rows get [`LEAST_BITS`] too, but for some that weigh less than `negligible` together.
-    pub fn new(targets: &Targets, loss: Loss, negligible: f64, peers: &dyn Peers) -> Result<Self> {
+    /// No leaf's hessian, with its penalty, is less than `least_leaf`.
+    pub fn new(targets: &Targets, loss: Loss, least_leaf: f64, peers: &dyn Peers) -> Result<Self> {
         let weights = Exponents::count(targets.rows(), peers, |row| {
             let label = targets.labels[row];
             // A count's hessian is as large as the count.
             let size = if loss.objective == Objective::Poisson && label > 0.0 { label } else { 1.0 };
             loss.weight(label, targets.weight(row)) * size
         })?;
-        let mut extra_bits = weights.spread(|exponent| Scale::with_exponent(exponent + 1).factor, negligible);
+        // The lightest rows get `LEAST_BITS` too, but for some that together are a small part of any leaf.
+        let mut extra_bits = weights.spread(|exponent| Scale::with_exponent(exponent + 1).factor, least_leaf / 32.0);
         // These gradients are a prediction less the label.
         if matches!(loss.objective, Objective::SquaredError | Objective::Logistic) {
             let labels = Exponents::count(targets.rows(), peers, |row| targets.labels[row])?;
             let spread = labels.spread(|_| 1.0, labels.total() * NEGLIGIBLE_LABELS);
             extra_bits += (spread + LABEL_BITS - LEAST_BITS).max(0);
         }
-        Ok(Self::with_extra_bits(peers.count(targets.rows())?, extra_bits))
+        Ok(Self::with_extra_bits(peers.count(targets.rows())?, extra_bits, least_leaf))
     }
 
-    fn with_extra_bits(rows: u64, extra_bits: i32) -> Self {
+    fn with_extra_bits(rows: u64, extra_bits: i32, least_leaf: f64) -> Self {
         let for_table = TABLE_BITS - rows.next_power_of_two().ilog2() as i32;
-        Self { rows, bits: for_table.max(LEAST_BITS + extra_bits) }
+        Self { rows, bits: for_table.max(LEAST_BITS + extra_bits), hessian_floor: (least_leaf / rows as f64) as f32 }
     }
 
     /// For one tree, unless a derivative is not finite.
     pub fn scales(self, Magnitudes { gradient, hessian }: Magnitudes) -> Option<Scales> {
-        Some(Scales { gradient: gradient.scale(self)?, hessian: hessian.scale(self)? })
+        let least = (hessian.negated_least as u32).wrapping_neg().max(self.hessian_floor.to_bits());
+        let bits = self.bits.max(RARE_BITS + hessian.typical() - ((least >> 23) as i32 - EXPONENT_BIAS));
+        Some(Scales { gradient: gradient.scale(bits, self.rows)?, hessian: hessian.scale(bits, self.rows)? })
     }
 }
 
@@ -106,6 +113,8 @@ impl Exponents {
 pub(crate) struct Magnitude {
     /// The bits of the greatest, where NaN counts as the greatest.
     largest: u64,
+    /// The bits of the least that is not zero, negated so that it too is a maximum that starts from zero.
+    negated_least: u64,
     /// The sum of the biased exponents of those that are not zero, and their number. They give the geometric mean.
     exponents: u64,
     nonzero: u64,
@@ -115,29 +124,40 @@ impl Magnitude {
     /// For up to 2²⁴ values.
     #[inline(always)]
     fn of(values: impl Iterator<Item = f32>) -> Self {
-        let (mut largest, mut exponents, mut nonzero) = (0, 0u32, 0u32);
+        let (mut largest, mut negated_least, mut exponents, mut nonzero) = (0, 0, 0u32, 0u32);
         for bits in values.map(|value| value.abs().to_bits()) {
             largest = bits.max(largest);
+            negated_least = bits.wrapping_neg().max(negated_least);
             exponents = exponents.wrapping_add(bits >> 23);
             nonzero = nonzero.wrapping_add((bits != 0).into());
         }
-        Self { largest: largest.into(), exponents: exponents.into(), nonzero: nonzero.into() }
+        Self {
+            largest: largest.into(),
+            negated_least: negated_least.into(),
+            exponents: exponents.into(),
+            nonzero: nonzero.into(),
+        }
     }
 
     fn merge(self, other: Self) -> Self {
         Self {
             largest: self.largest.max(other.largest),
+            negated_least: self.negated_least.max(other.negated_least),
             exponents: self.exponents.saturating_add(other.exponents),
             nonzero: self.nonzero.saturating_add(other.nonzero),
         }
     }
 
+    /// The exponent of the geometric mean.
+    fn typical(self) -> i32 {
+        i32::from(self.exponents.checked_div(self.nonzero).unwrap_or(0) as u8) - EXPONENT_BIAS
+    }
+
     /// Coarser than asked only where a sum could overflow. `None` if a value is not finite.
-    fn scale(self, Precision { rows, bits }: Precision) -> Option<Scale> {
+    fn scale(self, bits: i32, rows: u64) -> Option<Scale> {
         let largest = f32::from_bits(self.largest as u32);
         let finest = largest.is_finite().then(|| Scale::new(largest.into(), rows))?;
-        let typical = i32::from(self.exponents.checked_div(self.nonzero).unwrap_or(0) as u8) - EXPONENT_BIAS;
-        let enough = Scale::with_exponent(bits - typical);
+        let enough = Scale::with_exponent(bits - self.typical());
         Some(if enough.factor < finest.factor { enough } else { finest })
     }
 }
@@ -183,17 +203,17 @@ mod tests {
     use crate::fixed::Sums;
     use crate::peers::Alone;
 
-    fn precision(labels: Vec<f32>, weights: Option<Vec<f32>>, negligible: f64) -> Precision {
+    fn precision(labels: Vec<f32>, weights: Option<Vec<f32>>) -> Precision {
         let loss = Loss { objective: Objective::SquaredError, scale_pos_weight: 1.0, max_delta_step: 0.0 };
-        Precision::new(&Targets { labels, weights }, loss, negligible, &Alone).unwrap()
+        Precision::new(&Targets { labels, weights }, loss, 3.2, &Alone).unwrap()
     }
 
     #[test]
     fn small_weights_and_labels_count_once_they_are_many() {
         let values = |small: usize| [vec![0.0; 9], vec![4.0; 300_000], vec![0.001; small]].concat();
-        let as_weights = |small| precision(vec![1.0; values(small).len()], Some(values(small)), 0.1).bits;
+        let as_weights = |small| precision(vec![1.0; values(small).len()], Some(values(small))).bits;
         assert_eq!([0, 10, 100].map(as_weights), [12, 12, 24]);
-        assert_eq!([0, 100, 1000].map(|small| precision(values(small), None, 0.1).bits), [12, 12, 18]);
+        assert_eq!([0, 100, 1000].map(|small| precision(values(small), None).bits), [12, 12, 18]);
     }
 
     proptest! {
@@ -215,7 +235,7 @@ mod tests {
             let repeat = |one: Magnitude| Magnitude { exponents: one.exponents * copies, nonzero: one.nonzero * copies, ..one };
             let Magnitudes { gradient, hessian } = Magnitudes::of(&rows);
             let spread = Exponents::count(1000, &Alone, |row| weights[row]).unwrap().spread(|_| 1.0, 0.0);
-            let precision = Precision::with_extra_bits(1000 * copies, spread);
+            let precision = Precision::with_extra_bits(1000 * copies, spread, f64::INFINITY);
             let scales = precision.scales(Magnitudes { gradient: repeat(gradient), hessian: repeat(hessian) }).unwrap();
 
             for leaf in [&rows[..], &rows[..outliers], &rows[outliers..][..100]] {

@@ -84,9 +84,8 @@ impl Run<'_> {
         let is_spent = |state: &State| {
             state.best.zip(self.patience).is_some_and(|(best, patience)| state.rounds() - best.rounds >= patience)
         };
-        // No leaf's hessian, with its penalty, is less than this.
-        let least_hessian = self.settings.min_child_weight + self.settings.lambda;
-        let precision = Precision::new(self.targets, self.settings.loss(), least_hessian / 32.0, self.peers)?;
+        let least_leaf = self.settings.min_child_weight + self.settings.lambda;
+        let precision = Precision::new(self.targets, self.settings.loss(), least_leaf, self.peers)?;
         let budget = self.budget.agree(self.peers)?;
         while state.rounds() < self.rounds && !is_spent(&state) {
             let trees = self.round(device, state.rounds(), precision, budget)?;

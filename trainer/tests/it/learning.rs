@@ -161,6 +161,20 @@ fn rows_with_small_weights_or_labels_are_fitted_as_well_as_the_rest() {
 }
 
 #[test]
+fn a_rare_outcome_keeps_its_chance_beside_even_ones() {
+    let scratch = Scratch::new();
+    // A tenth of the rows have x = 0, and one of those is positive.
+    let row = |row: usize| {
+        format!("{},{}", row % 10, if row.is_multiple_of(10) { usize::from(row == 0) } else { row / 10 % 2 })
+    };
+    scratch.write("t.csv", table("x,y", 1_000_000, row));
+    scratch.write("rare.csv", "x\n0\n");
+    scratch.train("--data=t.csv --label=y --objective=binary:logistic --rounds=60");
+    let chance = scratch.predictions("rare.csv")[0];
+    assert!((chance / 1e-5 - 1.0).abs() < 0.05, "{chance}");
+}
+
+#[test]
 fn rare_positives_are_found() {
     let scratch = Scratch::new();
     let row = |row: usize| if row % 50_000 == 7 { "1,1".to_owned() } else { "0,0".to_owned() };

@@ -34,28 +34,30 @@ __device__ inline u64 split_mix(u64 key, u64 index) {
 }
 
 struct Magnitude {
-    u64 largest, exponents, nonzero;
+    u64 largest, negated_least, exponents, nonzero;
 };
 
 // The magnitude of one thread's values.
 struct OwnMagnitude {
-    u32 largest = 0, exponents = 0, nonzero = 0;
+    u32 largest = 0, negated_least = 0, exponents = 0, nonzero = 0;
 
     __device__ void add(float value) {
         // These sort as the magnitude does, with NaN on top.
         const u32 bits = __float_as_uint(value) & 0x7fffffff;
         largest = max(largest, bits);
+        negated_least = max(negated_least, 0u - bits);
         exponents += bits >> 23;
         nonzero += bits != 0;
     }
 
     // The whole warp must call it.
     __device__ void merge_into(Magnitude* total) const {
-        const Magnitude warp = {warp_max(largest), warp_sum_before(exponents) + exponents,
+        const Magnitude warp = {warp_max(largest), warp_max(negated_least), warp_sum_before(exponents) + exponents,
                                 warp_sum_before(nonzero) + nonzero};
         if (lane() != WARP - 1) return;
         // The bits are in the lower half.
         atomicMax(reinterpret_cast<u32*>(&total->largest), u32(warp.largest));
+        atomicMax(reinterpret_cast<u32*>(&total->negated_least), u32(warp.negated_least));
         atomicAdd(&total->exponents, warp.exponents);
         atomicAdd(&total->nonzero, warp.nonzero);
     }
