@@ -156,8 +156,9 @@ impl<'a> Transfers<'a> {
             copies.remove(newest);
         }
         let version = upload_or_resume(self.storage, self.stack, file, to, progress).await?;
-        copies
-            .push((to.clone(), Entry { size: file.size, version: version.clone(), digest: Some(file.digest.clone()) }));
+        let sent =
+            Entry { size: file.size, version: version.clone(), digest: Some(file.digest.clone()), modified: None };
+        copies.push((to.clone(), sent));
         Ok(version)
     }
 
@@ -172,7 +173,8 @@ impl<'a> Transfers<'a> {
             let Some(Receipt { destination, files, .. }) = receipt else { continue };
             for (path, Sent { size, version, digest }) in files {
                 if let Some(known) = digest.clone() {
-                    index.entry(known).or_default().push((destination.join(path), Entry { size, version, digest }));
+                    let entry = Entry { size, version, digest, modified: None };
+                    index.entry(known).or_default().push((destination.join(path), entry));
                 }
             }
         }

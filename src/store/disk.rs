@@ -187,7 +187,8 @@ fn current_version(path: &Path) -> io::Result<Option<Version>> {
 }
 
 fn entry(metadata: &Metadata) -> Entry {
-    Entry { size: metadata.len(), version: version(metadata), digest: None }
+    let modified = metadata.modified().ok().and_then(|time| time.try_into().ok());
+    Entry { size: metadata.len(), version: version(metadata), digest: None, modified }
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use indicatif::ProgressBar;
+use jiff::Timestamp;
 use tokio::io::AsyncRead;
 
 use super::Location;
@@ -24,6 +25,8 @@ pub struct Entry {
     pub version: Version,
     /// The content's digest, where it is known without reading the content.
     pub digest: Option<Digest>,
+    /// When it was last written, by its server's clock. Unlike an ETag, this changes if the same bytes are put back.
+    pub modified: Option<Timestamp>,
 }
 
 /// Entries by their path below the listed folder.

@@ -62,7 +62,7 @@ impl Bucket {
 }
 
 fn entry((bytes, version): &(Bytes, Version)) -> Entry {
-    Entry { size: bytes.len() as u64, version: version.clone(), digest: None }
+    Entry { size: bytes.len() as u64, version: version.clone(), digest: None, modified: None }
 }
 
 /// The bucket, once `key` is known to be the stack's to change.

@@ -12,9 +12,11 @@ use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::{Builder, Region, RequestChecksumCalculation};
+use aws_sdk_s3::primitives::DateTime;
 use aws_sdk_s3::types::{ChecksumAlgorithm, Delete, ObjectIdentifier};
 use bytes::Bytes;
 use indicatif::ProgressBar;
+use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 pub use self::settings::S3Settings;
@@ -97,7 +99,7 @@ impl Bucket {
                 let Some(path) = object.key().and_then(|key| key.strip_prefix(prefix)).map(str::to_owned) else {
                     continue;
                 };
-                listing.insert(path, entry(object.size, object.e_tag));
+                listing.insert(path, entry(object.size, object.e_tag, object.last_modified));
             }
         }
         Ok(listing)
@@ -124,7 +126,7 @@ impl Volume for Bucket {
         let request = self.client().await?.head_object().bucket(&self.name).key(key);
         Ok(if_present(request.send().await.during("HeadObject"))?.map(|head| Entry {
             digest: head.metadata().and_then(|metadata| metadata.get(DIGEST_METADATA)).cloned().map(Into::into),
-            ..entry(head.content_length, head.e_tag)
+            ..entry(head.content_length, head.e_tag, head.last_modified)
         }))
     }
 
@@ -237,8 +239,10 @@ fn prefix_of(folder: &str) -> String {
     if folder.is_empty() { String::new() } else { format!("{folder}/") }
 }
 
-fn entry(size: Option<i64>, e_tag: Option<String>) -> Entry {
-    Entry { size: size.unwrap_or_default().unsigned_abs(), version: e_tag.unwrap_or_default(), digest: None }
+fn entry(size: Option<i64>, e_tag: Option<String>, modified: Option<DateTime>) -> Entry {
+    // A listing may give fractions of a second, which a header does not.
+    let modified = modified.and_then(|time| Timestamp::from_second(time.secs()).ok());
+    Entry { size: size.unwrap_or_default().unsigned_abs(), version: e_tag.unwrap_or_default(), digest: None, modified }
 }
 
 fn if_present<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {

@@ -34,7 +34,7 @@ pub struct Status {
     #[serde(rename = "type")]
     kind: String,
     pub length: u64,
-    modification_time: u64,
+    pub modification_time: i64,
     #[serde(default)]
     file_id: u64,
 }

@@ -158,5 +158,6 @@ fn join(folder: &str, path: &str) -> String {
 }
 
 fn entry(status: &Status) -> Entry {
-    Entry { size: status.length, version: status.version(), digest: None }
+    let modified = jiff::Timestamp::from_millisecond(status.modification_time).ok();
+    Entry { size: status.length, version: status.version(), digest: None, modified }
 }
