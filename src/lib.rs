@@ -33,6 +33,7 @@ mod plan;
 mod policy;
 mod principal;
 mod report;
+mod results;
 mod run;
 mod secrets;
 #[cfg(test)]

@@ -6,18 +6,26 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 
-use crate::artifact::{Content, Fingerprint, Holdings};
-use crate::blueprint::{BorrowedEmr, Work};
+use crate::artifact::{Content, Fingerprint, Holdings, RemoteFiles, digest_of_listing};
+use crate::aws::is_refusal;
+use crate::blueprint::{BorrowedEmr, Reference, Work};
 use crate::desired::{Artifact, Desired, Destination, Source};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
+use crate::digest::Digest;
+use crate::plan::sources::is_written_first;
+use crate::results::{self, Results};
 use crate::run::History;
-use crate::store::{Listing, Location, Storage};
+use crate::store::{Location, Storage};
 use crate::target::{emr, kubernetes};
 use crate::world::World;
 
 #[derive(Debug, Default)]
 pub struct Inputs {
     pub artifacts: BTreeMap<String, Fingerprint>,
+    /// The remote ones' digests as 0.1.0 took them.
+    pub with_markers: BTreeMap<String, Digest>,
+    /// The bootstrap scripts in S3.
+    pub scripts: emr::Scripts,
     /// The trainer for remote nodes, or why there is none. It is looked for only if a job may need it.
     pub trainer: Option<Result<emr::Trainer, emr::Lack>>,
     pub diagnostics: Vec<Diagnostic>,
@@ -27,15 +35,27 @@ pub struct Inputs {
 impl Inputs {
     /// Without a world, remote inputs are left unread.
     pub async fn fingerprint(desired: &Desired, world: Option<&World>) -> Result<Self> {
-        let storage = world.map(|world| &world.storage);
+        let mut inputs = Self::without_trainer(desired, world.map(|world| &world.storage)).await?;
+        let uses_trainer = desired.jobs.values().any(|job| !matches!(job.definition.work, Work::Spark(_)));
+        if uses_trainer && let Some(nodes) = emr::Platform::of(desired, world).await? {
+            inputs.trainer = Some(emr::find_trainer(&nodes).await);
+        }
+        Ok(inputs)
+    }
+
+    /// All that run keys are made of.
+    pub async fn without_trainer(desired: &Desired, storage: Option<&Storage>) -> Result<Self> {
         let mut inputs = Self::default();
         let reads = desired.artifacts.values().map(|artifact| fingerprint(&artifact.source, storage));
-        for ((name, artifact), fingerprint) in desired.artifacts.iter().zip(try_join_all(reads).await?) {
+        for ((name, artifact), (fingerprint, with_markers)) in desired.artifacts.iter().zip(try_join_all(reads).await?)
+        {
             match (&artifact.source, &fingerprint, storage) {
                 (Source::Remote(remote, _), Fingerprint::Unknown, None) => {
                     inputs.unchecked.push(Unchecked { code: "remote-input", reason: format!("{remote} was not read") });
                 }
-                (Source::Remote(remote, _), Fingerprint::Unknown, Some(_)) => {
+                (Source::Remote(remote, _), Fingerprint::Unknown, Some(_))
+                    if !is_yet_to_come(name, remote, desired) =>
+                {
                     let help = "correct the URI; another job's result is {{jobs.NAME.output}}";
                     let problem = Diagnostic::error(Code::MissingFile, format!("there is nothing at {remote}"), help);
                     inputs.diagnostics.push(problem.at(artifact.key.clone()));
@@ -43,10 +63,20 @@ impl Inputs {
                 _ => {}
             }
             inputs.artifacts.insert(name.clone(), fingerprint);
+            inputs.with_markers.extend(with_markers.map(|digest| (name.clone(), digest)));
         }
-        let uses_trainer = desired.jobs.values().any(|job| !matches!(job.definition.work, Work::Spark(_)));
-        if uses_trainer && let Some(nodes) = emr::Platform::of(desired, world).await? {
-            inputs.trainer = Some(emr::find_trainer(&nodes).await);
+        let actions = desired.cluster().into_iter().flat_map(|spec| &spec.fixed.bootstrap);
+        for (storage, script) in actions.filter_map(|action| storage.zip(action.in_place())) {
+            let uploads = desired.artifacts.keys().filter_map(|name| inputs.upload_of(name, desired));
+            let mut sent = uploads.filter_map(|(content, to)| content.files.get(script.path_below(&to)?.to_str()?));
+            let sent = sent.next().map(|file| file.digest.clone());
+            let digest = match storage.list_as(&script, false).await {
+                _ if sent.is_some() => sent,
+                Ok(file) => (!file.is_empty()).then(|| digest_of_listing(&file)),
+                Err(error) if is_refusal(&error) => None,
+                Err(error) => return Err(error),
+            };
+            inputs.scripts.insert(script, digest);
         }
         Ok(inputs)
     }
@@ -77,22 +107,27 @@ impl Inputs {
     }
 }
 
-async fn fingerprint(source: &Source, storage: Option<&Storage>) -> Result<Fingerprint> {
+/// Also gives a remote source's digest with its markers.
+async fn fingerprint(source: &Source, storage: Option<&Storage>) -> Result<(Fingerprint, Option<Digest>)> {
     match (source, storage) {
-        (Source::Local(selection), _) => Ok(Fingerprint::Local(Arc::new(Content::read(selection).await?))),
+        (Source::Local(selection), _) => Ok((Fingerprint::Local(Arc::new(Content::read(selection).await?)), None)),
         (Source::Remote(remote, globs), Some(storage)) => {
-            // With rights over one prefix only, S3 refuses a missing file instead of saying that it is missing.
-            let file = if remote.key().is_empty() { Ok(Listing::new()) } else { storage.list_as(remote, false).await };
-            let mut listing = match file {
-                Ok(file) if !file.is_empty() => file,
-                Ok(_) => storage.list(remote).await?,
-                Err(refusal) => storage.list(remote).await.ok().filter(|folder| !folder.is_empty()).ok_or(refusal)?,
-            };
-            listing.retain(|path, _| globs.choose(path.as_ref()));
-            Ok(if listing.is_empty() { Fingerprint::Unknown } else { Fingerprint::of_listing(&listing) })
+            let listing = RemoteFiles::new(remote.clone(), globs.written.clone()).list(storage, usize::MAX).await?;
+            let entries = Vec::from_iter(listing.iter().map(|(path, entry)| (path, entry.size, &entry.version)));
+            Ok(match entries.is_empty() {
+                true => (Fingerprint::Unknown, None),
+                false => (Fingerprint::Remote(digest_of_listing(&listing)), Some(Digest::of_json(&entries))),
+            })
         }
-        _ => Ok(Fingerprint::Unknown),
+        _ => Ok((Fingerprint::Unknown, None)),
     }
+}
+
+/// Whether every job that reads a remote artifact comes after something that may write it.
+fn is_yet_to_come(name: &str, remote: &Location, desired: &Desired) -> bool {
+    let (reference, files) = (Reference::Artifact(name.to_owned()), RemoteFiles::new(remote.clone(), Vec::new()));
+    let mut readers = desired.jobs.values().filter(|job| job.definition.references().any(|used| *used == reference));
+    desired.is_read_by_a_job(name) && readers.all(|job| is_written_first(&files, job, desired))
 }
 
 /// The reads that failed. An apply stops at any of them, but no such failure may keep a destroy from ending a cluster.
@@ -119,6 +154,7 @@ pub struct Compute<'a> {
 pub struct Actual {
     pub has_store: bool,
     pub history: History,
+    pub results: Results,
     /// What is at each place that the blueprint uploads or publishes to.
     pub holdings: BTreeMap<Location, Holdings>,
     pub emr: emr::Actual,
@@ -145,29 +181,28 @@ impl Actual {
         Self { has_store, history, emr, kubernetes, unread, ..Self::default() }
     }
 
+    /// What it takes to tell which attempts are the blueprint's. No compute of the stack's own is asked for.
+    pub async fn observe_results(world: &World, desired: &Desired, history: History) -> Result<Self> {
+        let inputs = Inputs::without_trainer(desired, Some(&world.storage)).await?;
+        let holdings = observe_holdings(world, &destinations(desired, &inputs)).await?;
+        let mut actual = Self { history, holdings, ..Self::default() };
+        if let Some(table) = desired.borrowed_cluster() {
+            actual.emr.borrowed = Some(emr::Borrowed::read(world, table).await?);
+        }
+        results::check(world, desired, &inputs, &mut actual).await?;
+        Ok(actual)
+    }
+
     pub async fn observe(world: &World, desired: &Desired, inputs: &Inputs) -> Result<Self> {
-        let mut places = Vec::new();
-        for name in desired.artifacts.keys() {
-            let key = KeyPath::artifact(name).child("destination");
-            places.extend(inputs.upload_of(name, desired).map(|(content, to)| (key, to, content.is_folder())));
-        }
-        for (name, job) in &desired.jobs {
-            let is_folder = job.definition.work.result().file().is_none();
-            places.extend(job.publish.clone().map(|to| (KeyPath::job(name).child("publish"), to, is_folder)));
-        }
-        if let Some(trainer) = inputs.trainer() {
-            places.push(("store".into(), trainer.address(&desired.stack), false));
-        }
-        let holdings = places.iter().map(|(_, to, is_folder)| async move {
-            anyhow::Ok((to.clone(), Holdings::observe(&world.storage, &world.stack, to, *is_folder).await?))
-        });
+        let places = destinations(desired, inputs);
         let compute = Compute {
             cluster: desired.cluster(),
             borrowed: desired.borrowed_cluster(),
             namespace: desired.namespace(),
             is_leaving: false,
         };
-        let (mut actual, holdings) = tokio::join!(Self::observe_compute(world, compute), try_join_all(holdings));
+        let (mut actual, holdings) =
+            tokio::join!(Self::observe_compute(world, compute), observe_holdings(world, &places));
         if let Some(failure) = actual.unread.0.first() {
             bail!("{failure}");
         }
@@ -182,10 +217,35 @@ impl Actual {
         }
         let copies = emr::hdfs_copies(desired, inputs);
         if let Some(cluster) = desired.cluster() {
-            actual.emr.observe_details(world, cluster, &copies).await?;
+            actual.emr.observe_details(world, cluster, &copies, &inputs.scripts).await?;
         } else if let Some(table) = desired.borrowed_cluster() {
             actual.emr.observe_borrowed(world, table, &copies).await?;
         }
+        results::check(world, desired, inputs, &mut actual).await?;
         Ok(actual)
     }
+}
+
+/// Each place that the blueprint uploads or publishes to, with its key and whether it is a folder.
+fn destinations(desired: &Desired, inputs: &Inputs) -> Vec<(KeyPath, Location, bool)> {
+    let mut places = Vec::new();
+    for name in desired.artifacts.keys() {
+        let key = KeyPath::artifact(name).child("destination");
+        places.extend(inputs.upload_of(name, desired).map(|(content, to)| (key, to, content.is_folder())));
+    }
+    for (name, job) in &desired.jobs {
+        let is_folder = job.definition.work.result().file().is_none();
+        places.extend(job.publish.clone().map(|to| (KeyPath::job(name).child("publish"), to, is_folder)));
+    }
+    if let Some(trainer) = inputs.trainer() {
+        places.push(("store".into(), trainer.address(&desired.stack), false));
+    }
+    places
+}
+
+async fn observe_holdings(world: &World, places: &[(KeyPath, Location, bool)]) -> Result<BTreeMap<Location, Holdings>> {
+    let reads = places.iter().map(|(_, to, is_folder)| async move {
+        anyhow::Ok((to.clone(), Holdings::observe(&world.storage, &world.stack, to, *is_folder).await?))
+    });
+    Ok(try_join_all(reads).await?.into_iter().collect())
 }

@@ -11,7 +11,7 @@ use super::{Progress, Task};
 use crate::aws::{ApiError, is_refusal};
 use crate::clock::Pace;
 use crate::plan::NewAttempt;
-use crate::run::{AttemptRef, Claim, Outcome, Placement, Probe, Status, record_outcome, recorded_outcome};
+use crate::run::{AttemptRef, Claim, Outcome, Placement, Probe, Status, record_outcome, recorded_outcome, verify};
 use crate::store::{Condition, Location, Record, Storage};
 use crate::target::{emr, kubernetes};
 use crate::terminal::printable;
@@ -27,11 +27,16 @@ const TAIL_LINES: usize = 40;
 
 pub async fn claim_all(world: &World, attempts: &[NewAttempt], placement: &Placement) -> Result<()> {
     let principal = crate::principal::caller(world, placement).await?;
-    let claims = attempts.iter().map(|attempt| async {
+    // All before any claim, so that an input that has changed leaves no attempt behind.
+    let watched = try_join_all(attempts.iter().map(|attempt| verify::snapshots(world, &attempt.watches))).await?;
+    let claims = attempts.iter().zip(watched).map(|(attempt, watched)| async {
         let claim = Claim {
             attempt: attempt.at.clone(),
-            key: attempt.ingredients.key(),
+            key: attempt.key.clone(),
             ingredients: attempt.ingredients.clone(),
+            settings: Some(attempt.settings.clone()),
+            watched,
+            needs: attempt.needs.clone(),
             timeout: attempt.timeout,
             retries: attempt.retries,
             placement: placement.clone(),
@@ -97,6 +102,7 @@ pub async fn follow(world: &World, attempt: &AttemptRef, progress: &Progress) ->
         _ => await_outcome(world, &claim, &task).await?,
     };
     let outcome = record_outcome(&world.storage, &world.stack, attempt, outcome).await?;
+    let outcome = verify::conclude(world, &claim, outcome).await?;
     task.finish(attempt.id.describe(outcome.status));
     Ok(outcome)
 }

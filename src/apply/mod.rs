@@ -16,7 +16,7 @@ pub use self::lock::{Held, Lease, Lock, Taken, Unlockable};
 pub use self::progress::{Progress, Task};
 use crate::artifact::{Transfers, abort_unfinished};
 use crate::plan::Operation;
-use crate::run::{AttemptRef, Current, Outcome, Status};
+use crate::run::{AttemptRef, Current, Outcome, Status, verify};
 use crate::stack::Folder;
 use crate::target::{emr, kubernetes, local};
 use crate::world::World;
@@ -106,6 +106,8 @@ impl Executor<'_> {
             Operation::Record(attempt, outcome) => {
                 attempts::close(world, attempt, outcome).await.with_context(|| attempt.address())
             }
+            Operation::Verify(attempt, verified) => storage.write(&attempt.verified(stack), verified).await,
+            Operation::Reject(attempt, failure) => verify::reject(world, attempt, failure).await,
             Operation::Choose { job, current } => storage.write(&Current::location(stack, job), current).await,
             Operation::Stop { claim, is_run_again } => {
                 let status = stop(world, claim, progress).await.with_context(|| claim.attempt.address())?;

@@ -9,11 +9,11 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 
-use super::Selection;
 use super::known::{Known, Stamp};
+use super::{Selection, is_marker};
 use crate::digest::Digest;
 use crate::stack::{Folder, Stack};
-use crate::store::{Listing, LocalFile, Location, is_plain};
+use crate::store::{LocalFile, Location, is_plain};
 use crate::terminal::bars;
 
 const BYTES_WORTH_A_BAR: u64 = 256 << 20;
@@ -59,11 +59,12 @@ impl Content {
         if known != *earlier {
             known.save(selection).await;
         }
-        let digest = match files.get("") {
-            Some(only) => only.digest.clone(),
-            None => Digest::of_json(&files.iter().map(|(path, file)| (path, &file.digest)).collect::<Vec<_>>()),
-        };
-        Ok(Self { files, digest })
+        Ok(Self { digest: digest_of(&files, |_| true), files })
+    }
+
+    /// As a run key has it: without the markers that hold no data.
+    pub fn digest_of_data(&self) -> Digest {
+        digest_of(&self.files, |path| !is_marker(path))
     }
 
     pub fn is_folder(&self) -> bool {
@@ -75,6 +76,11 @@ impl Content {
         let name = self.files.get("").map(|only| plain_name(&only.path)).unwrap_or_default();
         stack.folder(Folder::Uploads).join(self.digest.half()).join(name)
     }
+}
+
+fn digest_of(files: &BTreeMap<String, LocalFile>, counts: fn(&str) -> bool) -> Digest {
+    let counted = files.iter().filter(|(path, _)| counts(path)).map(|(path, file)| (path, &file.digest));
+    files.get("").map_or_else(|| Digest::of_json(&Vec::from_iter(counted)), |only| only.digest.clone())
 }
 
 /// Hadoop skips files that start with `_` or `.`, and reads other characters as a glob.
@@ -93,11 +99,6 @@ pub enum Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn of_listing(listing: &Listing) -> Self {
-        let entries: Vec<_> = listing.iter().map(|(path, entry)| (path, entry.size, &entry.version)).collect();
-        Self::Remote(Digest::of_json(&entries))
-    }
-
     pub fn digest(&self) -> Option<&Digest> {
         match self {
             Self::Local(content) => Some(&content.digest),

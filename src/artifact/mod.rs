@@ -3,12 +3,14 @@
 mod content;
 mod known;
 mod receipt;
+mod remote;
 mod selection;
 mod transfer;
 mod unfinished;
 
 pub use self::content::{Content, Fingerprint};
 pub use self::receipt::{Holdings, Receipt};
+pub use self::remote::{RemoteFiles, digest_of_listing, is_marker};
 pub use self::selection::{Globs, Selection};
 pub use self::transfer::{Transfers, Upload};
 pub use self::unfinished::abort_unfinished;

@@ -17,7 +17,7 @@ pub struct Globs {
     files: Option<GlobSet>,
     /// The folders that may hold a chosen file, where that can be told.
     folders: Option<GlobSet>,
-    written: Vec<String>,
+    pub written: Vec<String>,
 }
 
 impl Globs {

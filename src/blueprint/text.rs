@@ -115,6 +115,19 @@ impl Text {
         })
     }
 
+    /// What stands between the references.
+    pub fn literals(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| if let Part::Literal(text) = part { Some(text.as_str()) } else { None })
+    }
+
+    /// Each reference that a path follows, with that path.
+    pub fn paths_below_references(&self) -> impl Iterator<Item = (&Reference, &str)> {
+        self.0.windows(2).filter_map(|pair| match pair {
+            [Part::Reference(reference), Part::Literal(rest)] => Some((reference, rest.strip_prefix('/')?)),
+            _ => None,
+        })
+    }
+
     /// The text, if it has no references.
     pub fn literal(&self) -> Option<&str> {
         match self.0.as_slice() {

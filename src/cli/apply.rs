@@ -151,7 +151,7 @@ impl Apply<'_> {
         let summary = execute(self.world, operations, self.detach, self.progress).await;
         if summary.errors.is_empty() {
             unfinished.set(None);
-            let results = output::Results::read(self.world).await?.of_jobs(self.checked.desired.jobs.keys());
+            let results = output::Results::after_apply(self.checked, self.world).await?;
             print(format_args!("{}{results}", if results.is_empty() { "" } else { "\n" }))?;
             if self.detach && operations.iter().any(|operation| operation.needs_watching(operations)) {
                 for operation in operations.iter().filter(|operation| operation.needs_watching(operations)) {

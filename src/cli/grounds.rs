@@ -119,7 +119,7 @@ struct Effects<'a> {
 impl Effects<'_> {
     async fn add(&mut self, operation: &Operation) -> Result<()> {
         match operation {
-            Operation::Record(..) | Operation::Choose { .. } => {}
+            Operation::Record(..) | Operation::Verify(..) | Operation::Reject(..) | Operation::Choose { .. } => {}
             Operation::Stop { claim, .. } => {
                 self.tally.add(format!("stop {}", claim.attempt.address()), json!(claim.attempt));
             }

@@ -6,6 +6,7 @@ mod appraise;
 mod cancel;
 mod completions;
 mod consent;
+mod current;
 mod destroy;
 mod doctor;
 mod exit;

@@ -1,15 +1,17 @@
 use std::fmt;
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-use super::input::{Input, refuse};
+use super::current::{Current, describe_publication, publication};
+use super::input::{Checked, Input, refuse};
 use super::{Exit, Format};
 use crate::blueprint::JobResult;
 use crate::failure::{self, Cause};
-use crate::run::{Attempt, AttemptId, History, Outcome, Status};
+use crate::run::{Attempt, AttemptId, History, Outcome, Status, metric_label};
 use crate::stack::Stack;
 use crate::store::Location;
 use crate::terminal::{complain, print, print_json, printable};
@@ -26,10 +28,12 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<Exit> {
     let checked = args.input.read_identity().map_err(|report| refuse(&report))?;
-    let results = Results::with_causes(&checked.world()).await?;
+    let world = checked.world();
+    let current = Current::read(&checked, &world, History::read(&world).await?).await;
+    let results = Results::of(&checked, &world, current, true).await?;
     match args.format {
         Format::Json => print_json(&results)?,
-        Format::Text if results.is_empty() => complain("No job of this stack has run yet."),
+        Format::Text if results.is_empty() => complain("No job of this stack has run yet with these settings."),
         Format::Text => print(results)?,
     }
     Ok(Exit::Done)
@@ -40,6 +44,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
 pub struct Results {
     format_version: u32,
     jobs: IndexMap<String, JobOutput>,
+    not_run: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -47,42 +52,41 @@ struct JobOutput {
     status: Status,
     run: AttemptId,
     output: Location,
+    #[serde(skip)]
+    has_output: bool,
     model: Option<Location>,
     predictions: Option<Location>,
     device: Option<String>,
     metrics: Map<String, Json>,
+    metrics_on: Option<String>,
     log: Location,
+    publish: Option<Location>,
+    published: Option<bool>,
+    out_of_date: Option<String>,
     reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cause: Option<Cause>,
 }
 
 impl Results {
-    pub async fn read(world: &World) -> Result<Self> {
-        Ok(Self::of(&History::read(world).await?, world))
+    pub async fn after_apply(checked: &Checked, world: &World) -> Result<Self> {
+        Self::of(checked, world, Current::after_apply(checked, &History::read(world).await?), false).await
     }
 
-    async fn with_causes(world: &World) -> Result<Self> {
-        let history = History::read(world).await?;
-        let mut results = Self::of(&history, world);
-        for (name, job) in &mut results.jobs {
-            if let Some(Attempt { at, outcome: Some(outcome), .. }) = history.0[name].current() {
-                job.cause = failure::of_attempt(world, at, outcome).await;
+    async fn of(checked: &Checked, world: &World, current: Current, with_causes: bool) -> Result<Self> {
+        let Current { attempts, not_run } = current;
+        let jobs = attempts.into_iter().map(|(name, mut attempt)| async move {
+            attempt.complete(world).await?;
+            let mut job = JobOutput::of(&attempt, &world.stack);
+            if let Some((to, is_published)) = publication(checked, world, &attempt).await {
+                (job.publish, job.published) = (Some(to), is_published);
             }
-        }
-        Ok(results)
-    }
-
-    fn of(history: &History, world: &World) -> Self {
-        let jobs = history
-            .0
-            .iter()
-            .filter_map(|(name, job)| Some((name.clone(), JobOutput::of(job.current()?, &world.stack))));
-        Self { format_version: 1, jobs: jobs.collect() }
-    }
-
-    pub fn of_jobs<'a>(mut self, names: impl Iterator<Item = &'a String>) -> Self {
-        Self { jobs: names.filter_map(|name| self.jobs.swap_remove_entry(name)).collect(), ..self }
+            if let Some(outcome) = attempt.outcome.as_ref().filter(|_| with_causes) {
+                job.cause = failure::of_attempt(world, &attempt.at, outcome).await;
+            }
+            anyhow::Ok((name, job))
+        });
+        Ok(Self { format_version: 1, jobs: try_join_all(jobs).await?.into_iter().collect(), not_run })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -91,10 +95,10 @@ impl Results {
 }
 
 impl JobOutput {
-    fn of(Attempt { at, status, claim, outcome, .. }: &Attempt, stack: &Stack) -> Self {
+    fn of(Attempt { at, status, claim, outcome, out_of_date, is_deleted, .. }: &Attempt, stack: &Stack) -> Self {
         let kind = claim.as_ref().and_then(|claim| claim.ingredients.0.get("kind")?.as_str());
         let has = |result: &JobResult| {
-            *status == Status::Succeeded && kind.is_some() && JobResult::of_kind(kind).contains(result)
+            *status == Status::Succeeded && !is_deleted && kind.is_some() && JobResult::of_kind(kind).contains(result)
         };
         let result = |result| Some(result).filter(has).map(|result| at.result(stack, result));
         let report = outcome.as_ref().and_then(|outcome| outcome.report.clone()).unwrap_or_default();
@@ -102,11 +106,16 @@ impl JobOutput {
             status: *status,
             run: at.id.clone(),
             output: at.result(stack, JobResult::Output),
+            has_output: !is_deleted,
             model: result(JobResult::Model),
             predictions: result(JobResult::Predictions),
             device: report["device"].as_str().map(str::to_owned),
             metrics: outcome.as_ref().map(Outcome::metrics).unwrap_or_default(),
+            metrics_on: outcome.as_ref().and_then(Outcome::metrics_on).map(str::to_owned),
             log: at.log(stack),
+            publish: None,
+            published: None,
+            out_of_date: out_of_date.clone(),
             reason: outcome.as_ref().and_then(|outcome| outcome.reason.clone()),
             cause: None,
         }
@@ -117,17 +126,21 @@ impl fmt::Display for Results {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (name, job) in &self.jobs {
             writeln!(out, "jobs.{}: {}", printable(name), job.run.describe(job.status))?;
-            let mut rows: Vec<(&str, String)> = match (&job.model, &job.predictions, job.status) {
-                (Some(model), ..) => vec![("model", model.to_string())],
-                (_, Some(predictions), _) => vec![("predictions", predictions.to_string())],
-                (.., Status::Succeeded) => vec![("output", job.output.to_string()), ("log", job.log.to_string())],
+            let row = |label: &str, value: &dyn ToString| (label.to_owned(), value.to_string());
+            let mut rows = Vec::from_iter(job.out_of_date.iter().map(|why| row("out of date", why)));
+            rows.extend(match (&job.model, &job.predictions, job.status) {
+                (Some(model), ..) => vec![row("model", model)],
+                (_, Some(predictions), _) => vec![row("predictions", predictions)],
+                (.., Status::Succeeded) if job.has_output => vec![row("output", &job.output), row("log", &job.log)],
                 (.., Status::Skipped) => Vec::new(),
-                _ => vec![("log", job.log.to_string())],
-            };
-            rows.extend(job.device.clone().map(|device| ("device", device)));
-            rows.extend(
-                job.metrics.iter().filter_map(|(name, value)| Some((name.as_str(), format!("{:.5}", value.as_f64()?)))),
-            );
+                _ => vec![row("log", &job.log)],
+            });
+            let publish = job.publish.iter().filter(|_| job.status == Status::Succeeded);
+            rows.extend(publish.map(|to| row("published", &describe_publication(to, job.published))));
+            rows.extend(job.device.iter().map(|device| row("device", device)));
+            rows.extend(job.metrics.iter().filter_map(|(name, value)| {
+                Some((metric_label(name, job.metrics_on.as_deref()), format!("{:.5}", value.as_f64()?)))
+            }));
             let width = rows.iter().map(|(label, _)| label.len()).max().unwrap_or_default();
             for (label, value) in rows {
                 writeln!(out, "{}", printable(&format!("    {label:width$}  {value}")))?;
@@ -136,6 +149,6 @@ impl fmt::Display for Results {
                 cause.to_string().lines().try_for_each(|line| writeln!(out, "    {line}"))?;
             }
         }
-        Ok(())
+        self.not_run.iter().try_for_each(|name| writeln!(out, "jobs.{name}: it has not run with these settings"))
     }
 }

@@ -2,15 +2,17 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 
 use super::Exit;
+use super::current::{Current, describe_publication, publication, read_history};
 use super::input::{Checked, Input, refuse};
 use crate::diagnostic::suggest;
 use crate::report::{GENERATOR, JobRun, Page, Price};
-use crate::run::{Attempt, Entry, History};
+use crate::run::{Entry, Status};
 use crate::secrets::Secrets;
+use crate::terminal::layout::warn;
 use crate::terminal::{complain, printable};
 
 #[derive(clap::Args)]
@@ -29,35 +31,39 @@ pub async fn run(Args { input, job, out }: &Args) -> Result<Exit> {
     let checked = input.read_identity().map_err(|report| refuse(&report))?;
     ensure!(!is_another_file(out), "{} is not a report, so it is left as it is: name another --out", out.display());
     let world = checked.world();
-    let history = History::recorded(&world).await?;
-    let attempts = choose(&history, &checked, job.as_deref())?;
-    ensure!(!attempts.is_empty(), "no job of this stack has run yet: {}", input.command("apply"));
-    let entries = Entry::read_all(&world, attempts).await?;
+    let history = read_history(&world).await?;
+    if let Some(job) = job.as_ref().filter(|job| !history.0.contains_key(*job)) {
+        bail!("no job `{job}` has run; {}", suggest(job, history.0.keys().map(String::as_str), "nor has any other"));
+    }
+    ensure!(!history.0.is_empty(), "no job of this stack has run yet: {}", input.command("apply"));
+    let Current { attempts, not_run } =
+        &choose(Current::read(&checked, &world, history).await, &checked, job.as_deref());
+    let entries = Entry::read_all(&world, attempts.values()).await?;
     let price = Price::read(&world, &entries).await;
-    let jobs = try_join_all(entries.into_iter().map(|entry| JobRun::read(&world, entry))).await?;
+    let mut jobs = try_join_all(entries.into_iter().map(|entry| JobRun::read(&world, entry))).await?;
+    for (job, attempt) in jobs.iter_mut().zip(attempts.values()) {
+        let publish = publication(&checked, &world, attempt).await.filter(|_| attempt.status == Status::Succeeded);
+        job.published = publish.map(|(to, is_published)| describe_publication(&to, is_published));
+        job.out_of_date.clone_from(&attempt.out_of_date);
+    }
     let secrets = &Secrets::of(&checked.loaded);
-    let page = Page { stack: &world.stack, jobs: &jobs, price, secrets, written_at: world.clock.now() };
+    let page = Page { stack: &world.stack, jobs: &jobs, not_run, price, secrets, written_at: world.clock.now() };
     fs::write(out, page.html()).with_context(|| format!("cannot write {}", out.display()))?;
+    not_run.iter().for_each(|job| warn(&format!("`{job}` has not run with these settings")));
     complain(format_args!("Wrote {}", printable(&out.to_string_lossy())));
     Ok(Exit::Done)
 }
 
-/// Each job's current attempt, in the blueprint's order.
-fn choose<'a>(history: &'a History, checked: &Checked, job: Option<&str>) -> Result<Vec<&'a Attempt>> {
-    let mut attempts: Vec<&Attempt> = history.0.values().filter_map(|job| job.current()).collect();
-    let position = |attempt: &Attempt| checked.desired.jobs.get_index_of(&attempt.at.job);
-    attempts.sort_by_key(|attempt| position(attempt));
+fn choose(mut current: Current, checked: &Checked, job: Option<&str>) -> Current {
+    let is_in_blueprint = |name: &String| checked.desired.jobs.contains_key(name);
     if let Some(job) = job {
-        attempts.retain(|attempt| attempt.at.job == job);
-        let others = history.0.keys().map(String::as_str);
-        ensure!(!attempts.is_empty(), "no job `{job}` has run; {}", suggest(job, others, "nor has any other"));
-    } else if !checked.loaded.is_broken_within(&"jobs".into())
-        && attempts.iter().any(|attempt| position(attempt).is_some())
-    {
+        current.attempts.retain(|name, _| name == job);
+        current.not_run.retain(|name| name == job);
+    } else if !checked.loaded.is_broken_within(&"jobs".into()) && current.attempts.keys().any(is_in_blueprint) {
         // Jobs that have left the blueprint are no part of its run.
-        attempts.retain(|attempt| position(attempt).is_some());
+        current.attempts.retain(|name, _| is_in_blueprint(name));
     }
-    Ok(attempts)
+    current
 }
 
 /// A slip of the hand must not cost a blueprint, a table or a page of the user's own.

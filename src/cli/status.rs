@@ -4,15 +4,19 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::input::{Input, refuse};
+use super::current::{Current, describe_publication, publication, read_history};
+use super::input::{Checked, Input, refuse};
 use super::runs::Run;
 use super::{Exit, Format};
 use crate::activity::{Activity, ComputeKind, ComputeState, LiveCompute};
 use crate::apply::Lease;
+use crate::run::{Entry, Status};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
+use crate::store::Location;
 use crate::terminal::layout::{hourly, length, moment, warn, wrap};
 use crate::terminal::{print, print_json, printable};
+use crate::world::World;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,10 +36,19 @@ struct Report<'a> {
     lock: Option<Holder>,
     hourly_usd: Option<f64>,
     compute: &'a [LiveCompute],
-    jobs: BTreeMap<&'a str, Run>,
-    not_run: Vec<&'a str>,
+    jobs: BTreeMap<String, Job>,
+    not_run: Vec<String>,
     unread: &'a [String],
     out_of_reach: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Job {
+    #[serde(flatten)]
+    run: Run,
+    publish: Option<Location>,
+    published: Option<bool>,
+    out_of_date: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -53,12 +66,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
     let (mut activity, lease) = tokio::join!(Activity::read(&world, checked.compute(false)), Lease::in_force(&world));
     let lease = lease.map_err(|error| activity.unread.push(format!("{error:#}"))).ok().flatten();
 
-    // Of a job's attempts the last one stays: a live one, or else the one that has an outcome on record, or the newest.
-    let mut runs: Vec<_> = activity.runs.iter().collect();
-    runs.sort_by_key(|run| (run.may_be_live(), run.is_recorded));
-    let jobs: BTreeMap<_, _> =
-        runs.iter().map(|run| (run.at.job.as_str(), Run::of(run, &world.stack, &secrets))).collect();
-    let not_run = checked.desired.jobs.keys().map(String::as_str);
+    let (jobs, not_run) = jobs(&checked, &world, &mut activity, &secrets).await;
     let report = Report {
         format_version: 1,
         stack: &world.stack,
@@ -71,7 +79,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
         }),
         hourly_usd: activity.hourly_usd(),
         compute: &activity.compute,
-        not_run: not_run.filter(|job| !jobs.contains_key(job) && activity.unread.is_empty()).collect(),
+        not_run: if activity.unread.is_empty() { not_run } else { Vec::new() },
         jobs,
         unread: &activity.unread,
         out_of_reach: &activity.out_of_reach,
@@ -83,6 +91,49 @@ pub async fn run(args: &Args) -> Result<Exit> {
     activity.out_of_reach.iter().for_each(|place| warn(&format!("the stack has also used {place}")));
     activity.unread.iter().for_each(|failure| warn(failure));
     Ok(if activity.unread.is_empty() { Exit::Done } else { Exit::Error })
+}
+
+/// The blueprint's attempts and its jobs that have none. An attempt that may be live is shown whatever its settings.
+async fn jobs(
+    checked: &Checked,
+    world: &World,
+    activity: &mut Activity,
+    secrets: &Secrets,
+) -> (BTreeMap<String, Job>, Vec<String>) {
+    let mut jobs = BTreeMap::new();
+    let read = async {
+        let current = Current::read(checked, world, read_history(world).await?).await;
+        let entries = Entry::read_all(world, current.attempts.values()).await?;
+        for (attempt, entry) in current.attempts.into_values().zip(entries) {
+            let (publish, published) = publication(checked, world, &attempt).await.unzip();
+            let (run, published) = (Run::of(&entry, &world.stack, secrets), published.flatten());
+            jobs.insert(attempt.at.job, Job { run, publish, published, out_of_date: attempt.out_of_date });
+        }
+        anyhow::Ok(current.not_run)
+    };
+    let mut not_run = read.await.unwrap_or_else(|error| {
+        let failure = format!("{error:#}");
+        activity.unread.extend((!activity.unread.contains(&failure)).then_some(failure));
+        Vec::new()
+    });
+    for live in activity.live_runs() {
+        if jobs.get(&live.at.job).is_none_or(|shown| shown.run.run != live.at.id) {
+            let (run, out_of_date) = (Run::of(live, &world.stack, secrets), Some("it has other settings".to_owned()));
+            jobs.insert(live.at.job.clone(), Job { run, publish: None, published: None, out_of_date });
+        }
+    }
+    not_run.retain(|job| !jobs.contains_key(job));
+    (jobs, not_run)
+}
+
+impl Job {
+    fn text(&self, now: Timestamp) -> String {
+        let mut text = self.run.status_text(now);
+        let publish = self.publish.iter().filter(|_| self.run.status == Status::Succeeded);
+        text.extend(publish.map(|to| wrap("    published  ", &describe_publication(to, self.published))));
+        text.extend(self.out_of_date.iter().map(|why| wrap("    ", &format!("Out of date: {why}"))));
+        text
+    }
 }
 
 impl Report<'_> {
@@ -106,8 +157,10 @@ impl Report<'_> {
         if !self.jobs.is_empty() || !self.not_run.is_empty() {
             text += "\n";
         }
-        text.extend(self.jobs.values().map(|run| run.status_text(now)));
-        text.extend(self.not_run.iter().map(|job| wrap("", &format!("jobs.{job}: it has not run"))));
+        text.extend(self.jobs.values().map(|job| job.text(now)));
+        text.extend(
+            self.not_run.iter().map(|job| wrap("", &format!("jobs.{job}: it has not run with these settings"))),
+        );
         text
     }
 }

@@ -69,6 +69,13 @@ fn globs(include: &[String]) -> Result<Globs, Problem> {
     Globs::new(include).map_err(|error| Diagnostic::error(Code::BadValue, error.to_string(), help).into())
 }
 
+/// A glob's fixed folder, and the globs that choose its files there. A folder that matches is read whole.
+pub fn split_glob(written: &str) -> (&str, Vec<String>) {
+    let Some(first) = written.find(GLOB_CHARACTERS) else { return (written, Vec::new()) };
+    let (base, glob) = written[..first].rfind('/').map_or((".", written), |slash| written.split_at(slash + 1));
+    (base, vec![glob.to_owned(), format!("{glob}/**")])
+}
+
 /// Without a port, a WebHDFS URI names a service that only the cluster's own configuration knows.
 fn is_for_the_job_alone(uri: &str) -> bool {
     if is_webhdfs(uri) {
@@ -148,20 +155,11 @@ impl<'a> Resolver<'a> {
     /// A glob becomes its fixed folder, and the job applies the rest of it there.
     pub fn adopt(&mut self, name: String, written: &str, key: &KeyPath) -> Text {
         let is_literal = scheme(written).is_none() && self.loaded.folder.join(written).exists();
-        let (base, pattern) = match written.find(GLOB_CHARACTERS).filter(|_| !is_literal) {
-            None => (written, None),
-            Some(first) => match written[..first].rfind('/') {
-                Some(slash) => (&written[..=slash], Some(&written[slash + 1..])),
-                None => (".", Some(written)),
-            },
-        };
-        // A folder that matches is read whole.
-        let include: Vec<String> =
-            pattern.into_iter().flat_map(|glob| [glob.to_owned(), format!("{glob}/**")]).collect();
+        let (base, include) = if is_literal { (written, Vec::new()) } else { split_glob(written) };
         let source = self.source(base, &include, key);
         let marker = Reference::Artifact(name.clone()).marker();
         self.artifacts.insert(name, Artifact { key: key.clone(), source, destination: None });
-        pattern.map_or(marker.clone(), |pattern| format!("{marker}/{pattern}")).into()
+        include.first().map_or(marker.clone(), |pattern| format!("{marker}/{pattern}")).into()
     }
 
     fn check_input(&self, input: &Text, is_spark: bool) -> Option<Diagnostic> {

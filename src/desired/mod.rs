@@ -5,15 +5,19 @@ mod contents;
 mod outlets;
 mod s3;
 mod shipped;
+pub mod uris;
 
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 
 pub use self::artifacts::{Artifact, Destination, Source};
 pub use self::contents::TableSize;
-use crate::blueprint::{self, Blueprint, BorrowedEmr, Duration, Loaded, Reference, Work};
+use self::uris::Uris;
+use crate::blueprint::{self, BorrowedEmr, Duration, Loaded, Reference, Work};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
+use crate::digest::Digest;
 use crate::fit::Demand;
 use crate::inspect::Jar;
 use crate::stack::Stack;
@@ -30,6 +34,8 @@ pub struct Desired {
     pub target: Target,
     /// Of the cluster that gpuplan is to create.
     pub layout: Option<emr::Layout>,
+    /// That cluster's, as the blueprint writes them: without what gpuplan adds for the jobs.
+    pub configurations: BTreeMap<String, BTreeMap<String, String>>,
     pub max_runtime: Option<Duration>,
     /// A path or URI given directly as a job's input is here too, as `JOB.KEY`.
     pub artifacts: IndexMap<String, Artifact>,
@@ -73,6 +79,11 @@ impl Target {
 pub struct Job {
     pub definition: blueprint::Job,
     pub publish: Option<Location>,
+    /// The jobs that it depends on, directly or not.
+    pub upstream: BTreeSet<String>,
+    pub uris: Uris,
+    /// Of all that the blueprint and its variables say about it. Unlike the run key, it needs no input to be read.
+    pub settings: Digest,
     pub demand: Demand,
     /// A Spark job's application, if that is a local jar.
     pub jar: Option<Jar>,
@@ -106,7 +117,8 @@ impl Desired {
         findings.extend(unshippable);
 
         let mut desired = Self {
-            jobs: jobs(blueprint, definitions, &target, folder, &mut findings),
+            jobs: jobs(loaded, definitions, &target, &mut findings),
+            configurations: target.cluster().map(|spec| spec.configurations.clone()).unwrap_or_default(),
             stack,
             folder: folder.clone(),
             s3,
@@ -147,14 +159,14 @@ impl Desired {
 }
 
 fn jobs(
-    blueprint: &Blueprint,
+    loaded: &Loaded,
     mut definitions: IndexMap<String, blueprint::Job>,
     target: &Target,
-    folder: &Path,
     findings: &mut Vec<Diagnostic>,
 ) -> IndexMap<String, Job> {
+    let (blueprint, folder, tables) = (&loaded.blueprint, &loaded.folder, digests_by_job(loaded));
     let spark_defaults = target.cluster().and_then(|spec| spec.configurations.get("spark-defaults"));
-    let mut jobs = IndexMap::new();
+    let mut jobs: IndexMap<String, Job> = IndexMap::new();
     for (name, written) in blueprint.jobs_in_order() {
         let Some((name, definition)) = definitions.swap_remove_entry(name) else { continue };
         let publish = outlets::publish(&name, &definition, folder).unwrap_or_else(|problem| {
@@ -162,9 +174,29 @@ fn jobs(
             None
         });
         let demand = Demand::read(&name, written, spark_defaults, findings);
-        jobs.insert(name, Job { definition, publish, demand, jar: None, table: None });
+        let needs =
+            Vec::from_iter(definition.dependencies(&name).into_iter().filter_map(|need| jobs.get_key_value(need)));
+        let upstream = needs.iter().flat_map(|(need, job)| job.upstream.iter().chain([*need])).cloned().collect();
+        let inherited = Vec::from_iter(needs.iter().map(|(_, job)| &job.settings));
+        let settings = Digest::of_json(&(tables.get(""), tables.get(&name), inherited));
+        let uris = Uris::of(&definition);
+        jobs.insert(name, Job { definition, publish, upstream, uris, settings, demand, jar: None, table: None });
     }
     jobs
+}
+
+/// A digest of each job's table and, under the empty name, of the other tables that can bear on a result.
+fn digests_by_job(loaded: &Loaded) -> BTreeMap<String, Digest> {
+    let mut tables: BTreeMap<String, BTreeMap<String, serde_json::Value>> = BTreeMap::new();
+    for (key, value) in loaded.settings() {
+        let table = match &key.keys()[..] {
+            [table, name, ..] if table == "jobs" => name.to_string(),
+            [table, ..] if ["artifacts", "emr", "kubernetes"].contains(&table.as_str()) => String::new(),
+            _ => continue,
+        };
+        tables.entry(table).or_default().insert(key.to_string(), value);
+    }
+    tables.into_iter().map(|(name, settings)| (name, Digest::of_json(&settings))).collect()
 }
 
 fn store(loaded: &Loaded) -> Result<Location, Box<Diagnostic>> {

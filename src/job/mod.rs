@@ -1,6 +1,7 @@
 //! A job on any target: what decides its result, and the command that produces it.
 
 pub mod benchmarks;
+mod canonical;
 pub mod properties;
 pub mod spark;
 pub mod trainer;
@@ -11,6 +12,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::canonical::canonical;
 use crate::blueprint::{Job, Reference, Text, Work};
 use crate::desired::Target;
 use crate::digest::Digest;

@@ -139,8 +139,12 @@ pub fn describe_predict(predict: &Predict, ingredients: &mut Ingredients) {
     describe_reading(&predict.reading, ingredients);
 }
 
+pub fn runtime(algorithm: u32) -> String {
+    format!("trainer algorithm {algorithm}")
+}
+
 fn describe_reading(reading: &Reading, ingredients: &mut Ingredients) {
-    ingredients.add("runtime", format!("trainer algorithm {}", gpuplan_trainer::ALGORITHM_VERSION));
+    ingredients.add("runtime", runtime(gpuplan_trainer::ALGORITHM_VERSION));
     ingredients.add("columns", reading.columns.as_slice());
     ingredients.add("na_values", reading.na_values.iter().map(|word| word.0.as_str()).collect::<Json>());
     ingredients.add("decimal", reading.decimal.map(|mark| mark.name()));

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Change, Field, NewAttempt, Operation, Plan, Values, changed, sizing};
+use super::{Action, Change, Field, NewAttempt, Operation, Plan, RunKey, Values, changed, sizing};
 use crate::blueprint::{JobResult, Reference, Work};
-use crate::desired::{Desired, Job, Source};
+use crate::desired::{Desired, Job};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::digest::Digest;
 use crate::job;
 use crate::observe::{Actual, Inputs};
-use crate::run::{Attempt, AttemptRef, Current, Decision, History, Ingredients, JobHistory, Placement, Status, decide};
+use crate::run::{
+    Attempt, AttemptId, AttemptRef, Current, Decision, History, Ingredients, JobHistory, Placement, Status, decide,
+};
 use crate::stack::Folder;
 use crate::target::kubernetes;
 
@@ -55,6 +57,7 @@ pub fn plan(
         })
     });
     runs.stops_any = stops_any;
+    plan.operations.extend(actual.results.records.iter().cloned());
     for operation in &mut plan.operations {
         if let Operation::Stop { claim, is_run_again } = operation {
             let has_same_key = |new: &NewAttempt| new.at.job == claim.attempt.job && new.at.id.has_key(&claim.key);
@@ -90,17 +93,17 @@ struct Planner<'a> {
     plan: Plan,
     runs: Runs,
     /// The attempt that stands for each job planned so far.
-    chosen: BTreeMap<&'a str, AttemptRef>,
+    chosen: BTreeMap<String, AttemptId>,
 }
 
-impl<'a> Planner<'a> {
-    fn plan_job(&mut self, name: &'a str, job: &Job, rerun: bool, can_go_on: &dyn Fn(&Attempt) -> bool) {
+impl Planner<'_> {
+    fn plan_job(&mut self, name: &str, job: &Job, rerun: bool, can_go_on: &dyn Fn(&Attempt) -> bool) {
         let never_run = JobHistory::default();
         let history = self.actual.history.0.get(name).unwrap_or(&never_run);
-        let ingredients = self.ingredients(name, job);
-        let decision = decide(history, &ingredients.key(), rerun, can_go_on);
+        let key = RunKey::of(name, self.desired, self.inputs, self.actual, &self.chosen);
+        let decision = decide(history, &key.digest, rerun, can_go_on);
         let at = AttemptRef { job: name.to_owned(), id: decision.id().clone() };
-        self.chosen.insert(name, at.clone());
+        self.chosen.insert(name.to_owned(), at.id.clone());
 
         if let Decision::Done(attempt) | Decision::Attach(attempt) = decision
             && history.current().is_some_and(|current| current.at != attempt.at)
@@ -118,8 +121,9 @@ impl<'a> Planner<'a> {
                 self.runs.attached.push(at.clone());
             }
             Decision::Run { previous, .. } => {
-                self.plan.changes.push(explain_run(&at, &ingredients, history, previous, rerun));
-                let attempt = self.new_attempt(job, at.clone(), ingredients, previous.filter(|_| !rerun));
+                self.plan.changes.push(explain_run(&at, &key.ingredients, history, previous, rerun));
+                let resumed = previous.filter(|previous| !rerun && previous.out_of_date.is_none());
+                let attempt = self.new_attempt(job, at.clone(), key, resumed);
                 self.runs.new.push(attempt);
             }
         }
@@ -140,36 +144,14 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn ingredients(&self, name: &str, job: &Job) -> Ingredients {
-        let mut ingredients = job::definition(&job.definition, &sizing::spark_runtime(job, self.desired, self.actual));
-        self.desired.namespace().inspect(|spec| spec.describe(&job.definition, &mut ingredients));
-        for reference in job.definition.references() {
-            let Reference::Artifact(name) = reference else { continue };
-            let identity = match (&self.desired.artifacts[name].source, self.inputs.artifacts[name].digest()) {
-                (_, Some(digest)) => digest.labelled(),
-                (Source::Opaque(uri), None) => uri.clone(),
-                (_, None) => "not read".to_owned(),
-            };
-            ingredients.add(reference.to_string(), identity);
-        }
-        for dependency in job.definition.dependencies(name) {
-            ingredients.add(format!("jobs.{dependency}"), self.chosen[dependency].id.to_string());
-        }
-        ingredients
-    }
-
     /// It goes on from the checkpoints of `resumed`, or else starts afresh.
-    fn new_attempt(
-        &self,
-        job: &Job,
-        at: AttemptRef,
-        ingredients: Ingredients,
-        resumed: Option<&Attempt>,
-    ) -> NewAttempt {
+    fn new_attempt(&self, job: &Job, at: AttemptRef, key: RunKey, resumed: Option<&Attempt>) -> NewAttempt {
         let Self { desired, inputs, chosen, runs, .. } = self;
         let uri_of = |reference: &Reference| match reference {
             Reference::Artifact(name) => inputs.uri_of(name, desired),
-            Reference::Job(name, result) => chosen[name.as_str()].result(&desired.stack, *result).to_string(),
+            Reference::Job(name, result) => {
+                AttemptRef { job: name.clone(), id: chosen[name].clone() }.result(&desired.stack, *result).to_string()
+            }
         };
         let definition = &job.definition;
         let dependencies = definition.dependencies(&at.job);
@@ -194,7 +176,10 @@ impl<'a> Planner<'a> {
             fit,
             needs: runs.outstanding().filter(|other| dependencies.contains(other.job.as_str())).cloned().collect(),
             at,
-            ingredients,
+            key: key.digest,
+            ingredients: key.ingredients,
+            settings: job.settings.clone(),
+            watches: key.watches,
             timeout: definition.timeout,
             retries: definition.retries,
         }
@@ -216,6 +201,7 @@ fn explain_run(
     let fields = Field::differences(before.unwrap_or(&Values::new()), &now.0);
     let reason = match previous {
         _ if rerun => "asked for with --rerun".to_owned(),
+        Some(Attempt { out_of_date: Some(why), .. }) => why.clone(),
         Some(live) if live.status.is_live() => format!("attempt {} cannot go on", live.at.id.number),
         Some(ended) => ended.at.id.describe(ended.status),
         None if before.is_none() => "it has not run yet".to_owned(),

@@ -3,13 +3,16 @@
 mod change;
 pub mod compare;
 mod jobs;
+mod key;
 mod markdown;
 mod money;
 mod operation;
 mod report;
 pub mod saved;
 pub mod sizing;
+pub mod sources;
 mod text;
+mod unpinned;
 mod uploads;
 
 use std::collections::BTreeSet;
@@ -18,6 +21,7 @@ use indicatif::HumanBytes;
 
 pub use self::change::{Action, Change, Field, Values, changed};
 pub use self::jobs::Runs;
+pub use self::key::RunKey;
 pub use self::operation::{NewAttempt, Operation, Stage};
 pub use self::report::{Against, Mode, Report};
 use crate::desired::{Desired, Target};
@@ -56,17 +60,10 @@ impl Plan {
         }
         uploads::plan(&mut plan, desired, inputs, actual);
 
-        let own = desired.cluster().and_then(|spec| emr::cluster_to_keep(spec, &actual.emr));
-        let cluster = own.or(actual.emr.borrowed.as_ref().map(|borrowed| &borrowed.cluster));
-        let is_staying = |placement: &Placement| match placement {
-            Placement::Local(_) => matches!(desired.target, Target::Local { .. }),
-            Placement::Emr(placement) => cluster.is_some_and(|cluster| placement.is_on(cluster)),
-            Placement::Kubernetes(placement) => {
-                actual.kubernetes.here.as_ref().is_some_and(|site| site.is_at(&placement.place))
-            }
-        };
+        unpinned::note(&mut plan, desired, inputs, actual);
+
         let mut job_plan = Self::default();
-        let runs = jobs::plan(&mut job_plan, desired, inputs, actual, rerun, &is_staying);
+        let runs = jobs::plan(&mut job_plan, desired, inputs, actual, rerun, &is_staying(desired, actual));
         plan.diagnostics.extend(sizing::check_cluster(desired, actual));
         for fit in runs.new.iter().map(|attempt| &attempt.fit) {
             plan.diagnostics.extend(fit.diagnostics.iter().cloned());
@@ -166,5 +163,18 @@ impl Plan {
     fn in_stage_order(mut self) -> Self {
         self.operations.sort_by_key(Operation::stage);
         self
+    }
+}
+
+/// Tells whether the compute at a placement is still there after an apply.
+pub fn is_staying<'a>(desired: &'a Desired, actual: &'a Actual) -> impl Fn(&Placement) -> bool + 'a {
+    let own = desired.cluster().and_then(|spec| emr::cluster_to_keep(spec, &actual.emr));
+    let cluster = own.or(actual.emr.borrowed.as_ref().map(|borrowed| &borrowed.cluster));
+    move |placement| match placement {
+        Placement::Local(_) => matches!(desired.target, Target::Local { .. }),
+        Placement::Emr(placement) => cluster.is_some_and(|cluster| placement.is_on(cluster)),
+        Placement::Kubernetes(placement) => {
+            actual.kubernetes.here.as_ref().is_some_and(|site| site.is_at(&placement.place))
+        }
     }
 }

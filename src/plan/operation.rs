@@ -4,16 +4,21 @@ use std::path::PathBuf;
 
 use crate::artifact::Upload;
 use crate::blueprint::{Duration, JobResult};
+use crate::digest::Digest;
 use crate::fit::Fit;
 use crate::job::Command;
-use crate::run::{AttemptRef, Claim, Current, Ingredients, Outcome};
+use crate::run::verify::{Planned, Verified};
+use crate::run::{AttemptRef, Claim, Current, Ingredients, Outcome, Watch};
 use crate::store::Location;
 use crate::target::{emr, kubernetes};
 
 #[derive(Clone, Debug)]
 pub struct NewAttempt {
     pub at: AttemptRef,
+    pub key: Digest,
     pub ingredients: Ingredients,
+    pub settings: Digest,
+    pub watches: Vec<(Watch, Option<Planned>)>,
     pub command: Command,
     pub fit: Fit,
     pub checkpoints: Option<Location>,
@@ -27,6 +32,10 @@ pub struct NewAttempt {
 pub enum Operation {
     /// Writes down an outcome that only the platform knew.
     Record(AttemptRef, Outcome),
+    /// Writes down what a success is held to.
+    Verify(AttemptRef, Verified),
+    /// Writes down that a success does not count.
+    Reject(AttemptRef, Outcome),
     Choose {
         job: String,
         current: Current,
@@ -89,7 +98,7 @@ pub enum Stage {
 impl Operation {
     pub fn stage(&self) -> Stage {
         match self {
-            Self::Record(..) | Self::Choose { .. } => Stage::Record,
+            Self::Record(..) | Self::Verify(..) | Self::Reject(..) | Self::Choose { .. } => Stage::Record,
             Self::Stop { .. } => Stage::Stop,
             Self::Upload { upload, .. } if upload.holdings.is_addressed_by_content => Stage::Upload,
             Self::Upload { .. } => Stage::Overwrite,

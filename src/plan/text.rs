@@ -7,7 +7,9 @@ use clap::builder::styling::{AnsiColor, Style};
 use serde_json::Value as Json;
 
 use super::money::Figure;
+use super::unpinned::UNPINNED;
 use super::{Action, Change, Field, Mode, Report};
+use crate::diagnostic::Unchecked;
 use crate::digest::{self, Digest};
 use crate::terminal::layout::wrap;
 use crate::terminal::printable;
@@ -33,9 +35,10 @@ impl Display for Report {
         }
         write!(out, "{}{}", cost::Shown(&self.cost), policy::Shown(&self.policy))?;
         self.write_change_in_cost(out)?;
-        if !self.unchecked.is_empty() && !self.changes.is_empty() {
+        let matters = |unchecked: &&Unchecked| !self.changes.is_empty() || unchecked.code == UNPINNED;
+        if self.unchecked.iter().any(|unchecked| matters(&unchecked)) {
             writeln!(out, "Not checked:")?;
-            for unchecked in &self.unchecked {
+            for unchecked in self.unchecked.iter().filter(matters) {
                 out.write_str(&wrap("  - ", &unchecked.reason))?;
             }
             writeln!(out)?;

@@ -10,7 +10,7 @@ use super::wording::{lasting, measure, moment};
 use crate::blueprint::JobResult;
 use crate::failure::Cause;
 use crate::plan::Field;
-use crate::run::{Entry, Outcome, Status};
+use crate::run::{Entry, Outcome, Status, metric_label};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
 use crate::terminal::printable;
@@ -31,11 +31,13 @@ impl Section<'_> {
         let reported = outcome.as_ref().and_then(|outcome| Training::deserialize(outcome.report.as_ref()?).ok());
         let training = reported.filter(|_| self.job.kind() == Some("train")).unwrap_or_default();
         let metrics = outcome.as_ref().map(Outcome::metrics).unwrap_or_default();
+        let metrics_on = outcome.as_ref().and_then(Outcome::metrics_on);
         let (inputs, settings) = self.ingredients();
         html! {
             section {
                 h2 { (printable(&at.address())) " " span.status.(tone(*status)) { (at.id.describe(*status)) } }
                 @if let Some(reason) = self.reason() { p.reason.(tone(*status)) { (self.shown(&reason)) } }
+                @if let Some(why) = &self.job.out_of_date { p.reason.bad { "Out of date: " (self.shown(why)) } }
                 @if let Some(Cause { summary, evidence, help, .. }) = &self.job.cause {
                     div {
                         h3 { "Likely cause: " (self.shown(summary)) }
@@ -46,7 +48,7 @@ impl Section<'_> {
                 @if !metrics.is_empty() {
                     dl.tiles {
                         @for (name, value) in &metrics {
-                            div { dt { (self.shown(name)) } dd { (value.as_f64().map_or("undefined".to_owned(), measure)) } }
+                            div { dt { (self.shown(&metric_label(name, metrics_on))) } dd { (value.as_f64().map_or("undefined".to_owned(), measure)) } }
                         }
                     }
                     @if let Some(note) = training.metrics_note() { p.note { (note) } }
@@ -100,6 +102,7 @@ impl Section<'_> {
             ("Tries", tries.map(|tries| tries.to_string())),
             ("By", claim.as_ref().map(|claim| claim.claimed_by.clone())),
             (name, (*status == Status::Succeeded).then(|| at.result(self.stack, result).to_string())),
+            ("Published", self.job.published.clone()),
             ("Log", (!self.job.log.is_empty()).then(|| at.log(self.stack).to_string())),
         ];
         let all = training.facts().chain(own.into_iter().filter_map(|(name, value)| Some((name, value?))));

@@ -35,6 +35,8 @@ pub struct JobRun {
     /// Its end.
     log: String,
     cause: Option<Cause>,
+    pub published: Option<String>,
+    pub out_of_date: Option<String>,
 }
 
 impl JobRun {
@@ -50,7 +52,7 @@ impl JobRun {
             Some(outcome) => failure::of_attempt(world, &attempt.at, outcome).await,
             None => None,
         };
-        Ok(Self { attempt, spans, log: log.to_owned(), cause })
+        Ok(Self { attempt, spans, log: log.to_owned(), cause, published: None, out_of_date: None })
     }
 
     fn kind(&self) -> Option<&str> {
@@ -75,6 +77,7 @@ impl JobRun {
 pub struct Page<'a> {
     pub stack: &'a Stack,
     pub jobs: &'a [JobRun],
+    pub not_run: &'a [String],
     pub price: Price,
     pub secrets: &'a Secrets,
     pub written_at: Timestamp,
@@ -103,8 +106,9 @@ impl Page<'_> {
                     header {
                         h1 { (stack.name) @if let Some(name) = &stack.environment { " " span.status.plain { (name) } } }
                         p.note { (counted(jobs.len(), "job")) @if !places.is_empty() { " on " (places) } }
+                        @for job in self.not_run { p.reason.plain { "jobs." (job) " has not run with these settings." } }
                         dl.tiles {
-                            div { dt { "Succeeded" } dd { (succeeded) " of " (jobs.len()) } }
+                            div { dt { "Succeeded" } dd { (succeeded) " of " (jobs.len() + self.not_run.len()) } }
                             @if !stretches.is_empty() {
                                 div { dt { "Time" } dd { (lasting(stretches.iter().map(Stretch::seconds).sum())) } }
                             }

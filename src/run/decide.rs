@@ -32,10 +32,13 @@ pub fn decide<'a>(
     rerun: bool,
     can_go_on: impl Fn(&Attempt) -> bool,
 ) -> Decision<'a> {
-    let with_key = || history.attempts.iter().rev().filter(|attempt| attempt.at.id.has_key(key));
+    let with_key = || history.attempts.iter().rev().filter(|attempt| attempt.has_key(key));
     let previous = with_key().next();
-    match (previous, with_key().find(|attempt| attempt.status == Status::Succeeded)) {
-        (Some(live), _) if !rerun && live.status.is_live() && can_go_on(live) => Decision::Attach(live),
+    let success = with_key().find(|attempt| attempt.status == Status::Succeeded);
+    match (previous, success.filter(|success| success.out_of_date.is_none())) {
+        (Some(live), _) if !rerun && live.status.is_live() && live.out_of_date.is_none() && can_go_on(live) => {
+            Decision::Attach(live)
+        }
         (_, Some(success)) if !rerun => Decision::Done(success),
         (Some(lost), _) if !rerun && lost.status == Status::Unknown => Decision::Unknown(lost),
         _ => Decision::Run { id: AttemptId::new(history.newest_number().saturating_add(1), key), previous },

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 
-use super::id::CLAIM_FILE;
+use super::id::{CLAIM_FILE, VERIFIED_FILE};
 use super::{AttemptId, AttemptRef, Claim, Current, Outcome, Status};
 use crate::blueprint::has_format;
+use crate::digest::Digest;
 use crate::stack::{Folder, Stack};
 use crate::store::{Condition, Record, Storage};
 use crate::world::World;
@@ -30,6 +31,30 @@ pub struct Attempt {
     /// Read only for attempts that are the newest, the current one, or not yet recorded.
     pub claim: Option<Claim>,
     pub outcome: Option<Outcome>,
+    pub is_verified: bool,
+    /// The run key that it stands for, where that need not be the one in its name.
+    pub stands_for: Option<Digest>,
+    /// Why it no longer stands for its key, although it has succeeded or is still running.
+    pub out_of_date: Option<String>,
+    /// Some or all of its output is gone.
+    pub is_deleted: bool,
+}
+
+impl Attempt {
+    pub fn has_key(&self, key: &Digest) -> bool {
+        self.stands_for.as_ref().map_or_else(|| self.at.id.has_key(key), |own| own == key)
+    }
+
+    /// Reads the records that the history left out.
+    pub async fn complete(&mut self, World { storage, stack, .. }: &World) -> Result<()> {
+        if self.claim.is_none() {
+            self.claim = storage.read(&self.at.claim(stack)).await?;
+        }
+        if self.is_recorded && self.outcome.is_none() {
+            self.outcome = storage.read(&self.at.outcome(stack, self.status)).await?;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -116,7 +141,17 @@ async fn read_job(world: &World, job: &str, listed: Listed<'_>, asks_platforms: 
             (None, Some(_)) => (Status::Unknown, None, false),
             (None, None) => (Status::Unknown, Some(Outcome::because(Status::Unknown, "its claim is gone")), false),
         };
-        attempts.push(Attempt { at, status, is_recorded, claim, outcome });
+        attempts.push(Attempt {
+            at,
+            status,
+            is_recorded,
+            claim,
+            outcome,
+            is_verified: files.contains(VERIFIED_FILE),
+            stands_for: None,
+            out_of_date: None,
+            is_deleted: false,
+        });
     }
     Ok(JobHistory { attempts, chosen })
 }

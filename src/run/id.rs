@@ -13,6 +13,7 @@ use crate::store::Location;
 
 const KEY_DIGITS: usize = 16;
 pub const CLAIM_FILE: &str = "claim.json";
+pub const VERIFIED_FILE: &str = "verified.json";
 
 /// Such as `3-9f86d081884c7d65`: the job's third attempt, and the start of its run key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,6 +46,10 @@ impl AttemptId {
 
     pub fn short_key(&self) -> &str {
         &self.key[..8]
+    }
+
+    pub fn has_same_key(&self, other: &Self) -> bool {
+        self.key == other.key
     }
 
     pub fn has_key(&self, key: &Digest) -> bool {
@@ -107,6 +112,10 @@ impl AttemptRef {
     /// The status is the file's name, so that one listing gives a stack's whole history.
     pub fn outcome(&self, stack: &Stack, status: Status) -> Location {
         self.records(stack).join(format!("{status}.json"))
+    }
+
+    pub fn verified(&self, stack: &Stack) -> Location {
+        self.records(stack).join(VERIFIED_FILE)
     }
 
     pub fn log(&self, stack: &Stack) -> Location {

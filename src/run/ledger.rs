@@ -58,14 +58,10 @@ impl Entry {
         Ok(entries)
     }
 
-    async fn recall(World { storage, stack, .. }: &World, attempt: &Attempt) -> Result<Self> {
-        let Attempt { at, status, is_recorded, mut claim, mut outcome } = attempt.clone();
-        if claim.is_none() {
-            claim = storage.read(&at.claim(stack)).await?;
-        }
-        if is_recorded && outcome.is_none() {
-            outcome = storage.read(&at.outcome(stack, status)).await?;
-        }
+    async fn recall(world: &World, attempt: &Attempt) -> Result<Self> {
+        let mut attempt = attempt.clone();
+        attempt.complete(world).await?;
+        let Attempt { at, status, is_recorded, claim, outcome, .. } = attempt;
         Ok(Self { at, status, is_recorded, claim, outcome, waiting: None, unread: None, hourly_usd: None })
     }
 

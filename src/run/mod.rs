@@ -6,12 +6,15 @@ mod id;
 mod key;
 mod ledger;
 mod record;
+mod snapshot;
 mod timeline;
+pub mod verify;
 
 pub use self::decide::{Decision, decide};
 pub use self::history::{Attempt, History, JobHistory, Probe, record_outcome, recorded_outcome};
 pub use self::id::{AttemptId, AttemptRef};
 pub use self::key::Ingredients;
 pub use self::ledger::Entry;
-pub use self::record::{Claim, Current, Outcome, Placement, Status};
+pub use self::record::{Claim, Current, Outcome, Placement, Status, metric_label};
+pub use self::snapshot::{Access, After, Before, Objection, Watch, Written};
 pub use self::timeline::{Activity, Span, Timeline};

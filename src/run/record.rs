@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-use super::{AttemptId, AttemptRef, Ingredients};
+use super::{AttemptId, AttemptRef, Before, Ingredients};
 use crate::blueprint::Duration;
 use crate::digest::Digest;
 use crate::job::benchmarks;
@@ -51,6 +51,14 @@ pub struct Claim {
     pub attempt: AttemptRef,
     pub key: Digest,
     pub ingredients: Ingredients,
+    /// The job's [`settings`](crate::desired::Job::settings). Only a claim of 0.1.0 lacks them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub watched: Vec<Before>,
+    /// The attempts that had yet to succeed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<AttemptRef>,
     pub timeout: Option<Duration>,
     pub retries: u32,
     pub placement: Placement,
@@ -114,10 +122,26 @@ impl Outcome {
         }
     }
 
+    /// A success that does not count.
+    pub fn rejected(self, reason: &str) -> Self {
+        let reason = Some(format!("{reason}, so its result does not count: apply again"));
+        Self { status: Status::Failed, reason, exit_code: None, report: None, benchmarks: Vec::new(), ..self }
+    }
+
+    /// Whose the trainer's metrics are, such as `train` or `eval`.
+    pub fn metrics_on(&self) -> Option<&str> {
+        self.report.as_ref()?["metrics_on"].as_str()
+    }
+
     pub fn metrics(&self) -> Map<String, Json> {
         let reported = self.report.as_ref().and_then(|report| report["metrics"].as_object().cloned());
         reported.unwrap_or_else(|| benchmarks::metrics(&self.benchmarks))
     }
+}
+
+/// A metric's name for people. One on the training rows flatters a model, and is spelled as XGBoost spells it.
+pub fn metric_label(name: &str, metrics_on: Option<&str>) -> String {
+    if metrics_on == Some("train") { format!("train-{name}") } else { name.to_owned() }
 }
 
 /// Says that a blueprint went back to an earlier attempt's key. It lapses with the next attempt.

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use indicatif::ProgressBar;
 
@@ -113,6 +113,13 @@ impl Storage {
 
     pub async fn list(&self, folder: &Location) -> Result<Listing> {
         self.volume(folder).list(folder.key()).await.with_context(|| format!("cannot list {folder}"))
+    }
+
+    pub async fn list_at_most(&self, folder: &Location, limit: usize) -> Result<Listing> {
+        let listing = self.volume(folder).list_until(folder.key(), limit).await;
+        let listing = listing.with_context(|| format!("cannot list {folder}"))?;
+        ensure!(listing.len() <= limit, "{folder} has more than {limit} files");
+        Ok(listing)
     }
 
     /// Lists a folder, or gives a single file under the empty path.

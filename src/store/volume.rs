@@ -77,6 +77,11 @@ pub trait Volume: Send + Sync {
 
     async fn list(&self, folder: &str) -> Result<Listing>;
 
+    /// May stop once it has more than `limit` files.
+    async fn list_until(&self, folder: &str, _limit: usize) -> Result<Listing> {
+        self.list(folder).await
+    }
+
     /// Does nothing if the object is gone, or has another version than the one given.
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()>;
 

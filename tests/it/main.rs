@@ -21,6 +21,7 @@ mod mistakes;
 mod operations;
 mod policy;
 mod report;
+mod results;
 mod review;
 mod s3;
 mod s3_compatible;

@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::run::{Run, spell, spell_metric};
 use crate::plan::Field;
-use crate::run::Entry;
+use crate::run::{Entry, metric_label};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
 use crate::terminal::layout::{UNKNOWN, table, wrap_items};
@@ -29,6 +29,7 @@ struct Parameter {
 #[derive(Serialize)]
 struct Metric {
     name: String,
+    metrics_on: Option<String>,
     before: Option<Json>,
     after: Option<Json>,
     change: Option<f64>,
@@ -43,11 +44,13 @@ impl Comparison {
             Parameter { path: field.path, before: field.before, after: field.after }
         });
         let runs = entries.map(|entry| Run::of(entry, stack, secrets));
-        let names: IndexSet<&String> = runs.iter().flat_map(|run| run.metrics.keys()).collect();
-        let metrics = names.into_iter().map(|name| {
-            let [before, after] = runs.each_ref().map(|run| run.metrics.get(name).cloned());
+        // A metric on the training rows is never set against one on held-out rows.
+        let names = runs.iter().flat_map(|run| run.metrics.keys().map(|name| (name, &run.metrics_on)));
+        let metrics = IndexSet::<_>::from_iter(names).into_iter().map(|(name, on)| {
+            let [before, after] =
+                runs.each_ref().map(|run| run.metrics.get(name).filter(|_| run.metrics_on == *on).cloned());
             let change = before.as_ref().zip(after.as_ref()).and_then(|(old, new)| Some(new.as_f64()? - old.as_f64()?));
-            Metric { name: name.clone(), before, after, change }
+            Metric { name: name.clone(), metrics_on: on.clone(), before, after, change }
         });
         let metrics = metrics.collect();
         Self { format_version: 1, parameters: parameters.collect(), metrics, runs }
@@ -59,10 +62,10 @@ impl Comparison {
         for ((heading, before), after) in Run::HEADINGS.into_iter().zip(first.cells()).zip(second.cells()) {
             rows.push(vec![heading.to_owned(), before, after]);
         }
-        for Metric { name, before, after, change } in &self.metrics {
+        for Metric { name, metrics_on, before, after, change } in &self.metrics {
             let [before, after] = [before, after].map(|value| value.as_ref().map_or(UNKNOWN.to_owned(), spell_metric));
             rows.push(vec![
-                name.clone(),
+                metric_label(name, metrics_on.as_deref()),
                 before,
                 after,
                 change.map(|change| format!("{change:+.5}")).unwrap_or_default(),

@@ -6,7 +6,7 @@ use crate::blueprint::JobResult;
 use crate::cost::at_most;
 use crate::digest::LABEL;
 use crate::plan::{Field, Values};
-use crate::run::{AttemptId, Entry, Outcome, Placement, Status};
+use crate::run::{AttemptId, Entry, Outcome, Placement, Status, metric_label};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
 use crate::store::Location;
@@ -35,6 +35,7 @@ pub struct Run {
     pub cost_usd: Option<f64>,
     pub parameters: Values,
     pub metrics: Map<String, Json>,
+    pub metrics_on: Option<String>,
     output: Location,
     log: Location,
 }
@@ -67,6 +68,7 @@ impl Run {
             cost_usd: entry.cost_usd(),
             parameters: entry.parameters().into_iter().map(mask).collect(),
             metrics: outcome.map(Outcome::metrics).unwrap_or_default(),
+            metrics_on: outcome.and_then(Outcome::metrics_on).map(str::to_owned),
             output: at.result(stack, JobResult::Output),
             log: at.log(stack),
         }
@@ -91,7 +93,8 @@ impl Run {
     }
 
     pub fn metric_items(&self) -> Vec<String> {
-        self.metrics.iter().map(|(name, value)| format!("{name}={}", spell_metric(value))).collect()
+        let label = |name: &str| metric_label(name, self.metrics_on.as_deref());
+        self.metrics.iter().map(|(name, value)| format!("{}={}", label(name), spell_metric(value))).collect()
     }
 
     pub fn status_text(&self, now: Timestamp) -> String {

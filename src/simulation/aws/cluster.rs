@@ -102,8 +102,13 @@ impl Emr {
 impl Cluster {
     pub fn add_steps(&mut self, scripts: &[Script], listed_at: Timestamp) {
         for Script { name, location, .. } in scripts.iter().cloned() {
-            let seen =
-                api::Step { id: format!("s-{}-{}", self.seen.id, self.steps.len()), name, state: StepState::Pending };
+            let seen = api::Step {
+                id: format!("s-{}-{}", self.seen.id, self.steps.len()),
+                name,
+                state: StepState::Pending,
+                started_at: None,
+                ended_at: None,
+            };
             self.steps.push(Step { seen, script: location, listed_at, is_signalled: false });
         }
         self.news.notify_one();

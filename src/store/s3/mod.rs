@@ -90,15 +90,16 @@ impl Bucket {
         self.clients.get_or_try_init(connect).await
     }
 
-    async fn list_keys(&self, prefix: &str) -> Result<Listing> {
+    async fn list_keys(&self, prefix: &str, is_chosen: &PathFilter<'_>, limit: usize) -> Result<Listing> {
         let mut pages =
             self.client().await?.list_objects_v2().bucket(&self.name).prefix(prefix).into_paginator().send();
         let mut listing = Listing::new();
-        while let Some(page) = if_present(pages.try_next().await.during("ListObjectsV2"))?.flatten() {
+        while listing.len() <= limit
+            && let Some(page) = if_present(pages.try_next().await.during("ListObjectsV2"))?.flatten()
+        {
             for object in page.contents.unwrap_or_default() {
-                let Some(path) = object.key().and_then(|key| key.strip_prefix(prefix)).map(str::to_owned) else {
-                    continue;
-                };
+                let path = object.key().and_then(|key| key.strip_prefix(prefix)).filter(|path| is_chosen(path));
+                let Some(path) = path.map(str::to_owned) else { continue };
                 listing.insert(path, entry(object.size, object.e_tag, object.last_modified));
             }
         }
@@ -131,10 +132,13 @@ impl Volume for Bucket {
     }
 
     async fn list(&self, folder: &str) -> Result<Listing> {
-        let mut listing = self.list_keys(&prefix_of(folder)).await?;
+        self.list_until(folder, usize::MAX).await
+    }
+
+    async fn list_until(&self, folder: &str, limit: usize) -> Result<Listing> {
         // Consoles and Hadoop mark folders with empty objects.
-        listing.retain(|path, _| !path.is_empty() && !path.ends_with('/') && !path.ends_with("_$folder$"));
-        Ok(listing)
+        let is_file = |path: &str| !path.is_empty() && !path.ends_with('/') && !path.ends_with("_$folder$");
+        self.list_keys(&prefix_of(folder), &is_file, limit).await
     }
 
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
@@ -204,7 +208,7 @@ impl StoreVolume for Bucket {
 
     async fn delete_within(&self, folder: &str, is_chosen: &PathFilter<'_>) -> Result<()> {
         let prefix = prefix_of(folder);
-        let paths: Vec<String> = self.list_keys(&prefix).await?.into_keys().filter(|path| is_chosen(path)).collect();
+        let paths: Vec<String> = self.list_keys(&prefix, is_chosen, usize::MAX).await?.into_keys().collect();
         for batch in paths.chunks(MOST_KEYS_PER_DELETE) {
             let objects = batch.iter().map(|path| ObjectIdentifier::builder().key(format!("{prefix}{path}")).build());
             let objects =

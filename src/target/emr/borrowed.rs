@@ -28,6 +28,11 @@ pub struct Borrowed {
 }
 
 impl Borrowed {
+    /// As far as run keys need it.
+    pub async fn read(world: &World, table: &BorrowedEmr) -> Result<Self> {
+        describe(world, table).await.map(|cluster| Self { layout: layout(&cluster), cluster })
+    }
+
     /// Every set of nodes that it has now.
     pub fn pools(&self) -> impl Iterator<Item = Pool> {
         let groups = self.cluster.details.groups.iter();

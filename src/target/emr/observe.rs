@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use jiff::SignedDuration;
 
 use super::api::{ClusterFilter, GroupFilter};
+use super::bootstrap::{self, Scripts};
 use super::client::look_for;
 use super::nodes::Nodes;
 use super::plan::cluster_to_keep;
@@ -114,11 +115,17 @@ impl Actual {
     }
 
     /// Adds what a diff needs, and removal does not.
-    pub async fn observe_details(&mut self, world: &World, spec: &ClusterSpec, copies: &[HdfsCopy]) -> Result<()> {
+    pub async fn observe_details(
+        &mut self,
+        world: &World,
+        spec: &ClusterSpec,
+        copies: &[HdfsCopy],
+        scripts: &Scripts,
+    ) -> Result<()> {
         let client = world.emr.of(&spec.region);
         let (catalogue, details) = tokio::join!(
             read_catalogue(&client, Vec::from_iter(spec.instance_types()), &spec.release),
-            self.observe_clusters(world, spec, copies)
+            self.observe_clusters(world, spec, copies, scripts)
         );
         (self.catalogue, self.unchecked) = catalogue;
         details?;
@@ -132,7 +139,13 @@ impl Actual {
         Ok(())
     }
 
-    async fn observe_clusters(&mut self, world: &World, spec: &ClusterSpec, copies: &[HdfsCopy]) -> Result<()> {
+    async fn observe_clusters(
+        &mut self,
+        world: &World,
+        spec: &ClusterSpec,
+        copies: &[HdfsCopy],
+        scripts: &Scripts,
+    ) -> Result<()> {
         let client = world.emr.of(&spec.region);
         for cluster in self.clusters.iter_mut().filter(|cluster| cluster.region == spec.region && cluster.is_alive()) {
             let has_every_copy = |steps: &[Step]| copies.iter().all(|copy| copy.latest_step(steps).is_some());
@@ -146,14 +159,16 @@ impl Actual {
 
             let can_idle = cluster.fixed.release.as_deref().and_then(Release::of_label).is_some_and(has_idle_timeout);
             let idle_timeout = if can_idle { client.idle_timeout(&cluster.id).await? } else { None };
-            let launch = match cluster.launch_token().filter(|token| !token.contains('/')) {
+            let launch: Option<Launch> = match cluster.launch_token().filter(|token| !token.contains('/')) {
                 Some(token) => world.storage.read(&Launch::location(&world.stack, token)).await?,
                 None => None,
             };
             if launch.is_none() {
                 cluster.fixed.bootstrap = client.bootstrap_actions(&cluster.id).await?;
             }
-            cluster.details = Details { groups, idle_timeout, steps, launch };
+            let edited_scripts =
+                launch.iter().flat_map(|launch| bootstrap::edited(spec, &launch.scripts, scripts)).collect();
+            cluster.details = Details { groups, idle_timeout, steps, launch, edited_scripts };
         }
         Ok(())
     }

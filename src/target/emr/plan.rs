@@ -84,7 +84,8 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, desired: &Desired, inputs: &Inp
             batch.steps.extend((spec.teardown == Teardown::OnSuccess).then(|| holds.after_failure()));
             let deadline = spec.fixed.max_runtime.map(|limit| script::deadline(limit, &desired.stack));
             let bootstrap = deadline.into_iter().collect();
-            let launch = Operation::Launch { spec: Box::new(spec.clone()), bootstrap, batch, hourly_usd: None };
+            let launched = Box::new(ClusterSpec { scripts: inputs.scripts.clone(), ..spec.clone() });
+            let launch = Operation::Launch { spec: launched, bootstrap, batch, hourly_usd: None };
             plan.operations.push(launch.within(&spec.region));
         }
     }

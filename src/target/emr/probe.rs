@@ -100,7 +100,11 @@ fn judge(cluster: &Cluster, step: &Step) -> Probe {
     let ended = |status, reason: String| Probe::Ended(Outcome::because(status, reason));
     let Cluster { id, reason, .. } = cluster;
     match (&step.state, cluster.phase) {
-        (StepState::Completed, _) => ended(Status::Succeeded, format!("step {} completed", step.id)),
+        (StepState::Completed, _) => Probe::Ended(Outcome {
+            started_at: step.started_at,
+            finished_at: step.ended_at,
+            ..Outcome::because(Status::Succeeded, format!("step {} completed", step.id))
+        }),
         (StepState::Pending, Phase::Starting) => Probe::Pending(format!("cluster {id} is starting")),
         (StepState::Pending, Phase::Ready) => Probe::Pending(format!("waiting for its turn on {id}")),
         (StepState::Running, Phase::Starting | Phase::Ready) => Probe::Running,

@@ -1,8 +1,11 @@
 //! What the store keeps about EMR. None of it says what exists: it says where to look, and what was asked for.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::bootstrap::Scripts;
 use super::spec::Configurations;
 use super::state::Cluster;
 use crate::digest::Digest;
@@ -40,6 +43,9 @@ pub struct Launch {
     /// What was asked for. EMR does not echo all of it, nor tell a default from a choice.
     pub fixed: Values,
     pub configurations: Configurations,
+    /// What the bootstrap scripts in S3 were.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub scripts: Scripts,
     /// What the plan expected the cluster to cost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hourly_usd: Option<f64>,

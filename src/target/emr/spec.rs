@@ -59,6 +59,8 @@ pub struct ClusterSpec {
     pub worker_type: String,
     /// What the jobs' equipment needs run on each node, after the user's actions.
     pub own_bootstrap: Vec<super::script::Script>,
+    /// Filled in for a launch, which records them.
+    pub scripts: super::Scripts,
 }
 
 /// The settings that no API can change. On a spec, `None` leaves the choice to EMR; on a cluster, EMR did not say.
@@ -161,6 +163,7 @@ impl ClusterSpec {
             ownership,
             group_name_prefix: format!("gpuplan-{}-{}", stack.label(), &stack.mark()[..11]),
             own_bootstrap: Vec::new(),
+            scripts: super::Scripts::new(),
             worker_type: emr.workers().instance_type.clone(),
         }
     }

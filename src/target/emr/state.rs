@@ -9,6 +9,7 @@ use super::nodes::{Capacity, Nodes};
 use super::records::Launch;
 use super::spec::{Configurations, Fixed, LAUNCH_TAG, Tags};
 use crate::blueprint::Duration;
+use crate::plan::Field;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -50,6 +51,8 @@ pub struct Details {
     /// Newest first, and as far back as the plan needs.
     pub steps: Vec<Step>,
     pub launch: Option<Launch>,
+    /// The bootstrap scripts in S3 that have changed since its nodes ran them.
+    pub edited_scripts: Vec<Field>,
 }
 
 impl Cluster {
@@ -122,6 +125,8 @@ pub struct Step {
     pub id: String,
     pub name: String,
     pub state: StepState,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -90,6 +90,28 @@ impl Spec {
         }
     }
 
+    /// Adds whatever else a template says, unless it is known not to bear on the result.
+    pub fn describe_rest_of_pods(&self, job: &Job, ingredients: &mut Ingredients) {
+        for (role, path) in job.work.pod_templates() {
+            let rest = template::rest_of_pod(self.template(Some(path)));
+            ingredients.add(format!("{role}.pod_template.rest"), rest.map(|rest| Digest::of_json(&rest).labelled()));
+        }
+    }
+
+    /// What a job's pods take from the cluster or a registry by a name, whose content can change unseen.
+    pub fn unpinned(&self, job: &Job) -> Vec<String> {
+        let is_pinned = |image: &str| image.contains("@sha256:");
+        let mut found = Vec::from_iter(image_of(job, &self.table).map(|image| ("image", image.to_owned())));
+        for (_, path) in job.work.pod_templates() {
+            found.extend(template::named_objects(&self.template(Some(path))));
+        }
+        found
+            .into_iter()
+            .filter(|(_, name)| !is_pinned(name))
+            .map(|(kind, name)| format!("the {kind} {name}"))
+            .collect()
+    }
+
     pub fn pending_timeout(&self) -> Duration {
         self.table.pending_timeout.unwrap_or(DEFAULT_PENDING_TIMEOUT)
     }

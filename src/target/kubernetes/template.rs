@@ -9,6 +9,29 @@ use serde_json::{Value as Json, json};
 use super::quantity::Amounts;
 use super::state::PodSpec;
 
+const OF_SCHEDULING: [&str; 18] = [
+    "activeDeadlineSeconds",
+    "affinity",
+    "imagePullSecrets",
+    "nodeName",
+    "nodeSelector",
+    "overhead",
+    "preemptionPolicy",
+    "priority",
+    "priorityClassName",
+    "resourceClaims",
+    "resources",
+    "restartPolicy",
+    "schedulerName",
+    "schedulingGates",
+    "serviceAccountName",
+    "terminationGracePeriodSeconds",
+    "tolerations",
+    "topologySpreadConstraints",
+];
+const OF_SIZE_AND_HEALTH: [&str; 6] =
+    ["resources", "resizePolicy", "imagePullPolicy", "livenessProbe", "readinessProbe", "startupProbe"];
+
 /// The `metadata` and `spec` of the one object in a file.
 fn read(path: &Path, kind: &str) -> Result<Json> {
     let options = serde_saphyr::options! { with_snippet: false };
@@ -47,6 +70,44 @@ pub fn read_pod_group(path: &Path) -> Result<Json> {
         *amounts = with_quoted_amounts(amounts.take(), true);
     }
     Ok(template)
+}
+
+/// What can bear on a job's result, less the volumes, init containers and variables that its run key has already.
+pub fn rest_of_pod(mut pod: Json) -> Option<Json> {
+    let remove = |object: &mut Json, fields: &[&str]| {
+        object.as_object_mut().into_iter().for_each(|all| all.retain(|name, _| !fields.contains(&name.as_str())));
+    };
+    // Labels are for bookkeeping, unless the pod reads its own.
+    if !pod["spec"].to_string().contains("metadata.labels") {
+        remove(&mut pod["metadata"], &["labels"]);
+    }
+    remove(&mut pod["spec"], &OF_SCHEDULING);
+    remove(&mut pod["spec"], &["volumes", "initContainers"]);
+    if let Some(containers) = pod["spec"].get_mut("containers").and_then(Json::as_array_mut) {
+        containers.iter_mut().for_each(|container| remove(container, &OF_SIZE_AND_HEALTH));
+        containers.iter_mut().take(1).for_each(|own| remove(own, &["name", "image", "env", "envFrom", "volumeMounts"]));
+        containers.retain(|container| *container != json!({}));
+    }
+    pod["spec"].as_object_mut()?.retain(|_, value| *value != json!([]));
+    pod.sort_all_objects();
+    (pod != json!({ "metadata": {}, "spec": {} })).then_some(pod)
+}
+
+/// The kind and name of each image, ConfigMap and claim that a pod refers to. gpuplan sets its first container's image.
+pub fn named_objects(pod: &Json) -> Vec<(&'static str, String)> {
+    let list = |value: &Json| value.as_array().cloned().unwrap_or_default();
+    let spec = &pod["spec"];
+    let containers = [list(&spec["containers"]), list(&spec["initContainers"])].concat();
+    let own = usize::from(!list(&spec["containers"]).is_empty());
+    let images = containers[own..].iter().map(|container| ("image", container["image"].clone()));
+    let variables =
+        containers.iter().flat_map(|container| [list(&container["env"]), list(&container["envFrom"])].concat());
+    let users = variables.chain(list(&spec["volumes"])).flat_map(|user| {
+        let maps = [&user["configMap"], &user["configMapRef"], &user["valueFrom"]["configMapKeyRef"]];
+        let claim = ("volume", user["persistentVolumeClaim"]["claimName"].clone());
+        maps.map(|map| ("ConfigMap", map["name"].clone())).into_iter().chain([claim])
+    });
+    images.chain(users).filter_map(|(kind, name)| Some((kind, name.as_str()?.to_owned()))).collect()
 }
 
 /// Kubernetes takes `nvidia.com/gpu: 1`, but its Rust types and Spark's take only text.

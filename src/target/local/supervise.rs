@@ -21,7 +21,7 @@ use crate::blueprint::JobResult;
 use crate::clock::Pace;
 use crate::job::trainer::OUTPUT_FOLDER;
 use crate::job::{Program, benchmarks};
-use crate::run::{Outcome, Status, record_outcome, recorded_outcome};
+use crate::run::{Claim, Outcome, Status, record_outcome, recorded_outcome, verify};
 use crate::store::Condition;
 use crate::world::World;
 
@@ -84,6 +84,13 @@ impl Supervisor<'_> {
             unmet = self.await_needs() => if let Some(skipped) = unmet? { return Ok(skipped) },
         }
 
+        let World { storage, stack, .. } = &self.world;
+        let claim = self.task.attempt.claim(stack);
+        let claim: Claim = persist(|| storage.read(&claim)).await?.context("its claim is gone")?;
+        let claim = match persist(|| verify::check_inputs(storage, claim.clone())).await? {
+            Ok(claim) => claim,
+            Err(refusal) => return Ok(refusal),
+        };
         let started_at = Some(self.world.clock.now());
         let mut timeout = Box::pin(sleep_for(self.task.timeout.map(Into::into)));
         let mut tries = 0;
@@ -104,7 +111,9 @@ impl Supervisor<'_> {
                 break outcome;
             }
         };
-        Ok(Outcome { tries: Some(tries), started_at, finished_at: Some(self.world.clock.now()), ..outcome })
+        let outcome = Outcome { tries: Some(tries), started_at, finished_at: Some(self.world.clock.now()), ..outcome };
+        // If this fails, the success is left for the next plan to verify.
+        Ok(verify::conclude(&self.world, &claim, outcome.clone()).await.unwrap_or(outcome))
     }
 
     /// Returns the outcome to record if a needed attempt does not succeed.

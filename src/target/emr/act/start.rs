@@ -54,6 +54,7 @@ impl Actor<'_> {
             requested_at: clock.now(),
             fixed: spec.fixed_values(),
             configurations: spec.configurations.clone(),
+            scripts: spec.scripts.clone(),
             hourly_usd,
             later_prices: Vec::new(),
             answer: None,

@@ -55,6 +55,7 @@ pub fn diff(spec: &ClusterSpec, cluster: &Cluster, own_groups: &[SecurityGroup])
         return diff;
     }
     diff.fields.extend(fixed(spec, cluster, own_groups));
+    diff.fields.extend(cluster.details.edited_scripts.iter().cloned());
 
     let protected = spec.protected.unwrap_or(false);
     diff.setting("termination_protected", cluster.protected, protected, ClusterRequest::Protect(protected));

@@ -105,7 +105,10 @@ pub fn step(step: emr::StepSummary) -> Step {
         }
         _ => StepState::Pending,
     };
-    Step { id: step.id.unwrap_or_default(), name: step.name.unwrap_or_default(), state }
+    let timeline = step.status.and_then(|status| status.timeline);
+    let (started_at, ended_at) =
+        timeline.map_or((None, None), |times| (time(times.start_date_time()), time(times.end_date_time())));
+    Step { id: step.id.unwrap_or_default(), name: step.name.unwrap_or_default(), state, started_at, ended_at }
 }
 
 pub fn security_group(group: ec2::SecurityGroup, region: &str) -> SecurityGroup {

@@ -1,0 +1,92 @@
+//! One spelling for each meaning, so that respelling a job does not run it again.
+
+use serde_json::Value as Json;
+
+use super::properties::current_name;
+use super::trainer::{objective, params};
+use crate::blueprint::{Job, Mib, Reference, Train, Work};
+use crate::run::Ingredients;
+
+/// The Spark properties that have a key of their own.
+const KEYS: [(&str, &str); 11] = [
+    ("spark.driver.cores", "driver.cores"),
+    ("spark.driver.memory", "driver.memory"),
+    ("spark.driver.memoryOverhead", "driver.memory_overhead"),
+    ("spark.driver.resource.gpu.amount", "driver.gpus"),
+    ("spark.executor.cores", "executors.cores"),
+    ("spark.executor.memory", "executors.memory"),
+    ("spark.executor.memoryOverhead", "executors.memory_overhead"),
+    ("spark.executor.resource.gpu.amount", "executors.gpus"),
+    ("spark.executor.instances", "executors.count"),
+    ("spark.yarn.am.cores", "application_master.cores"),
+    ("spark.yarn.am.memory", "application_master.memory"),
+];
+const UNORDERED: [&str; 3] = ["exclude", "text_columns", "na_values"];
+
+pub fn canonical(name: &str, job: &Job, written: &Ingredients) -> Ingredients {
+    let mut ingredients = written.clone();
+    name_inputs_by_key(name, job, &mut ingredients);
+    match &job.work {
+        Work::Train(train) => train_settings(train, &mut ingredients),
+        Work::Spark(_) => spark_sizes(&mut ingredients),
+        Work::Predict(_) => {}
+    }
+    for path in UNORDERED {
+        if let Some(Json::Array(items)) = ingredients.0.get_mut(path) {
+            items.sort_by_key(Json::to_string);
+            items.dedup();
+        }
+    }
+    ingredients
+}
+
+/// `data = "{{artifacts.rows}}"` means what the artifact's source would mean in its place.
+fn name_inputs_by_key(name: &str, job: &Job, ingredients: &mut Ingredients) {
+    let written = ingredients.clone();
+    let inputs = job.work.inputs();
+    let inputs = Vec::from_iter(inputs.iter().filter_map(|(key, text)| Some((key, text.split_reference()?))));
+    let inputs = inputs.iter().filter(|(_, (reference, _))| matches!(reference, Reference::Artifact(_)));
+    for (_, (reference, _)) in inputs.clone() {
+        let uses = job.references().filter(|other| other == reference).count();
+        if uses == inputs.clone().filter(|(_, (other, _))| other == reference).count() {
+            ingredients.0.remove(&reference.to_string());
+        }
+    }
+    for (key, (reference, rest)) in inputs {
+        let own = format!("artifacts.{name}.{key}");
+        ingredients.add(**key, format!("{{{{{own}}}}}{rest}"));
+        ingredients.add(own, written.0.get(&reference.to_string()).cloned());
+    }
+}
+
+fn train_settings(train: &Train, ingredients: &mut Ingredients) {
+    let Some((objective, params)) =
+        None::<(&str, Vec<(&str, String)>)>.filter(|_| (objective(train), params(train)).0 == "")
+    else {
+        return;
+    };
+    ingredients.0.retain(|path, _| !path.starts_with("params."));
+    ingredients.add("objective", objective);
+    params.into_iter().for_each(|(name, value)| ingredients.add(format!("params.{name}"), value));
+}
+
+fn spark_sizes(ingredients: &mut Ingredients) {
+    let key_of = |path: &str| {
+        let property = current_name(path.strip_prefix("conf.")?);
+        KEYS.iter().find(|(known, _)| *known == property).map(|(_, key)| *key)
+    };
+    let moved = Vec::from_iter(ingredients.0.keys().filter_map(|path| Some((path.clone(), key_of(path)?))));
+    for (path, key) in moved {
+        let value = ingredients.0.remove(&path);
+        ingredients.add(key, value);
+    }
+    for (_, key) in KEYS {
+        let Some(Json::String(text)) = ingredients.0.get(key) else { continue };
+        let value: Option<Json> = match Mib::parse(text) {
+            _ if !key.contains("memory") => text.parse::<u32>().ok().map(Json::from),
+            Some(Mib(size)) if size % 1024 == 0 => Some(format!("{}g", size / 1024).into()),
+            size => size.map(|size| size.for_spark().into()),
+        };
+        ingredients.add(key, value);
+    }
+}

@@ -1,0 +1,72 @@
+//! Puts a job's run key together.
+
+use std::collections::BTreeMap;
+
+use super::sizing;
+use super::sources::Sources;
+use crate::blueprint::Reference;
+use crate::desired::{Desired, Source};
+use crate::digest::Digest;
+use crate::job;
+use crate::observe::{Actual, Inputs};
+use crate::run::verify::Planned;
+use crate::run::{AttemptId, Ingredients, Watch};
+use crate::target::emr;
+
+pub struct RunKey {
+    /// As the blueprint spells them.
+    pub ingredients: Ingredients,
+    /// Of the ingredients in their one canonical spelling.
+    pub digest: Digest,
+    /// The key that 0.1.0 gave this same job. Its stores name their attempts by it.
+    pub in_release_1: Digest,
+    pub watches: Vec<(Watch, Option<Planned>)>,
+}
+
+impl RunKey {
+    /// `chosen` has the attempt that stands for each job that this one depends on.
+    pub fn of(
+        name: &str,
+        desired: &Desired,
+        inputs: &Inputs,
+        actual: &Actual,
+        chosen: &BTreeMap<String, AttemptId>,
+    ) -> Self {
+        let job = &desired.jobs[name];
+        let definition = &job.definition;
+        let mut ingredients = job::definition(definition, &sizing::spark_runtime(job, desired, actual));
+        desired.namespace().inspect(|spec| spec.describe(definition, &mut ingredients));
+        for dependency in definition.dependencies(name) {
+            ingredients.add(format!("jobs.{dependency}"), chosen[dependency].to_string());
+        }
+        let in_release_1 = release_1(ingredients.clone(), name, desired, inputs);
+
+        let Sources { identities, watches } = Sources::of(name, desired, inputs, actual);
+        identities.into_iter().for_each(|(path, identity)| ingredients.add(path, identity));
+        desired.namespace().inspect(|spec| spec.describe_rest_of_pods(definition, &mut ingredients));
+        if let Some(spark) = definition.work.spark() {
+            emr::describe_environment(spark, desired, inputs, &actual.emr, &mut ingredients);
+        }
+        let digest = job::canonical(name, definition, &ingredients).key();
+        Self { ingredients, digest, in_release_1, watches }
+    }
+}
+
+/// Every artifact counted by all of its files, and the cluster did not count.
+fn release_1(mut ingredients: Ingredients, name: &str, desired: &Desired, inputs: &Inputs) -> Digest {
+    let definition = &desired.jobs[name].definition;
+    for reference in definition.references() {
+        let Reference::Artifact(artifact) = reference else { continue };
+        let digest = inputs.with_markers.get(artifact).or(inputs.artifacts[artifact].digest());
+        let identity = match (&desired.artifacts[artifact].source, digest) {
+            (_, Some(digest)) => digest.labelled(),
+            (Source::Opaque(uri), None) => uri.clone(),
+            (_, None) => continue,
+        };
+        ingredients.add(reference.to_string(), identity);
+    }
+    if definition.work.spark().is_none() {
+        ingredients.add("runtime", job::trainer::runtime(1));
+    }
+    ingredients.key()
+}

@@ -1,0 +1,226 @@
+//! Finds each job's attempt for the blueprint as it is now, and checks that its result still holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+
+use crate::artifact::RemoteFiles;
+use crate::desired::Desired;
+use crate::observe::{Actual, Inputs};
+use crate::plan::sources::Sources;
+use crate::plan::{Operation, RunKey, is_staying};
+use crate::run::verify::{self, Verified};
+use crate::run::{Access, After, Attempt, AttemptId, Decision, JobHistory, Objection, Status, Watch, Written, decide};
+use crate::store::{Listing, Location};
+use crate::world::World;
+
+#[derive(Debug, Default)]
+pub struct Results {
+    /// Each job's attempt with today's run key, if it has one. It may have failed, or be out of date.
+    pub matching: BTreeMap<String, AttemptId>,
+    /// What an apply is to write down of these findings.
+    pub records: Vec<Operation>,
+    /// The URIs in plain text that could not be listed.
+    pub unlisted: BTreeSet<Location>,
+}
+
+/// Fills in `actual.results`, and marks the attempts in `actual.history` that are out of date. It writes nothing.
+pub async fn check(world: &World, desired: &Desired, inputs: &Inputs, actual: &mut Actual) -> Result<()> {
+    let watches = desired.jobs.keys().flat_map(|name| Sources::of(name, desired, inputs, actual).watches);
+    let watches = watches.filter(|(watch, _)| watch.access != Access::Pinned);
+    let watches = BTreeMap::from_iter(watches.map(|(watch, _)| (watch.files.clone(), watch)));
+    let listed = try_join_all(watches.values().map(|watch| verify::list(&world.storage, watch))).await?;
+    let mut listings = BTreeMap::new();
+    for (files, listing) in watches.into_keys().zip(listed) {
+        actual.results.unlisted.extend(listing.is_none().then(|| files.location.clone()));
+        listings.extend(listing.map(|listing| (files, listing)));
+    }
+
+    // A job's key has the attempts that it depends on, so the jobs go in waves.
+    let mut waiting = Vec::from_iter(desired.jobs.keys().filter(|name| actual.history.0.contains_key(*name)));
+    loop {
+        let matching = &actual.results.matching;
+        let is_ready = |name: &mut &String| desired.jobs[*name].upstream.iter().all(|need| matching.contains_key(need));
+        let ready = Vec::from_iter(waiting.extract_if(.., is_ready));
+        if ready.is_empty() {
+            return Ok(());
+        }
+        let checker = &Checker { world, desired, actual, listings: &listings };
+        let checks = ready.iter().map(|name| async move {
+            let key = RunKey::of(name, desired, inputs, checker.actual, matching);
+            checker.check_job(name, &key).await.with_context(|| format!("cannot check the result of `{name}`"))
+        });
+        for (name, (history, found, record)) in ready.iter().zip(try_join_all(checks).await?) {
+            actual.history.0.insert(name.to_string(), history);
+            actual.results.matching.extend(found.map(|id| (name.to_string(), id)));
+            actual.results.records.extend(record);
+        }
+    }
+}
+
+struct Checker<'a> {
+    world: &'a World,
+    desired: &'a Desired,
+    actual: &'a Actual,
+    /// Of all that is watched and not pinned.
+    listings: &'a BTreeMap<RemoteFiles, Listing>,
+}
+
+impl Checker<'_> {
+    async fn check_job(&self, name: &str, key: &RunKey) -> Result<(JobHistory, Option<AttemptId>, Option<Operation>)> {
+        let (job, known) = (&self.desired.jobs[name].definition, &self.actual.history.0[name]);
+        let (mut history, mut record, mut of_older_trainer) = (known.clone(), None, None);
+        let may_match =
+            |attempt: &&mut Attempt| [&key.digest, &key.in_release_1].iter().any(|key| attempt.has_key(key));
+        for attempt in history.attempts.iter_mut().rev().filter(may_match) {
+            if job.work.spark().is_none() && !attempt.has_key(&key.digest) {
+                attempt.out_of_date = Some("an earlier version of the trainer ran it".to_owned());
+                let is_preferred = of_older_trainer.is_none() || known.current().is_some_and(|it| it.at == attempt.at);
+                of_older_trainer = is_preferred.then(|| attempt.at.id.clone()).or(of_older_trainer);
+                continue;
+            }
+            let verified = self.identify(attempt, key).await?;
+            if attempt.has_key(&key.digest) && attempt.status.is_live() {
+                attempt.out_of_date = self.changed_under(attempt).await?;
+            } else if attempt.has_key(&key.digest) && attempt.status == Status::Succeeded {
+                record = self.check_success(attempt, verified, key).await?;
+                if job.work.spark().is_some() && !job.names_its_output(name) {
+                    attempt.out_of_date = attempt.out_of_date.take().or(overwritten(attempt, known));
+                }
+                break;
+            }
+        }
+        let is_staying = is_staying(self.desired, self.actual);
+        let can_go_on = |attempt: &Attempt| attempt.claim.as_ref().is_some_and(|claim| is_staying(&claim.placement));
+        let found = match decide(&history, &key.digest, false, can_go_on) {
+            Decision::Run { previous, .. } => previous.map(|attempt| attempt.at.id.clone()).or(of_older_trainer),
+            standing => Some(standing.id().clone()),
+        };
+        Ok((history, found, record))
+    }
+
+    /// What an attempt of 0.1.0 did not record counts as unchanged, until an apply has noted how it is now.
+    async fn identify(&self, attempt: &mut Attempt, key: &RunKey) -> Result<Option<Verified>> {
+        let World { storage, stack, .. } = self.world;
+        let verified: Option<Verified> =
+            if attempt.is_verified { storage.read(&attempt.at.verified(stack)).await? } else { None };
+        if let Some(verified) = &verified {
+            attempt.stands_for = Some(verified.key.clone());
+        } else if attempt.status == Status::Succeeded || attempt.claim.is_some() {
+            attempt.complete(self.world).await?;
+            let is_of_release_1 = attempt.claim.as_ref().is_some_and(|claim| claim.settings.is_none());
+            attempt.stands_for = is_of_release_1.then(|| key.digest.clone());
+        }
+        Ok(verified)
+    }
+
+    /// A running attempt whose input has been written cannot count, so it is not worth waiting for.
+    async fn changed_under(&self, live: &Attempt) -> Result<Option<String>> {
+        let watched = live.claim.iter().flat_map(|claim| &claim.watched);
+        for before in watched.filter(|before| before.watch.access == Access::Pinned) {
+            if !verify::list(&self.world.storage, &before.watch).await?.is_some_and(|now| before.is_untouched(&now)) {
+                let (location, number) = (&before.watch.files.location, live.at.id.number);
+                return Ok(Some(format!("{location} has been written since attempt {number} was planned")));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn check_success(
+        &self,
+        attempt: &mut Attempt,
+        stored: Option<Verified>,
+        key: &RunKey,
+    ) -> Result<Option<Operation>> {
+        let number = attempt.at.id.number;
+        let verified = match (&stored, attempt.claim.as_ref().zip(attempt.outcome.as_ref())) {
+            (Some(stored), _) => stored.clone(),
+            (None, None) => return Ok(None),
+            (None, Some((claim, outcome))) => match verify::verify(self.world, claim, outcome, true).await? {
+                Ok(verified) => Verified { key: key.digest.clone(), ..verified },
+                Err(Objection::Unverifiable(reason)) => {
+                    attempt.out_of_date = Some(format!("attempt {number} ended unwatched, and {reason}"));
+                    return Ok(None);
+                }
+                Err(Objection::Changed(reason)) => {
+                    let failure = outcome.clone().rejected(&reason);
+                    attempt.out_of_date = Some(format!("attempt {number} does not count: {reason}"));
+                    (attempt.status, attempt.outcome) = (failure.status, Some(failure.clone()));
+                    return Ok(Some(Operation::Reject(attempt.at.clone(), failure)));
+                }
+            },
+        };
+        let mut watched = Vec::new();
+        for (watch, _) in key.watches.iter().filter(|(watch, _)| watch.access != Access::Pinned) {
+            let left = verified.watched.iter().find(|left| left.watch.files.is_same_place(&watch.files));
+            match (left, self.listings.get(&watch.files)) {
+                (left, None) => watched.extend(left.cloned()),
+                (None, Some(now)) => watched.push(After::unchanged(watch, now)),
+                (Some(left), Some(now)) => match self.renew(attempt, left, watch, now).await? {
+                    Some(renewed) => watched.push(renewed),
+                    None => {
+                        attempt.out_of_date = Some(format!("{} changed after attempt {number}", watch.files.location));
+                        watched.push(left.clone());
+                    }
+                },
+            }
+        }
+        if verified.output_files > 0 && verify::count_output(self.world, &attempt.at).await? < verified.output_files {
+            (attempt.out_of_date, attempt.is_deleted) =
+                (Some(format!("the result of attempt {number} was deleted")), true);
+        }
+        let verified = Verified { watched, ..verified };
+        Ok((stored.as_ref() != Some(&verified)).then(|| Operation::Verify(attempt.at.clone(), verified)))
+    }
+
+    /// A job is not run again for what a later job did to its files, nor for what another added beside its own.
+    async fn renew(&self, attempt: &mut Attempt, left: &After, watch: &Watch, now: &Listing) -> Result<Option<After>> {
+        if let Some(renewed) = left.renew(watch, now, &[]) {
+            return Ok(Some(renewed));
+        }
+        attempt.complete(self.world).await?;
+        let end = |attempt: &Attempt| attempt.outcome.as_ref()?.finished_at;
+        let mut excused = Vec::new();
+        for (name, job) in self.desired.jobs.iter().filter(|(name, _)| **name != attempt.at.job) {
+            let newest = self.actual.history.0.get(name).and_then(|history| history.attempts.last());
+            let Some(other) = newest.filter(|other| !matches!(other.status, Status::Skipped | Status::Pending)) else {
+                continue;
+            };
+            let is_earlier = end(other).zip(end(attempt)).is_some_and(|(theirs, own)| theirs < own);
+            if !is_earlier && (job.upstream.contains(&attempt.at.job) || left.written != Written::Nothing) {
+                excused.extend(self.places_as_left_by(other, &watch.files).await?);
+            }
+        }
+        Ok(left.renew(watch, now, &excused))
+    }
+
+    /// The places near `files` that `writer` may have written, and that have not changed since.
+    async fn places_as_left_by(&self, writer: &Attempt, files: &RemoteFiles) -> Result<Vec<Location>> {
+        let World { storage, stack, .. } = self.world;
+        let mut places = Vec::new();
+        for before in writer.claim.iter().flat_map(|claim| &claim.watched) {
+            let Watch { files: own, access: Access::ReadOrWrite, .. } = &before.watch else { continue };
+            let Some(now) = self.listings.get(own).filter(|_| files.overlaps(&own.location)) else { continue };
+            let left = match &writer.outcome {
+                _ if writer.is_verified => {
+                    let verified: Option<Verified> = storage.read(&writer.at.verified(stack)).await?;
+                    verified.and_then(|all| all.watched.into_iter().find(|left| left.watch.files == *own))
+                }
+                Some(outcome) => before.compare(now, outcome, true).ok().flatten(),
+                None => Some(After::unchanged(&before.watch, now)),
+            };
+            places.extend(left.filter(|left| left.is_exactly(now)).map(|_| own.location.clone()));
+        }
+        Ok(places)
+    }
+}
+
+/// A job that is not told of its output folder writes to some place of its own, the same for every attempt.
+fn overwritten(success: &Attempt, history: &JobHistory) -> Option<String> {
+    let is_other = |later: &&Attempt| later.at.id > success.at.id && !later.at.id.has_same_key(&success.at.id);
+    let later = history.attempts.iter().filter(is_other).rfind(|later| later.status != Status::Skipped)?;
+    let is_current = history.current().is_some_and(|current| current.at == success.at);
+    let (later, own) = (later.at.id.number, success.at.id.number);
+    (!is_current).then(|| format!("attempt {later} may have written over the result of attempt {own}"))
+}
