@@ -71,7 +71,7 @@ impl Current {
         let Some(id) = actual.results.matching.get(name) else {
             return match settings {
                 Some(settings) if *settings == job.settings => outdated("an input has changed since, or is missing"),
-                None if doubt.is_some() => outdated(""),
+                None => outdated("its settings or inputs were other ones"),
                 _ if last.status.is_live() || last.status == Status::Unknown => outdated("it has other settings"),
                 _ => None,
             };

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::id::VERIFIED_FILE;
 use super::snapshot::{Access, After, Before, Objection, Snapshot, Watch};
-use super::{AttemptRef, Claim, Outcome, Status, recorded_outcome};
+use super::{AttemptRef, Claim, Outcome, Probe, Status, recorded_outcome};
 use crate::artifact::{Content, Holdings, digest_of_listing, is_marker};
 use crate::blueprint::JobResult;
 use crate::digest::Digest;
@@ -132,8 +132,12 @@ pub async fn conclude(world: &World, claim: &Claim, outcome: Outcome) -> Result<
 async fn failed_need<'a>(world: &World, claim: &'a Claim) -> Result<Option<&'a AttemptRef>> {
     let World { storage, stack, .. } = world;
     for need in &claim.needs {
-        let Some(outcome) = recorded_outcome(storage, stack, need).await? else { continue };
         let claim = storage.read(&need.claim(stack)).await?.with_context(|| format!("the claim of {need} is gone"))?;
+        let outcome = match recorded_outcome(storage, stack, need).await? {
+            Some(outcome) => outcome,
+            None if let Probe::Ended(outcome) = world.probe(&claim).await? => outcome,
+            None => continue,
+        };
         if Box::pin(conclude(world, &claim, outcome)).await?.status != Status::Succeeded {
             return Ok(Some(need));
         }

@@ -13,7 +13,6 @@ fn gated() -> Option<(Bed, Project)> {
     let project = bed.host(with_shell_for_spark(FIT));
     project.write("gate.py", "until [ -e open ]; do sleep 0.05; done");
     project.write("short.csv", "size,colour,y\n1,red,0\n2,red,1\n");
-    project.set("store", "'s3://store/g'");
     project.set("jobs/gate", "{ kind = 'spark', application = 'gate.py' }");
     project.set("jobs/fit/after", "['gate']");
     bed.aws("s3 mb s3://data");
@@ -48,7 +47,7 @@ fn a_job_does_not_start_on_another_version_than_was_planned() {
 
         put(&bed, &project, "train.csv", "t.csv");
         project.apply();
-        assert!(bed.object(&project.output("fit")["log"]).contains("200 rows"));
+        project.run("logs fit").says("200 rows");
         project.assert_settled();
         // Once a result is verified, whoever shares the destination cannot undo it.
         put(&bed, &project, if is_destination { "short.csv" } else { "train.csv" }, "t.csv");
