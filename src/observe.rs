@@ -207,6 +207,11 @@ impl Actual {
             bail!("{failure}");
         }
         actual.holdings.extend(holdings?);
+        for to in desired.jobs.values().filter_map(|job| job.publish.as_ref()) {
+            if let Some(holdings) = actual.holdings.get_mut(to) {
+                holdings.recognize_results(&world.storage, &world.stack, to).await?;
+            }
+        }
 
         for (key, to, _) in places.iter().filter(|(_, to, _)| to.bucket() != world.stack.store.bucket()) {
             if !world.storage.volume(to).exists().await? {

@@ -1,5 +1,7 @@
 //! A stack's identity, and where it keeps things in the store. `docs/store.md` describes the layout.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
@@ -45,6 +47,11 @@ impl Stack {
                 .is_some_and(|rest| folder.owns(rest))
         };
         path == LOCK_FILE || Folder::ALL.iter().any(in_folder)
+    }
+
+    /// Whether the file at this path below a store is gpuplan's, in any stack and environment.
+    pub fn any_owns(path: &Path) -> bool {
+        path.to_str().and_then(|path| path.split_once('/')).is_some_and(|(_label, rest)| Self::owns(rest))
     }
 
     pub fn folder(&self, folder: Folder) -> Location {

@@ -1,6 +1,8 @@
 //! Artifacts: what they contain, and how they get to where jobs read them.
 
 mod content;
+mod copies;
+mod holdings;
 mod known;
 mod receipt;
 mod remote;
@@ -9,7 +11,8 @@ mod transfer;
 mod unfinished;
 
 pub use self::content::{Content, Fingerprint};
-pub use self::receipt::{Holdings, Receipt};
+pub use self::holdings::{Holdings, file_names, in_a_sentence};
+pub use self::receipt::Receipt;
 pub use self::remote::{RemoteFiles, digest_of_listing, is_marker};
 pub use self::selection::{Globs, Selection};
 pub use self::transfer::{Transfers, Upload};

@@ -7,9 +7,15 @@ use globset::{GlobBuilder, GlobSet};
 
 use crate::digest::Digest;
 use crate::stack::Stack;
+use crate::store::{DRAFT_PREFIX, Route};
 
 /// What desktops, version control and gpuplan leave in a folder. It changes by itself, and is never data.
 const CLUTTER: [&str; 4] = [".DS_Store", "Thumbs.db", ".git", ".gpuplan"];
+
+/// Whether a path within a folder is, or is within, such a thing.
+pub fn is_clutter(relative: &str) -> bool {
+    relative.split('/').any(|name| CLUTTER.contains(&name))
+}
 
 /// Chooses among relative paths. Without any glob, it chooses all.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +41,7 @@ impl Globs {
         self.files.as_ref().is_none_or(|globs| globs.is_match(relative))
     }
 
-    fn may_lead_to_a_file(&self, relative: &Path) -> bool {
+    pub fn may_lead_to_a_file(&self, relative: &Path) -> bool {
         self.folders.as_ref().is_none_or(|globs| globs.is_match(relative))
     }
 }
@@ -51,18 +57,17 @@ fn compile<'a>(globs: impl Iterator<Item = &'a str>) -> Result<GlobSet, globset:
 pub struct Selection {
     pub root: PathBuf,
     globs: Globs,
-    /// A store within the folder would change the folder with every upload.
-    stack_root: Option<PathBuf>,
+    /// The store, if it is on disk, without links. Within the folder, it would change the folder with every apply.
+    store: Option<PathBuf>,
 }
 
 impl Selection {
     pub fn all_of(root: PathBuf) -> Self {
-        Self { root, globs: Globs::default(), stack_root: None }
+        Self { root, globs: Globs::default(), store: None }
     }
 
     pub fn new(root: PathBuf, globs: Globs, stack: &Stack) -> Self {
-        let stack_root = stack.store.bucket().is_none().then(|| PathBuf::from(stack.root().key()));
-        Self { stack_root: stack_root.filter(|stack_root| stack_root.starts_with(&root)), root, globs }
+        Self { root, globs, store: stack.store.is_on_disk().then(|| stack.store.resolved().key().into()) }
     }
 
     /// Tells it from other choices of this machine's files.
@@ -72,15 +77,42 @@ impl Selection {
 
     /// Whether a file at `path` would be chosen.
     pub fn covers(&self, path: &Path) -> bool {
-        let in_store = self.stack_root.as_ref().and_then(|root| path.strip_prefix(root).ok()?.to_str());
         path.strip_prefix(&self.root).is_ok_and(|relative| path == self.root || self.globs.choose(relative))
-            && !in_store.is_some_and(Stack::owns)
+            && !self.is_in_store(path)
     }
 
     pub fn is_worth_visiting(&self, path: &Path) -> bool {
         let is_clutter = CLUTTER.iter().any(|name| path.ends_with(name));
         let may_lead_on = path.strip_prefix(&self.root).is_ok_and(|relative| self.globs.may_lead_to_a_file(relative));
-        path == self.root || (may_lead_on && !is_clutter)
+        path == self.root || (may_lead_on && !is_clutter && !self.is_in_store(path))
+    }
+
+    /// Whether gpuplan keeps it there for any stack. A store's folder may hold its user's files too, and a source that
+    /// is named within a stack's root is meant.
+    fn is_in_store(&self, path: &Path) -> bool {
+        let Some(store) = &self.store else { return false };
+        let is_draft = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(DRAFT_PREFIX));
+        let is_owned_below =
+            |root: &&Path| is_draft || path.strip_prefix(root).ok().and_then(Path::to_str).is_some_and(Stack::owns);
+        let is_stack_root = |root: &Path| {
+            root.parent().is_some_and(|parent| Route::on_disk(parent).end == *store)
+                || Route::on_disk(root).end.parent() == Some(store)
+        };
+        let folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(&self.root));
+        folders.filter(is_owned_below).any(is_stack_root)
+    }
+
+    /// Whether replacing what is at `place`, which is spelled without links, would change a chosen file.
+    pub fn is_changed_by(&self, place: &Path) -> bool {
+        let links = self.links().filter(|link| link.is_dir() || self.covers(link));
+        links.chain([self.root.clone()]).any(|start| {
+            let route = Route::on_disk(&start);
+            let is_chosen = |below: &Path| {
+                let path = start.join(below);
+                self.covers(&path) || (path.is_dir() && self.files().flatten().any(|(_, file)| file.starts_with(&path)))
+            };
+            route.enters(place) || place.strip_prefix(&route.end).is_ok_and(is_chosen)
+        })
     }
 
     fn walk(&self) -> impl Iterator<Item = Result<walkdir::DirEntry, walkdir::Error>> {

@@ -1,6 +1,6 @@
 //! Brings a destination up to date, without sending any bytes that the stack has sent before.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -8,12 +8,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::receipt::Sent;
+use super::holdings::ensure_planned;
+use super::receipt::{Sending, Sent};
+use super::selection::is_clutter;
 use super::unfinished::upload_or_resume;
 use super::{Content, Holdings, Receipt};
 use crate::digest::Digest;
 use crate::stack::{Folder, Stack};
-use crate::store::{CONCURRENCY, Entry, LocalFile, Location, Storage, Version};
+use crate::store::{CONCURRENCY, Entry, Listing, LocalFile, Location, Storage, Version};
 
 #[derive(Clone, Debug)]
 pub struct Upload {
@@ -28,14 +30,21 @@ impl Upload {
     }
 
     /// Files that an earlier upload put there, and that the source no longer has.
-    pub fn obsolete(&self) -> impl Iterator<Item = &str> {
+    pub fn obsolete(&self) -> impl Iterator<Item = &String> {
         self.holdings.own_files().map(|(path, _)| path).filter(|path| !self.content.files.contains_key(*path))
     }
 
     /// Files that are at the destination, and are neither the source's nor gpuplan's.
     pub fn foreign(&self) -> impl Iterator<Item = &String> {
-        let is_foreign = |path: &&String| !self.content.files.contains_key(*path) && !self.holdings.is_own(path);
-        self.holdings.files.keys().filter(is_foreign)
+        self.holdings.foreign_files().map(|(path, _)| path).filter(|path| !self.content.files.contains_key(*path))
+    }
+
+    /// Files that the stack did not write, and that the source has others for. The plan names them.
+    pub fn taken_over(&self) -> Listing {
+        let is_named = !self.holdings.is_addressed_by_content;
+        let clashes =
+            self.holdings.foreign_files().filter(|(path, _)| is_named && self.content.files.contains_key(*path));
+        clashes.map(|(path, entry)| (path.clone(), entry.clone())).collect()
     }
 }
 
@@ -53,10 +62,19 @@ impl<'a> Transfers<'a> {
         Self { storage, stack, copies: OnceCell::new() }
     }
 
-    pub async fn upload(&self, upload: &Upload, progress: &ProgressBar) -> Result<()> {
-        if !upload.holdings.is_addressed_by_content {
-            self.announce(&upload.destination, &upload.holdings, upload.missing().map(|(path, _)| path)).await?;
+    pub async fn upload(&self, planned: &Upload, progress: &ProgressBar) -> Result<()> {
+        let Upload { content, destination, holdings } = planned;
+        if holdings.is_addressed_by_content {
+            return self.send_all(planned, progress).await;
         }
+        let holdings = Holdings::observe(self.storage, self.stack, destination, content.is_folder()).await?;
+        let upload = Upload { content: content.clone(), destination: destination.clone(), holdings };
+        ensure_planned(destination, &upload.taken_over(), &planned.taken_over())?;
+        self.announce(&upload).await?;
+        self.send_all(&upload, progress).await
+    }
+
+    async fn send_all(&self, upload: &Upload, progress: &ProgressBar) -> Result<()> {
         let sends = stream::iter(&upload.content.files).map(|(path, file)| async move {
             let version = match upload.holdings.matching(path, file) {
                 Some(entry) => entry.version.clone(),
@@ -68,63 +86,68 @@ impl<'a> Transfers<'a> {
             anyhow::Ok((path.clone(), Sent { size: file.size, version, digest: Some(file.digest.clone()) }))
         });
         let files = sends.buffer_unordered(CONCURRENCY).try_collect().await?;
-        let subject = upload.content.digest.to_string();
-        self.conclude(
-            Receipt { destination: upload.destination.clone(), subject, files, pending: BTreeSet::new() },
-            &upload.holdings,
-        )
-        .await
+        let receipt = Receipt::new(&upload.destination, upload.content.digest.to_string(), files);
+        self.conclude(receipt, upload.holdings.own_files()).await
     }
 
-    /// Copies a job's result, which is a file or a folder, to its stable place.
+    /// Makes a job's result, which is a file or a folder, all that its stable place holds. Of the files there that the
+    /// stack did not write, only those in `taken_over` may go.
     pub async fn publish(
         &self,
         result: &Location,
         is_folder: bool,
         destination: &Location,
         subject: &str,
+        taken_over: &Listing,
     ) -> Result<()> {
-        let listing = self.storage.list_as(result, is_folder).await?;
+        let mut listing = self.storage.list_as(result, is_folder).await?;
+        listing.retain(|path, _| !is_clutter(path));
         ensure!(!listing.is_empty(), "there is nothing at {result} to publish: have the job write to its own output");
-        let holdings = Holdings::observe(self.storage, self.stack, destination, is_folder).await?;
-        self.announce(destination, &holdings, listing.keys()).await?;
-        let copies = stream::iter(listing).map(|(path, entry)| async move {
+        let mut holdings = Holdings::observe(self.storage, self.stack, destination, is_folder).await?;
+        holdings.recognize_results(self.storage, self.stack, destination).await?;
+        let foreign = holdings.foreign_data();
+        ensure_planned(destination, &foreign, taken_over)?;
+        let place = destination.resolved();
+        for path in listing.keys() {
             ensure!(!path.split('/').any(|part| part == ".."), "{result}/{path} would land outside {destination}");
+            // A listing does not look into a linked folder.
+            if let Some(folder) = path.rsplit_once('/').map(|(folder, _)| place.join(folder)) {
+                ensure!(folder.resolved() == folder, "{folder} leads through a symbolic link: remove the link");
+            }
+        }
+        let copies = stream::iter(listing).map(|(path, entry)| async move {
             let copied = self.storage.copy(&result.join(&path), &entry, &destination.join(&path)).await?;
             let version =
                 copied.with_context(|| format!("{} changed while it was being published", result.join(&path)))?;
-            Ok((path, Sent { size: entry.size, version, digest: None }))
+            anyhow::Ok((path, Sent { size: entry.size, version, digest: None }))
         });
         let files: BTreeMap<_, _> = copies.buffer_unordered(CONCURRENCY).try_collect().await?;
-        self.conclude(
-            Receipt { destination: destination.clone(), subject: subject.to_owned(), files, pending: BTreeSet::new() },
-            &holdings,
-        )
-        .await
+        self.conclude(Receipt::new(destination, subject.to_owned(), files), holdings.own_files().chain(&foreign)).await
     }
 
-    /// Notes what is about to be written, so that it counts as gpuplan's even if the transfer is cut short.
-    async fn announce(
-        &self,
-        destination: &Location,
-        before: &Holdings,
-        paths: impl Iterator<Item = &String>,
-    ) -> Result<()> {
-        let (files, mut pending) =
-            before.receipt.clone().map(|receipt| (receipt.files, receipt.pending)).unwrap_or_default();
-        pending.extend(paths.cloned());
-        let receipt = Receipt { destination: destination.clone(), subject: String::new(), files, pending };
+    /// Notes what is about to be written, so that whatever arrives is known as gpuplan's even if the upload is cut short.
+    async fn announce(&self, upload: &Upload) -> Result<()> {
+        let Upload { destination, holdings, .. } = upload;
+        let files = holdings.own_files().map(|(path, entry)| {
+            (path.clone(), Sent { size: entry.size, version: entry.version.clone(), digest: entry.digest.clone() })
+        });
+        let sending = upload.missing().map(|(path, file)| {
+            let replaces = holdings.files.get(path).map(|entry| entry.version.clone());
+            (path.clone(), Sending { digest: file.digest.clone(), replaces })
+        });
+        let receipt =
+            Receipt { sending: sending.collect(), ..Receipt::new(destination, String::new(), files.collect()) };
         self.storage.write(&Receipt::location(self.stack, destination), &receipt).await
     }
 
-    async fn conclude(&self, receipt: Receipt, before: &Holdings) -> Result<()> {
+    /// Once all the receipt's files have arrived, deletes those of `replaced` that are not among them.
+    async fn conclude(&self, receipt: Receipt, replaced: impl Iterator<Item = (&String, &Entry)>) -> Result<()> {
         let destination = &receipt.destination;
-        let obsolete = before.own_files().filter(|(path, _)| !receipt.files.contains_key(*path));
-        let delete = |(path, version): (&str, &Version)| {
-            let (at, version) = (destination.join(path), version.clone());
-            async move { self.storage.delete(&at, Some(&version)).await }
-        };
-        stream::iter(obsolete).map(delete).buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
+        let obsolete = replaced.filter(|(path, _)| !receipt.files.contains_key(*path));
+        let deletions = stream::iter(obsolete).map(|(path, entry)| async move {
+            self.storage.delete(&destination.join(path), Some(&entry.version)).await
+        });
+        deletions.buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
         self.storage.write(&Receipt::location(self.stack, destination), &receipt).await
     }
 
@@ -135,7 +158,7 @@ impl<'a> Transfers<'a> {
         is_occupied: bool,
         progress: &ProgressBar,
     ) -> Result<Version> {
-        // An upload that was killed left no receipt, but its objects carry their digests.
+        // Objects carry their digests, so one that has lost its receipt, or is another stack's, is not sent again.
         if is_occupied
             && let Some(entry) =
                 self.storage.stat(to).await?.filter(|entry| entry.digest.as_ref() == Some(&file.digest))

@@ -49,6 +49,8 @@ pub struct Loaded {
     pub environment: Option<String>,
     /// The absolute folder that the blueprint's paths are relative to.
     pub folder: PathBuf,
+    /// The blueprint and its variable files, as the command line names them.
+    pub files: Vec<PathBuf>,
     pub diagnostics: Vec<Diagnostic>,
     pub variables: Vec<Variable>,
     document: Node,
@@ -82,7 +84,8 @@ pub fn load(path: &Path, environment: Option<&str>, overrides: &Overrides) -> Re
         return Err(limits::first_mistakes(diagnostics));
     }
     let environment = environment.map(str::to_owned);
-    Ok(Loaded { blueprint, environment, folder, diagnostics, variables, document, broken: shape.broken })
+    let files = [&[path.to_owned()], &overrides.files[..]].concat();
+    Ok(Loaded { blueprint, environment, folder, files, diagnostics, variables, document, broken: shape.broken })
 }
 
 fn check_version(document: &Node) -> Result<(), Box<Diagnostic>> {

@@ -24,6 +24,7 @@ use crate::world::World;
 
 #[derive(clap::Args)]
 #[command(mut_arg("blueprint", |file| file.value_name("BLUEPRINT|PLAN").help("The blueprint, or a plan that plan --out saved")))]
+#[command(mut_arg("take_over", |flag| flag.help("Also end the runs that someone else started, and replace the files at `publish` that the stack did not write")))]
 pub struct Args {
     #[command(flatten)]
     input: Input,
@@ -113,7 +114,9 @@ impl Apply<'_> {
 
     /// Fails if there is a saved plan, and this one is not the same.
     async fn plan(&self, has_created_store: bool) -> Result<Planned> {
-        let planned = plan::plan(self.checked, Some(self.world), self.rerun, Purpose::Apply).await;
+        let mut planned = plan::plan(self.checked, Some(self.world), self.rerun, Purpose::Apply).await;
+        // A saved plan names the files that it takes over, and is stale if there are others.
+        super::take_over::files(&mut planned.report, self.consent.take_over.take_over || self.reviewed.is_some());
         if let Some(reviewed) = self.reviewed {
             reviewed.check(self.checked, self.world, &planned, has_created_store).await?;
         }

@@ -110,6 +110,8 @@ impl Checked {
         if mode == Mode::Live {
             report.diagnostics.iter_mut().for_each(Diagnostic::escalate_for_live_plan);
         }
+        let over_policies = self.policy_files.iter().flat_map(|file| self.desired.publishing_over(file.name.as_ref()));
+        over_policies.for_each(|problem| report.add(self.loaded.locate(problem)));
         report.name = (!self.loaded.is_broken(&"name".into())).then(|| self.desired.stack.name.clone());
         report.unchecked.clone_from(&self.desired.unchecked);
         if mode != Mode::Live {

@@ -46,6 +46,9 @@ pub struct Args {
     /// Run a job again although it has a result, and with it the jobs that depend on it
     #[arg(long, value_name = "JOB")]
     rerun: Vec<String>,
+    /// Plan to replace the files at `publish` that the stack did not write
+    #[arg(long, conflicts_with = "destroy")]
+    take_over: bool,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -72,10 +75,11 @@ pub async fn run(args: &Args) -> Result<Exit> {
         (Ok(checked), Some(source)) => against::plan(&args.input, &checked, source).await,
         (Ok(checked), None) => {
             let world = (!is_offline).then(|| checked.world());
-            let planned = match &world {
+            let mut planned = match &world {
                 Some(world) if args.destroy => destroy::plan(&checked, world, false).await,
                 world => plan(&checked, world.as_ref(), &args.rerun, Purpose::Review).await,
             };
+            take_over::files(&mut planned.report, args.take_over);
             if let Some((outlet, world)) = outlet.zip(world).filter(|_| planned.report.is_sound()) {
                 outlet.write(&checked, &world, &planned).await?;
             }

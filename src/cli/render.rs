@@ -62,7 +62,9 @@ struct LocalCommand {
 pub async fn run(args: &Args) -> Result<Exit> {
     let mode = if args.live { Mode::Live } else { Mode::Offline };
     let checked = args.input.read(mode, &PolicyArgs::default()).map_err(|report| refuse(&report))?;
-    let planned = plan::plan(&checked, args.live.then(|| checked.world()).as_ref(), &[], plan::Purpose::Review).await;
+    let mut planned =
+        plan::plan(&checked, args.live.then(|| checked.world()).as_ref(), &[], plan::Purpose::Review).await;
+    super::take_over::files(&mut planned.report, true);
     show_diagnostics(&planned.report.diagnostics)?;
 
     let mut rendering = Rendering { format_version: 1, ..Rendering::default() };

@@ -1,9 +1,10 @@
-//! Keeps one principal from ending another's run by accident. It is a guard against mistakes, and no access control.
+//! Keeps one principal from ending another's run, or a stack from replacing another's files, by accident. It is a guard
+//! against mistakes, and no access control.
 
 use anyhow::{Result, ensure};
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::plan::{Operation, Plan};
+use crate::plan::{Operation, Plan, Report};
 use crate::principal::other_starter;
 use crate::run::{Claim, History};
 use crate::world::World;
@@ -12,7 +13,7 @@ use crate::world::World;
 pub struct TakeOver {
     /// Also end the runs that someone else started
     #[arg(long)]
-    take_over: bool,
+    pub take_over: bool,
 }
 
 impl TakeOver {
@@ -26,6 +27,12 @@ impl TakeOver {
         );
         Ok(())
     }
+}
+
+/// If the files at `publish` that the stack did not write may be replaced, they no longer stop the plan. Its changes name
+/// them.
+pub fn files(report: &mut Report, is_allowed: bool) {
+    report.diagnostics.retain(|diagnostic| !is_allowed || diagnostic.code != Code::ForeignFiles);
 }
 
 /// A warning for each of `claims` that is not the caller's.

@@ -130,7 +130,7 @@ impl Desired {
         };
         findings.extend(contents::inspect(&mut desired, loaded));
         findings.extend(emr::complete(&mut desired, loaded));
-        findings.extend(outlets::overlaps(&desired));
+        findings.extend(outlets::overlaps(&desired, loaded));
         loaded.report(findings);
         desired
     }

@@ -28,6 +28,7 @@ pub enum Code {
     DependencyCycle,
     BadStore,
     BadDestination,
+    ForeignFiles,
     MissingFile,
     UnfingerprintedInput,
     BadJar,

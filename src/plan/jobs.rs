@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Change, Field, NewAttempt, Operation, Plan, RunKey, Values, changed, sizing};
+use super::{Action, Change, Field, NewAttempt, Operation, Plan, RunKey, Values, changed, publish, sizing};
 use crate::blueprint::{JobResult, Reference, Work};
 use crate::desired::{Desired, Job};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
@@ -113,7 +113,7 @@ impl Planner<'_> {
         }
         match decision {
             Decision::Unknown(lost) => return self.plan.diagnostics.push(unknown_outcome(lost)),
-            Decision::Done(_) => return self.plan_late_publish(job, at),
+            Decision::Done(_) => return publish::plan_if_outdated(&mut self.plan, self.desired, at, self.actual),
             Decision::Attach(live) => {
                 let reason = at.id.describe(live.status);
                 self.plan.changes.push(Change::new(Action::Attach, at.address(), reason));
@@ -127,21 +127,8 @@ impl Planner<'_> {
                 self.runs.new.push(attempt);
             }
         }
-        if let Some((to, change)) = job.publish.as_ref().zip(self.plan.changes.last_mut()) {
-            change.fields.push(Field::set("publish", to.to_string()));
-        }
         self.plan.operations.push(Operation::Follow(at.clone()));
-        self.plan.operations.extend(publish(job, at));
-    }
-
-    fn plan_late_publish(&mut self, job: &Job, at: AttemptRef) {
-        let Some(to) = &job.publish else { return };
-        if !self.actual.holdings.get(to).is_some_and(|holdings| holdings.is_intact_copy_of(&at.to_string())) {
-            let change =
-                Change::new(Action::Update, at.address(), format!("publish the result of attempt {}", at.id.number));
-            self.plan.changes.push(change.with(vec![Field::set("publish", to.to_string())]));
-            self.plan.operations.extend(publish(job, at));
-        }
+        publish::plan(&mut self.plan, self.desired, at, self.actual);
     }
 
     /// It goes on from the checkpoints of `resumed`, or else starts afresh.
@@ -184,10 +171,6 @@ impl Planner<'_> {
             retries: definition.retries,
         }
     }
-}
-
-fn publish(job: &Job, attempt: AttemptRef) -> Option<Operation> {
-    job.publish.clone().map(|to| Operation::Publish { attempt, result: job.definition.work.result(), to })
 }
 
 fn explain_run(

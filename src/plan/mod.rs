@@ -7,6 +7,7 @@ mod key;
 mod markdown;
 mod money;
 mod operation;
+mod publish;
 mod report;
 pub mod saved;
 pub mod sizing;

@@ -9,7 +9,7 @@ use crate::fit::Fit;
 use crate::job::Command;
 use crate::run::verify::{Planned, Verified};
 use crate::run::{AttemptRef, Claim, Current, Ingredients, Outcome, Watch};
-use crate::store::Location;
+use crate::store::{Listing, Location};
 use crate::target::{emr, kubernetes};
 
 #[derive(Clone, Debug)]
@@ -64,6 +64,8 @@ pub enum Operation {
         attempt: AttemptRef,
         result: JobResult,
         to: Location,
+        /// The files there that the stack did not write, and that the plan names.
+        taken_over: Listing,
     },
     Purge,
 }

@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use indicatif::HumanBytes;
 
+use super::publish::overlap_with_store;
 use super::{Action, Change, Field, Operation, Plan, Runs};
-use crate::artifact::{Content, Holdings, Upload};
+use crate::artifact::{Content, Holdings, Upload, file_names};
 use crate::desired::{Desired, Source};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::job::Program;
@@ -17,11 +18,14 @@ pub fn plan(plan: &mut Plan, desired: &Desired, inputs: &Inputs, actual: &Actual
         let address = format!("artifacts.{name}");
         if let Some((content, destination)) = inputs.upload_of(name, desired) {
             let upload = upload(content, destination, desired, actual);
-            if let Some(foreign) = upload.foreign().next().filter(|_| desired.is_read_by_a_job(name)) {
+            let key = KeyPath::artifact(name).child("destination");
+            if let Some(problem) = overlap_with_store(&upload.holdings) {
+                plan.diagnostics.push(problem.at(key));
+            } else if let Some(foreign) = upload.foreign().next().filter(|_| desired.is_read_by_a_job(name)) {
                 let message = format!("jobs also find files there that their run keys leave out, such as {foreign}");
                 let problem =
                     Diagnostic::warning(Code::UnfingerprintedInput, message, "give the artifact a folder of its own");
-                plan.diagnostics.push(problem.at(KeyPath::artifact(name).child("destination")));
+                plan.diagnostics.push(problem.at(key));
             }
             plan_upload(plan, address, upload);
         } else if let Source::Missing(path) = &artifact.source {
@@ -75,8 +79,11 @@ fn plan_upload(plan: &mut Plan, address: String, upload: Upload) {
         return;
     }
     let action = if upload.holdings.files.is_empty() { Action::Create } else { Action::Update };
-    let fields =
-        vec![Field::set("digest", upload.content.digest.labelled()), Field::set("uri", upload.destination.to_string())];
+    let mut fields = vec![Field::set("digest", upload.content.digest.labelled()), Field::set("uri", to.to_string())];
+    let taken_over = upload.taken_over();
+    if !taken_over.is_empty() {
+        fields.push(Field::set("overwrites", file_names(to, taken_over.keys())));
+    }
     plan.changes.push(Change::new(action, &address, reasons.join("; ")).with(fields));
     plan.operations.push(Operation::Upload { address, upload });
 }

@@ -4,6 +4,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::Route;
+
 /// A file or a folder, in S3, in an HDFS or on this machine. It never ends in a slash, so equal places are spelled alike.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -47,6 +49,14 @@ impl Location {
         }
         let path = tidy.to_str().ok_or_else(|| format!("the path {} is not UTF-8", tidy.display()))?;
         Ok(Self::Disk { path: path.to_owned() })
+    }
+
+    /// The same place, spelled without symbolic links. It need not exist.
+    pub fn resolved(&self) -> Self {
+        match self {
+            Self::Disk { path } => Self::Disk { path: Route::on_disk(Path::new(path)).end.to_string_lossy().into() },
+            remote => remote.clone(),
+        }
     }
 
     pub fn bucket(&self) -> Option<&str> {

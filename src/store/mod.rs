@@ -1,6 +1,7 @@
 //! Reads and writes files wherever a [`Location`] points.
 
 mod disk;
+mod links;
 mod location;
 mod record;
 mod s3;
@@ -18,6 +19,7 @@ use indicatif::ProgressBar;
 
 use self::disk::Disk;
 pub use self::disk::save;
+pub use self::links::Route;
 pub use self::location::{Location, is_plain, is_webhdfs, scheme};
 pub use self::record::{Record, plain_name};
 use self::s3::Bucket;
@@ -31,7 +33,7 @@ use crate::aws::Aws;
 /// How many small requests to the store are in flight at once.
 pub const CONCURRENCY: usize = 16;
 /// Starts the name of a file that is still being written. Hadoop, Spark and the trainer skip names with a leading dot.
-const DRAFT_PREFIX: &str = ".gpuplan-draft-";
+pub const DRAFT_PREFIX: &str = ".gpuplan-draft-";
 
 type BucketOpener = Box<dyn Fn(&str) -> Arc<dyn StoreVolume> + Send + Sync>;
 
@@ -104,7 +106,11 @@ impl Storage {
     }
 
     pub async fn tail(&self, at: &Location, length: u64) -> Result<Option<Bytes>> {
-        self.store_volume(at)?.tail(at.key(), length).await.with_context(|| format!("cannot read {at}"))
+        let tail = match at {
+            Location::WebHdfs { server, key } => self.hdfs(server).tail(key, length).await,
+            _ => self.store_volume(at)?.tail(at.key(), length).await,
+        };
+        tail.with_context(|| format!("cannot read {at}"))
     }
 
     pub async fn stat(&self, at: &Location) -> Result<Option<Entry>> {

@@ -68,7 +68,7 @@ fn any_damaged_or_newer_record_is_an_error_and_is_left_alone() {
     for record in ["lock.json", "runs/fit/current.json", &claim, &outcome, receipt] {
         let record = &format!("store/sample/{record}");
         let whole = project.read(record);
-        let newer = r#"{"format_version": 2, "new": true}"#;
+        let newer = r#"{"format_version": 99, "new": true}"#;
         for (content, advice) in [(newer, "upgrade gpuplan"), (&whole[..30], "damaged"), ("", "damaged")] {
             project.write(record, content);
             project.run("apply --yes").exits(1).says(record).says(advice);

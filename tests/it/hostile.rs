@@ -106,7 +106,9 @@ fn a_tampered_record_leads_nowhere_outside_the_store() {
         assert!(!commands.contains("outside"), "{commands}");
     }
     for receipt in std::fs::read_dir(project.path(".gpuplan/a/receipts")).unwrap() {
-        edit(&project, receipt.unwrap().path().to_str().unwrap(), "/pending", json!(["../../train.csv", "../app.jar"]));
+        let sending = json!({ "digest": digest, "replaces": null });
+        let outside = json!({ "../../train.csv": sending, "../app.jar": sending });
+        edit(&project, receipt.unwrap().path().to_str().unwrap(), "/sending", outside);
     }
     project.apply();
     project.run("destroy --purge --yes").exits(0);

@@ -7,6 +7,7 @@ mod cost;
 mod doctor;
 mod emr;
 mod failures;
+mod files;
 mod fit;
 mod full_disk;
 mod hostile;

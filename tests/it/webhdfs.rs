@@ -222,8 +222,11 @@ fn results_are_published_from_either_kind_of_store() {
         let path = format!("{folder}/model.json");
         assert!(serde_json::from_slice::<Value>(&hdfs.read(&path)).unwrap()["learner"].is_object());
         project.assert_settled();
-        hdfs.write(&path, "overwritten");
+        // Without a receipt that lists it, a file is known by its bytes.
+        hdfs.write(&path, &String::from_utf8(hdfs.read(&path)).unwrap());
         assert_eq!(project.changes(), ["update jobs.fit"]);
+        hdfs.write(&path, "overwritten");
+        project.run("plan").exits(1).says("foreign-files");
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::links::Route;
+use crate::store::Route;
 
 /// A larger file is data, rather than a template or a script.
 const LARGEST_COPIED: u64 = 1 << 20;

@@ -9,12 +9,12 @@ use anyhow::Result;
 
 use super::earlier::Earlier;
 use super::git::Edit;
-use super::links::Route;
 use crate::artifact::{Content, Fingerprint};
 use crate::cli::input::Checked;
 use crate::desired::Source;
 use crate::digest::Digest;
 use crate::observe::Inputs;
+use crate::store::Route;
 use crate::terminal::counted;
 
 #[derive(Default)]

@@ -3,7 +3,6 @@
 mod earlier;
 mod git;
 mod inputs;
-mod links;
 
 use std::collections::BTreeSet;
 
@@ -11,7 +10,6 @@ use anyhow::Result;
 use serde_json::Value as Json;
 
 use self::earlier::{Earlier, Found, path_of, texts};
-use self::links::Route;
 use super::input::{Checked, Input};
 use super::plan::{Planned, Purpose, plan_from};
 use crate::artifact::Fingerprint;
@@ -21,6 +19,7 @@ use crate::observe::{Actual, Inputs};
 use crate::plan::compare::{Side, compare};
 use crate::plan::{Against, Mode, Plan, Report};
 use crate::secrets::Secrets;
+use crate::store::Route;
 
 pub async fn plan(input: &Input, new: &Checked, source: &str) -> Report {
     match Earlier::read(source, input) {

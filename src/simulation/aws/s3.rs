@@ -27,8 +27,11 @@ pub struct Bucket {
 impl Bucket {
     /// With other people's files, beside the stack's and among them.
     pub fn shared() -> Self {
-        let foreign =
-            [format!("gpuplan/{NAME}2/lock.json"), format!("gpuplan/{NAME}/runs/notes"), format!("{PUBLISHED}/README")];
+        let foreign = [
+            format!("gpuplan/{NAME}2/lock.json"),
+            format!("gpuplan/{NAME}/runs/notes"),
+            format!("{PUBLISHED}/.git/HEAD"),
+        ];
         let mut bucket = Self { exists: true, foreign: foreign.clone().into(), ..Self::default() };
         foreign.iter().for_each(|key| drop(bucket.write(key, "theirs".into())));
         bucket

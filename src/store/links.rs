@@ -1,4 +1,4 @@
-//! Git names an edited file by where it is, and a blueprint may reach it through symbolic links.
+//! Where a path leads, through symbolic links and `..`.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -37,6 +37,11 @@ impl Route {
                 self.walk(&target, target_of);
             }
         }
+    }
+
+    /// Whether its end, or a link on the way, is at `place` or within it.
+    pub fn enters(&self, place: &Path) -> bool {
+        self.links.iter().chain([&self.end]).any(|path| path.starts_with(place))
     }
 
     /// Where `file` is below the route's start. That is the start itself for a link on the way.
