@@ -13,7 +13,7 @@ use crate::clock::Pace;
 use crate::plan::NewAttempt;
 use crate::run::{AttemptRef, Claim, Outcome, Placement, Probe, Status, record_outcome, recorded_outcome, verify};
 use crate::store::{Condition, Location, Record, Storage};
-use crate::target::{emr, kubernetes};
+use crate::target::{emr, kubernetes, local};
 use crate::terminal::printable;
 use crate::world::{World, operator};
 
@@ -119,6 +119,9 @@ async fn await_outcome(world: &World, claim: &Claim, task: &Task) -> Result<Outc
             Ok(live) => {
                 (last_answer, was_just_live) = (Instant::now(), matches!(claim.placement, Placement::Kubernetes(_)));
                 show(world, claim, &live, task).await;
+                if let (Probe::Pending(why), Placement::Local(_)) = (&live, &claim.placement) {
+                    local::await_change(&world.stack, &claim.attempt, why).await;
+                }
             }
             Err(error) if last_answer.elapsed() > LONGEST_SILENCE => return Err(error.context("lost sight of the job")),
             Err(error) => {
@@ -169,6 +172,7 @@ pub async fn stop(world: &World, claim: &Claim, progress: &Progress) -> Result<S
                 is_cancel_sent = emr::cancel_step(world, claim, placement, pace.elapsed() > STOP_GRACE).await?;
             }
             (_, Placement::Kubernetes(placement)) => kubernetes::stop(world, attempt, placement).await?,
+            (_, Placement::Local(_)) => local::wake(stack, attempt)?,
             _ => {}
         }
         anyhow::Ok(Probe::Running)

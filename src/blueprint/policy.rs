@@ -22,6 +22,9 @@ pub struct Policy {
     /// On Kubernetes, the least that a GPU-hour counts as in this policy's cost limits, in US dollars.
     #[schemars(range(min = 0, max = 10_000))]
     pub gpu_hour_usd: Option<f64>,
+    /// On Kubernetes, what a core-hour counts as in this policy's cost limits, in US dollars. The default is 0.05.
+    #[schemars(range(min = 0, max = 10_000))]
+    pub core_hour_usd: Option<f64>,
     /// The most GPUs at once.
     pub max_gpus: Option<u32>,
     /// Where jobs may run.

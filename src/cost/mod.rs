@@ -3,6 +3,7 @@
 //! `cluster` prices an EMR cluster by `prices`, and `pods` counts GPU-hours on Kubernetes.
 
 mod cluster;
+mod cores;
 mod pods;
 mod prices;
 mod text;
@@ -13,6 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::cluster::{gpus_of, products};
+pub use self::cores::at_core_price;
 pub use self::pods::{at_gpu_price, hourly_in_pods};
 pub use self::prices::{Product, Quotes};
 pub use self::text::{Shown, at_most};

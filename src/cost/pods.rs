@@ -6,7 +6,7 @@ use super::{Bound, Cost, Estimate, Line, Obstacle, known, largest, product};
 use crate::desired::{Desired, Job};
 use crate::diagnostic::KeyPath;
 use crate::run::History;
-use crate::target::kubernetes::{MOST_EXECUTORS, Spec, footprint};
+use crate::target::kubernetes::{Spec, footprint};
 use crate::terminal::counted;
 
 const SECONDS_IN_AN_HOUR: f64 = 3600.0;
@@ -33,7 +33,7 @@ pub fn estimate(spec: &Spec, desired: &Desired, jobs: &BTreeSet<String>) -> Esti
         lines.push(Line { subject: key.to_string(), detail: format!("{amount} {time}"), hourly_usd });
         usages.push(Usage { name, key, gpu_hours: product(&hours.ok_or_else(Obstacle::no_deadline), &gpus), gpus });
     }
-    let gpus = at_once(&usages, desired);
+    let gpus = at_once(usages.iter().map(|usage| (usage.name, &usage.gpus)), desired);
     let gpu_hours: Bound = usages.iter().map(|usage| usage.gpu_hours.clone()).sum();
     let (hourly_usd, total_usd) = (product(&gpus, &price), product(&gpu_hours, &price));
 
@@ -76,23 +76,20 @@ pub fn hourly_in_pods(spec: &Spec, job: &Job) -> Option<f64> {
 }
 
 fn gpus(spec: &Spec, job: &Job) -> Bound {
-    let of_each_kind = footprint(spec, job).into_iter().filter(|pods| pods.gpus_each > 0.0).map(|pods| {
-        let count = pods.most.ok_or_else(|| {
-            let message = format!("dynamic allocation lets `{}` take any number of GPUs", job.demand.key);
-            Obstacle::new(job.demand.key.child("conf"), message, format!("set {MOST_EXECUTORS}"))
-        })?;
-        Ok(f64::from(count) * pods.gpus_each)
+    let of_each_kind = footprint(spec, job).into_iter().map(|pods| {
+        let each = pods.gpus_each?;
+        Ok(if each > 0.0 { f64::from(pods.most?) * each } else { 0.0 })
     });
     of_each_kind.sum()
 }
 
 /// Jobs that wait for each other never overlap, so of each such chain only the largest counts.
-fn at_once(usages: &[Usage<'_>], desired: &Desired) -> Bound {
+pub(super) fn at_once<'a>(usages: impl Iterator<Item = (&'a str, &'a Bound)>, desired: &Desired) -> Bound {
     let mut awaited: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     // Each chain's last job, and its most GPUs.
     let mut chains: Vec<(&str, f64)> = Vec::new();
-    for Usage { name, gpus, .. } in usages {
-        let direct = desired.jobs[*name].definition.dependencies(name);
+    for (name, gpus) in usages {
+        let direct = desired.jobs[name].definition.dependencies(name);
         let earlier = direct.iter().filter_map(|other| awaited.get(other)).flatten();
         let all: BTreeSet<&str> = earlier.chain(&direct).copied().collect();
         let gpus = gpus.clone()?;

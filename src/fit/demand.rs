@@ -70,6 +70,8 @@ pub struct Demand {
     pub uses_rapids: bool,
     /// It takes a GPU if every node has one.
     pub prefers_gpus: bool,
+    /// Of each of the trainer's workers.
+    pub threads: Option<u32>,
     pub executor: Wish,
     pub driver: Wish,
     pub application_master: Wish,
@@ -115,11 +117,17 @@ impl Demand {
     fn of_trainer(work: &Work, key: KeyPath) -> Self {
         let spread = work.spread().expect("only Spark jobs have no workers");
         let device = if let Work::Train(train) = work { train.device.unwrap_or(Device::Auto) } else { Device::Cpu };
+        let threads = match work {
+            Work::Train(train) => train.reading.threads,
+            Work::Predict(predict) => predict.reading.threads,
+            Work::Spark(_) => None,
+        };
         let memory = spread.worker.memory.as_deref().and_then(Mib::parse);
         let workers = spread.workers.map(|value| Given { value, key: key.child("workers") });
         Self {
             is_trainer: true,
             prefers_gpus: device == Device::Auto,
+            threads,
             executor: Wish {
                 cores: spread.worker.cores.map(|value| Given { value, key: key.child("worker").child("cores") }),
                 overhead: memory.map(|value| Given { value, key: key.child("worker").child("memory") }),
@@ -136,6 +144,11 @@ impl Demand {
 
     pub fn states(&self, property: &str) -> bool {
         self.stated.contains(property)
+    }
+
+    /// Spark's own, outside YARN.
+    pub fn overhead_factor(&self) -> f64 {
+        if self.is_python { 0.4 } else { 0.1 }
     }
 
     pub fn workers(&self) -> Option<u32> {

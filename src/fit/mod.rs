@@ -1,12 +1,14 @@
 //! Sizes a job's processes, and proves that they fit. Nothing here does I/O.
 //!
 //! `demand` is what the blueprint says, and `tasks` settles how tasks share an executor on any target. `yarn` derives
-//! what was left out from a cluster's nodes and places it there; `pods` gives it Kubernetes' defaults.
+//! what was left out from a cluster's nodes and places it there; `pods` gives it Kubernetes' defaults, and `local`
+//! says what it takes of this machine.
 
 mod container;
 mod demand;
 mod derive;
 mod gpu_memory;
+mod local;
 mod placement;
 mod pods;
 mod tasks;
@@ -19,6 +21,7 @@ use serde::Serialize;
 
 pub use self::container::{Container, Room};
 pub use self::demand::Demand;
+pub use self::local::{LocalRequest, on_this_machine};
 pub use self::pods::in_pods;
 pub use self::yarn::{Nodes, Yarn};
 use crate::diagnostic::{Diagnostic, Unchecked};
@@ -47,6 +50,9 @@ pub struct Fit {
     pub derived: BTreeMap<String, String>,
     /// Whether there is room at this moment, where that can be read.
     pub now: Option<String>,
+    /// What it queues for, if it runs on this machine.
+    #[serde(skip)]
+    pub local: LocalRequest,
     #[serde(skip)]
     pub diagnostics: Vec<Diagnostic>,
     #[serde(skip)]

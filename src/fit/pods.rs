@@ -19,8 +19,7 @@ pub fn in_pods(demand: &Demand, discovery_script: &str) -> Fit {
         fit.workers = demand.workers().or(Some(1));
         return Fit { executors: fit.workers, tasks_each: Some(1), gpus_each: gpus, ..fit };
     }
-    // Spark's own factors.
-    let overhead = if demand.is_python { 0.4 } else { 0.1 };
+    let overhead = demand.overhead_factor();
     let driver = demand.driver.or(1, HEAP, overhead);
     fit.derive(demand, "spark.driver.memory", driver.heap.for_spark());
     fit.driver = Some(driver);

@@ -15,6 +15,7 @@ pub fn fit(job: &Job, desired: &Desired, actual: &Actual) -> Fit {
             let reason = format!("that {} fits {}: a live plan checks this", job.demand.key, table.cluster_id);
             Fit { unchecked: vec![Unchecked { code: "fit", reason }], ..Fit::as_given(&job.demand) }
         }
+        (Target::Local { spark_master }, _) => fit::on_this_machine(&job.demand, spark_master),
         _ => Fit::as_given(&job.demand),
     }
 }

@@ -11,6 +11,8 @@ use crate::job::properties::Given;
 use crate::terminal::counted;
 
 const NO_OWN_COMPUTE: &str = "the stack starts no compute of its own";
+/// A core of an m5 instance on demand, with its memory, rounded up.
+const CORE_HOUR_USD: f64 = 0.05;
 
 pub enum Finding {
     Holds(String),
@@ -39,6 +41,7 @@ impl Judge<'_> {
             max_cost_usd,
             max_hourly_usd,
             gpu_hour_usd: _,
+            core_hour_usd: _,
             max_gpus,
             allowed_targets,
             allowed_instance_types,
@@ -86,18 +89,21 @@ impl Judge<'_> {
     /// By the hour, and in all. On Kubernetes a blueprint names its own price, which may raise a file's but not set it.
     fn cost_bounds(&self) -> (Bound, Bound) {
         let estimate = self.facts.estimate;
-        let namespace = self.facts.desired.namespace().filter(|_| !estimate.cost.lines.is_empty());
-        match (namespace, self.policy.gpu_hour_usd) {
-            (Some(spec), Some(least)) => {
-                cost::at_gpu_price(estimate, &Ok(least.max(spec.table.gpu_hour_usd.unwrap_or(least))))
-            }
-            (Some(_), None) if !self.is_own => {
+        let Some(spec) = self.facts.desired.namespace().filter(|_| !estimate.cost.lines.is_empty()) else {
+            return (estimate.hourly_usd.clone(), estimate.total_usd.clone());
+        };
+        let gpus = match self.policy.gpu_hour_usd {
+            Some(least) => cost::at_gpu_price(estimate, &Ok(least.max(spec.table.gpu_hour_usd.unwrap_or(least)))),
+            None if !self.is_own => {
                 let help = "a blueprint's own price does not count here: set `gpu_hour_usd` in the policy file";
                 let unknown = Obstacle::new("kubernetes", "the policy file puts no price on a GPU-hour", help);
                 cost::at_gpu_price(estimate, &Err(unknown))
             }
-            _ => (estimate.hourly_usd.clone(), estimate.total_usd.clone()),
-        }
+            None => (estimate.hourly_usd.clone(), estimate.total_usd.clone()),
+        };
+        let price = self.policy.core_hour_usd.unwrap_or(CORE_HOUR_USD);
+        let cores = cost::at_core_price(spec, self.facts.desired, estimate, price);
+        ([gpus.0, cores.0].into_iter().sum(), [gpus.1, cores.1].into_iter().sum())
     }
 
     fn total_cost(&self, bound: Bound, limit: f64) -> Known<Finding> {

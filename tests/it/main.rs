@@ -16,6 +16,7 @@ mod init;
 mod inspection;
 mod kubernetes;
 mod local;
+mod local_processes;
 mod local_spark;
 mod manual;
 mod mistakes;

@@ -161,6 +161,92 @@ fn gpus_count_however_spark_is_asked_for_them() {
     }
 }
 
+/// The verdict of one rule on `etl` alone, with three executors.
+#[track_caller]
+fn verdict(rules: &str, keys: &str, template: &str) -> String {
+    let (top, _) = PODS.split_once("executors =").unwrap();
+    let project = Project::new(&format!("{top}executors.count = 3\nexecutors.pod_template = 'pod.yaml'\n{keys}"));
+    project.write("pod.yaml", template);
+    project.write("org.toml", rules);
+    let ran = project.run("validate --policy org.toml --format json");
+    let verdict = ran.json()["policy"][0].take();
+    assert_eq!(verdict["holds"] == true, broken(&ran).is_empty(), "{}", ran.stdout);
+    format!("{} {}", verdict["holds"], verdict["detail"].as_str().unwrap())
+}
+
+#[test]
+fn a_templates_gpus_are_counted_or_break_the_rule() {
+    let limits = |amounts: &str| format!("spec: {{containers: [{{name: c, resources: {{limits: {{{amounts}}}}}}}]}}");
+    let gpus = |count: u32| format!("resources: {{limits: {{nvidia.com/gpu: {count}}}}}");
+    let (sidecar, init) =
+        (format!("{{name: s, restartPolicy: Always, {}}}", gpus(1)), format!("{{name: i, {}}}", gpus(2)));
+    let unknown = "false gpuplan cannot tell how many GPUs";
+    for (template, expected) in [
+        (limits("amd.com/gpu: 1, gpu.intel.com/i915: 1"), "up to 6 GPUs"),
+        (limits("nvidia.com/mig-1g.5gb: 2"), "up to 6 GPUs"),
+        (limits("volcano.sh/vgpu-number: 2, volcano.sh/vgpu-memory: 3000"), "up to 6 GPUs"),
+        (limits("nvidia.com/gpu: 1, nvidia.com/gpumem: 3000, vpc.amazonaws.com/efa: 4"), "up to 3 GPUs"),
+        (limits("hugepages-2Mi: 1Gi, acme.io/card: 0"), "up to 0 GPUs"),
+        (limits("nvidia.com/gpu: 2").replace("limits", "requests"), "up to 6 GPUs"),
+        (limits("nvidia.com/gpu: 2").replace("limits", "requests: {nvidia.com/gpu: 0}, limits"), "up to 6 GPUs"),
+        (format!("spec: {{initContainers: [{sidecar}, {init}]}}"), "up to 9 GPUs"),
+        (format!("spec: {{initContainers: [{init}, {sidecar}]}}"), "up to 6 GPUs"),
+        (limits("volcano.sh/vgpu-memory: 3000"), unknown),
+        (limits("acme.io/card: 1"), unknown),
+        ("spec: {resourceClaims: [{name: g, resourceClaimTemplateName: eight}]}".to_owned(), unknown),
+        ("metadata: {annotations: {gpu-fraction: '0.5'}}".to_owned(), unknown),
+        (
+            "spec: {containers: [{name: c}, {name: s, env: [{name: NVIDIA_VISIBLE_DEVICES, value: all}]}]}".to_owned(),
+            unknown,
+        ),
+    ] {
+        let found = verdict("max_gpus = 100", "", &template);
+        assert!(found.contains(expected), "{template}: {found}");
+    }
+}
+
+#[test]
+fn every_dynamic_allocation_is_counted_or_breaks_the_rule() {
+    let streaming = "conf.'spark.streaming.dynamicAllocation.enabled' = 'TRUE'";
+    let option = "'-Dspark.streaming.dynamicAllocation.enabled=true'";
+    for (keys, expected) in [
+        (format!("{streaming}\nconf.'spark.streaming.dynamicAllocation.maxExecutors' = 50"), "up to 50 GPUs"),
+        (streaming.to_owned(), "false dynamic allocation lets"),
+        (streaming.replace("TRUE", "false"), "up to 3 GPUs"),
+        (format!("conf.'spark.driver.extraJavaOptions' = {option}"), "false dynamic allocation is set here"),
+        (format!("env_vars.SPARK_SUBMIT_OPTS = {option}"), "false dynamic allocation is set here"),
+        ("env_vars.NVIDIA_VISIBLE_DEVICES = 'all'".to_owned(), "false gpuplan cannot tell"),
+    ] {
+        let found = verdict("max_gpus = 100", &format!("executors.gpus = 1\n{keys}"), "spec: {}");
+        assert!(found.contains(expected), "{keys}: {found}");
+    }
+}
+
+#[test]
+fn a_cost_limit_counts_the_cores_and_memory_that_no_gpu_covers() {
+    let rules = "max_cost_usd = 50\ngpu_hour_usd = 2";
+    let sidecar = "spec: {containers: [{name: c}, {name: s, resources: {requests: {cpu: 1000}}}]}";
+    // Each has a driver of one core and 1408 MiB, and two hours.
+    for (keys, template, expected) in [
+        ("", "spec: {}", "true the compute costs up to $0.40"),
+        ("executors.cores = 1000", "spec: {}", "false the compute costs up to $300.10"),
+        ("conf.'spark.kubernetes.executor.request.cores' = 1000", "spec: {}", "false the compute costs up to $300.10"),
+        ("", sidecar, "false the compute costs up to $300.40"),
+        (
+            "executors.memory = '999g'\nexecutors.memory_overhead = '1g'",
+            "spec: {}",
+            "false the compute costs up to $75.04",
+        ),
+        ("executors.gpus = 1\nexecutors.cores = 16", "spec: {}", "true the compute costs up to $12.00"),
+        ("conf.'spark.dynamicAllocation.enabled' = true", "spec: {}", "false dynamic allocation lets"),
+    ] {
+        let found = verdict(rules, keys, template);
+        assert!(found.starts_with(expected), "{keys}: {found}");
+    }
+    let found = verdict(&format!("{rules}\ncore_hour_usd = 1"), "", "spec: {}");
+    assert!(found.starts_with("true the compute costs up to $8.00"), "{found}");
+}
+
 #[test]
 fn every_image_must_come_from_an_allowed_registry() {
     let rule = "allowed_registries = ['ghcr.io/acme', 'docker.io/library', 'localhost:5000']";

@@ -6,19 +6,19 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::future::try_join_all;
 use serde::de::IgnoredAny;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::api::{Kind, Selector};
 use super::client::Client;
 use super::logs::Logs;
 use super::manifest::{Bundle, Confidential, Manifest};
-use super::names::{MARK_LABEL, RUN_LABEL};
+use super::names::{MARK_LABEL, RUN_LABEL, Role};
 use super::observe::Found;
 use super::operation::{Operation, keeps_finished_job};
 use super::places::Note;
 use super::records::{Place, Placement, started_marker};
 use super::removal::address_of;
-use super::state::{Job, Object};
+use super::state::{Job, Object, Pod};
 use crate::apply::{Progress, claim_all};
 use crate::clock::Pace;
 use crate::plan::NewAttempt;
@@ -27,6 +27,8 @@ use crate::store::Condition;
 use crate::world::World;
 
 const LONGEST_DELETION: Duration = Duration::from_secs(10 * 60);
+/// A Job's controller creates its pod at once, unless a quota or a policy refuses it.
+const POD_CREATION_TIMEOUT: Duration = Duration::from_secs(30);
 /// S3's own limit.
 const LONGEST_SIGNATURE: u64 = 7 * 24 * 3600;
 
@@ -65,7 +67,9 @@ pub async fn perform(world: &World, operation: &Operation, progress: &Progress) 
                 .is_some_and(|outcome| outcome.status == Status::Succeeded);
             let job: Option<Job> = namespace.client.get(Kind::Job.within(namespace.name), &placement.name).await?;
             if keeps_finished_job(*teardown, has_succeeded) && job.is_some_and(|job| job.is_finished()) {
-                return Ok(());
+                let mut objects = namespace.objects_of_run(&placement.name).await?;
+                objects.retain(Found::is_in_queue);
+                return namespace.remove(&objects).await;
             }
             let task = progress.start(&attempt.address(), "deleting its Job");
             namespace.remove_run(&placement.name).await?;
@@ -102,6 +106,12 @@ async fn start(world: &World, attempt: &NewAttempt, placement: &Placement, bundl
         secret.body["stringData"][value.key()] = disclose(world, value, &bundle.job).await?.into();
     }
     let created = async {
+        if let Some(timer) = &bundle.timer {
+            let uid = namespace.apply(timer).await?;
+            for group in companions.extract_if(.., |object| object.kind == Kind::PodGroup).collect::<Vec<_>>() {
+                namespace.apply(&group.owned_by(Kind::Job, timer.name(), &uid)).await?;
+            }
+        }
         try_join_all(companions.iter().map(|object| namespace.apply(object))).await?;
         namespace.apply(&bundle.job).await
     };
@@ -118,10 +128,15 @@ async fn start(world: &World, attempt: &NewAttempt, placement: &Placement, bundl
     };
     storage.put(&started_marker(&attempt.at, stack), Bytes::new(), Condition::Always).await?;
     // So that they go with the Job, whoever deletes it.
-    for object in &mut companions {
-        object.body["metadata"]["ownerReferences"] =
-            json!([{ "apiVersion": Kind::Job.api_version(), "kind": "Job", "name": placement.name, "uid": uid }]);
-        namespace.apply(object).await?;
+    for object in companions.iter().chain(&bundle.timer) {
+        namespace.apply(&object.owned_by(Kind::Job, &placement.name, &uid)).await?;
+    }
+    // The attempt is over once its only pod is gone: evicted, preempted, or removed with its node.
+    let has_one_pod = attempt.retries == 0 && bundle.pods[0].count == 1;
+    if let Some(timer) = bundle.timer.as_ref().filter(|_| has_one_pod)
+        && let Some(Pod { metadata, .. }) = namespace.await_pod(&placement.name).await?
+    {
+        namespace.apply(&timer.owned_by(Kind::Pod, &metadata.name, &metadata.uid)).await?;
     }
     Ok(())
 }
@@ -180,7 +195,24 @@ impl<'a> Namespace<'a> {
         Ok(self.apply(manifest).await.map(drop)?)
     }
 
+    /// The Job's own, as opposed to an executor.
+    async fn await_pod(&self, run: &str) -> Result<Option<Pod>> {
+        let pace = Pace::between(Duration::from_millis(100), Duration::from_secs(2));
+        loop {
+            let pods: Vec<Pod> = self.client.list(Kind::Pod.within(self.name), Selector::Label(RUN_LABEL, run)).await?;
+            let own = pods.into_iter().find(|pod| pod.role() != Role::Executor);
+            if own.is_some() || pace.elapsed() > POD_CREATION_TIMEOUT {
+                return Ok(own);
+            }
+            pace.pause().await;
+        }
+    }
+
     async fn remove_run(&self, name: &str) -> Result<()> {
+        self.remove(&self.objects_of_run(name).await?).await
+    }
+
+    async fn objects_of_run(&self, name: &str) -> Result<Vec<Found>> {
         let mut objects = Vec::new();
         for kind in Kind::OF_A_RUN {
             match self.client.list::<Json>(kind.within(self.name), Selector::Label(RUN_LABEL, name)).await {
@@ -189,12 +221,12 @@ impl<'a> Namespace<'a> {
                 list => objects.extend(list?.into_iter().map(|body| Found::new(kind, body))),
             }
         }
-        self.remove(&objects.into_iter().collect::<Result<Vec<_>>>()?).await
+        objects.into_iter().collect()
     }
 
     /// Jobs go first, and are waited for: their pods need the rest until they have ended.
     async fn remove(&self, objects: &[Found]) -> Result<()> {
-        let (jobs, rest): (Vec<_>, Vec<_>) = objects.iter().partition(|found| found.kind == Kind::Job);
+        let (jobs, rest): (Vec<_>, Vec<_>) = objects.iter().partition(|found| found.is_attempts_job());
         for batch in [jobs, rest] {
             try_join_all(batch.into_iter().map(|found| self.delete(found))).await?;
         }

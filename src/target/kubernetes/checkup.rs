@@ -28,7 +28,11 @@ impl Needs {
         Self {
             context: spec.table.context.clone(),
             namespace: Some(spec.table.namespace.clone()),
-            has_gpu_jobs: desired.jobs.values().flat_map(|job| footprint(spec, job)).any(|pods| pods.gpus_each > 0.0),
+            has_gpu_jobs: desired
+                .jobs
+                .values()
+                .flat_map(|job| footprint(spec, job))
+                .any(|pods| pods.gpus_each.is_ok_and(|gpus| gpus > 0.0)),
             may_grow: spec.table.autoscaling,
         }
     }

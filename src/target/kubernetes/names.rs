@@ -60,6 +60,11 @@ pub fn run_name(stack: &Stack, AttemptRef { job, id }: &AttemptRef) -> String {
     format!("{stem}-{}-{}", id.number, id.short_key())
 }
 
+/// Of the Job that owns an attempt's PodGroup.
+pub fn timer_name(run: &str) -> String {
+    format!("{run}-ttl")
+}
+
 pub fn ownership(stack: &Stack) -> Json {
     json!({
         "labels": { (MANAGER_LABEL.0): MANAGER_LABEL.1, MARK_LABEL: stack.mark() },

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::api::{Kind, Reply, Selector};
 use super::client::{Client, decode};
-use super::names::MARK_LABEL;
+use super::names::{MARK_LABEL, RUN_LABEL, timer_name};
 use super::places::Note;
 use super::records::Place;
 use super::spec::Spec;
@@ -63,8 +63,23 @@ impl Found {
         Ok(Self { kind, metadata: decode(body["metadata"].clone())?, body })
     }
 
+    fn is_timer(&self) -> bool {
+        self.kind == Kind::Job
+            && self.metadata.label(RUN_LABEL).is_some_and(|run| timer_name(run) == self.metadata.name)
+    }
+
+    /// As opposed to the Job that is only its PodGroup's timer.
+    pub fn is_attempts_job(&self) -> bool {
+        self.kind == Kind::Job && !self.is_timer()
+    }
+
+    /// It keeps an attempt's place in a Volcano Queue.
+    pub fn is_in_queue(&self) -> bool {
+        self.kind == Kind::PodGroup || self.is_timer()
+    }
+
     pub fn is_finished_job(&self) -> bool {
-        self.kind == Kind::Job && decode(self.body.clone()).is_ok_and(|job: Job| job.is_finished())
+        self.is_attempts_job() && decode(self.body.clone()).is_ok_and(|job: Job| job.is_finished())
     }
 }
 

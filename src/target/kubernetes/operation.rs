@@ -68,7 +68,7 @@ impl Operation {
         objects.iter().filter(|found| found.metadata.owner_references.is_empty())
     }
 
-    /// What it sends, in order.
+    /// What it sends.
     pub fn manifests(&self) -> Vec<&Manifest> {
         match self {
             Self::Prepare { manifests, .. } => manifests.iter().collect(),
@@ -78,7 +78,7 @@ impl Operation {
     }
 }
 
-/// A Job that Kubernetes has finished with holds no resources, so it may stay for inspection.
+/// A Job that Kubernetes has finished with holds no resources, so it may stay for inspection. Its PodGroup may not.
 pub fn keeps_finished_job(teardown: Teardown, has_succeeded: bool) -> bool {
     teardown == Teardown::Manual || (teardown == Teardown::OnSuccess && !has_succeeded)
 }

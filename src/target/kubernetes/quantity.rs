@@ -123,6 +123,16 @@ pub fn sum(all: impl IntoIterator<Item = (String, Quantity)>) -> Amounts {
     total
 }
 
+/// Of each resource.
+pub fn largest(all: impl IntoIterator<Item = Amounts>) -> Amounts {
+    let mut largest = Amounts::new();
+    for (resource, amount) in all.into_iter().flatten() {
+        let so_far = largest.entry(resource).or_default();
+        *so_far = amount.max(*so_far);
+    }
+    largest
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

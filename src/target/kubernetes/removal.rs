@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::api::Kind;
-use super::names::ATTEMPT_ANNOTATION;
+use super::names::{ATTEMPT_ANNOTATION, RUN_LABEL};
 use super::observe::{Actual, Found, Namespace, Site};
 use super::operation::{Operation, keeps_finished_job};
 use crate::blueprint::Teardown;
@@ -100,9 +100,10 @@ fn unlisted(site: &Site, kind: Kind) -> Option<Unchecked> {
 /// What goes with a Job is not listed beside it.
 fn deletion(found: &Found, all: &[Found], site: &Site, reason: &str) -> Option<Change> {
     let Found { kind, metadata, .. } = found;
-    let has_job = all.iter().any(|other| other.kind == Kind::Job && other.metadata.name == metadata.name);
+    let run = metadata.label(RUN_LABEL).unwrap_or(&metadata.name);
+    let has_job = all.iter().any(|other| other.is_attempts_job() && other.metadata.name == run);
     let place = if kind.is_namespaced() { format!(" in {}", site.place) } else { String::new() };
-    (*kind == Kind::Job || !has_job).then(|| {
+    (found.is_attempts_job() || !has_job).then(|| {
         Change::new(Action::Delete, address_of(*kind), format!("the {kind} {}{place}: {reason}", metadata.name))
     })
 }
@@ -136,8 +137,9 @@ pub fn plan_leftovers(plan: &mut Plan, site: &Site, history: &History, teardown:
         let is_latest =
             history.0[job].newest_number() == attempt.at.id.number && runs.new.iter().all(|new| new.at.job != *job);
         let is_kept = is_finished && is_latest && keeps_finished_job(teardown, attempt.status == Status::Succeeded);
-        if !is_kept && !runs.attached.contains(&attempt.at) {
-            remove(plan, site, attempt.at.address(), objects.into_iter().cloned().collect());
+        if !runs.attached.contains(&attempt.at) {
+            let unwanted = objects.into_iter().filter(|found| !is_kept || found.is_in_queue());
+            remove(plan, site, attempt.at.address(), unwanted.cloned().collect());
         }
     }
 }

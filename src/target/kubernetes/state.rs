@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::names::{ROLE_LABEL, Role};
-use super::quantity::{Amounts, sum};
+use super::quantity::{Amounts, largest, sum};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, bound = "Spec: Default + Deserialize<'de>, Status: Default + Deserialize<'de>")]
@@ -103,6 +103,8 @@ impl Job {
 pub struct PodSpec {
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
+    /// Of the pod as a whole.
+    pub resources: Resources,
     pub node_name: Option<String>,
     pub node_selector: BTreeMap<String, String>,
     pub tolerations: Vec<Toleration>,
@@ -124,6 +126,15 @@ pub struct Resources {
 }
 
 impl Resources {
+    pub fn limited_to(limits: Amounts) -> Self {
+        Self { requests: Amounts::new(), limits }
+    }
+
+    /// The larger of each request and its limit.
+    pub fn most(&self) -> Amounts {
+        largest([self.requests.clone(), self.limits.clone()])
+    }
+
     /// A limit stands for a request that was left out.
     pub fn requests(&self) -> Amounts {
         self.limits.clone().into_iter().chain(self.requests.clone()).collect()
@@ -139,16 +150,18 @@ impl PodSpec {
         self.total(|resources| resources.limits.clone())
     }
 
-    /// What runs side by side adds up. An init container that runs before it counts only if it needs more.
-    fn total(&self, of: impl Fn(&Resources) -> Amounts) -> Amounts {
-        let (sidecars, before): (Vec<_>, Vec<_>) =
-            self.init_containers.iter().partition(|init| init.restart_policy.is_some());
-        let mut total = sum(self.containers.iter().chain(sidecars).flat_map(|container| of(&container.resources)));
-        for (resource, amount) in before.iter().flat_map(|init| of(&init.resources)) {
-            let so_far = total.entry(resource).or_default();
-            *so_far = amount.max(*so_far);
+    /// What runs side by side adds up. An init container runs only beside the sidecars that are listed before it.
+    pub fn total(&self, of: impl Fn(&Resources) -> Amounts) -> Amounts {
+        let (mut sidecars, mut stages) = (Amounts::new(), Vec::new());
+        for init in &self.init_containers {
+            let stage = sum(sidecars.clone().into_iter().chain(of(&init.resources)));
+            if init.restart_policy.as_deref() == Some("Always") {
+                sidecars.clone_from(&stage);
+            }
+            stages.push(stage);
         }
-        total
+        stages.push(sum(self.containers.iter().flat_map(|container| of(&container.resources)).chain(sidecars)));
+        largest(stages)
     }
 }
 

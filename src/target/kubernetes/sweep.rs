@@ -82,7 +82,7 @@ pub async fn sweep(
 fn resource(server: &Place, cluster: &str, found: Found) -> Option<Resource> {
     let metadata = Some(&found.metadata).filter(|metadata| metadata.owner_references.is_empty())?;
     let place = Place { namespace: metadata.namespace.clone().unwrap_or_default(), ..server.clone() };
-    let job = (found.kind == Kind::Job).then(|| decode::<Job>(found.body.clone()).ok()).flatten();
+    let job = found.is_attempts_job().then(|| decode::<Job>(found.body.clone()).ok()).flatten();
     Some(Resource {
         owner: owner_of(metadata)?,
         kind: found.kind.to_string(),
@@ -105,6 +105,9 @@ fn owner_of(metadata: &Metadata) -> Option<Owner> {
 
 impl Remnant {
     pub async fn judge(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
+        if self.found.is_in_queue() {
+            return Ok(Verdict::stays("it may hold a place in a Queue, and goes with the next `apply` or `destroy`"));
+        }
         if self.found.kind != Kind::Job {
             return Ok(Verdict::stays("it costs nothing, and goes with `gpuplan destroy`"));
         }

@@ -17,7 +17,7 @@ impl Actual {
     pub fn live(&self) -> Vec<LiveCompute> {
         let mut live = Vec::new();
         for site in self.here.iter().chain(&self.elsewhere) {
-            let jobs = site.objects.iter().filter(|found| found.kind == Kind::Job);
+            let jobs = site.objects.iter().filter(|found| found.is_attempts_job());
             let jobs = jobs.filter_map(|found| decode::<Job>(found.body.clone()).ok());
             live.extend(jobs.filter(|job| !job.is_finished()).map(|job| LiveCompute {
                 kind: ComputeKind::Job,

@@ -1,9 +1,12 @@
 //! This machine. Each attempt runs under a supervisor process of its own, so it outlives the apply that started it.
 
+mod locks;
+mod process;
+mod queue;
 mod supervise;
+mod waiting;
 
-use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -15,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::supervise::{spark_submit, supervise};
 use crate::apply::claim_all;
 use crate::blueprint::Duration;
+use crate::fit::LocalRequest;
 use crate::job::Command;
 use crate::plan::NewAttempt;
 use crate::run::{self, AttemptRef, Claim, Outcome, Probe, Status};
@@ -48,6 +52,7 @@ struct Task {
     /// The blueprint's folder, where Spark jobs start.
     folder: PathBuf,
     needs: Vec<AttemptRef>,
+    request: LocalRequest,
     timeout: Option<Duration>,
     deadline: Option<Timestamp>,
     retries: u32,
@@ -65,7 +70,7 @@ pub async fn start(world: &World, attempts: &[NewAttempt], folder: &Path, max_ru
     let deadline = max_runtime.and_then(|limit| world.clock.now().checked_add(SignedDuration::from(limit)).ok());
     // Locked before they are claimed, so that nobody ever sees a claim without its supervisor.
     let mut tasks = Vec::new();
-    for NewAttempt { at, command, needs, timeout, retries, .. } in attempts.iter().cloned() {
+    for NewAttempt { at, command, fit, needs, timeout, retries, .. } in attempts.iter().cloned() {
         let work = work_folder(&world.stack, &at)?;
         let task = Task {
             stack: world.stack.clone(),
@@ -74,6 +79,7 @@ pub async fn start(world: &World, attempts: &[NewAttempt], folder: &Path, max_ru
             command,
             folder: folder.into(),
             needs,
+            request: fit.local,
             timeout,
             deadline,
             retries,
@@ -107,13 +113,19 @@ fn write_task(task: &Task, work: &Path) -> Result<File> {
 
 /// `None` if this machine has no trace of the attempt.
 fn is_supervised(work: &Path) -> Result<Option<bool>> {
-    match File::open(work.join(TASK_FILE)).map(|file| file.try_lock_shared()) {
-        Ok(Ok(())) => Ok(Some(false)),
-        Ok(Err(TryLockError::WouldBlock)) => Ok(Some(true)),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) | Ok(Err(TryLockError::Error(error))) => {
-            Err(error).with_context(|| format!("cannot read {}", work.display()))
-        }
+    let is_held = locks::open(&work.join(TASK_FILE)).and_then(|task| task.as_ref().map(locks::is_held).transpose());
+    is_held.with_context(|| format!("cannot read {}", work.display()))
+}
+
+/// Has an attempt that waits here look for its cancel marker.
+pub fn wake(stack: &Stack, attempt: &AttemptRef) -> Result<()> {
+    work_folder(stack, attempt).map(|work| waiting::wake(&work))
+}
+
+/// Sleeps while an attempt waits here for the reason that was `shown`, so that following it costs nothing.
+pub async fn await_change(stack: &Stack, attempt: &AttemptRef, shown: &str) {
+    if let Ok(work) = work_folder(stack, attempt) {
+        waiting::changed(&work, shown).await;
     }
 }
 
@@ -126,7 +138,7 @@ pub fn probe(world: &World, claim: &Claim, placement: &Placement) -> Result<Prob
     let is_elsewhere = world.stack.store.bucket().is_some() && placement.host != host();
     Ok(match is_supervised(&work)? {
         Some(true) if work.join(LOG_FILE).exists() => Probe::Running,
-        Some(true) => Probe::Pending("waiting to start".to_owned()),
+        Some(true) => Probe::Pending(waiting::reason(&work).unwrap_or_else(|| "waiting to start".to_owned())),
         None if is_elsewhere && placement.deadline.is_some_and(|deadline| world.clock.now() < deadline) => {
             Probe::Running
         }

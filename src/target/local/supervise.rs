@@ -10,11 +10,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use jiff::SignedDuration;
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{LOG_FILE, OUTCOME_FILE, RESERVE_FILE, TASK_FILE, Task, is_supervised, work_folder};
+use super::process::Processes;
+use super::queue::{Queue, Ticket};
+use super::waiting::{WAKE_SIGNAL, Waiting};
+use super::{LOG_FILE, OUTCOME_FILE, RESERVE_FILE, TASK_FILE, Task, locks, work_folder};
 use crate::artifact::{Content, Selection};
 use crate::aws::{ApiError, is_refusal};
 use crate::blueprint::JobResult;
@@ -28,7 +30,8 @@ use crate::world::World;
 const REPORT_FILE: &str = "report.json";
 const NEARLY_FULL_BYTES: u64 = 1 << 20;
 const LONGEST_OUTAGE: Duration = Duration::from_mins(10);
-const GRACE: Duration = Duration::from_secs(10);
+/// For a waiting job that is cancelled by another machine or user, who cannot wake it.
+const CANCEL_CHECK_INTERVAL: Duration = Duration::from_mins(1);
 
 pub async fn supervise(work: &Path) -> Result<()> {
     let task: Task = serde_json::from_slice(&fs::read(work.join(TASK_FILE))?)?;
@@ -67,22 +70,38 @@ struct Supervisor<'a> {
     work: &'a Path,
 }
 
+enum Turn {
+    /// A job that it needs did not succeed.
+    Skip(Outcome),
+    /// Without a ticket if the queue cannot be used.
+    Run(Option<Ticket>),
+}
+
+fn cancelled() -> Outcome {
+    Outcome::because(Status::Cancelled, "it was asked to stop")
+}
+
 impl Supervisor<'_> {
     async fn run(&self) -> Result<Outcome> {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut stop = Box::pin(async {
             tokio::select! {
-                () = self.keep_in_touch() => Outcome::because(Status::Cancelled, "it was asked to stop"),
                 () = sleep_for(self.task.deadline.map(|end| end.duration_since(self.world.clock.now()))) => {
                     Outcome::because(Status::TimedOut, "max_runtime has passed")
                 }
                 _ = terminate.recv() => Outcome::because(Status::Interrupted, "its supervisor was told to end"),
             }
         });
-        tokio::select! {
+        let turn = tokio::select! {
             stopped = &mut stop => return Ok(stopped),
-            unmet = self.await_needs() => if let Some(skipped) = unmet? { return Ok(skipped) },
-        }
+            watched = self.await_cancel() => return watched.map(|()| cancelled()),
+            turn = self.await_turn() => turn?,
+        };
+        let _ticket = match turn {
+            _ if self.is_cancelled().await => return Ok(cancelled()),
+            Turn::Skip(skipped) => return Ok(skipped),
+            Turn::Run(ticket) => ticket,
+        };
 
         let World { storage, stack, .. } = &self.world;
         let claim = self.task.attempt.claim(stack);
@@ -100,13 +119,13 @@ impl Supervisor<'_> {
                 Ok(job) => job,
                 Err(error) => break Outcome::because(Status::Failed, format!("{error:#}")),
             };
-            let group = job.id().and_then(|id| Pid::from_raw(id.cast_signed()));
             let outcome = tokio::select! {
                 exit = job.wait() => self.conclude(exit?).await?,
+                () = self.keep_in_touch() => cancelled(),
                 stopped = &mut stop => stopped,
                 () = &mut timeout => Outcome::because(Status::TimedOut, "its timeout has passed"),
             };
-            end(&mut job, group).await;
+            job.end().await?;
             if outcome.status != Status::Failed || tries > self.task.retries {
                 break outcome;
             }
@@ -116,18 +135,43 @@ impl Supervisor<'_> {
         Ok(verify::conclude(&self.world, &claim, outcome.clone()).await.unwrap_or(outcome))
     }
 
-    /// Returns the outcome to record if a needed attempt does not succeed.
-    async fn await_needs(&self) -> Result<Option<Outcome>> {
-        for need in &self.task.needs {
-            while is_supervised(&work_folder(&self.task.stack, need)?)? == Some(true) {
-                tokio::time::sleep(Duration::from_millis(50)).await;
+    /// A job joins the queue only after those that it needs, so nothing in the queue waits for what is behind it.
+    async fn await_turn(&self) -> Result<Turn> {
+        let Task { stack, attempt, needs, request, .. } = &self.task;
+        let mut waiting = Waiting::new(self.work);
+        for need in needs {
+            if let Some(task) = locks::open(&work_folder(stack, need)?.join(TASK_FILE))? {
+                waiting.because(format!("waiting for {}", need.address()));
+                locks::released(task).await?;
             }
-            let outcome = persist(|| recorded_outcome(&self.world.storage, &self.task.stack, need)).await?;
+            let outcome = persist(|| recorded_outcome(&self.world.storage, stack, need)).await?;
             if outcome.is_none_or(|outcome| outcome.status != Status::Succeeded) {
-                return Ok(Some(Outcome::because(Status::Skipped, format!("`{}` did not succeed", need.job))));
+                return Ok(Turn::Skip(Outcome::because(Status::Skipped, format!("`{}` did not succeed", need.job))));
             }
         }
-        Ok(None)
+        let job = format!("{} of {}", attempt.address(), stack.label());
+        let entered = async { Queue::of_this_machine()?.enter(job, *request, |why| waiting.because(why)).await }.await;
+        // A container often has no home that can be written to.
+        if let Err(error) = &entered {
+            writeln!(self.open_log()?, "gpuplan: this job does not wait for others on this machine: {error:#}")?;
+        }
+        Ok(Turn::Run(entered.ok()))
+    }
+
+    /// The store being out of reach for a while is no reason to stop the job.
+    async fn is_cancelled(&self) -> bool {
+        matches!(self.world.storage.stat(&self.task.attempt.cancel_marker(&self.task.stack)).await, Ok(Some(_)))
+    }
+
+    /// For a job that waits.
+    async fn await_cancel(&self) -> Result<()> {
+        let mut wake = signal(SignalKind::from_raw(WAKE_SIGNAL.as_raw()))?;
+        loop {
+            let _ = tokio::time::timeout(CANCEL_CHECK_INTERVAL, wake.recv()).await;
+            if self.is_cancelled().await {
+                return Ok(());
+            }
+        }
     }
 
     /// Copies the log to the store as it grows, and returns once the attempt is asked to stop.
@@ -135,9 +179,7 @@ impl Supervisor<'_> {
         let longest = Duration::from_secs(if self.task.stack.store.bucket().is_some() { 10 } else { 1 });
         let pace = Pace::between(longest / 10, longest);
         let mut sent = 0;
-        // The store being out of reach for a while is no reason to stop the job.
-        while !matches!(self.world.storage.stat(&self.task.attempt.cancel_marker(&self.task.stack)).await, Ok(Some(_)))
-        {
+        while !self.is_cancelled().await {
             let size = fs::metadata(self.work.join(LOG_FILE)).map_or(0, |log| log.len());
             if size != sent && self.send_log().await.is_ok() {
                 sent = size;
@@ -151,9 +193,13 @@ impl Supervisor<'_> {
         self.world.storage.put(&self.task.attempt.log(&self.task.stack), log.into(), Condition::Always).await.map(drop)
     }
 
-    async fn spawn(&self, tries: u32) -> Result<Child> {
+    fn open_log(&self) -> std::io::Result<File> {
+        OpenOptions::new().create(true).append(true).open(self.work.join(LOG_FILE))
+    }
+
+    async fn spawn(&self, tries: u32) -> Result<Processes> {
         let Task { command, attempt, stack, .. } = &self.task;
-        let mut log = OpenOptions::new().create(true).append(true).open(self.work.join(LOG_FILE))?;
+        let mut log = self.open_log()?;
         if tries > 1 {
             writeln!(log, "gpuplan: try {tries} of {}", self.task.retries + 1)?;
             self.world.storage.delete_within(&attempt.result(stack, JobResult::Output), &|_| true).await?;
@@ -164,17 +210,13 @@ impl Supervisor<'_> {
         };
         let mut process = Command::new(&program);
         process.envs(self.task.s3.trainer_env());
-        process.args(&command.args).envs(&command.env).current_dir(folder).process_group(0);
+        process.args(&command.args).envs(&command.env).current_dir(folder);
         process.stdin(Stdio::null()).stdout(stdout).stderr(log);
-        #[cfg(target_os = "linux")]
-        // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
-        unsafe {
-            process.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
-        }
-        process.spawn().with_context(|| match command.program {
+        let failure = || match command.program {
             Program::Trainer => format!("cannot start {}", program.display()),
             Program::SparkSubmit => format!("cannot start {}: put it on PATH, or set SPARK_HOME", program.display()),
-        })
+        };
+        Processes::spawn(process, failure).await
     }
 
     async fn conclude(&self, exit: ExitStatus) -> Result<Outcome> {
@@ -211,15 +253,5 @@ async fn sleep_for(limit: Option<SignedDuration>) {
     match limit {
         Some(limit) => tokio::time::sleep(limit.try_into().unwrap_or_default()).await,
         None => std::future::pending().await,
-    }
-}
-
-/// Ends a job that is still running, with everything that it started.
-async fn end(job: &mut Child, group: Option<Pid>) {
-    let Some(group) = group.filter(|_| job.id().is_some()) else { return };
-    for signal in [Signal::TERM, Signal::KILL] {
-        if kill_process_group(group, signal).is_err() || tokio::time::timeout(GRACE, job.wait()).await.is_ok() {
-            return;
-        }
     }
 }

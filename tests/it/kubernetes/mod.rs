@@ -7,6 +7,7 @@ mod offline;
 mod operations;
 mod spark;
 mod trainer;
+mod volcano;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

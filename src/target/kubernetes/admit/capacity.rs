@@ -37,10 +37,11 @@ impl Request<'_> {
         );
         let count = Quantity::whole(pods.iter().map(|pods| pods.count).fold(0, u32::saturating_add));
         usage.extend([("pods".to_owned(), count), ("count/pods".to_owned(), count)]);
-        for kind in self.bundle.companions.iter().chain([&self.bundle.job]).map(|object| object.kind) {
+        for kind in self.bundle.manifests().map(|object| object.kind) {
+            let count = self.bundle.manifests().filter(|object| object.kind == kind).count() as u32;
             let counted = format!("count/{}.{}", kind.plural(), kind.group());
             usage.extend(
-                [kind.plural(), counted.trim_end_matches('.').to_owned()].map(|name| (name, Quantity::whole(1))),
+                [kind.plural(), counted.trim_end_matches('.').to_owned()].map(|name| (name, Quantity::whole(count))),
             );
         }
         usage

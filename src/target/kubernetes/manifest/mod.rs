@@ -44,6 +44,14 @@ impl Manifest {
     pub fn name(&self) -> &str {
         self.body["metadata"]["name"].as_str().unwrap_or_default()
     }
+
+    /// Kubernetes deletes it once its owner is gone.
+    pub fn owned_by(&self, kind: Kind, name: &str, uid: &str) -> Self {
+        let mut owned = self.clone();
+        owned.body["metadata"]["ownerReferences"] =
+            json!([{ "apiVersion": kind.api_version(), "kind": kind.to_string(), "name": name, "uid": uid }]);
+        owned
+    }
 }
 
 /// A value of the attempt's Secret. It is made when the attempt starts, so that no plan holds it.
@@ -86,6 +94,8 @@ pub struct Bundle {
     pub job: Manifest,
     /// They are created before the Job, and then become its own.
     pub companions: Vec<Manifest>,
+    /// It owns the PodGroup, if that reserves resources.
+    pub timer: Option<Manifest>,
     pub confidential: Option<Confidential>,
     pub pods: Vec<Pods>,
     /// It can do nothing until all of its pods run.
@@ -93,9 +103,8 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// In the order in which they are sent.
     pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
-        self.companions.iter().chain([&self.job])
+        self.companions.iter().chain([&self.job]).chain(&self.timer)
     }
 
     pub fn pod_group(&self) -> Option<&Manifest> {
@@ -159,14 +168,12 @@ pub fn bundle(spec: &Spec, desired: &Desired, attempt: &NewAttempt) -> Bundle {
             json!({ "clusterIP": "None", "publishNotReadyAddresses": true, "selector": { RUN_LABEL: run.name } });
         companions.push(run.object(Kind::Service, json!({ "spec": service })));
     }
-    companions.extend(spec.table.volcano.as_ref().map(|settings| volcano::pod_group(&run, settings, &pods)));
-    Bundle {
-        job: run.kubernetes_job(own_count, own_pod),
-        companions,
-        confidential,
-        pods,
-        is_gang: run.job.demand.is_gang,
-    }
+    let job = run.kubernetes_job(own_count, own_pod);
+    let group = spec.table.volcano.as_ref().map(|settings| volcano::pod_group(&run, settings, &pods));
+    let reserves = group.as_ref().is_some_and(|group| group.body["spec"]["minResources"].is_object());
+    let timer = reserves.then(|| volcano::timer(&run, &job));
+    companions.extend(group);
+    Bundle { job, companions, timer, confidential, pods, is_gang: run.job.demand.is_gang }
 }
 
 impl Run<'_> {

@@ -5,6 +5,7 @@ use serde_json::{Value as Json, json};
 use super::{OWN_FOLDER, Run};
 use crate::blueprint::{Operator, Volume};
 use crate::fit::Container;
+use crate::target::kubernetes::devices::VISIBLE_DEVICES;
 use crate::target::kubernetes::image_of;
 use crate::target::kubernetes::names::{ROLE_LABEL, Role, object_name};
 use crate::target::kubernetes::quantity::Quantity;
@@ -41,7 +42,7 @@ impl Run<'_> {
         let has_gpus = containers[0]["resources"]["limits"][GPU].as_str().is_some_and(|amount| amount != "0");
         if !has_gpus {
             // A CUDA image would otherwise see every GPU of its node, including those that other pods hold.
-            overlay(&mut containers[0], json!({ "env": [variable("NVIDIA_VISIBLE_DEVICES", "void")] }));
+            overlay(&mut containers[0], json!({ "env": [variable(VISIBLE_DEVICES, "void")] }));
         }
 
         let tolerations = table.tolerations.iter().map(|given| {
