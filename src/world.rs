@@ -9,12 +9,15 @@ use crate::aws::Aws;
 use crate::clock::{Clock, SystemClock};
 use crate::interrupts::{Interrupts, Signals};
 use crate::run::{Claim, Placement, Probe};
+use crate::secrets::Secrets;
 use crate::stack::Stack;
 use crate::store::{S3Settings, Storage};
 use crate::target::{emr, kubernetes, local};
 
 pub struct World {
     pub stack: Stack,
+    /// To be kept out of records and logs.
+    pub secrets: Arc<Secrets>,
     pub storage: Storage,
     pub clock: Arc<dyn Clock>,
     pub interrupts: Arc<dyn Interrupts>,
@@ -30,6 +33,7 @@ impl World {
         let (storage, emr) = (Storage::new(aws.clone(), s3), emr::Regions::real(aws));
         Self {
             stack,
+            secrets: Arc::default(),
             storage,
             clock: Arc::new(SystemClock),
             interrupts: Arc::new(Signals),

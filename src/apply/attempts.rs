@@ -30,10 +30,12 @@ pub async fn claim_all(world: &World, attempts: &[NewAttempt], placement: &Place
     // All before any claim, so that an input that has changed leaves no attempt behind.
     let watched = try_join_all(attempts.iter().map(|attempt| verify::snapshots(world, &attempt.watches))).await?;
     let claims = attempts.iter().zip(watched).map(|(attempt, watched)| async {
+        let (ingredients, masked) = world.secrets.mask_ingredients(&attempt.ingredients);
         let claim = Claim {
             attempt: attempt.at.clone(),
             key: attempt.key.clone(),
-            ingredients: attempt.ingredients.clone(),
+            ingredients,
+            masked: Some(masked),
             settings: Some(attempt.settings.clone()),
             watched,
             needs: attempt.needs.clone(),

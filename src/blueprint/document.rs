@@ -34,11 +34,13 @@ pub struct Node {
     pub key_span: Option<Span>,
     /// Filled in by a reference, so its type may bend to suit the key.
     pub substituted: bool,
+    /// Broken for want of a secret variable's value.
+    pub lacks_secret: bool,
 }
 
 impl From<Value> for Node {
     fn from(value: Value) -> Self {
-        Self { value, span: None, key_span: None, substituted: false }
+        Self { value, span: None, key_span: None, substituted: false, lacks_secret: false }
     }
 }
 
@@ -66,12 +68,21 @@ impl Value {
 
 impl Node {
     pub fn read(path: &Path) -> Result<Self, Vec<Diagnostic>> {
+        Self::read_file(path, false)
+    }
+
+    /// No diagnostic quotes this file.
+    pub fn read_private(path: &Path) -> Result<Self, Vec<Diagnostic>> {
+        Self::read_file(path, true)
+    }
+
+    fn read_file(path: &Path, is_private: bool) -> Result<Self, Vec<Diagnostic>> {
         let name = path.display().to_string();
         let text = crate::bounded::read_text(path).map_err(|error| {
             let help = "name a TOML file that exists and is saved as UTF-8";
             vec![Diagnostic::error(Code::Unreadable, format!("cannot read {name}: {error}"), help)]
         })?;
-        Self::parse(Source { name, text })
+        Self::parse(Source { name, text, is_private })
     }
 
     pub fn parse(source: Source) -> Result<Self, Vec<Diagnostic>> {
@@ -158,6 +169,11 @@ impl Node {
 
     pub fn is_broken(&self) -> bool {
         self.descendants().any(|node| matches!(node.value, Value::Broken))
+    }
+
+    pub fn lacks_secret_at(&self, path: &[String]) -> bool {
+        let node = path.iter().try_fold(self, |node, key| node.get(key));
+        node.is_some_and(|node| node.descendants().any(|part| part.lacks_secret))
     }
 
     /// An empty table counts as a value, since `[emr.iam]` means something by being there.

@@ -70,6 +70,7 @@ impl Scope {
             Value::Table(table) => table.values_mut().for_each(|entry| self.expand(entry, diagnostics)),
             Value::Text(text) if text.contains("{{") => {
                 node.value = self.expand_text(text).unwrap_or_else(|problems| {
+                    node.lacks_secret = problems.is_empty() && self.lacks_secret(text);
                     diagnostics.extend(problems.into_iter().map(|problem| problem.spanning(node.span.clone())));
                     Value::Broken
                 });
@@ -77,6 +78,11 @@ impl Scope {
             }
             _ => {}
         }
+    }
+
+    fn lacks_secret(&self, text: &str) -> bool {
+        let is_lacking = |mention: &Mention| self.names.lacks_secret_at(&mention.path[..mention.path.len().min(2)]);
+        !self.budget.is_spent() && compile(text).is_ok_and(|template| mentions(&template, true).iter().any(is_lacking))
     }
 
     fn expand_text(&self, text: &str) -> Result<Value, Vec<Diagnostic>> {

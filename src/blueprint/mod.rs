@@ -15,6 +15,7 @@ mod model;
 mod policy;
 mod s3;
 pub mod schema;
+mod secret;
 mod shape;
 mod spark;
 mod text;
@@ -66,14 +67,16 @@ pub fn load(path: &Path, environment: Option<&str>, overrides: &Overrides) -> Re
         let message = format!("cannot resolve the folder {}: {error}", folder.display());
         vec![Diagnostic::error(Code::Unreadable, message, "run gpuplan from a folder that exists")]
     })?;
+    let mut diagnostics = Vec::new();
+    let secret = secret::take_declarations(&mut document, &mut diagnostics);
     environment::overlay(&mut document, environment).map_err(|problem| vec![*problem])?;
     check_version(&document).map_err(|problem| vec![*problem])?;
 
     let schema = schema::expanded();
     variables::check_count(&document).map_err(|problem| vec![*problem])?;
-    let mut diagnostics = variables::misplaced_keys(&document, schema);
+    diagnostics.extend(variables::misplaced_keys(&document, schema));
     let mut scope = Scope::of(&document);
-    let variables = variables::settle(document.take("vars"), overrides, &mut scope, &mut diagnostics);
+    let variables = variables::settle(document.take("vars"), &secret, overrides, &mut scope, &mut diagnostics);
     scope.expand(&mut document, &mut diagnostics);
 
     let mut shape = Shape::default();
@@ -122,6 +125,11 @@ impl Loaded {
     /// Every value that is not a table, with the environment and the variables filled in.
     pub fn settings(&self) -> Vec<(KeyPath, serde_json::Value)> {
         self.document.leaves(&KeyPath::default())
+    }
+
+    /// Whether a value uses a secret variable that was not given.
+    pub fn lacks_secret(&self, key: &KeyPath) -> bool {
+        self.document.lacks_secret_at(key.keys())
     }
 
     pub fn is_broken(&self, key: &KeyPath) -> bool {

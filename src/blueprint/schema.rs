@@ -23,7 +23,8 @@ fn generate() -> Json {
     let mut schema = schema.to_value();
     let properties = schema["properties"].as_object_mut().expect("a blueprint is a struct");
     properties.shift_insert(0, "version".into(), json!({ "description": "The blueprint's format.", "const": 1 }));
-    let vars = "Variables and their defaults. One that is { required = true } has no default.";
+    let vars =
+        "Variables and their defaults. One that is { required = true } has none; { secret = true } is masked too.";
     properties.insert("vars".into(), json!({ "description": vars, "type": "object" }));
     let environments = "Overlays, chosen with --env. Tables merge, arrays replace, another target replaces the target.";
     properties.insert("environments".into(), json!({ "description": environments, "type": "object" }));

@@ -8,6 +8,7 @@ use super::expand::{Scope, variables_used_by};
 use super::format::check_name;
 use super::limits::{MOST_VARIABLES, too_large};
 use crate::diagnostic::{Code, Diagnostic, Source, suggest};
+use crate::secrets::{SHORTEST, is_secret_name};
 
 /// What the command line says about variables.
 #[derive(Clone, Debug, Default)]
@@ -24,22 +25,25 @@ pub struct Variable {
     pub value: serde_json::Value,
     /// The value as TOML, if it was set from outside the blueprint.
     pub given: Option<String>,
+    /// Declared `secret = true`.
+    pub is_secret: bool,
 }
 
 /// Puts every variable into `scope`. One without a usable value is there too, as broken.
 pub fn settle(
     declared: Option<Node>,
+    secret: &[String],
     overrides: &Overrides,
     scope: &mut Scope,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<Variable> {
-    let mut variables = Variables { values: Table::new(), overridden: HashMap::new(), diagnostics };
+    let mut variables = Variables { values: Table::new(), overridden: HashMap::new(), secret, diagnostics };
     variables.declare(declared);
     for (name, literal) in &overrides.saved {
         variables.assign_saved(name, literal);
     }
     for path in &overrides.files {
-        match Node::read(path) {
+        match Node::read_private(path) {
             Ok(file) => variables.assign_file(&file),
             Err(errors) => variables.diagnostics.extend(errors),
         }
@@ -75,6 +79,7 @@ struct Variables<'a> {
     values: Table,
     /// Values from outside the blueprint are data: their braces are never expanded.
     overridden: HashMap<String, String>,
+    secret: &'a [String],
     diagnostics: &'a mut Vec<Diagnostic>,
 }
 
@@ -103,7 +108,7 @@ impl Variables<'_> {
         let value = match self.values.get(name).filter(|default| !is_required(default)) {
             None => Value::Text(text.to_owned()),
             Some(default) => read_as(&default.value, text).unwrap_or_else(|| {
-                let message = format!("--var {name}={text}: `{name}` is {}", default.value.kind());
+                let message = format!("--var {name}: `{name}` is {}", default.value.kind());
                 let problem = Diagnostic::error(Code::BadVariable, message, "give a value of its default's type");
                 self.diagnostics.push(problem.spanning(default.place()));
                 Value::Broken
@@ -140,6 +145,7 @@ impl Variables<'_> {
             let problem = Diagnostic::error(Code::MissingVariable, format!("`{name}` needs a value"), help);
             self.diagnostics.push(problem.spanning(node.place()));
             node.value = Value::Broken;
+            node.lacks_secret = self.secret.contains(name) || is_secret_name(name);
         }
     }
 
@@ -156,7 +162,10 @@ impl Variables<'_> {
             if given.is_none() {
                 scope.expand(&mut node, self.diagnostics);
             }
-            settled.push(Variable { name: name.clone(), value: node.to_json(|written| written.into()), given });
+            let is_secret = self.secret.contains(&name);
+            self.diagnostics.extend(is_secret.then(|| too_short(&name, &node)).flatten());
+            let value = node.to_json(|written| written.into());
+            settled.push(Variable { name: name.clone(), value, given, is_secret });
             scope.define(&["vars", &name], node);
         }
         for (name, node) in self.values {
@@ -167,6 +176,14 @@ impl Variables<'_> {
         }
         settled
     }
+}
+
+fn too_short(name: &str, node: &Node) -> Option<Diagnostic> {
+    let mut texts = node.descendants().filter_map(|part| part.value.scalar_text());
+    texts.any(|text| (1..SHORTEST).contains(&text.len())).then(|| {
+        let message = format!("the secret `{name}` is too short to be masked");
+        Diagnostic::error(Code::BadVariable, message, format!("give it {SHORTEST} characters or more"))
+    })
 }
 
 pub fn is_required(node: &Node) -> bool {
@@ -184,6 +201,6 @@ fn read_as(default: &Value, text: &str) -> Option<Value> {
 }
 
 fn parse_value(text: &str) -> Option<Value> {
-    let source = Source { name: "--var".to_owned(), text: format!("value = {text}") };
+    let source = Source { name: "--var".to_owned(), text: format!("value = {text}"), is_private: true };
     Some(Node::parse(source).ok()?.take("value")?.value)
 }

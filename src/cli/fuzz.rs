@@ -228,7 +228,7 @@ fn stored_records() {
         let original = fs::read(record).unwrap();
         folder.write(record, mutator.bytes(&[&original]));
         let world = checked.world();
-        let results = runtime.block_on(Results::read(&world));
+        let results = runtime.block_on(Results::after_apply(&checked, &world));
         let planned = runtime.block_on(Box::pin(plan(&checked, Some(&world), &[], Purpose::Review)));
         folder.write(record, original);
         drop(results.map(|results| results.to_string()));

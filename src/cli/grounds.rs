@@ -1,7 +1,8 @@
 //! Boils a plan down to what must not move before it is applied.
 //!
 //! Left out is whatever changes by itself and decides nothing: prices, free capacity, wording, waiting, record-keeping,
-//! and the paths and context names of one machine.
+//! and the paths and context names of one machine. So are secrets, since a saved plan goes with a pull request, and a
+//! weak one could be guessed from any digest that it went into.
 
 use std::collections::BTreeMap;
 
@@ -16,11 +17,19 @@ use crate::job::Program;
 use crate::observe::Inputs;
 use crate::plan::saved::{Facts, Grounds};
 use crate::plan::{Change, Operation};
+use crate::secrets::{Secrets, mask_run_keys};
 use crate::stack::Stack;
 use crate::target::{emr, kubernetes};
 use crate::world::World;
 
 const TRAINER: &str = "emr.trainer";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Masking {
+    On,
+    /// As a plan of format 1 was digested.
+    Off,
+}
 
 /// Values by name. Several may share one, and their order is of no account.
 #[derive(Default)]
@@ -41,8 +50,10 @@ impl Tally {
     }
 }
 
-pub async fn of(checked: &Checked, world: &World, Planned { plan, inputs, .. }: &Planned) -> Result<Grounds> {
-    let mut effects = Effects { tally: Tally::default(), stack: &world.stack, assigned: emr::Assigned::default() };
+pub async fn of(checked: &Checked, world: &World, planned: &Planned, masking: Masking) -> Result<Grounds> {
+    let Planned { plan, inputs, report } = planned;
+    let (secrets, assigned) = (secrets(checked, masking), emr::Assigned::default());
+    let mut effects = Effects { tally: Tally::default(), stack: &world.stack, assigned, secrets };
     for operation in &plan.operations {
         effects.add(operation).await?;
     }
@@ -52,19 +63,24 @@ pub async fn of(checked: &Checked, world: &World, Planned { plan, inputs, .. }: 
         inputs.remove(TRAINER);
     }
     Ok(Grounds {
-        blueprint: blueprint(checked),
+        blueprint: blueprint(checked, masking),
         place: place(checked, world).await?,
         inputs,
-        changes: changes(&plan.changes),
+        changes: changes(if masking == Masking::On { &report.changes } else { &plan.changes }),
         effects: effects.tally.into_facts(),
     })
 }
 
+fn secrets(checked: &Checked, masking: Masking) -> Option<&Secrets> {
+    (masking == Masking::On).then_some(&checked.desired.secrets)
+}
+
 /// Comments, layout and the other environments do not count.
-pub fn blueprint(checked: &Checked) -> Facts {
+pub fn blueprint(checked: &Checked, masking: Masking) -> Facts {
     let mut parts = Tally::default();
     for (key, value) in checked.loaded.settings() {
         let keys = key.keys();
+        let value = secrets(checked, masking).map(|secrets| secrets.mask_setting(&key, &value)).unwrap_or(value);
         parts.add(keys[..keys.len().min(2)].join("."), json!([keys, value]));
     }
     parts.into_facts()
@@ -114,6 +130,7 @@ struct Effects<'a> {
     tally: Tally,
     stack: &'a Stack,
     assigned: emr::Assigned,
+    secrets: Option<&'a Secrets>,
 }
 
 impl Effects<'_> {
@@ -121,12 +138,13 @@ impl Effects<'_> {
         match operation {
             Operation::Record(..) | Operation::Verify(..) | Operation::Reject(..) | Operation::Choose { .. } => {}
             Operation::Stop { claim, .. } => {
-                self.tally.add(format!("stop {}", claim.attempt.address()), json!(claim.attempt));
+                self.note(format!("stop {}", claim.attempt.address()), json!(claim.attempt));
             }
             Operation::Upload { address, upload } => {
                 let sent =
                     upload.missing().map(|(path, file)| (path, &file.digest, upload.holdings.files.contains_key(path)));
                 let to = self.portable(&upload.destination.to_string());
+                let to = self.secrets.map(|secrets| secrets.mask_values(&to)).unwrap_or(to);
                 self.tally.add(
                     format!("upload {address}"),
                     json!([to, Vec::from_iter(sent), Vec::from_iter(upload.obsolete())]),
@@ -136,38 +154,55 @@ impl Effects<'_> {
             Operation::Emr { operation: emr::Operation::Terminate { is_ending: true, .. }, .. } => {}
             Operation::Emr { region, operation } => {
                 for script in operation.scripts() {
-                    self.tally
-                        .add(format!("script {}", script.location.file_name()), json!([script.location, script.text]));
+                    let text = if self.secrets.is_some() { script.masked_text() } else { &script.text };
+                    self.note(format!("script {}", script.location.file_name()), json!([script.location, text]));
                 }
                 for request in operation.requests(&self.assigned) {
                     let preview = emr::preview(region, &request).await?;
-                    self.tally.add(format!("{}:{}", preview.service, preview.operation), json!(preview));
+                    self.note_document(format!("{}:{}", preview.service, preview.operation), json!(preview));
                 }
             }
             Operation::Kubernetes(operation) => {
                 for manifest in operation.manifests() {
-                    self.tally.add(format!("send {} {}", manifest.kind, manifest.name()), manifest.body.clone());
+                    self.note_document(format!("send {} {}", manifest.kind, manifest.name()), manifest.body.clone());
                 }
                 for found in operation.deletions() {
-                    self.tally.add(format!("delete {} {}", found.kind, found.metadata.name), json!(found.metadata.uid));
+                    let name = self.name(format!("delete {} {}", found.kind, found.metadata.name));
+                    self.tally.add(name, json!(found.metadata.uid));
                 }
             }
             Operation::StartLocal { attempts, .. } => {
                 for attempt in attempts {
-                    let command = &attempt.command;
+                    let mut command = attempt.command.clone();
+                    self.secrets.inspect(|secrets| secrets.mask_command(&mut command));
                     let words = command.args.iter().chain(command.env.iter().flat_map(|(name, value)| [name, value]));
                     let words: Vec<String> = words.map(|word| self.portable(word)).collect();
-                    self.tally.add(format!("command of {}", attempt.at.address()), json!([command.program, words]));
+                    self.note(format!("command of {}", attempt.at.address()), json!([command.program, words]));
                 }
             }
-            Operation::Follow(attempt) => self.tally.add(format!("follow {}", attempt.address()), json!(attempt)),
+            Operation::Follow(attempt) => self.note(format!("follow {}", attempt.address()), json!(attempt)),
             Operation::Publish { attempt, to, .. } => {
                 let to = (!to.is_on_disk()).then_some(to);
-                self.tally.add(format!("publish {}", attempt.address()), json!([attempt, to]));
+                self.note(format!("publish {}", attempt.address()), json!([attempt, to]));
             }
             Operation::Purge => self.tally.add("purge", Json::Null),
         }
         Ok(())
+    }
+
+    /// For whatever may name an attempt.
+    fn note(&mut self, name: String, mut value: Json) {
+        self.secrets.inspect(|secrets| secrets.mask_derived(&mut value));
+        self.tally.add(self.name(name), value);
+    }
+
+    fn note_document(&mut self, name: String, mut document: Json) {
+        self.secrets.inspect(|secrets| secrets.mask_document(&mut document));
+        self.note(name, document);
+    }
+
+    fn name(&self, name: String) -> String {
+        self.secrets.map(|_| mask_run_keys(&name)).unwrap_or(name)
     }
 
     /// A store on disk moves with its checkout.

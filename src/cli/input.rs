@@ -7,13 +7,14 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, bail};
 
 use super::appraise::PolicyArgs;
+use super::usage;
 use crate::blueprint::{self, Loaded, Overrides};
 use crate::desired::{Desired, Job};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::observe::{Actual, Compute};
 use crate::plan::{Mode, Report, sizing};
 use crate::policy::PolicyFile;
-use crate::secrets::Secrets;
+use crate::secrets::{MASK, Secrets};
 use crate::target::emr::{self, ClusterSpec};
 use crate::target::kubernetes;
 use crate::terminal::{complain, counted, printable};
@@ -39,7 +40,12 @@ pub struct Input {
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+    // In `name:value=`, the value would be quoted as an unknown name.
+    match text.split_once('=').filter(|(name, _)| !name.contains([':', ' '])) {
+        None => Err("write NAME=VALUE"),
+        Some((_, MASK)) => Err("that is how gpuplan prints a secret: give its real value"),
+        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
+    }
 }
 
 /// A blueprint that has been through every check that needs no network.
@@ -60,12 +66,20 @@ impl Input {
     }
 
     fn load(&self) -> Result<Loaded, Vec<Diagnostic>> {
+        let stray = self.blueprint.to_str().and_then(usage::named).filter(|start| start.ends_with('='));
+        if let Some(start) = stray.filter(|_| !self.blueprint.exists()) {
+            let message = format!("there is no blueprint `{start}{MASK}`");
+            let help = format!("to set a variable, write --var {start}VALUE");
+            return Err(vec![Diagnostic::error(Code::Unreadable, message, help)]);
+        }
         blueprint::load(&self.blueprint, self.environment.as_deref(), &self.overrides())
     }
 
     pub fn check(&self) -> Result<Checked, Vec<Diagnostic>> {
         let mut loaded = self.load()?;
-        Ok(Checked { desired: Desired::resolve(&mut loaded), loaded, policy_files: Vec::new() })
+        let desired = Desired::resolve(&mut loaded);
+        desired.secrets.make_known();
+        Ok(Checked { desired, loaded, policy_files: Vec::new() })
     }
 
     /// Fails with the report of its mistakes.
@@ -78,12 +92,14 @@ impl Input {
 
     /// Removing a stack and reading its results must work whatever else is wrong with its blueprint.
     pub fn read_identity(&self) -> Result<Checked, Box<Report>> {
-        let diagnostics = match self.check() {
+        let (diagnostics, secrets) = match self.check() {
             Ok(checked) if checked.loaded.identity_is_sound() => return Ok(checked),
-            Ok(checked) => checked.loaded.diagnostics,
-            Err(diagnostics) => diagnostics,
+            Ok(checked) => (checked.loaded.diagnostics, checked.desired.secrets),
+            Err(diagnostics) => (diagnostics, Default::default()),
         };
-        Err(Report::new(Mode::Live, self.environment.clone(), diagnostics).into())
+        let mut report = Report::new(Mode::Live, self.environment.clone(), diagnostics);
+        report.mask(&secrets);
+        Err(report.into())
     }
 
     /// How to name this same stack to another command.
@@ -93,14 +109,23 @@ impl Input {
         words.extend(self.var_files.iter().flat_map(|file| ["--var-file".to_owned(), file.display().to_string()]));
         let saved = self.saved.iter().map(|(name, literal)| {
             // `--var` takes text without its quotes.
-            format!("{name}={}", serde_json::from_str(literal).unwrap_or_else(|_| literal.clone()))
+            (name.clone(), serde_json::from_str(literal).unwrap_or_else(|_| literal.clone()))
         });
-        let secrets = LazyCell::new(|| self.load().map(|loaded| Secrets::of(&loaded)).unwrap_or_default());
-        let assignments = saved.chain(self.assignments.iter().map(|(name, value)| format!("{name}={value}")));
-        words.extend(assignments.flat_map(|assignment| ["--var".to_owned(), secrets.mask_prose(&assignment)]));
+        let public = LazyCell::new(|| self.public_variables());
+        for (name, value) in saved.chain(self.assignments.iter().cloned()) {
+            let shown = if public.contains(&name) { &value } else { MASK };
+            words.extend(["--var".to_owned(), format!("{name}={shown}")]);
+        }
         // A saved plan can bring any character.
         let words = Vec::from_iter(words.iter().map(|word| Vec::from_iter(word.split('\n').map(printable)).join("\n")));
         shlex::try_join(words.iter().map(String::as_str)).expect("a NUL has been spelled out")
+    }
+
+    /// Those that have nothing to do with a secret.
+    fn public_variables(&self) -> Vec<String> {
+        let Ok(loaded) = self.load() else { return Vec::new() };
+        let secrets = Secrets::of(&loaded);
+        loaded.variables.into_iter().filter(|variable| !secrets.involve(variable)).map(|public| public.name).collect()
     }
 }
 
@@ -127,7 +152,7 @@ impl Checked {
                 _ => self.appraise_offline(&mut report),
             }
         }
-        report.mask(&Secrets::of(&self.loaded));
+        report.mask(&self.desired.secrets);
         report
     }
 
@@ -181,7 +206,8 @@ impl Checked {
     }
 
     pub fn world(&self) -> World {
-        World::real(self.desired.stack.clone(), self.region().cloned(), self.desired.s3.clone())
+        let world = World::real(self.desired.stack.clone(), self.region().cloned(), self.desired.s3.clone());
+        World { secrets: self.desired.secrets.clone(), ..world }
     }
 }
 

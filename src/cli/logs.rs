@@ -121,8 +121,9 @@ impl Printer<'_> {
         let (at, address) = (run.at.clone(), run.at.address());
         let warn = |text: &str| warn(&format!("{address}: {text}"));
         run.unread.iter().for_each(|why| warn(&format!("only the store can be read: {why}")));
+        let masker = self.world.secrets.in_log_of(run.claim.as_ref());
         let show = |line: &[u8]| {
-            if let Err(error) = writeln!(io::stdout(), "{}", self.spell(&at, line)) {
+            if let Err(error) = writeln!(io::stdout(), "{}", self.spell(&at, &masker.mask_log(line))) {
                 let _ = self.failures.send(error);
             }
         };
@@ -133,7 +134,7 @@ impl Printer<'_> {
             (false, true) => ", and has no log yet",
             (false, false) => ", and left no log",
         };
-        let reason = run.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let reason = run.reason().map(|reason| format!(": {}", masker.mask(reason))).unwrap_or_default();
         complain(wrap("", &format!("{address}: {}{lack}{reason}", at.id.describe(run.status))).trim_end());
         Ok(())
     }

@@ -33,6 +33,7 @@ mod selection;
 mod status;
 mod take_over;
 mod trainer;
+mod usage;
 mod validate;
 
 use std::path::PathBuf;
@@ -132,7 +133,7 @@ enum Format {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    match Cli::try_parse() {
+    match Cli::try_parse().map_err(usage::masked) {
         Ok(cli) => run(cli.command).unwrap_or_else(|error| Exit::report(&error)),
         // clap's own status for a usage error is 2, which here means a plan with changes.
         Err(usage) if usage.print().is_err() || usage.use_stderr() => Exit::Error,

@@ -78,6 +78,7 @@ impl Results {
         let jobs = attempts.into_iter().map(|(name, mut attempt)| async move {
             attempt.complete(world).await?;
             let mut job = JobOutput::of(&attempt, &world.stack);
+            job.reason = job.reason.map(|reason| world.secrets.mask_prose(&reason));
             if let Some((to, is_published)) = publication(checked, world, &attempt).await {
                 (job.publish, job.published) = (Some(to), is_published);
             }

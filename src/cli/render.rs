@@ -9,6 +9,7 @@ use super::{Exit, Format, plan};
 use crate::digest::Digest;
 use crate::job::Command;
 use crate::plan::{Mode, Operation};
+use crate::secrets::Secrets;
 use crate::store::Location;
 use crate::target::emr;
 use crate::terminal::{print, print_json, printable};
@@ -26,6 +27,9 @@ pub struct Args {
     /// Render a first apply, using no network (the default)
     #[arg(long, conflicts_with = "live")]
     offline: bool,
+    /// Print secrets and the jobs' environment variables as they are sent
+    #[arg(long)]
+    show_secrets: bool,
 }
 
 /// The JSON form is public.
@@ -42,7 +46,7 @@ struct Rendering {
 #[derive(Serialize)]
 struct UploadedFile {
     source: String,
-    uri: Location,
+    uri: String,
     sha256: Digest,
 }
 
@@ -74,15 +78,15 @@ pub async fn run(args: &Args) -> Result<Exit> {
             Operation::Upload { upload, .. } => {
                 rendering.uploads.extend(upload.missing().map(|(path, file)| UploadedFile {
                     source: file.path.display().to_string(),
-                    uri: upload.destination.join(path),
+                    uri: upload.destination.join(path).to_string(),
                     sha256: file.digest.clone(),
                 }))
             }
             Operation::Emr { region, operation } => {
-                let scripts = operation
-                    .scripts()
-                    .map(|script| StagedScript { uri: script.location.clone(), text: script.text.clone() });
-                rendering.scripts.extend(scripts);
+                for script in operation.scripts() {
+                    let text = if args.show_secrets { &script.text } else { script.masked_text() };
+                    rendering.scripts.push(StagedScript { uri: script.location.clone(), text: text.to_owned() });
+                }
                 for request in operation.requests(&assigned) {
                     rendering.requests.push(emr::preview(region, &request).await?);
                 }
@@ -98,11 +102,25 @@ pub async fn run(args: &Args) -> Result<Exit> {
             _ => {}
         }
     }
+    if !args.show_secrets {
+        rendering.mask(&checked.desired.secrets);
+    }
     match args.format {
         Format::Json => print_json(&rendering)?,
         Format::Text => print(rendering)?,
     }
     Ok(Exit::Done)
+}
+
+impl Rendering {
+    fn mask(&mut self, secrets: &Secrets) {
+        let places = self.uploads.iter_mut().flat_map(|file| [&mut file.source, &mut file.uri]);
+        let texts = places.chain(self.scripts.iter_mut().map(|script| &mut script.text));
+        texts.for_each(|text| *text = secrets.mask_values(text));
+        let documents = self.requests.iter_mut().map(|request| &mut request.body).chain(&mut self.manifests);
+        documents.for_each(|document| secrets.mask_document(document));
+        self.commands.iter_mut().for_each(|local| secrets.mask_command(&mut local.command));
+    }
 }
 
 impl fmt::Display for Rendering {

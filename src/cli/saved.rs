@@ -8,14 +8,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value as Json;
 
 use super::appraise::PolicyArgs;
-use super::grounds;
+use super::grounds::{self, Masking};
 use super::input::{Checked, Input, refuse, show_diagnostics};
 use super::plan::Planned;
 use crate::desired::Source;
 use crate::diagnostic::Code;
 use crate::plan::saved::{Kind, SavedPlan, Stale};
 use crate::plan::{Action, Change, Mode, STORE_ADDRESS};
-use crate::secrets::Secrets;
 use crate::store::Record;
 use crate::world::World;
 
@@ -50,7 +49,7 @@ impl Outlet<'_> {
                 artifact.key
             );
         }
-        let secrets = Secrets::of(&checked.loaded);
+        let secrets = &checked.desired.secrets;
         let (mut variables, mut withheld_variables) = (BTreeMap::new(), Vec::new());
         for variable in &checked.loaded.variables {
             match &variable.given {
@@ -60,6 +59,7 @@ impl Outlet<'_> {
             }
         }
         let saved = SavedPlan {
+            format_version: SavedPlan::FORMAT_VERSION,
             kind: self.kind,
             gpuplan_version: env!("CARGO_PKG_VERSION").to_owned(),
             blueprint: portable_path(&self.input.blueprint, &path)?,
@@ -67,7 +67,7 @@ impl Outlet<'_> {
             variables,
             withheld_variables,
             rerun: self.rerun.to_vec(),
-            grounds: grounds::of(checked, world, planned).await?,
+            grounds: grounds::of(checked, world, planned, Masking::On).await?,
             changes: with_relative_paths(planned.report.changes.clone(), &checked.desired.folder),
             cost: planned.report.cost.clone(),
         };
@@ -166,7 +166,7 @@ impl Reviewed {
         let flags: Vec<String> = lacking.map(|variable| format!("--var {}=VALUE", variable.name)).collect();
         ensure!(flags.is_empty(), "a saved plan leaves out what looks like a secret: add {}", flags.join(" "));
 
-        self.plan.check_blueprint(&grounds::blueprint(&checked))?;
+        self.plan.check_blueprint(&grounds::blueprint(&checked, self.masking()))?;
         let report = checked.report(Mode::Live);
         let can_destroy = self.plan.kind == Kind::DestroyPlan && checked.loaded.identity_is_sound();
         if can_destroy || report.error_count() == 0 {
@@ -176,6 +176,10 @@ impl Reviewed {
         let missing = report.diagnostics.iter().filter(|diagnostic| diagnostic.code == Code::MissingFile);
         let moved: Vec<String> = missing.map(|diagnostic| format!("an input: {}", diagnostic.message)).collect();
         Err(if moved.is_empty() { refusal } else { Stale(moved).into() })
+    }
+
+    fn masking(&self) -> Masking {
+        if self.plan.format_version == 1 { Masking::Off } else { Masking::On }
     }
 
     /// Comes before anything is written, the lock included.
@@ -196,7 +200,7 @@ impl Reviewed {
             show_diagnostics(&planned.report.diagnostics)?;
             bail!("the saved plan could not be checked, so it was not applied");
         }
-        let mut now = grounds::of(checked, world, planned).await?;
+        let mut now = grounds::of(checked, world, planned, self.masking()).await?;
         if has_created_store {
             let name = grounds::change_name(&Change::new(Action::Create, STORE_ADDRESS, ""));
             now.changes.extend(self.plan.grounds.changes.get(&name).map(|digest| (name.clone(), digest.clone())));

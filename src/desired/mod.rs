@@ -9,6 +9,7 @@ pub mod uris;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
@@ -20,6 +21,7 @@ use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::digest::Digest;
 use crate::fit::Demand;
 use crate::inspect::Jar;
+use crate::secrets::Secrets;
 use crate::stack::Stack;
 use crate::store::{Location, S3Settings, is_plain};
 use crate::target::emr::{self, ClusterSpec};
@@ -31,6 +33,7 @@ pub struct Desired {
     /// The blueprint's folder.
     pub folder: PathBuf,
     pub s3: S3Settings,
+    pub secrets: Arc<Secrets>,
     pub target: Target,
     /// Of the cluster that gpuplan is to create.
     pub layout: Option<emr::Layout>,
@@ -122,6 +125,7 @@ impl Desired {
             stack,
             folder: folder.clone(),
             s3,
+            secrets: Secrets::of(loaded).into(),
             target,
             layout: None,
             max_runtime: blueprint.max_runtime(),

@@ -7,6 +7,8 @@ use std::sync::Arc;
 pub struct Source {
     pub name: String,
     pub text: String,
+    /// It holds variables' values, any of which may be a secret, so its lines are never quoted.
+    pub is_private: bool,
 }
 
 #[derive(Clone, Debug)]

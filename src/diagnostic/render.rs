@@ -1,4 +1,4 @@
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -13,7 +13,9 @@ impl Diagnostic {
             Severity::Warning => Level::WARNING,
         };
         let mut group = Group::with_title(level.primary_title(printable(&self.message)).id(self.code.to_string()));
-        if let Some(Span { source, range }) = &self.span {
+        if let Some(span) = self.span.as_ref().filter(|span| span.source.is_private) {
+            group = group.element(Origin::path(printable(&span.source.name)).line(span.line()));
+        } else if let Some(Span { source, range }) = &self.span {
             let annotation = AnnotationKind::Primary.span(range.clone());
             let other = self.other_span.iter().filter(|other| other.source.name == source.name);
             let other = other.map(|other| AnnotationKind::Context.span(other.range.clone()).label("and here"));

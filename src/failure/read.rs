@@ -29,7 +29,8 @@ pub async fn of_attempt(world: &World, attempt: &AttemptRef, outcome: &Outcome) 
     };
     let job = Job { name: &attempt.job, is_spark: claim.ingredients.0.get("kind").is_some_and(|kind| kind == "spark") };
     let subject = Subject { job: Some(job), platform, has_timed_out: outcome.status == Status::TimedOut };
-    let reason = outcome.reason.as_deref().unwrap_or_default();
+    let masker = world.secrets.in_log_of(Some(&claim));
+    let (reason, log) = (&masker.mask(outcome.reason.as_deref().unwrap_or_default()), masker.mask_log(&log));
     let cause = diagnose(&subject, reason, &String::from_utf8_lossy(&log))?;
     Some(with_bootstrap_log(cause, reason, &launched, world).await)
 }
@@ -50,7 +51,7 @@ async fn with_bootstrap_log(mut cause: Cause, reason: &str, launched: &Launched,
         let log = Launched::bootstrap_log(world, &logs, instance, number).await.unwrap_or_default();
         let lines = Vec::from_iter(log.lines().filter(|line| !line.trim().is_empty()));
         let last = &lines[lines.len().saturating_sub(BOOTSTRAP_LINES)..];
-        cause.evidence.extend(last.iter().map(|line| excerpt(line, 0)));
+        cause.evidence.extend(last.iter().map(|line| excerpt(&world.secrets.mask_prose(line), 0)));
         cause.help += &format!(". EMR puts its logs in {logs}/, which can take five minutes");
     }
     cause

@@ -180,8 +180,9 @@ fn explain_run(
     previous: Option<&Attempt>,
     rerun: bool,
 ) -> Change {
-    let before = history.current().and_then(|current| current.claim.as_ref()).map(|claim| &claim.ingredients.0);
-    let fields = Field::differences(before.unwrap_or(&Values::new()), &now.0);
+    let before =
+        history.current().and_then(|current| current.claim.as_ref()).map(|claim| claim.ingredients_beside(now));
+    let fields = Field::differences(before.as_ref().unwrap_or(&Values::new()), &now.0);
     let reason = match previous {
         _ if rerun => "asked for with --rerun".to_owned(),
         Some(Attempt { out_of_date: Some(why), .. }) => why.clone(),

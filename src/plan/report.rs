@@ -6,7 +6,7 @@ use crate::diagnostic::{Code, Diagnostic, Unchecked};
 use crate::fit::Fit;
 use crate::job::Command;
 use crate::policy::Verdict;
-use crate::secrets::{Secrets, mask_earlier};
+use crate::secrets::{Secrets, mask_earlier, mask_run_keys, mask_run_keys_in};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -75,11 +75,33 @@ impl Report {
             }
         }
         self.commands.iter_mut().for_each(|(_, command)| secrets.mask_command(command));
-        let sentences = (self.changes.iter_mut().map(|change| &mut change.reason))
+        self.sentences().for_each(|sentence| *sentence = secrets.mask_prose(sentence));
+        self.mask_run_keys(secrets.are_any());
+    }
+
+    /// An earlier attempt's key may be of a secret that has since left the blueprint.
+    fn mask_run_keys(&mut self, has_secrets: bool) {
+        for Change { reason, fields, .. } in &mut self.changes {
+            *reason = mask_run_keys(reason);
+            for field in fields {
+                mask_run_keys_in(&mut field.before);
+                if has_secrets {
+                    mask_run_keys_in(&mut field.after);
+                }
+            }
+        }
+        if has_secrets {
+            let arguments = self.commands.iter_mut().flat_map(|(_, command)| &mut command.args);
+            arguments.for_each(|argument| *argument = mask_run_keys(argument));
+            self.sentences().for_each(|sentence| *sentence = mask_run_keys(sentence));
+        }
+    }
+
+    fn sentences(&mut self) -> impl Iterator<Item = &mut String> {
+        (self.changes.iter_mut().map(|change| &mut change.reason))
             .chain(self.diagnostics.iter_mut().flat_map(|found| [&mut found.message, &mut found.help]))
             .chain(self.unchecked.iter_mut().map(|unchecked| &mut unchecked.reason))
-            .chain(self.policy.iter_mut().map(|verdict| &mut verdict.detail));
-        sentences.for_each(|sentence| *sentence = secrets.mask_prose(sentence));
+            .chain(self.policy.iter_mut().map(|verdict| &mut verdict.detail))
     }
 
     /// Several jobs may find the same fault in what they share.

@@ -22,6 +22,10 @@ pub type Facts = BTreeMap<String, String>;
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(title = "gpuplan saved plan")]
 pub struct SavedPlan {
+    /// That of the file. [`Record::encode`] writes the current one.
+    #[serde(skip_serializing)]
+    #[schemars(skip)]
+    pub format_version: u32,
     pub kind: Kind,
     pub gpuplan_version: String,
     /// Relative to the working folder or, failing that, to this file's.
@@ -46,7 +50,7 @@ pub enum Kind {
     DestroyPlan,
 }
 
-/// All that must be the same when the plan is applied.
+/// All that must be the same when the plan is applied. Since format 2, secrets are masked before anything is digested.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Grounds {
     /// A digest of each part of the blueprint, with its environment and variables filled in.
@@ -62,13 +66,13 @@ pub struct Grounds {
 }
 
 impl Record for SavedPlan {
-    const FORMAT_VERSION: u32 = 1;
+    const FORMAT_VERSION: u32 = 2;
 }
 
 impl SavedPlan {
     pub fn schema() -> Json {
         let mut schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<Self>().to_value();
-        schema["properties"]["format_version"] = json!({ "const": Self::FORMAT_VERSION });
+        schema["properties"]["format_version"] = json!({ "enum": Vec::from_iter(1..=Self::FORMAT_VERSION) });
         schema["required"].as_array_mut().expect("a plan has required fields").push("format_version".into());
         schema
     }

@@ -9,7 +9,6 @@ use super::training::Training;
 use super::wording::{lasting, measure, moment};
 use crate::blueprint::JobResult;
 use crate::failure::Cause;
-use crate::plan::Field;
 use crate::run::{Entry, Outcome, Status, metric_label};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
@@ -111,11 +110,9 @@ impl Section<'_> {
 
     /// The run key's ingredients as they were recorded, masked as a plan masks them: the inputs, and the rest.
     fn ingredients(&self) -> (Rows, Rows) {
-        let recorded = self.job.attempt.claim.iter().flat_map(|claim| &claim.ingredients.0);
-        let rows = recorded.map(|(path, value)| {
-            let mut field = Field::set(path, value.clone());
-            self.secrets.mask_field(&mut field);
-            let value = match field.after {
+        let recorded = self.secrets.parameters(self.job.attempt.claim.as_ref());
+        let rows = recorded.iter().map(|(path, value)| {
+            let value = match value.clone() {
                 Json::String(text) if path.starts_with("jobs.") => format!("attempt {text}"),
                 Json::String(text) => text,
                 other => other.to_string(),

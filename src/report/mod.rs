@@ -52,7 +52,8 @@ impl JobRun {
             Some(outcome) => failure::of_attempt(world, &attempt.at, outcome).await,
             None => None,
         };
-        Ok(Self { attempt, spans, log: log.to_owned(), cause, published: None, out_of_date: None })
+        let log = world.secrets.in_log_of(attempt.claim.as_ref()).mask(log);
+        Ok(Self { attempt, spans, log, cause, published: None, out_of_date: None })
     }
 
     fn kind(&self) -> Option<&str> {

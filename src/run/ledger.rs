@@ -9,7 +9,6 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Attempt, AttemptRef, Claim, Outcome, Placement, Probe, Status, recorded_outcome};
 use crate::cost::rounded;
-use crate::plan::Values;
 use crate::store::CONCURRENCY;
 use crate::target::emr;
 use crate::world::World;
@@ -107,11 +106,6 @@ impl Entry {
 
     pub fn submitted_at(&self) -> Option<Timestamp> {
         self.claim.as_ref().map(|claim| claim.claimed_at)
-    }
-
-    /// All that its run key is made of.
-    pub fn parameters(&self) -> Values {
-        self.claim.as_ref().map(|claim| claim.ingredients.0.clone()).unwrap_or_default()
     }
 
     pub fn device(&self) -> Option<&str> {

@@ -10,6 +10,7 @@ use super::{AttemptId, AttemptRef, Before, Ingredients};
 use crate::blueprint::Duration;
 use crate::digest::Digest;
 use crate::job::benchmarks;
+use crate::secrets::Fingerprints;
 use crate::stack::{Folder, Stack};
 use crate::store::{Location, Record};
 use crate::target::{emr, kubernetes, local};
@@ -51,6 +52,9 @@ pub struct Claim {
     pub attempt: AttemptRef,
     pub key: Digest,
     pub ingredients: Ingredients,
+    /// Of the ingredients that are stored masked. `None` if they are all stored as they were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub masked: Option<Fingerprints>,
     /// The job's [`settings`](crate::desired::Job::settings). Only a claim of 0.1.0 lacks them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settings: Option<Digest>,

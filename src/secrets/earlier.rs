@@ -10,6 +10,7 @@ use crate::plan::Field;
 const FREE_TEXT: [&str; 5] = ["rerun_on", "args", "conf", "configurations", "bootstrap"];
 const LONGEST_FIGURE: usize = 10;
 const LONGEST_WORD: usize = 20;
+const LONGEST_ORDINARY_WORD: usize = 7;
 
 pub fn mask_earlier(Field { path, before, after, .. }: &mut Field) {
     if !path.split('.').any(|part| FREE_TEXT.contains(&part)) {
@@ -26,12 +27,41 @@ pub fn mask_earlier(Field { path, before, after, .. }: &mut Field) {
             kept.contains(&word) || is_never_secret(value) || (is_harmless_edit && is_words(value))
         };
         if !text.split_whitespace().all(is_plain) {
-            *text = named(text).map_or(MASK.to_owned(), |(name, _)| format!("{name}={MASK}"));
+            *text = masked(text);
         }
     }
 }
 
-fn texts(value: &mut Json) -> Vec<&mut String> {
+/// Masks what `after` no longer has. That holds a secret which only its value gives away, so `before` may hold its
+/// predecessor.
+pub fn mask_replaced(before: &mut Json, mut after: Json) {
+    if before.is_number() {
+        *before = MASK.into();
+    }
+    let later: Vec<&str> = texts(&mut after).into_iter().map(|text| text.as_str()).collect();
+    for text in texts(before) {
+        let name = named(text).map(|(name, _)| name);
+        let is_plain_flag =
+            |other: &&str| named(other).is_some_and(|(own, value)| Some(own) == name && !value.contains(MASK));
+        if later.contains(&text.as_str()) || later.iter().any(is_plain_flag) {
+            continue;
+        }
+        let is_alike = |other: &&&str| **other != MASK && behind_mask(text, other).is_some();
+        *text = later.iter().find(is_alike).map_or_else(|| masked(text), |other| (*other).to_owned());
+    }
+}
+
+/// What `plain` has where `masked` has its mask.
+pub fn behind_mask<'a>(plain: &'a str, masked: &str) -> Option<&'a str> {
+    let (start, end) = (masked.split_once(MASK)?.0, masked.rsplit_once(MASK)?.1);
+    plain.strip_prefix(start)?.strip_suffix(end)
+}
+
+fn masked(text: &str) -> String {
+    named(text).map_or(MASK.to_owned(), |(name, _)| format!("{name}={MASK}"))
+}
+
+pub fn texts(value: &mut Json) -> Vec<&mut String> {
     match value {
         Json::String(text) => vec![text],
         Json::Array(items) => items.iter_mut().flat_map(texts).collect(),
@@ -50,6 +80,12 @@ fn is_never_secret(text: &str) -> bool {
     let is_flag = text.starts_with('-') && is_words(text);
     let is_place = ["s3://", "hdfs:/", "{{"].iter().any(|start| text.starts_with(start)) && !text.contains(['?', '@']);
     is_figure || is_flag || is_place || text.starts_with(digest::LABEL) || ["true", "false", MASK].contains(&text)
+}
+
+/// A log is full of such text for reasons of its own: `600`, `fast`, `/usr/bin/python3`.
+pub fn is_ordinary(text: &str) -> bool {
+    let is_path = text.starts_with('/') && text.split('/').count() > 2;
+    is_never_secret(text) || is_path || (text.len() <= LONGEST_ORDINARY_WORD && is_words(text))
 }
 
 /// Such as `gpu_hist` or `v2/2026-01-31`, and unlike `hunter2`.

@@ -1,53 +1,98 @@
-//! Keeps what looks like a secret out of plans, which end up in pull requests and CI logs.
+//! Keeps a blueprint's secrets out of what gpuplan prints and records.
 //!
-//! `pattern` knows a secret by the name beside it. [`Secrets`] also knows a blueprint's by their values, wherever they
+//! `pattern` knows a secret by the text around it. [`Secrets`] also knows a blueprint's by their values, wherever they
 //! turn up.
 
 mod earlier;
+mod keys;
+mod masker;
+mod names;
 mod pattern;
+mod records;
+mod structure;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
+use self::earlier::is_ordinary;
 pub use self::earlier::mask_earlier;
-pub use self::pattern::blot;
-use self::pattern::{Reach, is_secret_flag, is_secret_name, ranges};
+use self::keys::mask_digests;
+pub use self::keys::mask_run_keys;
+pub use self::masker::{Masker, SHORTEST, blot, mask_known};
+use self::names::is_secret_flag;
+pub use self::names::is_secret_name;
+use self::pattern::{Reach, ranges};
+pub use self::records::Fingerprints;
+pub use self::structure::mask_run_keys_in;
 use crate::blueprint::{Loaded, Variable};
-use crate::digest;
+use crate::diagnostic::KeyPath;
 use crate::job::Command;
-use crate::plan::Field;
 
 pub const MASK: &str = "***";
-/// Replacing a shorter value wherever it occurs would garble the plan, and give the value away by doing so.
-const SHORTEST_RECOGNISED: usize = 4;
 /// The starts of the Spark properties that set an environment variable.
 const ENVIRONMENT_PROPERTIES: [&str; 2] = ["spark.executorEnv.", "spark.yarn.appMasterEnv."];
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Secrets {
-    /// Longest first, since one may contain another.
+    /// What is declared a secret, or looks like one.
     values: Vec<String>,
-    /// Of jobs' environment variables. No plan shows these, whatever their names.
-    environment: Vec<String>,
+    /// Those of `values` that belong to the cluster, so that any job can come by them.
+    shared: Vec<String>,
+    /// Jobs' environment variables, with their values. No plan shows these, whatever their names.
+    environment: Vec<(String, String)>,
+    /// What was given from outside the blueprint, and fills in an environment variable or a secret.
+    passed: Vec<String>,
+    /// The values and parts of environment variables that no plan shows, and that are no everyday word or figure.
+    unshown: Vec<String>,
+    /// Each job's settings, by `JOB.PATH`.
+    jobs: BTreeMap<String, Json>,
+    /// Those of `jobs` that use a secret variable which has no value, as it need not for a command that only reads.
+    unfilled: Vec<String>,
+    /// The cluster is not the stack's. Its settings, which go into run keys, may hold secrets of its owner's.
+    is_on_borrowed_cluster: bool,
+    in_settings: Masker,
+    in_logs: Masker,
 }
 
 impl Secrets {
     pub fn of(loaded: &Loaded) -> Self {
-        let mut secrets = Self::default();
-        for variable in &loaded.variables {
-            secrets.gather(&variable.name, &variable.value);
+        let (mut secrets, variables) = (Self::default(), &loaded.variables);
+        secrets.is_on_borrowed_cluster = loaded.blueprint.borrowed_cluster().is_some();
+        for Variable { name, value, is_secret, .. } in variables {
+            if *is_secret {
+                secrets.values.extend(scalars(value).into_iter().filter(|text| pattern::is_worth_hiding(text)));
+            }
+            secrets.gather(name, value);
         }
+        let (mut shown, mut outside_jobs) = (Vec::new(), Vec::new());
         for (key, value) in loaded.settings() {
-            // The name of a job or an artifact says nothing about its values.
-            match key.keys().get(2..).unwrap_or_default() {
-                [table, name] if table == "env_vars" => {
-                    secrets.environment.extend(value.as_str().map(str::to_owned));
-                    secrets.gather(name, &value);
+            secrets.gather(&name_of(&key), &value);
+            match environment_variable(&key) {
+                Some(name) => secrets.environment.extend(scalars(&value).into_iter().map(|text| (name.clone(), text))),
+                None => shown.extend(scalars(&value)),
+            }
+            match key.keys() {
+                [table, rest @ ..] if table == "jobs" => {
+                    secrets.unfilled.extend(loaded.lacks_secret(&key).then(|| rest.join(".")));
+                    secrets.jobs.insert(rest.join("."), value);
                 }
-                [table, ..] if table == "env_vars" => {}
-                name => secrets.gather(&name.join("."), &value),
+                _ => outside_jobs.extend(scalars(&value)),
             }
         }
-        secrets.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        secrets.shared = secrets.values.iter().filter(|value| occurs(value, &outside_jobs)).cloned().collect();
+
+        let environment = Vec::from_iter(secrets.environment.iter().map(|(_, value)| value.clone()));
+        let given = variables.iter().filter(|variable| variable.given.is_some());
+        let given = given.filter(|variable| secrets.involve(variable)).flat_map(|variable| scalars(&variable.value));
+        secrets.passed = given.filter(|text| occurs(text, &environment) || occurs(text, &secrets.values)).collect();
+        secrets.in_settings = Masker::of(&secrets.values);
+        let shown = Vec::from_iter(shown.iter().map(|text| secrets.mask_values(text)));
+        let hidden = environment.iter().chain(&secrets.passed);
+        secrets.unshown = hidden.filter(|text| !is_ordinary(text) && !occurs(text, &shown)).cloned().collect();
+        secrets.in_logs = Masker::of(secrets.values.iter().chain(&secrets.unshown));
         secrets
     }
 
@@ -59,86 +104,83 @@ impl Secrets {
                 }
             }
             Json::Object(entries) => entries.iter().for_each(|(key, item)| self.gather(&format!("{name}.{key}"), item)),
-            _ if is_hidden_whole(name, value) => self.values.push(text_of(value)),
+            _ if is_hidden_whole(name, value) => self.values.extend(scalars(value)),
             Json::String(text) => {
-                self.environment.extend(sets_environment(name).then(|| text.clone()));
-                self.values.extend(ranges(text, Reach::Value).into_iter().map(|range| text[range].to_owned()));
+                self.values.extend(ranges(text, Reach::Value).into_iter().map(|range| unescaped(&text[range])));
             }
             _ => {}
         }
     }
 
+    /// Whether a plan has anything to mask, so that a digest of it could give that away.
+    pub fn are_any(&self) -> bool {
+        !self.values.is_empty() || !self.environment.is_empty() || self.is_on_borrowed_cluster
+    }
+
     /// Whether a variable is a secret, holds one, or is part of one.
     pub fn involve(&self, variable: &Variable) -> bool {
-        self.involve_value(&variable.value)
+        variable.is_secret || self.involve_value(&variable.value)
     }
 
     fn involve_value(&self, value: &Json) -> bool {
         let text = match value {
             Json::Array(items) => return items.iter().any(|item| self.involve_value(item)),
             Json::Object(entries) => return entries.values().any(|item| self.involve_value(item)),
-            scalar => text_of(scalar),
+            scalar => unescaped(&text_of(scalar)),
         };
-        let is_within = |inner: &str, outer: &str| inner.len() >= SHORTEST_RECOGNISED && outer.contains(inner);
-        let overlaps = |secret: &String| *secret == text || is_within(secret, &text) || is_within(&text, secret);
+        let overlaps = |secret: &String| is_within(secret, &text) || is_within(&text, secret);
         self.values.iter().any(overlaps)
             || !ranges(&text, Reach::Value).is_empty()
-            || (value.is_string() && self.environment.iter().any(overlaps))
+            || (value.is_string() && self.environment.iter().any(|(_, value)| overlaps(value)))
     }
 
     pub fn mask_prose(&self, text: &str) -> String {
-        self.mask(text, Reach::Word)
+        pattern::mask(&self.in_logs.mask(text), Reach::Word)
     }
 
-    fn mask(&self, text: &str, reach: Reach) -> String {
-        let recognised = self.values.iter().filter(|value| value.len() >= SHORTEST_RECOGNISED);
-        pattern::mask(&recognised.fold(text.to_owned(), |text, value| text.replace(value, MASK)), reach)
+    /// From here on, standard error has none of these, whatever message or log they turn up in.
+    pub fn make_known(&self) {
+        self.in_logs.make_known();
     }
 
-    fn mask_value(&self, name: &str, value: &Json) -> Json {
-        match value {
-            Json::Array(items) => {
-                let mask = |(index, item)| self.mask_value(flag_before(items, index).unwrap_or(name), item);
-                items.iter().enumerate().map(mask).collect()
-            }
-            Json::Object(entries) => {
-                entries.iter().map(|(key, item)| (key, self.mask_value(&format!("{name}.{key}"), item))).collect()
-            }
-            _ if is_hidden_whole(name, value) || (sets_environment(name) && !value.is_null()) => MASK.into(),
-            Json::String(text) if !text.starts_with(digest::LABEL) => self.mask(text, Reach::Value).into(),
-            _ => value.clone(),
-        }
+    /// What must not be stored in a log. An ordinary variable that the blueprint spells out may be.
+    pub fn in_stored_logs(&self) -> Masker {
+        Masker::of(self.never_stored())
     }
 
-    pub fn mask_field(&self, field: &mut Field) {
-        let Field { path, before, after, .. } = field;
-        let name_for = |value: &Json| match path.split_once('.') {
-            Some(("artifacts" | "jobs" | "volumes", _)) => "",
-            // Other than a digest, which could be guessed at, this is only the name of a secret that is kept elsewhere.
-            Some(("env_vars", _)) if !text_of(value).starts_with(digest::LABEL) => "",
-            _ => path.as_str(),
-        };
-        let masked = self.mask_value(name_for(after), after);
-        let is_known_only_by_value = masked != Self::default().mask_value(name_for(after), after);
-        // Then nothing would give away the secret that it took the place of.
-        *before = if is_known_only_by_value && !before.is_null() {
-            MASK.into()
-        } else {
-            self.mask_value(name_for(before), before)
-        };
-        *after = masked;
+    /// The same, for whatever runs `command` to mask. It learns no secret that the job could not print.
+    pub fn in_output_of(&self, command: &Command) -> Masker {
+        let words = Vec::from_iter(command.args.iter().chain(command.env.values()).cloned());
+        Masker::of(self.never_stored().filter(|value| occurs(value, &words) || self.shared.contains(value)))
     }
 
-    pub fn mask_command(&self, command: &mut Command) {
-        command.env.values_mut().for_each(|value| MASK.clone_into(value));
-        let masked = self.mask_value("", &command.args.as_slice().into());
-        command.args = masked.as_array().into_iter().flatten().map(text_of).collect();
-        for argument in &mut command.args {
-            if let Some((name, _)) = argument.split_once('=').filter(|(name, _)| sets_environment(name)) {
-                *argument = format!("{name}={MASK}");
-            }
-        }
+    fn never_stored(&self) -> impl Iterator<Item = &String> {
+        self.values.iter().chain(self.passed.iter().filter(|text| self.unshown.contains(text)))
     }
+}
+
+/// What a key says of its value. The name of a job, an artifact or a volume says nothing.
+fn name_of(key: &KeyPath) -> String {
+    match key.keys() {
+        [_, table, ..] if table == "volumes" && key.is_within(&"kubernetes".into()) => String::new(),
+        [_, _, table, name] if table == "env_vars" => name.clone(),
+        // It refers to a secret that is kept elsewhere.
+        [_, _, table, ..] if table == "env_vars" => String::new(),
+        keys => keys.get(2..).unwrap_or_default().join("."),
+    }
+}
+
+/// The name of the environment variable that a key sets.
+fn environment_variable(key: &KeyPath) -> Option<String> {
+    let name = name_of(key);
+    match key.keys() {
+        [_, _, table, _] if table == "env_vars" => Some(name),
+        _ => ENVIRONMENT_PROPERTIES.iter().find_map(|start| Some(name.split_once(start)?.1.to_owned())),
+    }
+}
+
+fn sets_environment(name: &str) -> bool {
+    ENVIRONMENT_PROPERTIES.iter().any(|start| name.contains(start))
 }
 
 /// The `--password` of `["--password", "hunter2"]`.
@@ -147,14 +189,33 @@ fn flag_before(items: &[Json], index: usize) -> Option<&str> {
     items[index.checked_sub(1)?].as_str().filter(|flag| is_value && is_secret_flag(flag))
 }
 
-fn sets_environment(name: &str) -> bool {
-    ENVIRONMENT_PROPERTIES.iter().any(|start| name.contains(start))
-}
-
 fn is_hidden_whole(name: &str, value: &Json) -> bool {
     is_secret_name(name) && !value.is_null() && pattern::is_worth_hiding(&text_of(value))
 }
 
+fn is_within(inner: &str, outer: &str) -> bool {
+    inner == outer || (inner.len() >= SHORTEST && outer.contains(inner))
+}
+
+fn occurs(text: &str, among: &[String]) -> bool {
+    among.iter().any(|other| is_within(text, other))
+}
+
 fn text_of(value: &Json) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Every text and figure in a value, as a job gets it.
+fn scalars(value: &Json) -> Vec<String> {
+    match value {
+        Json::Null => Vec::new(),
+        Json::Array(items) => items.iter().flat_map(scalars).collect(),
+        Json::Object(entries) => entries.values().flat_map(scalars).collect(),
+        scalar => vec![unescaped(&text_of(scalar))],
+    }
+}
+
+/// Settings and run keys escape the braces that are no reference.
+fn unescaped(text: &str) -> String {
+    text.replace(r"\{{", "{{")
 }

@@ -3,28 +3,21 @@
 use std::ops::Range;
 
 use super::MASK;
+use super::names::{ends_in_secret, is_in_name, is_secret_name};
 
-const ENDINGS: [&str; 11] = [
-    "password",
-    "passwd",
-    "passphrase",
-    "pwd",
-    "secret",
-    "token",
-    "credential",
-    "credentials",
-    "authorization",
-    "signature",
-    "apikey",
-];
-const WORDS: [&str; 3] = ["pass", "sig", "sas"];
-const KINDS_OF_KEY: [&str; 7] = ["api", "access", "secret", "private", "account", "encryption", "license"];
-/// A name that ends so says where a secret is, or how it is used.
-const HARMLESS_LAST_WORDS: [&str; 16] = [
-    "provider", "file", "path", "name", "arn", "id", "class", "enabled", "type", "endpoint", "interval", "column",
-    "count", "limit", "size", "length",
-];
 const QUOTES: [char; 3] = ['"', '\'', '`'];
+/// Whoever has the rest of such a URL may post to it.
+const WEBHOOKS: [&str; 5] = [
+    "hooks.slack.com/services/",
+    "hooks.slack.com/triggers/",
+    "hooks.slack.com/workflows/",
+    "discord.com/api/webhooks/",
+    ".webhook.office.com/webhookb2/",
+];
+/// How services start their tokens, so that a leaked one can be told.
+const TOKEN_PREFIXES: [&str; 7] = ["ghp_", "ghs_", "github_pat_", "glpat-", "hf_", "xoxb-", "xoxp-"];
+const SHORTEST_TOKEN: usize = 24;
+const LONGEST_ADDRESS: usize = 1024;
 
 /// How far an unquoted secret goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,42 +25,16 @@ pub enum Reach {
     /// The text is one argument or setting, so in `password=a b` all the rest is secret.
     Value,
     Word,
-}
-
-pub fn is_secret_name(name: &str) -> bool {
-    let words = words(name);
-    let is_key = |pair: &[String]| pair[1] == "key" && KINDS_OF_KEY.contains(&pair[0].as_str());
-    let is_secret = |word: &String| {
-        WORDS.contains(&word.as_str())
-            || ENDINGS.iter().any(|ending| word.ends_with(ending))
-            || word.strip_suffix("key").is_some_and(|kind| KINDS_OF_KEY.contains(&kind))
-    };
-    (words.iter().any(is_secret) || words.windows(2).any(is_key))
-        && !words.last().is_some_and(|last| HARMLESS_LAST_WORDS.contains(&last.as_str()))
-}
-
-pub fn is_secret_flag(argument: &str) -> bool {
-    argument.starts_with('-') && argument.chars().all(is_in_name) && is_secret_name(argument)
+    /// The text is a file of settings, so `password: a b` that starts a line is one too.
+    File,
 }
 
 pub fn is_worth_hiding(value: &str) -> bool {
     let is_reference = value.starts_with("{{") && value.ends_with("}}");
     // gpuplan's own advice says `--var NAME=VALUE`.
-    !is_reference && !matches!(value, "" | "true" | "false" | "VALUE" | "VALUE," | MASK)
-}
-
-/// Of `dotted.names`, `snake_case` and `camelCase` alike, in lower case.
-fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    for (previous, character) in " ".chars().chain(name.chars()).zip(name.chars()) {
-        spaced.extend((previous.is_ascii_lowercase() && character.is_ascii_uppercase()).then_some(' '));
-        spaced.push(if character.is_ascii_alphabetic() { character.to_ascii_lowercase() } else { ' ' });
-    }
-    spaced.split_whitespace().map(str::to_owned).collect()
-}
-
-fn is_in_name(character: char) -> bool {
-    character.is_ascii_alphanumeric() || "._-".contains(character)
+    !is_reference
+        && !matches!(value.trim_end_matches([',', '}']), "true" | "false" | "VALUE")
+        && !matches!(value, "" | MASK)
 }
 
 /// Where the secrets are, in order and without overlap.
@@ -77,11 +44,25 @@ pub fn ranges(text: &str, reach: Reach) -> Vec<Range<usize>> {
     while let Some(start) = text[at..].find(is_in_name).map(|offset| at + offset) {
         let end = text[start..].find(|character| !is_in_name(character)).map_or(text.len(), |length| start + length);
         let (name, rest) = (&text[start..end], &text[end..]);
-        let secret = match rest.starts_with("://") {
-            true => url_credentials(name, rest),
-            false => value_after(name, rest, start == 0 && reach == Reach::Value),
+        let before = text[..start].trim_end_matches([' ', '\t']);
+        let after_name = match rest.strip_prefix(':') {
+            _ if rest.starts_with("://") => url_credentials(name, rest).or_else(|| webhook(rest)),
+            Some(_)
+                if reach == Reach::File && (before.is_empty() || before.ends_with('\n')) && is_secret_name(name) =>
+            {
+                Some(1..rest.find('\n').unwrap_or(rest.len()))
+            }
+            // Further along, a colon is an ARN's, an image's or a parameter's.
+            Some(value) if !value.starts_with([' ', '\t', '\r', '\n', ':']) && !text[..start].ends_with([':', '/']) => {
+                after_colon(name, value, start == 0 && reach == Reach::Value)
+                    .map(|range| range.start + 1..range.end + 1)
+            }
+            // The default of a variable that is declared a secret.
+            _ if reach == Reach::File && name == "default" => value_after("secret", rest, false),
+            _ => value_after(name, rest, start == 0 && reach == Reach::Value),
         };
-        let secret = secret.map(|range| end + range.start..end + range.end);
+        let after_name = after_name.map(|range| end + range.start..end + range.end);
+        let secret = after_name.or_else(|| is_token(name).then_some(start..end));
         at = secret.as_ref().map_or(end, |range| range.end);
         found.extend(secret.filter(|range| is_worth_hiding(&text[range.clone()])));
     }
@@ -105,6 +86,42 @@ fn url_credentials(scheme: &str, rest: &str) -> Option<Range<usize>> {
     }
 }
 
+fn webhook(rest: &str) -> Option<Range<usize>> {
+    let address = first_word(rest);
+    let start = WEBHOOKS.iter().find_map(|path| Some(address.find(path)? + path.len()))?;
+    Some(start..address.len())
+}
+
+/// `password:…`, `jdbc:oracle:thin:user/…@host`, and `user:…@tcp(host)` or `user:…@host:3306`.
+fn after_colon(name: &str, rest: &str, takes_all: bool) -> Option<Range<usize>> {
+    if ends_in_secret(name) {
+        return extent(rest, rest, takes_all);
+    }
+    let (login, host) = first_word(rest).rsplit_once('@')?;
+    if name == "jdbc" {
+        let user = login.strip_prefix("oracle:")?.split_once('/')?.0;
+        return Some("oracle:".len() + user.len() + 1..login.len());
+    }
+    let port = host.split('/').next()?.split_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
+    let is_server = host.starts_with("tcp(") || host.starts_with("unix(") || (port.is_some() && !login.contains(':'));
+    is_server.then_some(0..login.len())
+}
+
+fn is_token(word: &str) -> bool {
+    let is_random =
+        |rest: &str| rest.split(['_', '-', '.']).any(|run| run.len() >= SHORTEST_TOKEN / 2 && has_digit(run));
+    word.len() >= SHORTEST_TOKEN && TOKEN_PREFIXES.iter().filter_map(|start| word.strip_prefix(start)).any(is_random)
+}
+
+fn has_digit(text: &str) -> bool {
+    text.bytes().any(|byte| byte.is_ascii_digit())
+}
+
+fn first_word(text: &str) -> &str {
+    let text = &text[..text.floor_char_boundary(LONGEST_ADDRESS)];
+    text.split(|character: char| character.is_whitespace() || QUOTES.contains(&character)).next().unwrap_or_default()
+}
+
 fn value_after(name: &str, rest: &str, takes_all: bool) -> Option<Range<usize>> {
     let unquoted = rest.trim_start_matches(['\\', '"', '\'']);
     let (is_quoted, is_flag) = (unquoted.len() < rest.len(), name.starts_with('-'));
@@ -117,10 +134,11 @@ fn value_after(name: &str, rest: &str, takes_all: bool) -> Option<Range<usize>> 
         first if is_flag && first != '-' && spaced.len() < unquoted.len() => spaced,
         _ => return None,
     };
-    if !is_secret_name(name) {
-        return None;
-    }
-    let value = value.trim_start();
+    is_secret_name(name).then(|| extent(rest, value.trim_start(), takes_all))?
+}
+
+/// Where in `rest` the secret is that `value`, the end of `rest`, starts with.
+fn extent(rest: &str, value: &str, takes_all: bool) -> Option<Range<usize>> {
     let opened = value.trim_start_matches('\\');
     let (value, length) = match opened.chars().next().filter(|first| QUOTES.contains(first)) {
         _ if takes_all => (value, None),
@@ -147,8 +165,11 @@ pub fn mask(text: &str, reach: Reach) -> String {
 
 /// Masks a file's text, and leaves every other byte in its place.
 pub fn blot(source: &str) -> String {
-    let stars = |secret: &str| secret.bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' }).collect();
-    replace(source, Reach::Word, stars)
+    replace(source, Reach::File, stars)
+}
+
+pub fn stars(secret: &str) -> String {
+    secret.bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' }).collect()
 }
 
 fn replace(text: &str, reach: Reach, with: impl Fn(&str) -> String) -> String {
@@ -181,6 +202,18 @@ mod tests {
             (r#"{"apiKey": "a \" b", "n": 1}"#, r#"{"apiKey": "***", "n": 1}"#),
             ("Authorization: Bearer abc", "Authorization: ***"),
             ("spark.hadoop.fs.s3a.secret.key=a/b", "spark.hadoop.fs.s3a.secret.key=***"),
+            ("jdbc:oracle:thin:scott/t@g/er@db:1521/x", "jdbc:oracle:thin:scott/***@db:1521/x"),
+            ("--url=jdbc:oracle:oci:scott/tiger@//db/x", "--url=jdbc:oracle:oci:scott/***@//db/x"),
+            ("--wandb-key=a", "--wandb-key=***"),
+            ("--secrets=a,b", "--secrets=***"),
+            ("password:a b", "password:***"),
+            ("{user:'a',password:'b c'}", "{user:'a',password:'***'}"),
+            ("--login=user:a,db_password:b c", "--login=user:a,db_password:*** c"),
+            ("https://hooks.slack.com/services/T0/B0/abc", "https://hooks.slack.com/services/***"),
+            ("user:a:b@tcp(db:3306)/x", "user:***@tcp(db:3306)/x"),
+            ("--dsn=user:abc@db:3306/x", "--dsn=user:***@db:3306/x"),
+            ("spark.kafka.basic.auth.user.info=u:a", "spark.kafka.basic.auth.user.info=***"),
+            ("--with=hf_0123456789abcdefghijklmn", "--with=***"),
         ] {
             assert_eq!(mask(text, Reach::Value), masked);
         }
@@ -198,6 +231,17 @@ mod tests {
             "--password-file=/run/password",
             "--use-token --fast",
             "password=",
+            "--partition-key=date",
+            "--sort-key=a --primary-key=b --key=c",
+            "spark.kubernetes.container.image.pullSecrets=registry",
+            "spark.kubernetes.driver.secrets.db=/etc/db",
+            "jdbc:oracle:thin:@//db:1521/x",
+            "acme/token:1.0",
+            "trainer:1.0@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08",
+            "token-service:8200",
+            "Token::new",
+            "arn:aws:sts::123456789012:assumed-role/ml/ann@example.com",
+            "hf_datasets_cache_for_experiment_2",
         ] {
             assert_eq!(mask(text, Reach::Value), text);
         }
@@ -207,5 +251,7 @@ mod tests {
     fn a_blotted_file_keeps_its_offsets() {
         let source = "password = 'größe'\nargs = [\"--token\",\n  \"abc\"]\nsecret = \"\"\nx = \"y\"";
         assert_eq!(blot(source), "password = '*******'\nargs = [\"--token\",\n  \"***\"]\nsecret = \"\"\nx = \"y\"");
+        assert_eq!(blot("a: b\n  db_password: c d\n"), "a: b\n  db_password:****\n");
+        assert_eq!(blot("a = { secret = true, default = 'b' "), "a = { secret = true, default = '*' ");
     }
 }

@@ -112,6 +112,7 @@ impl Link {
         let (s3, emr) = (self.clone(), self.clone());
         World {
             stack: self.cloud.stack.clone(),
+            secrets: Arc::default(),
             storage: Storage::with_buckets(Default::default(), Box::new(move |_| Arc::new(aws::S3(s3.clone())))),
             clock: self.clone(),
             interrupts: self.clone(),

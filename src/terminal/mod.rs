@@ -34,7 +34,7 @@ pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
 
 /// Prints a line on standard error, which has nowhere to report its own failure.
 pub fn complain(text: impl Display) {
-    let _ = writeln!(stderr(), "{text}");
+    let _ = writeln!(stderr(), "{}", crate::secrets::mask_known(&text.to_string()));
 }
 
 /// `text` with its control characters spelled out, so that a blueprint or a log cannot steer the terminal, reorder

@@ -27,5 +27,6 @@ mod results;
 mod review;
 mod s3;
 mod s3_compatible;
+mod secrets;
 mod support;
 mod webhdfs;

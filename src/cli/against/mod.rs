@@ -18,7 +18,6 @@ use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::observe::{Actual, Inputs};
 use crate::plan::compare::{Side, compare};
 use crate::plan::{Against, Mode, Plan, Report};
-use crate::secrets::Secrets;
 use crate::store::Route;
 
 pub async fn plan(input: &Input, new: &Checked, source: &str) -> Report {
@@ -73,9 +72,9 @@ async fn compared(new: &Checked, earlier: &Earlier, source: &str) -> Result<Repo
     let cost = old.map_or_else(Cost::nothing, |old| cost::of_blueprint(&old.desired));
     report.against = Some(Against { source: source.to_owned(), is_new: old.is_none(), cost });
     if let Found::Sound(old) = &earlier.found {
-        report.mask(&Secrets::of(&old.loaded));
+        report.mask(&old.desired.secrets);
     }
-    report.mask(&Secrets::of(&new.loaded));
+    report.mask(&new.desired.secrets);
     Ok(report)
 }
 

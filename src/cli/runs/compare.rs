@@ -37,12 +37,8 @@ struct Metric {
 
 impl Comparison {
     pub fn of(entries: [&Entry; 2], stack: &Stack, secrets: &Secrets) -> Self {
-        // Compared before they are masked, or a secret that has changed would look the same.
-        let fields = Field::differences(&entries[0].parameters(), &entries[1].parameters());
-        let parameters = fields.into_iter().map(|mut field| {
-            secrets.mask_field(&mut field);
-            Parameter { path: field.path, before: field.before, after: field.after }
-        });
+        let fields = secrets.differences(entries.map(|entry| entry.claim.as_ref()));
+        let parameters = fields.into_iter().map(|Field { path, before, after, .. }| Parameter { path, before, after });
         let runs = entries.map(|entry| Run::of(entry, stack, secrets));
         // A metric on the training rows is never set against one on held-out rows.
         let names = runs.iter().flat_map(|run| run.metrics.keys().map(|name| (name, &run.metrics_on)));

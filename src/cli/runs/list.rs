@@ -45,8 +45,8 @@ impl List {
     fn varying(&self) -> BTreeMap<&String, BTreeSet<String>> {
         let mut jobs = BTreeMap::new();
         for run in &self.runs {
-            let (first, paths) = jobs.entry(&run.job).or_insert((&run.parameters, BTreeSet::new()));
-            paths.extend(Field::differences(first, &run.parameters).into_iter().map(|field| field.path));
+            let (first, paths) = jobs.entry(&run.job).or_insert((&run.fingerprints, BTreeSet::new()));
+            paths.extend(Field::differences(first, &run.fingerprints).into_iter().map(|field| field.path));
         }
         jobs.into_iter().map(|(job, (_, paths))| (job, paths)).collect()
     }

@@ -5,9 +5,9 @@ use serde_json::{Map, Value as Json};
 use crate::blueprint::JobResult;
 use crate::cost::at_most;
 use crate::digest::LABEL;
-use crate::plan::{Field, Values};
-use crate::run::{AttemptId, Entry, Outcome, Placement, Status, metric_label};
-use crate::secrets::Secrets;
+use crate::plan::Values;
+use crate::run::{AttemptId, Claim, Entry, Outcome, Placement, Status, metric_label};
+use crate::secrets::{Fingerprints, Secrets};
 use crate::stack::Stack;
 use crate::store::Location;
 use crate::terminal::layout::{UNKNOWN, length, moment, wrap, wrap_items};
@@ -34,6 +34,8 @@ pub struct Run {
     hourly_usd: Option<f64>,
     pub cost_usd: Option<f64>,
     pub parameters: Values,
+    #[serde(skip)]
+    pub fingerprints: Fingerprints,
     pub metrics: Map<String, Json>,
     pub metrics_on: Option<String>,
     output: Location,
@@ -43,11 +45,6 @@ pub struct Run {
 impl Run {
     pub fn of(entry: &Entry, stack: &Stack, secrets: &Secrets) -> Self {
         let Entry { at, status, claim, outcome, hourly_usd, .. } = entry;
-        let mask = |(path, value)| {
-            let mut field = Field::set(path, value);
-            secrets.mask_field(&mut field);
-            (field.path, field.after)
-        };
         let outcome = outcome.as_ref();
         Self {
             job: at.job.clone(),
@@ -66,7 +63,8 @@ impl Run {
             device: entry.device().map(str::to_owned),
             hourly_usd: *hourly_usd,
             cost_usd: entry.cost_usd(),
-            parameters: entry.parameters().into_iter().map(mask).collect(),
+            parameters: secrets.parameters(claim.as_ref()),
+            fingerprints: claim.as_ref().map(Claim::fingerprints).unwrap_or_default(),
             metrics: outcome.map(Outcome::metrics).unwrap_or_default(),
             metrics_on: outcome.and_then(Outcome::metrics_on).map(str::to_owned),
             output: at.result(stack, JobResult::Output),

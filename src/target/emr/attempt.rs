@@ -11,6 +11,7 @@ use crate::job::Program;
 use crate::observe::Inputs;
 use crate::plan::NewAttempt;
 use crate::run::Status;
+use crate::secrets::MASK;
 use crate::stack::Folder;
 
 const LAUNCHER: &str = include_str!("scripts/launcher.py");
@@ -34,6 +35,15 @@ impl Steps<'_> {
     }
 
     pub fn script(&self, attempt: &NewAttempt) -> Script {
+        let (secrets, mut masked) = (&self.desired.secrets, attempt.clone());
+        secrets.mask_command(&mut masked.command);
+        let values = secrets.in_output_of(&attempt.command).for_script();
+        let masked = Some(self.write(&masked, values.as_ref().map(|_| MASK)).text);
+        Script { masked, ..self.write(attempt, values.as_deref()) }
+    }
+
+    /// `values` has the blueprint's own secrets, one on each line.
+    fn write(&self, attempt: &NewAttempt, values: Option<&str>) -> Script {
         let (NewAttempt { at, command, .. }, stack) = (attempt, &self.desired.stack);
         let job = &self.desired.jobs[&at.job];
         let references: Vec<&Reference> = job.definition.references().collect();
@@ -44,10 +54,11 @@ impl Steps<'_> {
             Program::SparkSubmit => (command.env.clone(), command.args.clone(), ""),
             Program::Trainer => (BTreeMap::new(), self.launcher_args(attempt, job), LAUNCHER),
         };
-        let wrapper = (!secrets.is_empty()).then(|| {
+        let has_secrets = !secrets.is_empty() || values.is_some();
+        let wrapper = has_secrets.then(|| {
             let mode =
                 job.definition.work.spark().map(|spark| if spark.is_in_cluster_mode() { "cluster" } else { "client" });
-            let task = json!({ "secrets": secrets, "region": self.region, "deploy_mode": mode });
+            let task = json!({ "secrets": secrets, "values": values, "region": self.region, "deploy_mode": mode });
             ["python3".to_owned(), "with_secrets.py".to_owned(), task.to_string()]
         });
         let timeout = attempt.timeout.into_iter().chain(self.desired.max_runtime.filter(|_| self.shares_cluster)).min();
@@ -64,7 +75,7 @@ impl Steps<'_> {
             .list("WRAPPER", wrapper.into_iter().flatten())
             .list("ARGUMENTS", words)
             .value("LAUNCHER", launcher)
-            .value("WITH_SECRETS", if secrets.is_empty() { "" } else { WITH_SECRETS });
+            .value("WITH_SECRETS", if has_secrets { WITH_SECRETS } else { "" });
         Script::new(
             step_name(at, self.name_suffix().as_deref()),
             "attempt.sh",

@@ -21,6 +21,8 @@ pub struct Script {
     pub name: String,
     pub location: Location,
     pub text: String,
+    /// The same with its command masked, if it has one.
+    pub masked: Option<String>,
 }
 
 impl Script {
@@ -28,7 +30,12 @@ impl Script {
         let bodies: String =
             parts.iter().map(|part| part.trim_start_matches("#!/bin/bash\n")).collect::<Vec<_>>().join("\n");
         let text = format!("#!/bin/bash\n{}\n{bodies}", settings.0);
-        Self { name, location: stack.folder(Folder::Scripts).join(Digest::of(&text).half()).join(file), text }
+        let location = stack.folder(Folder::Scripts).join(Digest::of(&text).half()).join(file);
+        Self { name, location, text, masked: None }
+    }
+
+    pub fn masked_text(&self) -> &str {
+        self.masked.as_ref().unwrap_or(&self.text)
     }
 
     /// The arguments of `command-runner.jar`.

@@ -17,6 +17,7 @@ use super::state::Pod;
 use crate::apply::Progress;
 use crate::clock::Pace;
 use crate::run::AttemptRef;
+use crate::secrets::Masker;
 use crate::store::Condition;
 use crate::world::World;
 
@@ -34,6 +35,8 @@ pub struct Logs<'a> {
     progress: Option<&'a Progress>,
     /// Takes the lines instead of the store.
     reader: Option<LineReader<'a>>,
+    /// A driver masks its own output. A worker's image need not have a shell to do so.
+    masker: Masker,
     text: RefCell<Vec<u8>>,
     is_saved: Cell<bool>,
     has_taken_over: Cell<bool>,
@@ -55,6 +58,7 @@ impl<'a> Logs<'a> {
             placement,
             progress,
             reader: None,
+            masker: world.secrets.in_stored_logs(),
             text,
             is_saved: Cell::new(true),
             has_taken_over: Cell::new(false),
@@ -142,6 +146,7 @@ impl<'a> Logs<'a> {
     }
 
     fn add(&self, line: &[u8]) {
+        let line = &self.masker.mask_log(line);
         if let Some(reader) = self.reader {
             return reader(line);
         }

@@ -22,6 +22,7 @@ use crate::fit::LocalRequest;
 use crate::job::Command;
 use crate::plan::NewAttempt;
 use crate::run::{self, AttemptRef, Claim, Outcome, Probe, Status};
+use crate::secrets::Masker;
 use crate::stack::{Folder, Stack};
 use crate::store::S3Settings;
 use crate::world::{World, cache_folder, host};
@@ -49,6 +50,7 @@ struct Task {
     s3: S3Settings,
     attempt: AttemptRef,
     command: Command,
+    masker: Masker,
     /// The blueprint's folder, where Spark jobs start.
     folder: PathBuf,
     needs: Vec<AttemptRef>,
@@ -76,6 +78,7 @@ pub async fn start(world: &World, attempts: &[NewAttempt], folder: &Path, max_ru
             stack: world.stack.clone(),
             s3: world.storage.s3().clone(),
             attempt: at,
+            masker: world.secrets.in_output_of(&command),
             command,
             folder: folder.into(),
             needs,

@@ -190,6 +190,7 @@ impl Supervisor<'_> {
 
     async fn send_log(&self) -> Result<()> {
         let Ok(log) = tokio::fs::read(self.work.join(LOG_FILE)).await else { return Ok(()) };
+        let log = self.task.masker.mask_log(&log);
         self.world.storage.put(&self.task.attempt.log(&self.task.stack), log.into(), Condition::Always).await.map(drop)
     }
 
@@ -238,7 +239,8 @@ impl Supervisor<'_> {
                 persist(|| self.world.storage.upload(&file, &to, &progress)).await?;
             }
         } else {
-            outcome.benchmarks = benchmarks::lines_of(&String::from_utf8_lossy(&fs::read(self.work.join(LOG_FILE))?));
+            let log = self.task.masker.mask_log(&fs::read(self.work.join(LOG_FILE))?);
+            outcome.benchmarks = benchmarks::lines_of(&String::from_utf8_lossy(&log));
         }
         Ok(outcome)
     }

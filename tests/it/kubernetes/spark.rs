@@ -35,7 +35,7 @@ fn a_jar_runs_with_an_executor_that_holds_a_gpu() {
         (echoed_arguments(&log), &output["metrics"]),
         (args.iter().map(|&arg| arg.to_owned()).collect(), &json!({ "accuracy": 0.5 }))
     );
-    assert!(log.contains("env A=$(B) $$\nenv B=hunter-two") && !log.contains("Forbidden"), "{log}");
+    assert!(log.contains("env A=$(B) $$\nenv B=***") && !log.contains("Forbidden"), "{log}");
     assert!([plan.stdout, applied.stdout, applied.stderr, log].iter().all(|text| !text.contains("X-Amz-Signature")));
 
     assert_eq!(namespace.own_kinds(), ["ServiceAccount", "Role", "RoleBinding"]);
@@ -83,4 +83,19 @@ fn a_drivers_failure_is_the_jobs_and_is_named() {
     assert_eq!(project.output("hungry")["cause"]["keys"][0], "jobs.hungry.driver.memory_overhead");
     assert_eq!(project.output("later")["status"], "skipped");
     assert_eq!(namespace.own_kinds(), ["ServiceAccount", "Role", "RoleBinding"]);
+}
+
+#[test]
+fn a_saved_plan_has_no_digest_of_a_secret() {
+    let Some(namespace) = Namespace::new() else { return };
+    let project = namespace.tenants_project();
+    project.set("vars/pin", "{ secret = true }");
+    project.set("jobs/app/args", "['{{vars.pin}}', '{{jobs.app.output}}']");
+    project.set("jobs/app/env_vars/A", "'{{vars.pin}}'");
+    project.set("kubernetes/volcano", "{}");
+    let [one, other] = ["hunter2", "pa$$word"].map(|secret| {
+        project.run(&format!("plan --out plan.json --var 'pin={secret}'")).exits(0);
+        project.read("plan.json")
+    });
+    assert_eq!(one, other);
 }

@@ -78,7 +78,7 @@ fn only_a_sound_live_plan_is_saved_and_only_over_another() {
 
     project.run("plan --out plan.json --json-report report.json --detailed-exitcode").exits(2);
     project.run("apply report.json").exits(1).says("neither a blueprint nor a saved plan");
-    let newer = project.read("plan.json").replace("\"format_version\": 1", "\"format_version\": 2");
+    let newer = project.read("plan.json").replace("\"format_version\": 2", "\"format_version\": 3");
     project.write("newer.json", newer);
     project.run("apply newer.json").exits(1).says("upgrade gpuplan");
 

@@ -60,10 +60,11 @@ def main() -> int:
     task = json.loads(sys.argv[1])
     values = {name: read(name, reference, task["region"]) for name, reference in task["secrets"].items()}
     program, *arguments = [os.fsencode(word) for word in sys.argv[2:]]
-    if program == b"spark-submit" and task["deploy_mode"]:
+    if program == b"spark-submit" and task["deploy_mode"] and values:
         arguments = spark_flags(values, task["deploy_mode"]) + arguments
     environment = {**os.environb, **{name.encode(): value for name, value in values.items()}}
-    pieces = sorted((piece for value in values.values() for piece in pieces_to_mask(value)), key=len, reverse=True)
+    masked = [*values.values(), (task["values"] or "").encode()]
+    pieces = sorted((piece for value in masked for piece in pieces_to_mask(value)), key=len, reverse=True)
 
     # The command gets the same signal, and its last words are wanted.
     signal.signal(signal.SIGTERM, lambda *_: None)

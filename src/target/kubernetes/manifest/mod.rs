@@ -1,5 +1,6 @@
 //! Writes Kubernetes' objects, exactly as they are sent.
 
+mod masking;
 pub mod pod;
 mod spark;
 pub mod standing;

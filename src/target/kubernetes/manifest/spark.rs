@@ -4,6 +4,7 @@
 
 use serde_json::{Value as Json, json};
 
+use super::masking::Masking;
 use super::pod::{literal, resources};
 use super::{Confidential, OWN_FOLDER, Run, Workload};
 use crate::blueprint::Spark;
@@ -42,6 +43,9 @@ pub(super) fn workload(run: &Run<'_>, spark: &Spark) -> Workload {
         .flat_map(|(name, value)| ["--conf".to_owned(), format!("{name}={value}")]);
     // As arguments, so that the image's own entry point still runs.
     let args = ["bash".to_owned(), format!("{OWN_FOLDER}/conf/driver.sh")].into_iter().chain(own_conf);
+    let Masking { wrapper, mut env, mut files } = Masking::of(run);
+    let args = wrapper.into_iter().chain(args);
+    env.extend([field("GPUPLAN_POD_NAME", "metadata.name"), field("GPUPLAN_POD_IP", "status.podIP")]);
     let account = run.spec.table.service_account.is_none().then(|| account_name(&run.desired.stack));
     let driver = run.pod(
         Role::Driver,
@@ -49,7 +53,7 @@ pub(super) fn workload(run: &Run<'_>, spark: &Spark) -> Workload {
         json!({ "serviceAccountName": account, "automountServiceAccountToken": true, "volumes": volumes }),
         json!({
             "args": args.chain(run.attempt.command.args.iter().map(|argument| literal(argument))).collect::<Json>(),
-            "env": [field("GPUPLAN_POD_NAME", "metadata.name"), field("GPUPLAN_POD_IP", "status.podIP")],
+            "env": env,
             "resources": sized(spark, "driver", resources(&fit.driver.clone().unwrap_or_default())),
             "volumeMounts": mounts,
         }),
@@ -57,14 +61,15 @@ pub(super) fn workload(run: &Run<'_>, spark: &Spark) -> Workload {
 
     let template =
         json!({ "apiVersion": "v1", "kind": "Pod", "metadata": executor["metadata"], "spec": executor["spec"] });
+    files.extend([
+        ("driver.sh", include_str!("../scripts/driver.sh").to_owned()),
+        ("Fetch.java", include_str!("../scripts/Fetch.java").to_owned()),
+        ("gpus.sh", include_str!("../scripts/gpus.sh").to_owned()),
+        ("executor.yaml", format!("{template:#}")),
+    ]);
     Workload {
         pods: vec![(Role::Driver, 1, driver), (Role::Executor, fit.executors.unwrap_or(1), executor)],
-        files: vec![
-            ("driver.sh", include_str!("../scripts/driver.sh").to_owned()),
-            ("Fetch.java", include_str!("../scripts/Fetch.java").to_owned()),
-            ("gpus.sh", include_str!("../scripts/gpus.sh").to_owned()),
-            ("executor.yaml", format!("{template:#}")),
-        ],
+        files,
         confidential: (!downloads.is_empty()).then(|| Confidential::Downloads(downloads.clone())),
     }
 }

@@ -1,0 +1,30 @@
+//! A mistyped command line may have a secret in it, and clap quotes what it refuses.
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+use crate::blueprint::check_name;
+use crate::secrets::{MASK, Secrets};
+
+pub fn masked(mut error: clap::Error) -> clap::Error {
+    let is_variable = error.get(ContextKind::InvalidArg).is_some_and(|flag| flag.to_string().starts_with("--var "));
+    let quoted = match error.kind() {
+        ErrorKind::UnknownArgument => ContextKind::InvalidArg,
+        ErrorKind::InvalidSubcommand => ContextKind::InvalidSubcommand,
+        _ => ContextKind::InvalidValue,
+    };
+    let Some(ContextValue::String(word)) = error.get(quoted) else { return error };
+    let shown = match named(word) {
+        _ if word.is_empty() => return error,
+        Some(start) if is_variable || quoted != ContextKind::InvalidValue => format!("{start}{MASK}"),
+        None if is_variable => MASK.to_owned(),
+        _ => Secrets::default().mask_prose(word),
+    };
+    error.insert(quoted, ContextValue::String(shown));
+    error
+}
+
+/// The `NAME=` of what may be meant to set a variable, with whatever stands for the `=`.
+pub fn named(word: &str) -> Option<&str> {
+    let end = word.find(['=', ':', ' '])?;
+    check_name("a variable", &word[..end]).is_none().then(|| &word[..=end])
+}

@@ -1,0 +1,204 @@
+//! What a plan masks, no other command shows and no run record holds. `review/secrets.rs` has the plans themselves.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::support::{Bed, Project, Ran, repository};
+
+const BLUEPRINT: &str = r#"
+version = 1
+name = "s"
+vars = { db_password = { required = true }, conn = { required = true }, pin = { secret = true } }
+
+[jobs.app]
+kind = "spark"
+application = "app.py"
+args = ["--db", "{{vars.db_password}}", "--depth=8"]
+conf."spark.a" = "{{vars.pin}}"
+env_vars.CONN = "{{vars.conn}}"
+"#;
+
+const GIVEN: &str = "--var db_password=swordfish --var conn=hunter2 --var pin=90210417";
+const ROTATED: &str = "--var db_password=rotated --var conn=hunter2 --var pin=90210417";
+const READERS: [&str; 8] = [
+    "runs",
+    "runs --format json",
+    "status",
+    "status --format json",
+    "output --format json",
+    "logs",
+    "logs --format json",
+    "report --out /dev/stdout",
+];
+
+/// Its `spark-submit` hands the application to bash.
+fn with_spark(project: Project) -> Project {
+    project.write(
+        "spark/bin/spark-submit",
+        "#!/bin/bash\necho \"$*\"\nwhile [[ $1 == --* ]]; do shift 2; done\nexec bash \"$@\"\n",
+    );
+    fs::set_permissions(project.path("spark/bin/spark-submit"), fs::Permissions::from_mode(0o755)).unwrap();
+    let home = project.path("spark");
+    project.with_env("SPARK_HOME", home.to_str().unwrap())
+}
+
+fn project(application: &str) -> Project {
+    let project = with_spark(Project::new(BLUEPRINT));
+    project.write("app.py", application);
+    project
+}
+
+#[track_caller]
+fn assert_clean(text: &str) {
+    assert!(!["swordfish", "hunter2", "90210417", "rotated"].iter().any(|secret| text.contains(secret)), "{text}");
+}
+
+#[track_caller]
+fn clean(ran: Ran) -> Ran {
+    assert_clean(&format!("{}\n{}", ran.stdout, ran.stderr));
+    ran
+}
+
+#[track_caller]
+fn assert_folder_is_clean(project: &Project, folder: &str) {
+    let entries = walkdir::WalkDir::new(project.path(folder)).into_iter().map(Result::unwrap);
+    let files = Vec::from_iter(entries.filter(|entry| entry.file_type().is_file()));
+    assert!(files.iter().any(|file| file.file_name() == "log.txt"));
+    files.iter().for_each(|file| assert_clean(&fs::read_to_string(file.path()).unwrap()));
+}
+
+#[test]
+fn no_command_shows_a_secret_and_no_record_holds_one() {
+    let project = project("echo \"ERROR java.lang.ClassNotFoundException: $2 $CONN\"; exit 1");
+    clean(project.run(&format!("apply --yes {GIVEN}"))).exits(3).says("ClassNotFoundException: *** ***");
+    assert_folder_is_clean(&project, ".gpuplan/s/runs");
+    for command in READERS {
+        clean(project.run(command)).exits(0);
+    }
+    clean(project.run(&format!("runs {ROTATED}"))).says(r#"args=["--db","***","--depth=8"]"#);
+    clean(project.run(&format!("logs {ROTATED}"))).says("ClassNotFoundException: *** ***");
+}
+
+#[test]
+fn a_plan_and_a_comparison_say_which_secret_changed() {
+    let project = project("true");
+    let hint = "--var 'db_password=***' --var 'conn=***' --var 'pin=***'";
+    clean(project.run(&format!("apply --yes --detach {GIVEN}"))).exits(0).says(hint);
+    project.run(&format!("apply {hint}")).exits(1).says("give its real value");
+    project.run(&format!("apply --yes {GIVEN}")).exits(0);
+
+    let plan = clean(project.run(&format!("plan --format json {ROTATED}"))).json();
+    assert_eq!(plan["changes"][0]["reason"], "args changed");
+    project
+        .run(&format!("apply --yes {}", GIVEN.replace("hunter2", "rotated")))
+        .exits(0)
+        .says(": env_vars.CONN changed");
+    let compared = clean(project.run("runs --compare 1 2 --format json")).json();
+    assert_eq!(compared["parameters"], json!([{ "path": "env_vars.CONN", "before": "***", "after": "***" }]));
+}
+
+#[test]
+fn version_1_records_are_masked_when_they_are_shown_and_its_plan_applies() {
+    let project = with_spark(Project::new(""));
+    project.copy_in(&repository("tests/samples/v1/secrets"), "");
+    for command in READERS {
+        let ran = clean(project.run(command)).exits(0);
+        assert!(!ran.stdout.contains("1e055e5c"), "the digest of CONN is in {}", ran.stdout);
+    }
+    for variables in ["", "--var db_password=swordfish", "--var db_password=rotated"] {
+        clean(project.run(&format!("runs {variables}"))).says(r#"args=["--db","***","--depth=8"]"#);
+        clean(project.run(&format!("logs {variables}"))).says("logging in with ***");
+    }
+    assert_eq!(
+        project.run("plan --format json --var db_password=swordfish").changes(),
+        ["create artifacts.app.application"]
+    );
+    clean(project.run("plan --var db_password=rotated")).says("args and env_vars.CONN changed");
+
+    fs::remove_dir_all(project.path("store")).unwrap();
+    project.run("apply plan.json --var db_password=rotated").exits(4).says("the blueprint: `jobs.app` changed");
+    project.run("apply plan.json --var db_password=swordfish").exits(0);
+}
+
+#[test]
+fn a_mistake_does_not_quote_a_secret() {
+    let project = project("");
+    project.write("yaml.toml", "conn: hunter2\n");
+    project.write("typo.toml", "con = 'hunter2'\n");
+    for (arguments, advice) in [
+        ("--var-file yaml.toml", "yaml.toml:1"),
+        ("--var-file typo.toml", "did you mean `conn`?"),
+        ("--var conn:hunter2", "invalid value 'conn:***'"),
+        ("--var conn:hunter2==", "write NAME=VALUE"),
+        ("--var hunter2", "write NAME=VALUE"),
+        ("conn=hunter2", "write --var conn=VALUE"),
+        ("gpuplan.toml conn=hunter2", "unexpected argument 'conn=***'"),
+        ("--format password=hunter2", "invalid value 'password=***'"),
+        ("--var pin=123", "too short to be masked"),
+    ] {
+        clean(project.run(&format!("validate {arguments}"))).exits(1).says(advice);
+    }
+    project.set("name", "'{{vars.pin}}'");
+    project.set("vars/conn", "{ secret = true, default = 1234 }");
+    for command in ["validate", "validate --format json", "plan --destroy --format json", "status"] {
+        clean(project.run(&format!("{command} {GIVEN}"))).exits(1);
+    }
+}
+
+#[test]
+fn a_declared_secret_stays_one_in_an_environment_and_a_slip_is_an_error() {
+    let project = project("");
+    project.set("environments", "{ dev = { vars.pin = 'swordfish' }, prod = {} }");
+    let others = "--var db_password=abcd --var conn=efgh";
+    clean(project.run(&format!("plan --env dev {others}"))).exits(0).says(r#"conf.spark.a = "***""#);
+    project.run(&format!("plan --env prod {others}")).exits(1).says("`pin` needs a value");
+    project.set("vars/pin", "{ secret = true, default = 'hunter2' }");
+    clean(project.run(&format!("plan --env prod {others}"))).exits(0);
+    for slip in [
+        "{ required = true, secret = 'true' }",
+        "{ required = true, secrets = true }",
+        "{ secret = true, defualt = '' }",
+    ] {
+        project.set("vars/pin", slip);
+        clean(project.run(&format!("validate --env prod {GIVEN}"))).exits(1).says("cannot be declared with");
+    }
+}
+
+#[test]
+fn render_masks_on_every_target() {
+    let cluster = "{ region = 'us-east-1', release = 'emr-7.14.0', primary.instance_type = 'm5.xlarge', \
+        core.instance_type = 'm5.xlarge', configurations.hive-site.ConnectionPassword = 'abc', \
+        bootstrap = [{ script = 's3://store/b.sh', args = ['{{vars.pin}}', '--token', 'abc'] }] }";
+    for (target, table) in
+        [("local", "{}"), ("emr", cluster), ("kubernetes", "{ namespace = 'ml', image = 'spark:3.5' }")]
+    {
+        let project = project("");
+        project.set("store", if target == "local" { "'store'" } else { "'s3://store/gpuplan'" });
+        project.set(target, table);
+        project.set("jobs/app/deploy_mode", "'client'");
+        project.set("jobs/app/env_vars/SHORT", "'abc'");
+        project.set("jobs/app/conf/spark.b.password", "'abc'");
+        let awkward = GIVEN.replace("swordfish", r#"'it'\''s "$swordfish"'"#);
+        for format in ["text", "json"] {
+            let rendering =
+                clean(project.run(&format!("render --format {format} {awkward}"))).exits(0).says("--depth=8");
+            assert!(!regex::Regex::new(r"\babc\b").unwrap().is_match(&rendering.stdout), "{}", rendering.stdout);
+        }
+        project.run(&format!("render --show-secrets {GIVEN}")).exits(0).says("swordfish").says("hunter2");
+    }
+}
+
+#[test]
+fn an_emr_node_masks_the_log_that_it_stores() {
+    let Some(bed) = Bed::executing() else { return };
+    let project = bed.host(Project::new(BLUEPRINT));
+    project.set("store", "'s3://store/gpuplan'");
+    project.set("emr", "{ region = 'us-east-1', release = 'emr-7.14.0', primary.instance_type = 'm5.xlarge' }");
+    project.write("app.py", "import os, sys\nprint('got', sys.argv[2], os.environ['CONN'])\n");
+    clean(project.run(&format!("apply --yes {GIVEN}"))).exits(0);
+    project.run("logs").exits(0).says("got *** ***");
+    bed.aws(&format!("s3 sync s3://store/gpuplan/s/runs {}", project.path("copy").display()));
+    assert_folder_is_clean(&project, "copy");
+}
