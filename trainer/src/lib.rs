@@ -1,7 +1,7 @@
 //! Histogram gradient-boosted trees that give the same model, byte for byte, however the work is divided.
 //!
-//! The public interface is the two commands, [`TrainArgs`] and [`PredictArgs`], for a host program to mount.
-//! Inside, data flows one way:
+//! The public interface is the two commands, [`TrainArgs`] and [`PredictArgs`], for a host program to mount,
+//! and the [`webhdfs`] client that the host shares. Inside, data flows one way:
 //!
 //! ```text
 //! storage ─► input ─► data ─► bins ─► boost ─► model, checkpoint
@@ -39,6 +39,7 @@ mod storage;
 mod terms;
 #[cfg(test)]
 mod testing;
+pub mod webhdfs;
 
 pub use cli::{PredictArgs, TrainArgs};
 pub use credentials::{CredentialSource, Credentials};

@@ -1,12 +1,14 @@
 //! Turns WebHDFS's failures into errors that say what to do.
 
-use reqwest::StatusCode;
+use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 
+/// Why a request failed, and what to do about it.
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("{message}{}", hint(exception, message).map(|hint| format!(": {hint}")).unwrap_or_default())]
-    Refused { exception: String, message: String },
+#[expect(missing_docs, reason = "each variant's message describes it")]
+pub enum Error {
+    #[error("HDFS refused: {message}{}", hint(exception, message).map(|hint| format!(": {hint}")).unwrap_or_default())]
+    Refused { status: StatusCode, exception: String, message: String },
     #[error("no answer from the name node at {address} ({cause}): check its host and HTTP port, and the scheme")]
     NoNameNode { address: String, cause: String },
     #[error("no answer from the data node at {address} ({cause}): this machine must reach the data nodes too")]
@@ -17,6 +19,18 @@ pub enum Failure {
     NotWebHdfs(String),
     #[error("the server answered {0}, and gave no reason: look in its log")]
     Unexplained(StatusCode),
+    #[error("the data node at {0} has no TLS: turn it on there, or write webhdfs://")]
+    NoTls(String),
+    #[error("the server did not replace the file: use the name node, not a gateway")]
+    NotReplaced,
+    #[error("the file changed while it was read: try again once nothing writes to it")]
+    Changed,
+    #[error("the data node took the file before it was all sent: try again")]
+    Incomplete,
+    #[error("the source could not be read to its end ({0}): try again")]
+    Unreadable(std::io::Error),
+    #[error("cannot set up an HTTP client: {0}")]
+    Setup(String),
 }
 
 #[derive(Deserialize)]
@@ -31,14 +45,18 @@ struct Thrown {
     message: Option<String>,
 }
 
-impl Failure {
-    pub fn of_reply(status: StatusCode, body: &[u8]) -> Self {
+impl Error {
+    pub(super) fn no_data_node(url: &Url, cause: String) -> Self {
+        Self::NoDataNode { address: url.authority().to_owned(), cause }
+    }
+
+    pub(super) fn of_reply(status: StatusCode, body: &[u8]) -> Self {
         match serde_json::from_slice(body) {
             _ if status == StatusCode::UNAUTHORIZED => Self::Anonymous,
             Ok(Body { thrown: Thrown { exception, message } }) => {
                 // A Java stack trace may follow.
                 let first_line = message.as_deref().and_then(|message| message.lines().next()).unwrap_or(&exception);
-                Self::Refused { message: first_line.trim_end_matches(['.', ' ']).to_owned(), exception }
+                Self::Refused { status, message: first_line.trim_end_matches(['.', ' ']).to_owned(), exception }
             }
             Err(_) if status.is_server_error() => Self::Unexplained(status),
             Err(_) => Self::NotWebHdfs(format!("it answered {status}")),
@@ -46,8 +64,15 @@ impl Failure {
     }
 
     /// Any web server can say 404. Only HDFS's own word counts as absence.
-    pub fn is_absence(&self) -> bool {
+    pub(super) fn is_absence(&self) -> bool {
         matches!(self, Self::Refused { exception, .. } if exception == "FileNotFoundException")
+    }
+
+    pub(super) fn is_transient(&self) -> bool {
+        match self {
+            Self::Refused { status, .. } => status.is_server_error(),
+            _ => matches!(self, Self::NoNameNode { .. } | Self::NoDataNode { .. } | Self::Unexplained(_)),
+        }
     }
 }
 
@@ -57,7 +82,7 @@ fn hint(exception: &str, message: &str) -> Option<&'static str> {
     if exception == "StandbyException" || says("in state standby") {
         Some("this name node is on standby, so name the active one")
     } else if exception == "SafeModeException" || says("in safe mode") {
-        Some("HDFS takes no writes until it leaves safe mode, so apply again then")
+        Some("HDFS takes no writes until it leaves safe mode, so try again then")
     } else if exception == "AccessControlException" || says("Permission denied") {
         Some("set HADOOP_USER_NAME to a user who has the right")
     } else {
@@ -66,6 +91,8 @@ fn hint(exception: &str, message: &str) -> Option<&'static str> {
 }
 
 /// The innermost cause, since reqwest's own text is only the URL.
-pub fn cause(error: reqwest::Error) -> String {
-    anyhow::Error::from(error.without_url()).root_cause().to_string()
+pub(super) fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    causes.last().unwrap_or(&error).to_string()
 }

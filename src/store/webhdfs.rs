@@ -1,23 +1,24 @@
 //! One HDFS as a [`Volume`], through its REST interface.
 
-mod client;
-mod error;
-
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use gpuplan_trainer::webhdfs::{Client, Status};
 use indicatif::ProgressBar;
+use sha2::{Digest as _, Sha256};
+use tokio::io::AsyncReadExt;
 use tokio::sync::{Mutex, OnceCell};
 
-use self::client::{Client, Status};
 use super::{CONCURRENCY, DRAFT_PREFIX, Entry, Listing, LocalFile, Reader, Version, Volume};
 use crate::digest::Digest;
 
 /// Holds `VERSION DIGEST`, so that it vouches for nothing once the file has been appended to.
 const DIGEST_ATTRIBUTE: &str = "user.gpuplan-sha256";
+const CHUNK_SIZE: u64 = 256 << 10;
 
 pub struct WebHdfs {
     server: String,
@@ -39,13 +40,39 @@ impl WebHdfs {
     }
 
     async fn client(&self) -> Result<&Client> {
-        self.client.get_or_try_init(|| async { Client::new(&self.server) }).await
+        Ok(self.client.get_or_try_init(|| async { Client::new(&self.server) }).await?)
     }
 
     pub async fn save(&self, content: Reader, size: u64, key: &str) -> Result<Version> {
         let draft = self.begin(key).await?;
-        let digest = self.client().await?.create(&draft, content, size, &ProgressBar::hidden()).await?;
+        let digest = self.write(&draft, content, size, &ProgressBar::hidden()).await?;
         self.commit(&draft, size, &digest, key).await
+    }
+
+    /// The file's last `length` bytes, or all of it.
+    pub async fn tail(&self, key: &str, length: u64) -> Result<Option<Bytes>> {
+        let client = self.client().await?;
+        let Some(status) = client.status(key).await? else { return Ok(None) };
+        Ok(Some(client.read(key, &status, status.length.saturating_sub(length)..status.length).await?))
+    }
+
+    /// Returns the digest of what was sent.
+    async fn write(&self, path: &str, content: Reader, size: u64, progress: &ProgressBar) -> Result<Digest> {
+        let mut hasher = Sha256::new();
+        let chunks = stream::try_unfold((content, size), |(mut content, left)| async move {
+            let length = CHUNK_SIZE.min(left);
+            let mut chunk = vec![0; length as usize];
+            content.read_exact(&mut chunk).await?;
+            std::io::Result::Ok((length > 0).then_some((chunk, (content, left - length))))
+        });
+        let chunks = chunks.map_ok(|chunk| {
+            hasher.update(&chunk);
+            progress.inc(chunk.len() as u64);
+            chunk
+        });
+        let chunks = chunks.boxed();
+        self.client().await?.create(path, chunks, size).await?;
+        Ok(hasher.into())
     }
 
     /// Names a new draft for `key`, after deleting those that killed uploads of the same file have left.
@@ -136,7 +163,7 @@ impl Volume for WebHdfs {
         let source = tokio::fs::File::open(&file.path).await;
         let source = source.with_context(|| format!("cannot read {}", file.path.display()))?;
         let draft = self.begin(key).await?;
-        let digest = self.client().await?.create(&draft, Box::pin(source), file.size, progress).await?;
+        let digest = self.write(&draft, Box::pin(source), file.size, progress).await?;
         file.confirm(&digest)?;
         self.commit(&draft, file.size, &digest, key).await
     }
