@@ -60,9 +60,7 @@ fn name_inputs_by_key(name: &str, job: &Job, ingredients: &mut Ingredients) {
 }
 
 fn train_settings(train: &Train, ingredients: &mut Ingredients) {
-    let Some((objective, params)) =
-        None::<(&str, Vec<(&str, String)>)>.filter(|_| (objective(train), params(train)).0 == "")
-    else {
+    let Some((objective, params)) = gpuplan_trainer::canonical_settings(objective(train), &params(train)) else {
         return;
     };
     ingredients.0.retain(|path, _| !path.starts_with("params."));

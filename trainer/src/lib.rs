@@ -46,7 +46,7 @@ pub use credentials::{CredentialSource, Credentials};
 pub use cuda::{GpuMemory, estimate_gpu_memory};
 pub use error::Error;
 pub use input::{Survey, survey};
-pub use settings::{SettingProblem, check_settings};
+pub use settings::{SettingProblem, canonical_settings, check_settings};
 
 /// Changes whenever the same data and settings would give another model file.
 pub const ALGORITHM_VERSION: u32 = 2;

@@ -1,7 +1,9 @@
 //! The objective and the parameters, under XGBoost's names.
 
+mod canonical;
 mod params;
 
+pub use self::canonical::canonical_settings;
 use crate::error::{Error, Result, did_you_mean, listed, quoted};
 use crate::metric::Metric;
 use crate::objective::{Loss, Objective};
@@ -25,7 +27,7 @@ pub fn check_settings(objective: &str, params: &[(String, String)]) -> Vec<Setti
     Settings::parse(objective, params).err().unwrap_or_default()
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Settings {
     pub objective: Objective,
     pub metrics: Vec<Metric>,
@@ -59,7 +61,7 @@ pub(crate) enum GrowPolicy {
 }
 
 /// For each feature: 1 if the prediction must not fall as it grows, -1 if it must not rise, and 0 if it is free.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Monotone {
     InOrder(Vec<i8>),
     ByName(Vec<(String, i8)>),

@@ -90,6 +90,10 @@ pub(super) fn apply(
     problems
 }
 
+pub(super) fn own_name(name: &str) -> Option<&'static str> {
+    PARAMS.iter().find(|(names, _)| names.contains(&name)).map(|(names, _)| names[0])
+}
+
 fn unknown(name: &str) -> (String, String) {
     if let Some((_, flag, key)) = OPTIONS.iter().find(|(names, ..)| names.contains(&name)) {
         return (
@@ -147,7 +151,7 @@ fn only_for(wanted: Objective, objective: Option<Objective>) -> Result<(), Strin
 }
 
 /// The entries of `a,b`, which XGBoost's users also write as `(a, b)` or `[a, b]`.
-fn entries(value: &str) -> impl Iterator<Item = &str> {
+pub(super) fn entries(value: &str) -> impl Iterator<Item = &str> {
     let unwrap = |open, close| value.strip_prefix(open)?.strip_suffix(close);
     let bare = unwrap('(', ')').or_else(|| unwrap('[', ']')).unwrap_or(value);
     bare.split(',').map(str::trim).filter(|entry| !entry.is_empty())
