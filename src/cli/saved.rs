@@ -13,10 +13,11 @@ use super::input::{Checked, Input, refuse, show_diagnostics};
 use super::plan::Planned;
 use crate::desired::Source;
 use crate::diagnostic::Code;
-use crate::plan::saved::{Kind, SavedPlan, Stale};
+use crate::digest::Digest;
+use crate::plan::saved::{Kind, SavedPlan, Stale, compare_blueprints};
 use crate::plan::{Action, Change, Mode, STORE_ADDRESS};
 use crate::store::Record;
-use crate::world::World;
+use crate::world::{World, cache_folder};
 
 /// Where `plan --out` writes.
 pub struct Outlet<'a> {
@@ -71,8 +72,21 @@ impl Outlet<'_> {
             changes: with_relative_paths(planned.report.changes.clone(), &checked.desired.folder),
             cost: planned.report.cost.clone(),
         };
+        let unmasked = grounds::blueprint(checked, Masking::Off);
+        if let Some(note) = note_of_secrets(&saved, checked).filter(|_| unmasked != saved.grounds.blueprint) {
+            // Without the note, the plan applies as it would on another machine.
+            let _ = crate::store::save(Box::pin(std::io::Cursor::new(serde_json::to_vec(&unmasked)?)), &note).await;
+        }
         fs::write(self.path, saved.encode()).with_context(cannot_write)
     }
+}
+
+/// A plan travels, so it has no digest of a secret. The machine that made it keeps those, to catch another value.
+fn note_of_secrets(plan: &SavedPlan, checked: &Checked) -> Option<PathBuf> {
+    let name = Digest::of_json(&(checked.desired.folder.to_string_lossy(), &plan.grounds));
+    let note = cache_folder().ok()?.join("plans").join(format!("{}.json", name.half()));
+    let is_input = |source: &Source| matches!(source, Source::Local(selection) if selection.covers(&note));
+    (!checked.desired.artifacts.values().any(|artifact| is_input(&artifact.source))).then_some(note)
 }
 
 /// The absolute path of a file that need not exist, spelled as a blueprint's folder is.
@@ -167,6 +181,10 @@ impl Reviewed {
         ensure!(flags.is_empty(), "a saved plan leaves out what looks like a secret: add {}", flags.join(" "));
 
         self.plan.check_blueprint(&grounds::blueprint(&checked, self.masking()))?;
+        let note = note_of_secrets(&self.plan, &checked).and_then(|note| fs::read(note).ok());
+        if let Some(planned) = note.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+            compare_blueprints(&planned, &grounds::blueprint(&checked, Masking::Off))?;
+        }
         let report = checked.report(Mode::Live);
         let can_destroy = self.plan.kind == Kind::DestroyPlan && checked.loaded.identity_is_sound();
         if can_destroy || report.error_count() == 0 {

@@ -79,7 +79,7 @@ impl SavedPlan {
 
     /// Compares what is known before planning.
     pub fn check_blueprint(&self, now: &Facts) -> Result<(), Stale> {
-        Stale::unless_empty(describe("the blueprint", &self.grounds.blueprint, now, ["is new", "is gone", "changed"]))
+        compare_blueprints(&self.grounds.blueprint, now)
     }
 
     pub fn check_place(&self, now: &Facts) -> Result<(), Stale> {
@@ -106,6 +106,10 @@ impl SavedPlan {
         }
         Stale::unless_empty(moved)
     }
+}
+
+pub fn compare_blueprints(then: &Facts, now: &Facts) -> Result<(), Stale> {
+    Stale::unless_empty(describe("the blueprint", then, now, ["is new", "is gone", "changed"]))
 }
 
 fn differing<'a>(then: &'a Facts, now: &'a Facts) -> impl Iterator<Item = &'a str> {

@@ -72,12 +72,12 @@ fn a_standing_cluster_is_updated_or_replaced_as_a_live_plan_would() {
     project.write("setup.sh", "#!/bin/bash\nfalse\n");
     assert_eq!(
         against(&project, "HEAD").says("bootstrap.0 changed").changes(),
-        ["replace emr.cluster", "run jobs.etl"]
+        ["replace emr.cluster", "run jobs.app"]
     );
     project.set("emr/security_groups", "");
     assert_eq!(
         against(&project, "HEAD").changes(),
-        ["delete emr.security_groups", "replace emr.cluster", "run jobs.etl"]
+        ["delete emr.security_groups", "replace emr.cluster", "run jobs.app"]
     );
 }
 
@@ -141,5 +141,5 @@ fn an_edit_behind_a_link_counts() {
     commit(&project, ".");
     assert_eq!(against(&project, "HEAD").changes(), [""; 0]);
     project.write("v2/setup.sh", "#!/bin/bash\nfalse\n");
-    assert_eq!(against(&project, "HEAD").changes(), ["replace emr.cluster", "run jobs.etl"]);
+    assert_eq!(against(&project, "HEAD").changes(), ["replace emr.cluster", "run jobs.app"]);
 }

@@ -47,12 +47,13 @@ fn a_mistake_on_a_secrets_line_does_not_show_it() {
 }
 
 #[test]
-fn a_saved_plan_withholds_secret_variables_and_needs_them_again() {
+fn a_saved_plan_withholds_secret_variables_and_needs_the_same_again() {
     let Some(bed) = Bed::inert() else { return };
     let project = bed.host(with_secrets("hunter"));
     project.run(&format!("plan --out plan.json {VARIABLES}")).exits(0);
     assert!(!project.read("plan.json").contains("hunter"), "{}", project.read("plan.json"));
     project.run("apply plan.json").exits(1).says("add --var db_password=VALUE --var p=VALUE");
+    project.run("apply plan.json --var db_password=other --var p=hunter8").exits(4).says("`jobs.app` changed");
     project.run("apply plan.json --var db_password=hunter7 --var p=hunter8 --var nodes=3").exits(4);
     let applied = project.run("apply plan.json --detach --var db_password=hunter7 --var p=hunter8").exits(0);
     assert!(applied.stderr.contains("nodes=2") && !applied.stderr.contains("hunter"), "{}", applied.stderr);
@@ -113,6 +114,8 @@ fn a_pull_request_has_no_digest_of_a_secret_and_an_ordinary_variable_still_count
     let project = Project::new(LOCAL);
     project.set("jobs/fit/env_vars/THREADS", "4");
     assert_independent_of_secrets(&project, "fit");
+    // As on another machine.
+    std::fs::remove_dir_all(project.path("home/.cache/gpuplan/plans")).unwrap();
     project.set("jobs/fit/env_vars/THREADS", "8");
     project.run("apply plan.json --var pin=1234 --var conn=abcd").exits(4).says("`jobs.fit` changed");
     project.set("jobs/fit/env_vars/THREADS", "4");
