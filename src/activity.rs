@@ -18,6 +18,7 @@ pub struct Activity {
     pub unread: Vec<String>,
     /// Other places that the stack has used, which cannot be reached from here.
     pub out_of_reach: Vec<String>,
+    pub neighbours: emr::Neighbours,
 }
 
 /// A cluster of the stack's own that has not ended, or a Kubernetes Job that has not finished. Its JSON form is public.
@@ -54,12 +55,11 @@ pub enum ComputeState {
 impl Activity {
     pub async fn read(world: &World, compute: Compute<'_>) -> Self {
         let [mut on_emr, mut on_kubernetes, mut unread] = <[Unread; 3]>::default();
-        let (runs, mut clusters, namespaces) = tokio::join!(
+        let (runs, clusters, namespaces) = tokio::join!(
             async { Entry::read_all(world, of_interest(&History::recorded(world).await?)).await },
             emr::observe(world, compute.cluster, &mut on_emr),
             kubernetes::observe(world, compute.namespace, false, &mut on_kubernetes),
         );
-        compute.borrowed.inspect(|table| clusters.spare(table));
         let mut activity = Self { runs: unread.note(runs), compute: clusters.live(world).await, ..Self::default() };
         if activity.compute.is_empty() && !on_emr.0.is_empty() {
             activity.compute.extend(unread.note(emr::last_requested(world).await));
@@ -79,6 +79,7 @@ impl Activity {
         let others = namespaces.out_of_reach.iter().map(|(place, why)| format!("{place}: {why}"));
         activity.out_of_reach = accounts.chain(others).collect();
         activity.out_of_reach.dedup();
+        activity.neighbours = clusters.neighbours;
         activity
     }
 

@@ -41,6 +41,7 @@ mod simulation;
 mod stack;
 mod starter;
 mod store;
+mod stranded;
 mod target;
 mod terminal;
 mod world;

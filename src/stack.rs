@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::digest::Digest;
 use crate::run::{AttemptId, Current};
 use crate::store::Location;
+use crate::stranded::Origin;
 
 const LOCK_FILE: &str = "lock.json";
 
@@ -102,6 +103,7 @@ impl Folder {
             Self::Runs | Self::Outputs | Self::Work => {
                 second.is_some_and(|second| is_attempt(second) || second == Current::FILE)
             }
+            Self::Places if first.strip_prefix(Origin::FILE_PREFIX).is_some_and(is_digest) => true,
             Self::Places => {
                 ["emr-", "kubernetes-"].iter().any(|target| first.starts_with(target)) && first.ends_with(".json")
             }

@@ -101,6 +101,11 @@ pub async fn follow(world: &World, attempt: &AttemptRef, progress: &Progress) ->
             }
             outcome
         }
+        Placement::Emr(placement) => tokio::select! {
+            biased;
+            outcome = await_outcome(world, &claim, &task) => outcome?,
+            never = emr::enforce_deadline(world, placement, progress) => match never {},
+        },
         _ => await_outcome(world, &claim, &task).await?,
     };
     let outcome = record_outcome(&world.storage, &world.stack, attempt, outcome).await?;

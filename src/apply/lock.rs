@@ -11,6 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::Progress;
 use crate::aws::is_refusal;
@@ -22,6 +23,8 @@ const TERM: SignedDuration = SignedDuration::from_secs(120);
 const RENEWAL: Duration = Duration::from_secs(20);
 /// Another machine's clock may be this far ahead, so a holder stops this long before its lease ends.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(60);
+/// Whatever its clock reads, a holder that has not renewed its lease for this long has stopped sending.
+const UNRENEWED: Duration = Duration::from_secs(80);
 const LONGEST_OUTAGE: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,7 +46,29 @@ impl Record for Lease {
 impl Lease {
     /// The one that keeps others out at this moment.
     pub async fn in_force(world: &World) -> Result<Option<Self>> {
-        Ok(world.storage.read::<Self>(&world.stack.lock()).await?.filter(|lease| !lease.is_over(world.clock.now())))
+        let Some(lease) = world.storage.read::<Self>(&world.stack.lock()).await? else { return Ok(None) };
+        Ok((!lease.has_expired(world).await?).then_some(lease))
+    }
+
+    /// The time, for a decision that ends a cluster. While this process holds the lock, the store's own time of the
+    /// last renewal keeps a clock that is far ahead from counting.
+    pub async fn checked_time(world: &World) -> Result<Timestamp> {
+        let is_own = |lease: &Self| lease.pid == std::process::id() && lease.pid_scope == pid_scope();
+        let own = world.storage.read::<Self>(&world.stack.lock()).await?.filter(is_own);
+        let renewed_at = if own.is_some() { renewed_at(world).await? } else { None };
+        let now = world.clock.now();
+        Ok(renewed_at.map_or(now, |renewed_at| now.min(renewed_at + CLOCK_SKEW)))
+    }
+
+    /// No clock that agrees with this machine's can have written it.
+    fn is_from_the_future(&self, now: Timestamp) -> bool {
+        self.expires_at > now + TERM + CLOCK_SKEW
+    }
+
+    async fn has_expired(&self, world: &World) -> Result<bool> {
+        let now = world.clock.now();
+        let is_stale = |renewed_at| now >= renewed_at + TERM;
+        Ok(self.is_over(now) || (self.is_from_the_future(now) && renewed_at(world).await?.is_some_and(is_stale)))
     }
 
     /// Nobody has to wait out the lease of a process that is visibly gone.
@@ -51,6 +76,27 @@ impl Lease {
         let is_gone = |pid| test_kill_process(pid) == Err(Errno::SRCH);
         let pid = i32::try_from(self.pid).ok().and_then(Pid::from_raw);
         now >= self.expires_at || (self.pid_scope == pid_scope() && pid.is_some_and(is_gone))
+    }
+}
+
+/// By the store's clock.
+async fn renewed_at(world: &World) -> Result<Option<Timestamp>> {
+    Ok(world.storage.stat(&world.stack.lock()).await?.and_then(|entry| entry.modified))
+}
+
+/// Tells whether a lease is being renewed, without comparing one machine's clock with another's.
+struct Watch {
+    version: Version,
+    since: Instant,
+    has_seen_renewal: bool,
+}
+
+impl Watch {
+    fn next(last: Option<Self>, version: &Version) -> Self {
+        match last {
+            Some(last) if last.version == *version => last,
+            last => Self { version: version.clone(), since: Instant::now(), has_seen_renewal: last.is_some() },
+        }
     }
 }
 
@@ -86,19 +132,26 @@ pub struct Lock<'a> {
 }
 
 impl<'a> Lock<'a> {
-    /// Fails with [`Held`] once `patience` has run out.
+    /// Fails with [`Held`] once `patience` has run out. A lease from a wrong clock says nothing about its holder, so it
+    /// is watched, whatever the patience, until it is either renewed or abandoned.
     pub async fn acquire(world: &'a World, command: &str, patience: Duration, progress: &Progress) -> Result<Self> {
         let location = world.stack.lock();
         let pace = Pace::between(Duration::from_millis(200), Duration::from_secs(5));
-        let mut waiting = None;
+        let (mut waiting, mut watch) = (None, None);
         loop {
             let now = world.clock.now();
             let standing = world.storage.read_versioned::<Lease>(&location).await.context(Unlockable)?;
-            if let Some((lease, _)) = standing.as_ref().filter(|(lease, _)| !lease.is_over(now)) {
-                if pace.elapsed() >= patience {
-                    return Err(Held(lease.clone()).into());
+            watch = standing.as_ref().map(|(_, version)| Watch::next(watch, version));
+            if let Some(((lease, _), watch)) = standing.as_ref().zip(watch.as_ref())
+                && !(lease.is_from_the_future(now) && watch.since.elapsed() >= UNRENEWED)
+                && !lease.has_expired(world).await.context(Unlockable)?
+            {
+                let is_in_doubt = lease.is_from_the_future(now) && !watch.has_seen_renewal;
+                if pace.elapsed() >= patience && !is_in_doubt {
+                    return Err(Held(Lease { expires_at: lease.expires_at.min(now + TERM), ..lease.clone() }).into());
                 }
-                waiting.get_or_insert_with(|| progress.start("lock", format!("waiting for {}", lease.holder)));
+                let why = if is_in_doubt { ", whose clock is ahead of this one, to show signs of life" } else { "" };
+                waiting.get_or_insert_with(|| progress.start("lock", format!("waiting for {}{why}", lease.holder)));
             } else {
                 let lease = Lease {
                     token: format!("{:032x}", fastrand::u128(..)),
@@ -206,19 +259,26 @@ mod tests {
     use crate::store::Location;
 
     /// Follows tokio's paused timer.
-    struct TestClock(tokio::time::Instant);
+    struct TestClock(Instant, Timestamp);
 
     impl Clock for TestClock {
         fn now(&self) -> Timestamp {
-            Timestamp::UNIX_EPOCH + self.0.elapsed()
+            self.1 + self.0.elapsed()
         }
     }
 
+    const DAY: SignedDuration = SignedDuration::from_hours(24);
+
     fn world(folder: &tempfile::TempDir) -> World {
+        world_ahead(folder, SignedDuration::ZERO)
+    }
+
+    /// Its clock is this far ahead of the disk's.
+    fn world_ahead(folder: &tempfile::TempDir, by: SignedDuration) -> World {
         let stack =
             Stack { name: "locked".into(), environment: None, store: Location::on_disk(folder.path()).unwrap() };
         World {
-            clock: Arc::new(TestClock(tokio::time::Instant::now())),
+            clock: Arc::new(TestClock(Instant::now(), Timestamp::now() + by)),
             ..World::real(stack, None, Default::default())
         }
     }
@@ -238,6 +298,43 @@ mod tests {
         }
         lock.release().await.unwrap();
         assert!(acquire(&world, 0).await.is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_abandoned_lease_from_the_future_is_taken_over_without_any_patience() {
+        let folder = tempfile::tempdir().unwrap();
+        let (ahead, world, began) = (world_ahead(&folder, DAY), world(&folder), Instant::now());
+        let _killed = acquire(&ahead, 0).await.unwrap();
+        assert!(acquire(&world, 0).await.is_ok());
+        assert!((UNRENEWED..TERM.unsigned_abs()).contains(&began.elapsed()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lease_from_the_future_expires_by_the_stores_clock() {
+        let folder = tempfile::tempdir().unwrap();
+        let ahead = world_ahead(&folder, DAY);
+        let _killed = acquire(&ahead, 0).await.unwrap();
+        assert!(Lease::in_force(&world(&folder)).await.unwrap().is_some());
+        assert!(Lease::in_force(&world_ahead(&folder, 2 * TERM)).await.unwrap().is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lease_from_the_future_that_is_renewed_keeps_others_out() {
+        let folder = tempfile::tempdir().unwrap();
+        let (ahead, world) = (world_ahead(&folder, DAY), world(&folder));
+        let lock = acquire(&ahead, 0).await.unwrap();
+        tokio::select! {
+            lost = lock.keep() => panic!("{lost}"),
+            rival = acquire(&world, 0) => assert!(rival.err().unwrap().is::<Held>()),
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_store_corrects_its_holders_clock() {
+        let folder = tempfile::tempdir().unwrap();
+        let ahead = world_ahead(&folder, DAY);
+        let _lock = acquire(&ahead, 0).await.unwrap();
+        assert!(Lease::checked_time(&ahead).await.unwrap() <= Timestamp::now() + CLOCK_SKEW);
     }
 
     #[tokio::test(start_paused = true)]

@@ -48,6 +48,8 @@ use crate::diagnostic::{Code, Diagnostic, KeyPath};
 pub struct Loaded {
     pub blueprint: Blueprint,
     pub environment: Option<String>,
+    /// All that it declares.
+    pub environments: Vec<String>,
     /// The absolute folder that the blueprint's paths are relative to.
     pub folder: PathBuf,
     /// The blueprint and its variable files, as the command line names them.
@@ -69,6 +71,8 @@ pub fn load(path: &Path, environment: Option<&str>, overrides: &Overrides) -> Re
     })?;
     let mut diagnostics = Vec::new();
     let secret = secret::take_declarations(&mut document, &mut diagnostics);
+    let environments = document.get("environments").and_then(Node::table).into_iter().flat_map(|table| table.keys());
+    let environments = environments.cloned().collect();
     environment::overlay(&mut document, environment).map_err(|problem| vec![*problem])?;
     check_version(&document).map_err(|problem| vec![*problem])?;
 
@@ -88,7 +92,17 @@ pub fn load(path: &Path, environment: Option<&str>, overrides: &Overrides) -> Re
     }
     let environment = environment.map(str::to_owned);
     let files = [&[path.to_owned()], &overrides.files[..]].concat();
-    Ok(Loaded { blueprint, environment, folder, files, diagnostics, variables, document, broken: shape.broken })
+    Ok(Loaded {
+        blueprint,
+        environment,
+        environments,
+        folder,
+        files,
+        diagnostics,
+        variables,
+        document,
+        broken: shape.broken,
+    })
 }
 
 fn check_version(document: &Node) -> Result<(), Box<Diagnostic>> {

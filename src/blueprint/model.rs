@@ -22,9 +22,9 @@ pub struct Blueprint {
     pub name: String,
     /// Where uploads, run records, logs and models live: s3://bucket/prefix or, for the local target, a folder.
     pub store: Option<String>,
-    /// When the compute ends. The default is "after-run" with jobs, and "manual" without.
+    /// When the compute ends. The default is "after-run". An EMR cluster without jobs needs this or `max_runtime`.
     teardown: Option<Teardown>,
-    /// The deadline for the compute, enforced on the platform's side. The default is "4h", or none with "manual".
+    /// The deadline for the compute, enforced on the platform's side. The default is "4h", or none with teardown = "manual".
     max_runtime: Option<Duration>,
     /// Run on this machine. It is the default target.
     pub local: Option<Local>,
@@ -62,12 +62,18 @@ impl Blueprint {
         if let Some(EmrTable::Borrowed(emr)) = &self.emr { Some(emr) } else { None }
     }
 
+    /// Without jobs there is no run to end after, so what the blueprint asks for stays.
     pub fn teardown(&self) -> Teardown {
         self.teardown.unwrap_or(if self.jobs.is_empty() { Teardown::Manual } else { Teardown::AfterRun })
     }
 
     pub fn max_runtime(&self) -> Option<Duration> {
-        self.max_runtime.or((self.teardown() != Teardown::Manual).then_some(DEFAULT_MAX_RUNTIME))
+        self.max_runtime.or((self.teardown != Some(Teardown::Manual)).then_some(DEFAULT_MAX_RUNTIME))
+    }
+
+    /// Whether a job, `teardown` or `max_runtime` says when the compute ends.
+    pub fn has_lifetime(&self) -> bool {
+        !self.jobs.is_empty() || self.teardown.is_some() || self.max_runtime.is_some()
     }
 
     /// The jobs, each after those that it depends on. Jobs in or behind a cycle are left out.

@@ -45,7 +45,7 @@ pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
     }
     findings.extend(blueprint.kubernetes.iter().flat_map(|table| kubernetes::check(table, loaded)));
     if let Some(emr) = blueprint.own_cluster() {
-        findings.extend(emr::check(emr, blueprint));
+        findings.extend(emr::check(emr, loaded));
     }
     findings
 }

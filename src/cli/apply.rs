@@ -149,6 +149,7 @@ impl Apply<'_> {
                 self.consent.ask("Apply this plan?").await?;
             }
         }
+        self.checked.record_origin(self.world).await?;
         let operations: &Rc<[Operation]> = &planned.plan.operations.into();
         unfinished.set(Some(operations.clone()));
         let summary = execute(self.world, operations, self.detach, self.progress).await;

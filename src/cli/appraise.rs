@@ -6,12 +6,14 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 
 use super::input::Checked;
+use super::stranded::Leftovers;
 use crate::blueprint::Policy;
 use crate::cost::{Estimate, Quotes};
 use crate::diagnostic::{Diagnostic, Unchecked};
 use crate::observe::Actual;
 use crate::plan::{Plan, Report};
 use crate::policy::{self, Facts, PolicyFile};
+use crate::stranded::Relation;
 use crate::target::emr;
 use crate::world::World;
 
@@ -36,12 +38,13 @@ impl PolicyArgs {
     }
 }
 
-/// What only the cost and the policies need to know of AWS. The default is an offline plan's: nothing.
+/// What only the cost and the policies need to know of the platform. The default is an offline plan's: nothing.
 #[derive(Default)]
 pub struct Evidence {
     quotes: Quotes,
     unchecked: Option<Unchecked>,
     ssh_sources: Option<anyhow::Result<Vec<IpNet>>>,
+    leftovers: Leftovers,
 }
 
 impl Evidence {
@@ -50,22 +53,32 @@ impl Evidence {
         let mut policies =
             checked.policy_files.iter().map(|file| &file.policy).chain([&checked.loaded.blueprint.policy]);
         let asks_about_ssh = policies.any(|policy| policy.forbid_open_ssh);
-        let ((quotes, unchecked), ssh_sources) =
-            tokio::join!(emr::read_quotes(world, desired, jobs, &actual.history), async {
-                if asks_about_ssh { emr::read_ssh_sources(world, desired, &actual.emr).await } else { None }
-            });
-        Self { quotes, unchecked, ssh_sources }
+        let ((quotes, unchecked), ssh_sources, leftovers) = tokio::join!(
+            emr::read_quotes(world, desired, jobs, &actual.history),
+            async { if asks_about_ssh { emr::read_ssh_sources(world, desired, &actual.emr).await } else { None } },
+            Leftovers::find(checked, world, &actual.emr.neighbours, has_compute(actual)),
+        );
+        Self { quotes, unchecked, ssh_sources, leftovers }
     }
+}
+
+pub fn has_compute(actual: &Actual) -> bool {
+    !actual.emr.clusters.is_empty() || !actual.kubernetes.live().is_empty()
 }
 
 impl Checked {
     /// `actual` is `None` for an offline plan.
     pub fn appraise(&self, plan: &mut Plan, actual: Option<&Actual>, evidence: Evidence, report: &mut Report) {
-        let Evidence { quotes, unchecked, ssh_sources } = evidence;
+        let Evidence { quotes, unchecked, ssh_sources, leftovers } = evidence;
         let desired = &self.desired;
-        let estimate = Estimate::new(desired, &plan.outstanding_jobs(), actual.unwrap_or(&Actual::default()), &quotes);
+        let mut estimate =
+            Estimate::new(desired, &plan.outstanding_jobs(), actual.unwrap_or(&Actual::default()), &quotes);
         plan.note_price(estimate.cost.hourly_usd);
-        plan.unchecked.extend(unchecked);
+        plan.diagnostics.extend(leftovers.warnings());
+        plan.unchecked.extend(unchecked.into_iter().chain(leftovers.unchecked));
+        for old in leftovers.compute.into_iter().filter(|old| old.relation == Relation::Former) {
+            estimate.include(old);
+        }
         self.judge(
             &Facts { desired, estimate: &estimate, actual, ssh_sources },
             policy::can_stop(&plan.changes),

@@ -1,17 +1,22 @@
 use anyhow::{Context, Result};
 use futures::future::join_all;
 
+use super::appraise::has_compute;
 use super::consent::Consent;
 use super::input::{Checked, Input, refuse};
 use super::leaving::Leaving;
 use super::plan::{Planned, show};
 use super::saved::Reviewed;
+use super::stranded::Leftovers;
 use super::{Exit, take_over};
 use crate::apply::{Progress, Unlockable, execute};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::interrupts::unless_interrupted;
-use crate::observe::Actual;
+use crate::observe::{Actual, Compute};
 use crate::plan::{Mode, Operation, Plan, Report};
-use crate::stack::Folder;
+use crate::stack::{Folder, Stack};
+use crate::store::Location;
+use crate::stranded::stack_labelled;
 use crate::target::emr;
 use crate::terminal::complain;
 use crate::world::World;
@@ -25,10 +30,23 @@ pub struct Args {
     /// Also delete the stack's uploads, models, logs and run records from the store
     #[arg(long)]
     purge: bool,
+    /// Destroy this stack instead, such as one that the blueprint named before
+    #[arg(long, value_name = "STORE/NAME[.ENV]", value_parser = stack_at)]
+    stack: Option<Stack>,
+}
+
+fn stack_at(root: &str) -> Result<Stack, &'static str> {
+    let stack = root.trim_end_matches('/').rsplit_once('/').and_then(|(store, label)| {
+        stack_labelled(label, store.parse().ok().filter(|store: &Location| store.bucket().is_some())?)
+    });
+    stack.ok_or("write it like s3://BUCKET/gpuplan/NAME, or s3://BUCKET/gpuplan/NAME.ENVIRONMENT")
 }
 
 pub async fn run(args: &Args) -> Result<Exit> {
-    let checked = args.input.read_identity().map_err(|report| refuse(&report))?;
+    let mut checked = args.input.read_identity().map_err(|report| refuse(&report))?;
+    if let Some(stack) = &args.stack {
+        (checked.desired.stack, checked.is_stack_given) = (stack.clone(), true);
+    }
     carry_out(&checked, &checked.world(), &Progress::on_stderr(), &args.input, &args.consent, args.purge, None).await
 }
 
@@ -78,7 +96,7 @@ pub async fn carry_out(
         }
     }
     if exit != Exit::Done {
-        complain(format_args!("\nThe stack is not destroyed yet. To finish: {}", input.command("destroy")));
+        complain(format_args!("\nThe stack is not destroyed yet. To finish: {}", leaving.destroy_command()));
     }
     leaving.report(exit).await;
     Ok(exit)
@@ -110,13 +128,25 @@ pub async fn plan(checked: &Checked, world: &World, purge: bool) -> Planned {
         if let Some(objection) = emr::check_account(world, &checked.desired).await? {
             return Ok(Plan { diagnostics: vec![objection], ..Plan::default() });
         }
-        let actual = Actual::observe_compute(world, checked.compute(true)).await;
+        let compute = checked.compute(true);
+        let compute = Compute { borrowed: compute.borrowed.filter(|_| !checked.is_stack_given), ..compute };
+        let actual = Actual::observe_compute(world, compute).await;
         let mut sizes = Vec::new();
         for folder in Folder::ALL.into_iter().filter(|_| purge) {
             let files = world.storage.list(&world.stack.folder(folder)).await?;
             sizes.extend(files.iter().filter(|(path, _)| folder.owns(path)).map(|(_, file)| file.size));
         }
         let mut plan = Plan::to_destroy(&actual, checked.desired.cluster(), &sizes);
+        if !checked.is_stack_given {
+            let leftovers = Leftovers::find(checked, world, &actual.emr.neighbours, has_compute(&actual)).await;
+            plan.diagnostics.extend(leftovers.warnings());
+            plan.unchecked.extend(leftovers.unchecked);
+        }
+        if let Some(id) = actual.emr.spared.as_ref().filter(|_| purge) {
+            let message = format!("the store is the only record that cluster {id} is this stack's to end");
+            let help = format!("to end it and purge: {} --purge", checked.command_to_destroy(&world.stack));
+            plan.diagnostics.push(Diagnostic::error(Code::OtherStack, message, help).at("emr.cluster_id"));
+        }
         take_over::warn(&mut plan, world).await;
         if actual.history.0.is_empty() && !actual.unread.0.is_empty() {
             take_over::warn_of_unseen_runs(&mut plan, world).await;

@@ -53,6 +53,9 @@ pub struct Checked {
     pub loaded: Loaded,
     pub desired: Desired,
     pub policy_files: Vec<PolicyFile>,
+    pub input: Input,
+    /// `destroy --stack` has put another stack in place of the blueprint's.
+    pub is_stack_given: bool,
 }
 
 impl Input {
@@ -79,7 +82,7 @@ impl Input {
         let mut loaded = self.load()?;
         let desired = Desired::resolve(&mut loaded);
         desired.secrets.make_known();
-        Ok(Checked { desired, loaded, policy_files: Vec::new() })
+        Ok(Checked::new(self, loaded, desired))
     }
 
     /// Fails with the report of its mistakes.
@@ -130,6 +133,10 @@ impl Input {
 }
 
 impl Checked {
+    pub fn new(input: &Input, loaded: Loaded, desired: Desired) -> Self {
+        Self { loaded, desired, policy_files: Vec::new(), input: input.clone(), is_stack_given: false }
+    }
+
     pub fn report(&self, mode: Mode) -> Report {
         let mut report = Report::new(mode, self.loaded.environment.clone(), self.loaded.diagnostics.clone());
         if mode == Mode::Live {

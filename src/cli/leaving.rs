@@ -106,15 +106,27 @@ impl Leaving<'_> {
         lines.extend(activity.compute.iter().map(|compute| wrap("  - ", &describe(compute))));
         lines.extend(activity.live_runs().map(|run| wrap("  - ", &describe_run(run))));
         lines.extend(activity.unread.first().map(|why| wrap("This is not certain: ", why)));
-        if activity.live_runs().next().is_some() {
+        if activity.live_runs().next().is_some() && !self.checked.is_stack_given {
             let follow = if self.is_apply { self.command("apply") } else { self.command("logs") + " --follow" };
             lines += &format!("To follow them: {follow}\n");
         }
         let has_cluster = activity.compute.iter().any(|compute| compute.kind == ComputeKind::Cluster);
-        complain(format_args!(
-            "{lines}To end them:    {}",
-            self.command(if has_cluster { "destroy" } else { "cancel" })
-        ));
+        let borrowed = self.checked.desired.borrowed_cluster().map(|table| &table.cluster_id);
+        let end = match () {
+            () if activity.compute.iter().any(|own| Some(&own.id) == borrowed) => {
+                printable(&self.checked.command_to_destroy(&self.world.stack))
+            }
+            () if has_cluster || self.checked.is_stack_given => self.destroy_command(),
+            () => self.command("cancel"),
+        };
+        complain(format_args!("{lines}To end them:    {end}"));
+    }
+
+    pub fn destroy_command(&self) -> String {
+        match self.checked.is_stack_given {
+            true => printable(&self.checked.command_to_destroy(&self.world.stack)),
+            false => self.command("destroy"),
+        }
     }
 
     fn admit_ignorance(&self) {
@@ -124,7 +136,7 @@ impl Leaving<'_> {
         if price.is_some_and(|price| price > 0.0) {
             text += &format!(" What the blueprint asks for costs {}.", hourly(price));
         }
-        let (status, destroy) = (self.command("status"), self.command("destroy"));
+        let (status, destroy) = (self.command("status"), self.destroy_command());
         complain(format_args!("\n{}To see them: {status}\nTo end them: {destroy}", wrap("", &text)));
     }
 

@@ -31,6 +31,7 @@ mod saved;
 mod schema;
 mod selection;
 mod status;
+mod stranded;
 mod take_over;
 mod trainer;
 mod usage;

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::current::{Current, describe_publication, publication, read_history};
 use super::input::{Checked, Input, refuse};
 use super::runs::Run;
+use super::stranded::Leftovers;
 use super::{Exit, Format};
 use crate::activity::{Activity, ComputeKind, ComputeState, LiveCompute};
 use crate::apply::Lease;
@@ -14,6 +15,7 @@ use crate::run::{Entry, Status};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
 use crate::store::Location;
+use crate::stranded::Stranded;
 use crate::terminal::layout::{hourly, length, moment, warn, wrap};
 use crate::terminal::{print, print_json, printable};
 use crate::world::World;
@@ -38,6 +40,7 @@ struct Report<'a> {
     compute: &'a [LiveCompute],
     jobs: BTreeMap<String, Job>,
     not_run: Vec<String>,
+    stranded: &'a [Stranded],
     unread: &'a [String],
     out_of_reach: &'a [String],
 }
@@ -65,6 +68,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
     let (world, secrets) = (checked.world(), Secrets::of(&checked.loaded));
     let (mut activity, lease) = tokio::join!(Activity::read(&world, checked.compute(false)), Lease::in_force(&world));
     let lease = lease.map_err(|error| activity.unread.push(format!("{error:#}"))).ok().flatten();
+    let leftovers = Leftovers::find(&checked, &world, &activity.neighbours, !activity.compute.is_empty()).await;
 
     let (jobs, not_run) = jobs(&checked, &world, &mut activity, &secrets).await;
     let report = Report {
@@ -80,14 +84,16 @@ pub async fn run(args: &Args) -> Result<Exit> {
         hourly_usd: activity.hourly_usd(),
         compute: &activity.compute,
         not_run: if activity.unread.is_empty() { not_run } else { Vec::new() },
+        stranded: &leftovers.compute,
         jobs,
         unread: &activity.unread,
         out_of_reach: &activity.out_of_reach,
     };
     match args.format {
         Format::Json => print_json(&report)?,
-        Format::Text => print(report.text(world.clock.now()))?,
+        Format::Text => print(report.text(world.clock.now()) + &leftovers.text())?,
     }
+    leftovers.unchecked.iter().for_each(|unchecked| warn(&format!("cannot tell {}", unchecked.reason)));
     activity.out_of_reach.iter().for_each(|place| warn(&format!("the stack has also used {place}")));
     activity.unread.iter().for_each(|failure| warn(failure));
     Ok(if activity.unread.is_empty() { Exit::Done } else { Exit::Error })

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 
 use super::prices::{Prices, Product, Quotes};
 use super::text::price;
-use super::{Bound, Cost, Estimate, Line, Obstacle, known, largest, product, rounded};
-use crate::blueprint::{Market, Pool, Release};
+use super::{Bound, Cost, Estimate, Line, Obstacle, SHUTDOWN_MINUTES, known, largest, product, rounded};
+use crate::blueprint::{Duration, Market, Pool, Release};
 use crate::catalogue::{self, Catalogue};
 use crate::diagnostic::KeyPath;
 use crate::target::emr::{ClusterSpec, NodeSet};
 
+/// From when a node begins to bill until its first bootstrap action arms the deadline. AWS publishes no figure.
+const START_UP_MINUTES: u32 = 10;
 const HOURS_IN_A_MONTH: f64 = 730.0;
 /// The volumes that EMR chooses are gp2 or gp3, and this is the dearer.
 const DEFAULT_VOLUME_TYPE: &str = "gp2";
@@ -32,9 +34,7 @@ pub fn products(spec: &ClusterSpec) -> BTreeSet<Product> {
 pub fn estimate(spec: &ClusterSpec, catalogue: &Catalogue, quotes: &Quotes) -> Estimate {
     let pricer = Pricer { spec, catalogue, prices: Prices::new(&spec.region, quotes) };
     let sets: Vec<PricedSet> = spec.populated_sets().map(|set| pricer.set(set)).collect();
-    // The nodes' deadline counts whole minutes.
-    let hours = spec.fixed.max_runtime.map(|limit| f64::from(limit.seconds().div_ceil(60)) / 60.0);
-    let hours = hours.ok_or_else(Obstacle::no_deadline);
+    let hours = billed_hours(spec);
     let hourly_usd: Bound = sets.iter().map(|set| set.dearest.clone()).sum();
     let gpus: Bound = sets.iter().map(|set| set.gpus.clone()).sum();
     let (total_usd, gpu_hours) = (product(&hours, &hourly_usd), product(&hours, &gpus));
@@ -50,7 +50,33 @@ pub fn estimate(spec: &ClusterSpec, catalogue: &Catalogue, quotes: &Quotes) -> E
         lines: sets.into_iter().map(|set| set.line).collect(),
         basis: Some(basis.join("; ")),
     };
-    Estimate { cost, hourly_usd, total_usd, gpus, gpu_hours, largest }
+    Estimate { cost, hourly_usd, total_usd, gpus, gpu_hours, largest, stranded: Vec::new() }
+}
+
+/// The longest that the cluster can bill with no client watching.
+fn billed_hours(spec: &ClusterSpec) -> Bound {
+    let limit = spec.fixed.max_runtime.ok_or_else(Obstacle::no_deadline)?;
+    if spec.protected == Some(true) {
+        let message = "EMR keeps a protected cluster whose primary node has shut down, so its cost has no bound";
+        return Err(Obstacle::new("emr.termination_protected", message, "remove the protection"));
+    }
+    // No node is bootstrapped until the core nodes have come, and those that are there bill meanwhile.
+    let wait = match spec.fixed.core.as_ref().filter(|core| core.market == Market::Spot) {
+        Some(core) => core.on_demand_fallback.map(Duration::seconds).ok_or_else(|| {
+            let message =
+                "spot core nodes are awaited without limit before the deadline is armed, so the cost has no bound";
+            Obstacle::new(
+                "emr.core.market",
+                message,
+                "set `emr.core.on_demand_fallback`, or move the spot nodes to a task group",
+            )
+        })?,
+        None => 0,
+    };
+    let wait = wait
+        .max(spec.fixed.primary.as_ref().and_then(|primary| primary.on_demand_fallback).map_or(0, Duration::seconds));
+    // The nodes' deadline counts whole minutes.
+    Ok(f64::from(wait.div_ceil(60) + START_UP_MINUTES + limit.seconds().div_ceil(60) + SHUTDOWN_MINUTES) / 60.0)
 }
 
 struct PricedSet {

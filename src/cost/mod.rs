@@ -6,6 +6,7 @@ mod cluster;
 mod cores;
 mod pods;
 mod prices;
+mod stranded;
 mod text;
 
 use std::collections::BTreeSet;
@@ -22,6 +23,10 @@ use crate::blueprint::Teardown;
 use crate::desired::{Desired, Target};
 use crate::diagnostic::KeyPath;
 use crate::observe::Actual;
+use crate::stranded::Stranded;
+
+/// EMR takes up to this long to end a cluster.
+pub const SHUTDOWN_MINUTES: u32 = 5;
 
 /// Estimates, of which an unknown one is `None`. Its JSON form is public.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -85,6 +90,8 @@ pub struct Estimate {
     pub gpu_hours: Bound,
     /// The table that asks for the most.
     pub largest: KeyPath,
+    /// What the blueprint has left running, and the figures include.
+    pub stranded: Vec<Stranded>,
 }
 
 impl Estimate {
@@ -121,6 +128,7 @@ impl Estimate {
             gpus: Ok(0.0),
             gpu_hours: Ok(0.0),
             largest: KeyPath::default(),
+            stranded: Vec::new(),
         }
     }
 }

@@ -51,7 +51,7 @@ pub fn estimate(spec: &Spec, desired: &Desired, jobs: &BTreeSet<String>) -> Esti
         basis: Some(basis.join("; ")),
     };
     let largest = largest(usages.iter().map(|usage| (&usage.key, &usage.gpus)));
-    Estimate { cost, hourly_usd, total_usd, gpus, gpu_hours, largest }
+    Estimate { cost, hourly_usd, total_usd, gpus, gpu_hours, largest, stranded: Vec::new() }
 }
 
 /// The bounds by the hour and in all, at another price than the blueprint's.

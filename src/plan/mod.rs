@@ -80,7 +80,7 @@ impl Plan {
         kubernetes::plan_removal(&mut plan, &actual.kubernetes, false, MOVED);
         match &desired.target {
             Target::Emr(spec) => {
-                emr::plan(&mut plan, spec, desired, inputs, &actual.emr, &runs);
+                emr::plan(&mut plan, spec, desired, inputs, actual, &runs);
                 plan.diagnostics.extend(emr::late_nodes(&plan.changes, &actual.history, &runs));
             }
             Target::Borrowed(table) => emr::plan_borrowed(&mut plan, table, desired, inputs, &actual.emr, &runs),
@@ -102,7 +102,6 @@ impl Plan {
         jobs::close_attempts(&mut plan, &actual.history, |_| Some(REASON));
         emr::plan_removal(&mut plan, &actual.emr, cluster, REASON);
         kubernetes::plan_removal(&mut plan, &actual.kubernetes, true, REASON);
-        plan.diagnostics.extend(emr::namesakes(&actual.emr));
         for failure in &actual.unread.0 {
             plan.diagnostics.push(match purged {
                 [] => {

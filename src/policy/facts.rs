@@ -72,7 +72,7 @@ impl Facts<'_> {
         if let Target::Borrowed(_) = self.desired.target {
             let (actual, borrowed) = self.borrowed()?;
             let gpus = borrowed.pools().map(|pool| cost::gpus_of(&pool, &actual.emr.catalogue));
-            return Ok(given(gpus.sum::<cost::Bound>()?, BORROWED_KEY));
+            return Ok(given(gpus.sum::<cost::Bound>()? + self.estimate.gpus.clone()?, BORROWED_KEY));
         }
         Ok(given(self.estimate.gpus.clone()?, self.estimate.largest.clone()))
     }

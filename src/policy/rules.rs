@@ -143,6 +143,9 @@ impl Judge<'_> {
     }
 
     fn teardown(&self) -> Finding {
+        if let Some(obstacle) = self.facts.estimate.stranded_without_teardown() {
+            return Finding::Broken(vec![obstacle]);
+        }
         let Some(teardown) = self.facts.teardown() else { return Finding::Holds(NO_OWN_COMPUTE.to_owned()) };
         let help = "give the blueprint a job, and set teardown = \"after-run\" or \"on-success\"";
         Finding::of(
@@ -152,6 +155,9 @@ impl Judge<'_> {
     }
 
     fn deadline(&self, limit: Duration) -> Finding {
+        if let Some(obstacle) = self.facts.estimate.stranded_beyond(limit) {
+            return Finding::Broken(vec![obstacle]);
+        }
         if self.facts.teardown().is_none() {
             return Finding::Holds(NO_OWN_COMPUTE.to_owned());
         }

@@ -45,6 +45,8 @@ workers = 2
 timeout = "44m"
 "#;
 
+/// [`CLUSTER`]'s `max_runtime`, ten minutes to start and five to end.
+const HOURS: f64 = 2.25;
 /// A GiB of gp2 for an hour: in the built-in table, and in the bed.
 const GP2: f64 = 0.10 / 730.0;
 const BED_GP2: f64 = 0.001;
@@ -68,8 +70,8 @@ fn a_cluster_costs_its_instances_the_fee_and_its_volumes() {
     // g4dn has a disk of its own, so EMR adds no volume to it.
     let hourly = PRIMARY + 2.0 * (0.526 * 1.25 + 15.0 * GP2);
     let cost = offline(&project);
-    assert_costs(&cost, hourly, 2.0 * hourly);
-    assert_eq!(cost["gpu_hours"], 4.0);
+    assert_costs(&cost, hourly, HOURS * hourly);
+    assert_eq!(cost["gpu_hours"], 2.0 * HOURS);
     assert_eq!(project.run("validate --format json").exits(0).json()["cost"], cost);
     project.run("plan --offline").exits(0).says("built-in table of 20").says("EMR's fee is estimated");
 
@@ -78,22 +80,49 @@ fn a_cluster_costs_its_instances_the_fee_and_its_volumes() {
     project.set("emr/task/idle", "{ instance_type = 'g5.48xlarge', count = 0 }");
     project.set("max_runtime", "'29m 1s'");
     let hourly = hourly + 3.0 * 85.0 * GP2 + 2.0 * 2000.0 * 0.08 / 730.0;
-    assert_costs(&offline(&project), hourly, hourly / 2.0);
+    assert_costs(&offline(&project), hourly, 0.75 * hourly);
 }
 
 #[test]
 fn the_bound_is_the_dearest_that_emr_may_choose() {
     let project = Project::new(CLUSTER);
-    let cluster = |ec2: f64, on_demand: f64| PRIMARY + 2.0 * (ec2 + on_demand / 4.0 + 15.0 * GP2);
-    project.set("emr/core/market", "'spot'");
-    assert_costs(&offline(&project), cluster(0.526, 0.526), 2.0 * cluster(0.526, 0.526));
-    project.set("emr/core/max_price", "0.3");
-    assert_costs(&offline(&project), cluster(0.3, 0.526), 2.0 * cluster(0.3, 0.526));
-    project.set("emr/core/on_demand_fallback", "'10m'");
-    project.set("emr/core/fallback_types", "['g5.12xlarge', 'g5.xlarge']");
+    let cluster = |ec2: f64, on_demand: f64| 2.0 * PRIMARY + 2.0 * (ec2 + on_demand / 4.0 + 15.0 * GP2);
+    with_spot_tasks(&project);
+    assert_costs(&offline(&project), cluster(0.526, 0.526), HOURS * cluster(0.526, 0.526));
+    project.set("emr/task/gpus/max_price", "0.3");
+    assert_costs(&offline(&project), cluster(0.3, 0.526), HOURS * cluster(0.3, 0.526));
+    project.set("emr/task/gpus/on_demand_fallback", "'10m'");
+    project.set("emr/task/gpus/fallback_types", "['g5.12xlarge', 'g5.xlarge']");
     let cost = offline(&project);
-    assert_costs(&cost, cluster(0.526, 0.526), 2.0 * cluster(5.672, 5.672));
-    assert_eq!(cost["gpu_hours"], 16.0);
+    assert_costs(&cost, cluster(0.526, 0.526), HOURS * cluster(5.672, 5.672));
+    assert_eq!(cost["gpu_hours"], 8.0 * HOURS);
+}
+
+/// The core node then costs as much as the primary.
+fn with_spot_tasks(project: &Project) {
+    project.set("emr/core", "{ instance_type = 'm5.xlarge' }");
+    project.set("emr/task/gpus", "{ instance_type = 'g4dn.xlarge', count = 2, market = 'spot' }");
+}
+
+#[test]
+fn no_bound_is_given_where_the_deadline_may_not_hold() {
+    for (key, value, why) in [
+        ("emr/termination_protected", "true", "EMR keeps a protected cluster"),
+        ("emr/core/market", "'spot'", "spot core nodes are awaited without limit"),
+    ] {
+        let project = Project::new(CLUSTER);
+        project.set("teardown", "'manual'");
+        project.set(key, value);
+        let cost = offline(&project);
+        assert!(cost["hourly_usd"].is_f64() && cost["max_usd"].is_null() && cost["gpu_hours"].is_null(), "{cost:#}");
+        assert!(!project.run("plan --offline").exits(0).says(why).stdout.contains("; at most"));
+        project.set("policy/max_cost_usd", "1000");
+        project.run("validate").exits(1).says("error[policy-cost]").says(why);
+    }
+    let project = Project::new(CLUSTER);
+    project.set("emr/core/market", "'spot'");
+    project.set("emr/core/on_demand_fallback", "'30m'");
+    assert_eq!(offline(&project)["gpu_hours"], 2.0 * (HOURS + 0.5));
 }
 
 #[test]
@@ -146,16 +175,16 @@ fn pods_count_gpu_hours_until_each_jobs_own_deadline() {
 fn a_live_plan_has_todays_prices_or_says_why_not() {
     let Some(bed) = Bed::inert() else { return };
     let project = bed.host(Project::new(CLUSTER));
-    project.set("emr/core/market", "'spot'");
-    let cluster = |ec2: f64| BED_PRIMARY + 2.0 * (ec2 + 0.1 + 15.0 * BED_GP2);
+    with_spot_tasks(&project);
+    let cluster = |ec2: f64| 2.0 * BED_PRIMARY + 2.0 * (ec2 + 0.1 + 15.0 * BED_GP2);
     let plan = project.plan();
-    assert_costs(&plan["cost"], cluster(0.4), 2.0 * cluster(1.0));
+    assert_costs(&plan["cost"], cluster(0.4), HOURS * cluster(1.0));
     assert_eq!(
         plan["cost"]["basis"],
         "prices in us-east-1 from AWS's Price List; today's spot prices in the dearest zone"
     );
     project.set("emr/region", "'eu-west-1'");
-    assert_costs(&project.plan()["cost"], cluster(0.4), 2.0 * cluster(1.0));
+    assert_costs(&project.plan()["cost"], cluster(0.4), HOURS * cluster(1.0));
 
     bed.fault(json!({ "operation": "GetProducts", "deny": true, "count": 100 }));
     bed.fault(json!({ "operation": "DescribeSpotPriceHistory", "delay_seconds": 60 }));
@@ -173,7 +202,7 @@ fn a_standing_cluster_goes_on_costing() {
     let hourly = BED_PRIMARY + 2.0 * (1.1 + 15.0 * BED_GP2);
     let plan = project.plan();
     assert_eq!(plan["changes"], json!([]));
-    assert_costs(&plan["cost"], hourly, 2.0 * hourly);
+    assert_costs(&plan["cost"], hourly, HOURS * hourly);
     assert_costs(&project.run("plan --destroy --format json").exits(0).json()["cost"], 0.0, 0.0);
 }
 

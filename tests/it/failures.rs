@@ -66,6 +66,7 @@ fn a_failed_bootstrap_action_is_named_and_quoted_with_or_without_jobs() {
     apply();
     assert_eq!(cause_of(&project, "app"), json!(["bootstrap", "emr.bootstrap.1"]));
     project.set("jobs", "");
+    project.set("teardown", "'manual'");
     project.set("max_runtime", "");
     project.set("emr/log_uri", "'s3://store/elsewhere/'");
     apply().says("s3://store/elsewhere/j-");

@@ -5,7 +5,7 @@ use snapbox::{assert_data_eq, file};
 use crate::support::{Project, repository};
 
 pub const LOCAL: &str = "version = 1\nname = 'x'\n";
-pub const EMR: &str = "version = 1\nname = 'x'\nstore = 's3://bucket/p'\n";
+pub const EMR: &str = "version = 1\nname = 'x'\nstore = 's3://bucket/p'\nteardown = 'manual'\n";
 pub const CLUSTER: &str =
     "[emr]\nregion = 'us-east-1'\nrelease = 'emr-7.14.0'\nprimary = { instance_type = 'm5.xlarge' }\n";
 pub const TRAIN: &str = "[jobs.fit]\nkind = 'train'\ndata = 'train.csv'\nlabel = 'y'\n";
@@ -113,7 +113,7 @@ fn variables_and_references() {
 
 #[test]
 fn places() {
-    check(&["#! bad-store\n", LOCAL, CLUSTER]);
+    check(&["#! bad-store\n", LOCAL, CLUSTER, SPARK]);
     check(&[LOCAL, "store = 's3://My_Bucket' #! bad-store"]);
     check(&[LOCAL, "store = 'gs://bucket' #! bad-store"]);
     check(&[LOCAL, "[artifacts.a]\nsource = 'nowhere.csv' #! missing-file"]);
@@ -176,7 +176,7 @@ fn clusters() {
     check(&[EMR, CLUSTER, "core.instance_type = 'g4dn.xlarge'\n", TRAIN, "device = 'cuda'"]);
     check(&[EMR, "[local] #! conflicting-keys\n", CLUSTER]);
     check(&[
-        EMR,
+        &EMR.replace("manual", "after-run"),
         CLUSTER,
         "termination_protected = true #! protected-teardown\napplications = ['Hive'] #! bad-value\n",
         SPARK,

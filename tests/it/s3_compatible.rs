@@ -78,6 +78,6 @@ fn mistakes() {
     check(&[HEAD, "s3 = { endpoint = 'http://[::1]:80', job_endpoint = 'https://MinIO.svc/', path_style = false }"]);
     check(&[HEAD, "s3.ca_file = 'nowhere.pem' #! missing-file"]);
     check(&[HEAD, "s3.ca_file = 'train.csv' #! bad-value"]);
-    let cluster = "[emr]\nregion = 'us-east-1'\nrelease = 'emr-7.14.0'\nprimary.instance_type = 'm5.xlarge'\n";
+    let cluster = "max_runtime = '1h'\n[emr]\nregion = 'us-east-1'\nrelease = 'emr-7.14.0'\nprimary.instance_type = 'm5.xlarge'\n";
     check(&[HEAD, cluster, "[s3] #! bad-store\nendpoint = 'http://minio'"]);
 }

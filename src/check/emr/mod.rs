@@ -3,7 +3,7 @@
 mod access;
 mod nodes;
 
-use crate::blueprint::{Blueprint, Emr, Release, Teardown, VolumeType};
+use crate::blueprint::{Blueprint, Emr, Loaded, Release, Teardown, VolumeType};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::target::emr::{self, OWN_TAG_PREFIX};
 
@@ -15,8 +15,10 @@ const MOST_STEPS: usize = 255;
 /// From emr-7.14.0 on, one request takes 100.
 const MOST_STEPS_AT_ONCE: usize = 99;
 
-pub fn check(emr: &Emr, blueprint: &Blueprint) -> Vec<Diagnostic> {
+pub fn check(emr: &Emr, loaded: &Loaded) -> Vec<Diagnostic> {
+    let blueprint = &loaded.blueprint;
     let mut findings = lifetime(emr, blueprint);
+    findings.extend(missing_lifetime(loaded));
     findings.extend(tags(emr));
     findings.extend(classifications(emr));
     findings.extend(access::check(emr));
@@ -80,6 +82,16 @@ fn volumes(emr: &Emr) -> Vec<Diagnostic> {
     });
     // Only the default of the root volume is certain, so a smaller one stops nothing.
     root.map(|problem| problem.softened(true)).into_iter().chain(data).collect()
+}
+
+/// Any default would surprise: it would end a cluster that is in use, or pay for one that nobody wants.
+fn missing_lifetime(loaded: &Loaded) -> Option<Diagnostic> {
+    let is_guess = ["jobs", "teardown", "max_runtime"].into_iter().any(|key| loaded.is_broken_within(&key.into()));
+    let message = "this cluster has no job, and nothing says when it ends";
+    let help = "above the first [table], write max_runtime = \"8h\", or teardown = \"manual\" to pay for it until \
+                `gpuplan destroy`; with teardown = \"after-run\" there is no cluster until there is a job";
+    (!loaded.blueprint.has_lifetime() && !is_guess)
+        .then(|| Diagnostic::error(Code::MissingKey, message, help).at("emr"))
 }
 
 fn lifetime(emr: &Emr, blueprint: &Blueprint) -> Vec<Diagnostic> {

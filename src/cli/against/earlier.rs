@@ -39,7 +39,7 @@ impl Earlier {
                 commit_named(source, folder).is_none(),
                 "`{source}` is both a file and a commit: write ./{source} for the file, or remove it"
             );
-            let found = Found::of(blueprint::load(source.as_ref(), environment, &overrides));
+            let found = Found::of(blueprint::load(source.as_ref(), environment, &overrides), input);
             return Ok(Self { found, edits: Vec::new(), mirror: None });
         }
         let revision = Revision::find(source, folder)?;
@@ -58,7 +58,7 @@ impl Earlier {
                 for path in loaded.iter().flat_map(named_paths) {
                     path.strip_prefix(&root).ok().map(|relative| revision.copy(relative, &root)).transpose()?;
                 }
-                Found::of(loaded)
+                Found::of(loaded, input)
             }
         };
         Ok(Self { found, edits: revision.edits()?, mirror: Some(mirror) })
@@ -66,14 +66,14 @@ impl Earlier {
 }
 
 impl Found {
-    fn of(loaded: Result<Loaded, Vec<Diagnostic>>) -> Self {
+    fn of(loaded: Result<Loaded, Vec<Diagnostic>>, input: &Input) -> Self {
         let diagnostics = match loaded {
             Ok(mut loaded) => {
                 let desired = Desired::resolve(&mut loaded);
                 // A variable that is set on the command line may be new.
                 loaded.diagnostics.retain(|found| found.is_error() && found.code != Code::UnknownVariable);
                 if loaded.diagnostics.is_empty() {
-                    return Self::Sound(Box::new(Checked { loaded, desired, policy_files: Vec::new() }));
+                    return Self::Sound(Box::new(Checked::new(input, loaded, desired)));
                 }
                 loaded.diagnostics
             }

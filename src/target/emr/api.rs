@@ -27,6 +27,7 @@ pub struct Caller {
     pub arn: String,
 }
 
+#[derive(Debug)]
 pub struct ListedCluster {
     pub id: String,
     pub name: String,

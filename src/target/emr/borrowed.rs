@@ -80,11 +80,13 @@ pub fn layout(cluster: &Cluster) -> Layout {
 }
 
 impl Actual {
-    /// A cluster that the stack once created may now be the one that it borrows. That stays, with all that it needs.
+    /// A cluster that the stack once created may now be the one that it borrows. That stays, with all that it needs,
+    /// until `destroy --stack`.
     pub fn spare(&mut self, table: &BorrowedEmr) {
         if self.clusters.iter().any(|cluster| cluster.id == table.cluster_id) {
             self.clusters.retain(|cluster| cluster.id != table.cluster_id);
             (self.groups, self.roles) = Default::default();
+            self.spared = Some(table.cluster_id.clone());
         }
     }
 

@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::OnceCell;
 
-use super::api::{Api, Caller, ClusterFilter, GroupFilter, Page, Reply, Request};
+use super::api::{Api, Caller, ClusterFilter, GroupFilter, ListedCluster, Page, Reply, Request};
 use super::bootstrap::BootstrapAction;
 use super::probe::Sighting;
 use super::sdk::Sdk;
@@ -71,6 +71,7 @@ impl Regions {
             sightings: Default::default(),
             launched: Default::default(),
             is_launching: AtomicBool::new(false),
+            deadline_guard: Default::default(),
         };
         let mut clients = self.clients.lock().expect("nothing panics while connecting");
         clients.entry(region.to_owned()).or_insert_with(|| Arc::new(connect())).clone()
@@ -86,6 +87,8 @@ pub struct Client {
     pub launched: tokio::sync::Mutex<HashMap<String, String>>,
     /// A cluster was requested, and the store does not have the answer.
     pub is_launching: AtomicBool,
+    /// Held by whichever wait is checking the cluster's deadline.
+    pub deadline_guard: tokio::sync::Mutex<()>,
 }
 
 impl Client {
@@ -97,14 +100,19 @@ impl Client {
         Ok(&self.caller().await?.account)
     }
 
-    /// The clusters that have one of `names`. Listings carry no tags, so these are the ones worth describing.
-    pub async fn clusters_named(&self, filter: ClusterFilter, names: &[&str]) -> Reply<Vec<Cluster>> {
+    /// The clusters that have one of `names`, and the rest. Listings carry no tags, so those are the ones worth describing.
+    pub async fn clusters_named(
+        &self,
+        filter: ClusterFilter,
+        names: &[&str],
+    ) -> Reply<(Vec<Cluster>, Vec<ListedCluster>)> {
         let listed = pages(|page| self.api.clusters(filter, page), |_| false).await?;
+        let (named, rest): (Vec<_>, _) = listed.into_iter().partition(|listed| names.contains(&listed.name.as_str()));
         let mut clusters = Vec::new();
-        for namesake in listed.iter().filter(|listed| names.contains(&listed.name.as_str())) {
+        for namesake in named {
             clusters.extend(self.cluster(&namesake.id).await?);
         }
-        Ok(clusters)
+        Ok((clusters, rest))
     }
 
     pub async fn cluster(&self, id: &str) -> Reply<Option<Cluster>> {

@@ -17,6 +17,8 @@ use super::roles::OwnRoles;
 use super::script::HdfsCopy;
 use super::spec::{ClusterSpec, MARK_TAG, has_idle_timeout};
 use super::state::{Cluster, Details, Phase, Role, SecurityGroup, Step};
+use super::stranded::Neighbours;
+use crate::apply::Lease;
 use crate::blueprint::Release;
 use crate::catalogue::Catalogue;
 use crate::diagnostic::Unchecked;
@@ -31,8 +33,9 @@ const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(15);
 pub struct Actual {
     /// The stack's clusters that have not ended, those that are ending included.
     pub clusters: Vec<Cluster>,
-    /// Clusters of the same name that belong to another stack.
-    pub namesakes: Vec<Cluster>,
+    pub neighbours: Neighbours,
+    /// The stack's own cluster, if the blueprint now names it as an existing one. It is not among `clusters`.
+    pub spared: Option<String>,
     pub groups: Vec<SecurityGroup>,
     pub roles: OwnRoles,
     /// The places that the store has noted.
@@ -64,7 +67,9 @@ pub async fn observe(world: &World, spec: Option<&ClusterSpec>, unread: &mut Unr
 
     let mut names: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     let noted = within_reach.iter().map(|place| (&place.region, &place.cluster_name));
-    for (region, name) in noted.chain(spec.map(|spec| (&spec.region, &spec.name))) {
+    let label = world.stack.label();
+    let wanted = spec.into_iter().flat_map(|spec| [(&spec.region, &spec.name), (&spec.region, &label)]);
+    for (region, name) in noted.chain(wanted) {
         names.entry(region).or_default().push(name);
     }
     let mark = &world.stack.mark();
@@ -75,7 +80,9 @@ pub async fn observe(world: &World, spec: Option<&ClusterSpec>, unread: &mut Unr
             client.clusters_named(ClusterFilter::NotEnded, names),
             client.security_groups(GroupFilter::Marked(mark))
         );
-        clusters.extend(unread.note(named.with_context(|| format!("cannot list the clusters in {region}"))));
+        let (named, rest) = unread.note(named.with_context(|| format!("cannot list the clusters in {region}")));
+        clusters.extend(named);
+        actual.neighbours.listed.extend(rest.into_iter().map(|listed| ((*region).to_owned(), listed)));
         actual
             .groups
             .extend(unread.note(groups.with_context(|| format!("cannot list the security groups in {region}"))));
@@ -85,7 +92,8 @@ pub async fn observe(world: &World, spec: Option<&ClusterSpec>, unread: &mut Unr
     }
     clusters.retain(|cluster| cluster.phase != Phase::Ended && cluster.tags.contains_key(MARK_TAG));
     clusters.sort_by_key(|cluster| cluster.created_at);
-    (actual.clusters, actual.namesakes) = clusters.into_iter().partition(|cluster| cluster.tags[MARK_TAG] == *mark);
+    (actual.clusters, actual.neighbours.namesakes) =
+        clusters.into_iter().partition(|cluster| cluster.tags[MARK_TAG] == *mark);
 
     let may_own_roles =
         spec.is_some_and(|spec| spec.own_roles.is_some()) || within_reach.iter().any(|place| place.has_roles);
@@ -133,7 +141,9 @@ impl Actual {
             self.vpc = client.vpc(spec.fixed.subnet.as_deref()).await?;
         }
         let network = spec.fixed.subnet.as_ref().zip(self.vpc.as_ref());
-        if let Some((subnet, vpc)) = network.filter(|_| cluster_to_keep(spec, self).is_none()) {
+        // Whether a cluster has time enough for the jobs is not known yet.
+        let may_launch = cluster_to_keep(spec, self).is_none_or(|kept| kept.fixed.max_runtime.is_some());
+        if let Some((subnet, vpc)) = network.filter(|_| may_launch) {
             self.is_subnet_private = Some(client.is_private(subnet, vpc).await.map_err(|error| error.to_string()));
         }
         Ok(())
@@ -168,7 +178,11 @@ impl Actual {
             }
             let edited_scripts =
                 launch.iter().flat_map(|launch| bootstrap::edited(spec, &launch.scripts, scripts)).collect();
-            cluster.details = Details { groups, idle_timeout, steps, launch, edited_scripts };
+            let observed_at = match cluster.fixed.max_runtime {
+                Some(_) => Some(Lease::checked_time(world).await?),
+                None => None,
+            };
+            cluster.details = Details { groups, idle_timeout, steps, launch, edited_scripts, observed_at };
         }
         Ok(())
     }
@@ -195,7 +209,7 @@ pub async fn cluster_of(world: &World, launch: &Launch) -> Result<Option<String>
     if !launched.contains_key(&launch.token) {
         let recent = ClusterFilter::CreatedAfter(launch.requested_at - CLOCK_SKEW);
         let found = look_for(&*world.clock, launch.requested_at, || async {
-            let namesakes = client.clusters_named(recent, &[&launch.place.cluster_name]).await?;
+            let (namesakes, _) = client.clusters_named(recent, &[&launch.place.cluster_name]).await?;
             Ok(namesakes.into_iter().find(|cluster| cluster.launch_token() == Some(&launch.token)))
         });
         launched.extend(found.await?.map(|cluster| (launch.token.clone(), cluster.id)));

@@ -3,30 +3,29 @@
 use std::collections::BTreeSet;
 
 use super::attempt::Steps;
+use super::deadline::Shortfall;
 use super::diff::{diff, flatten};
 use super::hold::Holds;
 use super::observe::Actual;
 use super::operation::{Batch, Operation};
 use super::records::Place;
 use super::script::{self, HdfsCopy, Script};
-use super::spec::{ClusterSpec, STORE_TAG};
+use super::spec::ClusterSpec;
 use super::state::{Cluster, Phase, Role, SecurityGroup};
 use super::update::Update;
 use super::{groups, roles};
 use crate::blueprint::Teardown;
 use crate::desired::Desired;
 use crate::diagnostic::{Code, Diagnostic, Unchecked};
-use crate::observe::Inputs;
+use crate::observe::{self, Inputs};
 use crate::plan::{Action, Change, Field, Plan, Runs, Stage, changed};
 
 pub const ADDRESS: &str = "emr.cluster";
 
 /// The oldest cluster that can be brought in line without replacing it.
 pub fn cluster_to_keep<'a>(spec: &ClusterSpec, actual: &'a Actual) -> Option<&'a Cluster> {
-    actual
-        .clusters
-        .iter()
-        .find(|cluster| cluster.is_alive() && !diff(spec, cluster, &actual.groups).forces_replacement())
+    let mut usable = actual.clusters.iter().filter(|cluster| cluster.is_alive() && !cluster.was_found_overdue());
+    usable.find(|cluster| !diff(spec, cluster, &actual.groups).forces_replacement())
 }
 
 pub fn plan_removal(plan: &mut Plan, actual: &Actual, spec: Option<&ClusterSpec>, reason: &str) {
@@ -38,7 +37,15 @@ pub fn plan_removal(plan: &mut Plan, actual: &Actual, spec: Option<&ClusterSpec>
     note_what_is_out_of_reach(plan, actual);
 }
 
-pub fn plan(plan: &mut Plan, spec: &ClusterSpec, desired: &Desired, inputs: &Inputs, actual: &Actual, runs: &Runs) {
+pub fn plan(
+    plan: &mut Plan,
+    spec: &ClusterSpec,
+    desired: &Desired,
+    inputs: &Inputs,
+    actual: &observe::Actual,
+    runs: &Runs,
+) {
+    let observe::Actual { emr: actual, history, .. } = actual;
     if spec.teardown != Teardown::Manual && runs.outstanding().next().is_none() {
         return plan_removal(plan, actual, Some(spec), "no job is outstanding");
     }
@@ -53,14 +60,19 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, desired: &Desired, inputs: &Inp
     plan.operations.extend(
         place.filter(|place| !actual.places.contains(place)).map(|place| Operation::Note(place).within(&spec.region)),
     );
-    let kept = cluster_to_keep(spec, actual);
+    let fitting = cluster_to_keep(spec, actual);
+    let shortfall = fitting.and_then(|cluster| Shortfall::of(cluster, runs, history));
+    let kept = fitting.filter(|_| shortfall.is_none() || !runs.attached.is_empty());
+    plan.diagnostics.extend(kept.zip(shortfall.as_ref()).map(|(cluster, shortfall)| shortfall.objection(cluster)));
     roles::plan(plan, spec, actual);
     groups::plan(plan, spec, actual, kept);
 
-    let replaced = actual.clusters.iter().find(|cluster| kept.is_none() && cluster.is_alive());
+    let replaced = fitting.or(actual.clusters.iter().find(|cluster| cluster.is_alive())).filter(|_| kept.is_none());
     for cluster in &actual.clusters {
         if replaced.is_some_and(|replaced| replaced.id == cluster.id) {
-            plan_termination(plan, cluster, Some(spec), Stage::Replace);
+            // One that is overdue ends whatever becomes of its successor.
+            let stage = if cluster.was_found_overdue() { Stage::Remove } else { Stage::Replace };
+            plan_termination(plan, cluster, Some(spec), stage);
         } else if kept.is_none_or(|kept| kept.id != cluster.id) {
             plan_deletion(plan, cluster, Some(spec), "the stack needs only one");
         }
@@ -80,7 +92,10 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, desired: &Desired, inputs: &Inp
     match kept {
         Some(cluster) => Update { spec, cluster, holds, runs }.plan(plan, diff(spec, cluster, &actual.groups), batch),
         None => {
-            plan.changes.push(replaced.map_or_else(|| creation(spec), |old| replacement(spec, old, &actual.groups)));
+            plan.changes.push(match replaced {
+                Some(old) => replacement(spec, old, &actual.groups, shortfall),
+                None => creation(spec),
+            });
             batch.steps.extend((spec.teardown == Teardown::OnSuccess).then(|| holds.after_failure()));
             let deadline = spec.fixed.max_runtime.map(|limit| script::deadline(limit, &desired.stack));
             let bootstrap = deadline.into_iter().collect();
@@ -121,7 +136,14 @@ fn plan_termination(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpe
     let lift_protection = cluster.protected && cluster.is_alive();
     if lift_protection && spec.is_none_or(|spec| spec.protected != Some(false)) {
         let message = format!("cluster {} would have to end, but it is protected from termination", cluster.id);
-        let help = "set emr.termination_protected = false, and run this command again";
+        let lift = match spec {
+            Some(_) => "set emr.termination_protected = false".to_owned(),
+            None => format!(
+                "run `aws emr modify-cluster-attributes --region {} --cluster-id {} --no-termination-protected`",
+                cluster.region, cluster.id
+            ),
+        };
+        let help = format!("{lift}, and run this command again");
         plan.diagnostics.push(Diagnostic::error(Code::ClusterProtected, message, help).at("emr.termination_protected"));
     }
     plan.operations.push(
@@ -145,10 +167,19 @@ fn creation(spec: &ClusterSpec) -> Change {
     Change::new(Action::Create, ADDRESS, format!("it {}", lifetime(spec))).with(fields)
 }
 
-fn replacement(spec: &ClusterSpec, old: &Cluster, own_groups: &[SecurityGroup]) -> Change {
+fn replacement(
+    spec: &ClusterSpec,
+    old: &Cluster,
+    own_groups: &[SecurityGroup],
+    shortfall: Option<Shortfall>,
+) -> Change {
     let fields = diff(spec, old, own_groups).fields;
-    let cause = changed(fields.iter().filter(|field| field.forces_replacement));
-    let reason = format!("{cause}, so {} ends and its HDFS is lost; the new one {}", old.id, lifetime(spec));
+    let cause = match shortfall {
+        Some(shortfall) => format!("{}, so it", shortfall.describe(old)),
+        None if old.was_found_overdue() => format!("{} has outlived its max_runtime, so it", old.id),
+        None => format!("{}, so {}", changed(fields.iter().filter(|field| field.forces_replacement)), old.id),
+    };
+    let reason = format!("{cause} ends and its HDFS is lost; the new one {}", lifetime(spec));
     Change::new(Action::Replace, ADDRESS, reason).with(fields)
 }
 
@@ -156,6 +187,9 @@ fn lifetime(spec: &ClusterSpec) -> String {
     match (spec.teardown, spec.fixed.max_runtime) {
         (Teardown::AfterRun, Some(limit)) => format!("ends after the jobs, or after {limit}"),
         (Teardown::OnSuccess, Some(limit)) => format!("ends once the jobs succeed, or after {limit}"),
+        (_, Some(limit)) if spec.protected == Some(true) => {
+            format!("stays until `gpuplan destroy`: it is protected, so it may outlive its max_runtime of {limit}")
+        }
         (_, Some(limit)) => format!("stays until `gpuplan destroy`, or for {limit}"),
         (_, None) => "stays until `gpuplan destroy`, with no deadline".to_owned(),
     }
@@ -169,20 +203,6 @@ pub fn copy_change(copy: &HdfsCopy, cluster: Option<&Cluster>) -> Change {
         if is_update { "replace its copy in the cluster's HDFS, whole" } else { "copy into the cluster's HDFS" },
     );
     change.with(vec![Field::set("uri", format!("hdfs:{}", copy.destination))])
-}
-
-/// A forgotten `--var` names another stack, and destroying that finds nothing while this one goes on billing.
-pub fn namesakes(actual: &Actual) -> impl Iterator<Item = Diagnostic> {
-    actual.namesakes.iter().filter(|other| actual.clusters.is_empty() && other.is_alive()).map(|other| {
-        let store = other.tags.get(STORE_TAG).map_or("unknown", String::as_str);
-        let message =
-            format!("cluster {} has this name and stays: it is another stack's, whose store is {store}", other.id);
-        Diagnostic::warning(
-            Code::OtherStack,
-            message,
-            "if you meant that one, give the --var and --env that it was applied with",
-        )
-    })
 }
 
 pub fn note_that_hdfs_is_unseen(plan: &mut Plan, copies: &[HdfsCopy]) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::nodes::{Capacity, Nodes};
 use super::records::Launch;
@@ -53,6 +53,8 @@ pub struct Details {
     pub launch: Option<Launch>,
     /// The bootstrap scripts in S3 that have changed since its nodes ran them.
     pub edited_scripts: Vec<Field>,
+    /// Noted only for a cluster that has a deadline.
+    pub observed_at: Option<Timestamp>,
 }
 
 impl Cluster {
@@ -74,8 +76,19 @@ impl Cluster {
         self.deadline_from(self.ready_at.or(self.created_at)?)
     }
 
+    /// Its nodes should have ended it by `now`, and gpuplan may. They count whole minutes.
+    pub fn is_overdue(&self, now: Timestamp) -> bool {
+        let rounding = self.fixed.max_runtime.map_or(0, |limit| (60 - limit.seconds() % 60) % 60);
+        let is_past = |deadline| now.duration_since(deadline) >= SignedDuration::from_secs(rounding.into());
+        self.is_alive() && !self.protected && self.latest_deadline().is_some_and(is_past)
+    }
+
+    pub fn was_found_overdue(&self) -> bool {
+        self.details.observed_at.is_some_and(|now| self.is_overdue(now))
+    }
+
     fn deadline_from(&self, start: Timestamp) -> Option<Timestamp> {
-        start.checked_add(jiff::SignedDuration::from(self.fixed.max_runtime?)).ok()
+        start.checked_add(SignedDuration::from(self.fixed.max_runtime?)).ok()
     }
 }
 

@@ -119,7 +119,7 @@ async fn read_roles(client: &Client) -> Result<BTreeMap<Owner, Vec<String>>> {
     Ok(roles)
 }
 
-fn owner_of(tags: &Tags) -> Option<Owner> {
+pub(super) fn owner_of(tags: &Tags) -> Option<Owner> {
     let [name, environment, store, mark] =
         [NAME_TAG, ENVIRONMENT_TAG, STORE_TAG, MARK_TAG].map(|key| tags.get(key).cloned());
     Some(Owner { name, environment, store, mark: mark? })
@@ -191,7 +191,7 @@ impl Remnant {
     }
 
     pub async fn hourly_usd(&self, world: &World) -> Option<f64> {
-        if let Self::Cluster(cluster) = self { price_of(world, cluster).await } else { None }
+        if let Self::Cluster(cluster) = self { price_of(world, &world.stack, cluster).await } else { None }
     }
 
     /// A cluster is not waited for, so its groups and roles are left to a later `gc`.

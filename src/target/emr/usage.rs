@@ -9,7 +9,7 @@ use super::records::{Answer, ClusterRef, LaterPrice, Launch, Placement};
 use super::state::{Cluster, Phase};
 use crate::activity::{ComputeKind, ComputeState, LiveCompute};
 use crate::blueprint::Duration;
-use crate::stack::Folder;
+use crate::stack::{Folder, Stack};
 use crate::store::CONCURRENCY;
 use crate::world::World;
 
@@ -79,7 +79,7 @@ impl Launch {
 }
 
 impl Placement {
-    fn is_borrowed(&self) -> bool {
+    pub(super) fn is_borrowed(&self) -> bool {
         self.step_suffix.is_some()
     }
 
@@ -95,29 +95,35 @@ impl Actual {
     pub async fn live(&self, world: &World) -> Vec<LiveCompute> {
         let mut live = Vec::new();
         for cluster in &self.clusters {
-            live.push(LiveCompute {
-                kind: ComputeKind::Cluster,
-                id: cluster.id.clone(),
-                place: cluster.region.clone(),
-                state: match cluster.phase {
-                    Phase::Starting => ComputeState::Starting,
-                    Phase::Ready => ComputeState::Running,
-                    Phase::Ending | Phase::Ended => ComputeState::Ending,
-                },
-                created_at: cluster.created_at,
-                deadline: cluster.earliest_deadline(),
-                ends_with_its_jobs: !cluster.keep_alive,
-                hourly_usd: price_of(world, cluster).await,
-            });
+            live.push(cluster.as_compute(price_of(world, &world.stack, cluster).await));
         }
         live
     }
 }
 
+impl Cluster {
+    pub(super) fn as_compute(&self, hourly_usd: Option<f64>) -> LiveCompute {
+        LiveCompute {
+            kind: ComputeKind::Cluster,
+            id: self.id.clone(),
+            place: self.region.clone(),
+            state: match self.phase {
+                Phase::Starting => ComputeState::Starting,
+                Phase::Ready => ComputeState::Running,
+                Phase::Ending | Phase::Ended => ComputeState::Ending,
+            },
+            created_at: self.created_at,
+            deadline: self.earliest_deadline(),
+            ends_with_its_jobs: !self.keep_alive,
+            hourly_usd,
+        }
+    }
+}
+
 /// A price only informs, so a record that cannot be read leaves it unknown.
-pub(super) async fn price_of(world: &World, cluster: &Cluster) -> Option<f64> {
+pub(super) async fn price_of(world: &World, owner: &Stack, cluster: &Cluster) -> Option<f64> {
     let token = cluster.launch_token().filter(|token| !token.contains('/'))?;
-    world.storage.read::<Launch>(&Launch::location(&world.stack, token)).await.ok()??.hourly_usd_at(Timestamp::MAX)
+    world.storage.read::<Launch>(&Launch::location(owner, token)).await.ok()??.hourly_usd_at(Timestamp::MAX)
 }
 
 pub(super) async fn reprice(world: &World, cluster: &str, hourly_usd: Option<f64>) -> Result<()> {

@@ -25,6 +25,7 @@ mod records;
 mod removal;
 mod spec;
 mod state;
+mod stranded;
 mod survey;
 mod sweep;
 mod template;
@@ -47,6 +48,7 @@ pub use self::quantity::Quantity;
 pub use self::records::Placement;
 pub use self::removal::{objection_to_purge, plan_logs, plan_removal};
 pub use self::spec::{Spec, image_of, volumes_read_by};
+pub use self::stranded::find_stranded;
 pub use self::sweep::{Remnant, sweep};
 pub use self::usage::user;
 

@@ -93,7 +93,7 @@ fn resource(server: &Place, cluster: &str, found: Found) -> Option<Resource> {
     })
 }
 
-fn owner_of(metadata: &Metadata) -> Option<Owner> {
+pub(super) fn owner_of(metadata: &Metadata) -> Option<Owner> {
     let mut label = metadata.annotations.get(STACK_ANNOTATION).into_iter().flat_map(|label| label.splitn(2, '.'));
     Some(Owner {
         name: label.next().map(str::to_owned),

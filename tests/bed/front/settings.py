@@ -17,6 +17,8 @@ class Settings:
     """The end of the ARN that GetCallerIdentity gives, such as `assumed-role/ROLE/SESSION`. moto's own if empty."""
     rate_limits: bool = False
     state_seconds: float = 0.3
+    backdate_seconds: float = 0
+    """EMR reports a new cluster's creation and readiness as this much earlier, so that no test waits for a deadline."""
     linger_seconds: float = 1
     """How long a terminated cluster's network interfaces still hold its security groups."""
     hide_new_clusters_seconds: float = 0

@@ -10,6 +10,7 @@ pub fn lender(bed: &Bed) -> Project {
     let owner = fleeting(bed);
     owner.set("name", "'owner'");
     owner.set("jobs", "");
+    owner.set("teardown", "'manual'");
     owner.set("emr/core", "{ instance_type = 'g4dn.xlarge', count = 2 }");
     owner.set("emr/gpu_scheduling", "true");
     owner.apply();

@@ -207,7 +207,7 @@ const EDITS: &[(&str, &str, Effect)] = &[
 #[test]
 fn no_edit_vanishes() {
     let Some(bed) = Bed::inert() else { return };
-    let project = bed.host(Project::new(&format!("teardown = 'manual'\n{STANDING}{JOBS}")));
+    let project = bed.host(Project::new(&format!("{STANDING}{JOBS}")));
     project.write("app.py", "pass");
     project.write("data/a.csv", "x,y\n1,0\n");
     project.write("data/b.csv", "b");

@@ -95,6 +95,8 @@ fn emr_spark_runs_a_jar_on_data_in_hdfs() {
 fn everything_that_the_walk_throughs_command_sets_can_be_said() {
     let project = Project::example("emr-spark.toml");
     for (key, value) in [
+        ("max_runtime", ""),
+        ("emr/termination_protected", "true"),
         ("emr/auto_scaling_role", "'EMR_AutoScaling_DefaultRole'"),
         ("emr/scale_down_behavior", "'TERMINATE_AT_TASK_COMPLETION'"),
         ("emr/security_groups", "{ primary = 'sg-1', core = 'sg-2' }"),

@@ -75,6 +75,7 @@ fn a_cluster_that_dies_says_why() {
     bed.fault(json!({ "operation": "DescribeKeyPairs", "deny": true, "count": 100 }));
     project.run("apply --yes").exits(1).says("attempt 1 was cut short").says("VALIDATION_ERROR");
     project.set("jobs", "");
+    project.set("teardown", "'manual'");
     project.run("apply --yes").exits(1).says("VALIDATION_ERROR");
 }
 

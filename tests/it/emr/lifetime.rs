@@ -23,6 +23,7 @@ fn a_copy_into_hdfs_tells_emr_that_the_cluster_is_busy() {
     let Some(bed) = Bed::executing() else { return };
     let project = fleeting(&bed);
     project.set("jobs", "");
+    project.set("teardown", "'manual'");
     project.apply();
     assert_eq!(bed.clusters()[0]["said_it_is_busy"], false);
     project.set("artifacts/rows", "{ source = 'train.csv', destination = 'hdfs:/rows.csv' }");

@@ -3,6 +3,7 @@
 mod accounts;
 mod bootstrap;
 mod borrowed;
+mod deadline;
 mod destroy;
 mod drift;
 mod edits;
@@ -19,6 +20,7 @@ mod roles;
 mod rules;
 mod spark_jobs;
 mod steps;
+mod stranded;
 
 use serde_json::Value;
 
@@ -29,6 +31,7 @@ const STANDING: &str = r#"
 version = 1
 name = "standing"
 store = "s3://store/gpuplan"
+teardown = "manual"
 
 [emr]
 region = "us-east-1"

@@ -54,7 +54,15 @@ fn bootstrap_actions() {
     check(&[EMR, CLUSTER, &actions(16)]);
     check(&[EMR, CLUSTER, &actions(17), " #! too-many-bootstrap-actions"]);
     check(&[EMR, "max_runtime = '1h'\n", CLUSTER, &actions(16), " #! too-many-bootstrap-actions"]);
-    check(&[EMR, CLUSTER, &actions(15), " #! too-many-bootstrap-actions\n", &CORE.replace("m5", "g5"), TRAIN]);
+    let with_deadline = format!("{EMR}max_runtime = '1h'\n");
+    check(&[
+        &with_deadline,
+        CLUSTER,
+        &actions(15),
+        " #! too-many-bootstrap-actions\n",
+        &CORE.replace("m5", "g5"),
+        TRAIN,
+    ]);
     check(&[
         EMR,
         CLUSTER,

@@ -152,6 +152,7 @@ fn hdfs_files_that_gpuplan_did_not_put_there_are_not_overwritten() {
     let Some(bed) = Bed::executing() else { return };
     let project = fleeting(&bed);
     project.set("jobs", "");
+    project.set("teardown", "'manual'");
     project.set("artifacts/first", "{ source = 'train.csv', destination = 'hdfs:/shared/' }");
     project.apply();
     project.set("artifacts/first/destination", "'hdfs:/shared'");

@@ -10,8 +10,9 @@ use crate::mistakes::EMR;
 use crate::support::Project;
 
 fn cluster(release: &str, core: &str, count: u32) -> String {
+    let top = EMR.replace("teardown = 'manual'\n", "");
     format!(
-        "{EMR}[emr]\nregion = 'us-east-1'\nrelease = '{release}'\nprimary.instance_type = 'm5.xlarge'\n\
+        "{top}[emr]\nregion = 'us-east-1'\nrelease = '{release}'\nprimary.instance_type = 'm5.xlarge'\n\
          core = {{ instance_type = '{core}', count = {count} }}\n"
     )
 }

@@ -6,6 +6,7 @@ mod lifecycle;
 mod offline;
 mod operations;
 mod spark;
+mod stranded;
 mod trainer;
 mod volcano;
 

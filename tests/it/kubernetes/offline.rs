@@ -79,6 +79,7 @@ fn a_template_is_the_start_of_a_pod_and_its_mistakes_are_found() {
         [&job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"], &pod["metadata"]["labels"]["team"]],
         ["batch", "ml"]
     );
+    assert_eq!(job["metadata"]["labels"]["kueue.x-k8s.io/max-exec-time-seconds"], (4 * 3600 + 60).to_string());
     assert_eq!(
         pod["spec"]["containers"][0]["resources"]["limits"],
         json!({ "nvidia.com/gpu": "1", "cpu": "1", "memory": "896Mi" })

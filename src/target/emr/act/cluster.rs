@@ -9,6 +9,7 @@ use crate::apply::{Task, log_tail};
 use crate::aws::{ApiError, Fault};
 use crate::target::emr::api::{ClusterRequest, Request};
 use crate::target::emr::client::pace;
+use crate::target::emr::deadline;
 use crate::target::emr::hold::is_hold;
 use crate::target::emr::plan::ADDRESS;
 use crate::target::emr::script::Script;
@@ -73,6 +74,14 @@ impl Actor<'_> {
     }
 
     pub(super) async fn await_ready(&self, id: &str, copies: &[Script]) -> Result<()> {
+        tokio::select! {
+            biased;
+            ready = self.await_start_and_copies(id, copies) => ready,
+            never = deadline::enforce(self.world, self.region, id, self.progress) => match never {},
+        }
+    }
+
+    async fn await_start_and_copies(&self, id: &str, copies: &[Script]) -> Result<()> {
         let task = self.progress.start(ADDRESS, "waiting");
         self.await_start(id, &task).await?;
         for copy in copies {

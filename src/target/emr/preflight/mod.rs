@@ -105,9 +105,7 @@ pub async fn preflight(plan: &mut Plan, world: &World, spec: &ClusterSpec, actua
         plan.operations.iter().any(|any| matches!(any, plan::Operation::Emr { operation, .. } if is_chosen(operation)))
     };
     let (growing, starting) = match cluster_to_keep(spec, actual) {
-        None if has(|operation| matches!(operation, Operation::Launch { .. })) => {
-            (None, spec.populated_sets().collect())
-        }
+        _ if has(|operation| matches!(operation, Operation::Launch { .. })) => (None, spec.populated_sets().collect()),
         Some(kept) if has(|operation| matches!(operation, Operation::Update { .. })) => {
             (Some(kept), growing_sets(spec, kept))
         }

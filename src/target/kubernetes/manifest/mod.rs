@@ -210,6 +210,10 @@ impl Run<'_> {
             &mut job.body["metadata"],
             json!({ "labels": { "kueue.x-k8s.io/queue-name": self.spec.table.kueue_queue } }),
         );
+        // A preemption restarts the Job's own deadline. Kueue's limit adds up, and leaves the Job a minute to fail first.
+        let limit =
+            self.spec.table.kueue_queue.as_ref().and(deadline).map(|seconds| (u64::from(seconds) + 60).to_string());
+        overlay(&mut job.body["metadata"], json!({ "labels": { "kueue.x-k8s.io/max-exec-time-seconds": limit } }));
         job
     }
 }

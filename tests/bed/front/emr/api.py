@@ -85,6 +85,7 @@ class Operations:
         limits.check_new_cluster(request, release)
         references.check_cluster(self._account, self._region, release, request)
         cluster = Cluster(self._host, self._account.id, self._region, release, request)
+        cluster.status.backdate_seconds = self._account.settings.backdate_seconds
         self._check_types(cluster, cluster.pools())
         launch(self._account, cluster)
         self._account.clusters[cluster.id] = cluster

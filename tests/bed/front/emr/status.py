@@ -17,6 +17,7 @@ class Status:
         self.reason: Json = {}
         self.since = self.created = time.time()
         self._timeline = {"CreationDateTime": self.created}
+        self.backdate_seconds: float = 0
 
     def enter(self, state: str, milestone: str | None = None) -> None:
         if state != self.state:
@@ -28,4 +29,8 @@ class Status:
         return time.time() - self.since >= seconds
 
     def describe(self) -> Json:
-        return {"State": self.state, "StateChangeReason": self.reason, "Timeline": self._timeline}
+        timeline = {
+            milestone: moment if milestone == "EndDateTime" else moment - self.backdate_seconds
+            for milestone, moment in self._timeline.items()
+        }
+        return {"State": self.state, "StateChangeReason": self.reason, "Timeline": timeline}

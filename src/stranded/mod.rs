@@ -1,0 +1,134 @@
+//! Compute that a blueprint started, and no longer names.
+//!
+//! Another name, store or set of environments makes another stack, and the old one goes on billing. It is shown and
+//! counted here, and ended only by `destroy --stack`. Each target's `stranded` finds the candidates.
+
+mod origin;
+
+use anyhow::Result;
+use serde::Serialize;
+
+pub use self::origin::Origin;
+use crate::activity::{ComputeKind, LiveCompute};
+use crate::blueprint::{Duration, Loaded, has_format};
+use crate::cost::Obstacle;
+use crate::stack::{Folder, Stack};
+use crate::store::Location;
+use crate::world::World;
+
+/// Its JSON form is public.
+#[derive(Clone, Debug, Serialize)]
+pub struct Stranded {
+    #[serde(flatten)]
+    pub compute: LiveCompute,
+    pub stack: Stack,
+    pub relation: Relation,
+    /// Ends it, with all else that its stack has.
+    pub command: String,
+    /// The blueprint's key that no longer leads to it.
+    #[serde(skip)]
+    pub key: &'static str,
+    #[serde(skip)]
+    pub gpus: Option<f64>,
+    #[serde(skip)]
+    pub max_runtime: Option<Duration>,
+    /// `None` if nothing is certain to end it.
+    #[serde(skip)]
+    pub hours_left: Option<f64>,
+}
+
+/// What another stack is to this blueprint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Relation {
+    /// This blueprint made it. Policies count only these.
+    Former,
+    /// It has the name or the store, and nothing says which blueprint made it.
+    Unknown,
+    /// It has the name, and another blueprint or another `--var` made it.
+    Namesake,
+}
+
+impl Stranded {
+    pub fn subject(&self) -> String {
+        match self.compute.kind {
+            ComputeKind::Cluster => format!("cluster {}", self.compute.id),
+            ComputeKind::Job => format!("the Job {}", self.compute.id),
+        }
+    }
+
+    pub fn obstacle(&self, predicate: &str) -> Obstacle {
+        Obstacle::new(self.key, format!("{} {predicate}", self.subject()), format!("end it first: {}", self.command))
+    }
+}
+
+pub struct Search<'a> {
+    pub world: &'a World,
+    pub loaded: &'a Loaded,
+    pub command: &'a dyn Fn(&Stack) -> String,
+    pub origin: Origin,
+}
+
+impl Search<'_> {
+    /// An environment that the blueprint still has looks after its own compute.
+    pub fn is_sibling(&self, other: &Stack) -> bool {
+        other.environment != self.world.stack.environment
+            && other.environment.as_ref().is_some_and(|name| self.loaded.environments.contains(name))
+    }
+
+    /// `None` for a stack that is no concern of this one's.
+    pub async fn relation(&self, other: &Stack) -> Option<Relation> {
+        let own = &self.world.stack;
+        match (other.name == own.name, other.store == own.store) {
+            _ if self.is_sibling(other) => None,
+            (false, false) => None,
+            (true, true) => Some(Relation::Former),
+            (has_name, _) => match self.origin_of(other).await {
+                Ok(Made::Here) => Some(Relation::Former),
+                Ok(Made::Elsewhere) => has_name.then_some(Relation::Namesake),
+                Ok(Made::Unrecorded | Made::Never) | Err(_) => Some(Relation::Unknown),
+            },
+        }
+    }
+
+    /// Whether the store has this stack, and it may be this blueprint's.
+    pub async fn may_have_made(&self, other: &Stack) -> Result<bool> {
+        Ok(matches!(self.origin_of(other).await?, Made::Here | Made::Unrecorded))
+    }
+
+    async fn origin_of(&self, other: &Stack) -> Result<Made> {
+        let files = self.world.storage.list(&other.folder(Folder::Places)).await?;
+        Ok(match () {
+            () if files.is_empty() => Made::Never,
+            () if !files.keys().any(|file| file.starts_with(Origin::FILE_PREFIX)) => Made::Unrecorded,
+            () if files.contains_key(&self.origin.file_name()) => Made::Here,
+            () => Made::Elsewhere,
+        })
+    }
+
+    /// Without the figures that policies need.
+    pub fn found(&self, stack: Stack, relation: Relation, compute: LiveCompute) -> Stranded {
+        let own = &self.world.stack;
+        let key = match () {
+            () if stack.store != own.store => "store",
+            () if stack.name != own.name || stack.environment != own.environment => "name",
+            () => "emr.cluster_id",
+        };
+        let command = (self.command)(&stack);
+        Stranded { compute, stack, relation, command, key, gpus: None, max_runtime: None, hours_left: None }
+    }
+}
+
+enum Made {
+    Here,
+    Elsewhere,
+    Unrecorded,
+    Never,
+}
+
+/// The stack whose [`label`](Stack::label) this is, in `store`.
+pub fn stack_labelled(label: &str, store: Location) -> Option<Stack> {
+    let (name, environment) = label.split_once('.').map_or((label, None), |(name, rest)| (name, Some(rest)));
+    let are_names = environment.into_iter().chain([name]).all(|name| has_format("name", name));
+    are_names.then(|| Stack { name: name.to_owned(), environment: environment.map(str::to_owned), store })
+}
