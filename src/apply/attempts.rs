@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use tokio::time::Instant;
 
-use super::{Progress, Task};
+use super::{Outdated, Progress, Task};
 use crate::aws::{ApiError, is_refusal};
 use crate::clock::Pace;
 use crate::plan::NewAttempt;
@@ -55,20 +55,26 @@ pub async fn claim_all(world: &World, attempts: &[NewAttempt], placement: &Place
 }
 
 /// Writes down how the plan saw an attempt end. A late request may since have started one that seemed never to come.
-pub async fn close(world: &World, attempt: &AttemptRef, seen: &Outcome) -> Result<()> {
+pub async fn close(world: &World, attempt: &AttemptRef, seen: &Outcome, progress: &Progress) -> Result<()> {
     if seen.status == Status::Interrupted {
         let claim = claim_of(world, attempt).await?;
-        let has_started = match look(world, &claim).await? {
-            Probe::Running | Probe::Ended(Outcome { status: Status::Succeeded, .. }) => true,
-            // A step would find the record and leave. A Job would run for nothing.
-            Probe::Pending(_) => matches!(claim.placement, Placement::Kubernetes(_)),
-            _ => false,
+        let is_over = async || match look(world, &claim).await? {
+            Probe::Pending(_) | Probe::Running | Probe::Ended(Outcome { status: Status::Succeeded, .. }) => {
+                bail!(Outdated(format!("attempt {} has started after all", attempt.id.number)))
+            }
+            _ => Ok(()),
         };
-        ensure!(
-            !has_started,
-            "attempt {} has started after all, so this plan is out of date: run the command again",
-            attempt.id.number
-        );
+        is_over().await?;
+        if matches!(claim.placement, Placement::Emr(_)) {
+            emr::abandon(world, attempt).await?;
+            if let Err(error) = is_over().await {
+                // Its step may or may not see the marker, so the next plan must not count on it.
+                if error.is::<Outdated>() {
+                    stop(world, &claim, progress).await?;
+                }
+                return Err(error);
+            }
+        }
     }
     record_outcome(&world.storage, &world.stack, attempt, seen.clone()).await.map(drop)
 }

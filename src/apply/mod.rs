@@ -2,6 +2,7 @@
 
 mod attempts;
 mod lock;
+mod outdated;
 mod progress;
 mod stopwatch;
 
@@ -11,8 +12,9 @@ use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-pub use self::attempts::{claim_all, log_tail, stop};
+pub use self::attempts::{claim_all, close, log_tail, stop};
 pub use self::lock::{Held, Lease, Lock, Taken, Unlockable};
+pub use self::outdated::{Outdated, Scope};
 pub use self::progress::{Progress, Task};
 use crate::artifact::{Transfers, abort_unfinished};
 use crate::plan::Operation;
@@ -104,7 +106,7 @@ impl Executor<'_> {
         let World { storage, stack, .. } = world;
         match operation {
             Operation::Record(attempt, outcome) => {
-                attempts::close(world, attempt, outcome).await.with_context(|| attempt.address())
+                attempts::close(world, attempt, outcome, progress).await.with_context(|| attempt.address())
             }
             Operation::Verify(attempt, verified) => storage.write(&attempt.verified(stack), verified).await,
             Operation::Reject(attempt, failure) => verify::reject(world, attempt, failure).await,
@@ -114,7 +116,7 @@ impl Executor<'_> {
                 let job = &claim.attempt.job;
                 ensure!(
                     !is_run_again || status != Status::Succeeded,
-                    "`{job}` succeeded in the meantime, so this plan is out of date: apply again"
+                    Outdated(format!("`{job}` succeeded in the meantime"))
                 );
                 Ok(())
             }

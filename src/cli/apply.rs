@@ -12,15 +12,18 @@ use super::leaving::Leaving;
 use super::plan::{Planned, Purpose};
 use super::saved::Reviewed;
 use super::{Exit, destroy, output, plan};
-use crate::apply::{Progress, Summary, Taken, execute, log_tail, make_findable};
+use crate::apply::{Outdated, Progress, Scope, Summary, Taken, execute, log_tail, make_findable};
 use crate::failure::{self, Cause};
 use crate::interrupts::{Interrupt, unless_interrupted};
-use crate::plan::saved::Kind;
+use crate::plan::saved::{Kind, Stale};
 use crate::plan::{Change, Mode, Operation};
-use crate::run::{AttemptRef, Status};
+use crate::run::{AttemptRef, History, Status};
 use crate::target::kubernetes;
 use crate::terminal::{complain, print};
 use crate::world::World;
+
+/// How often an apply plans, if events keep overtaking it.
+const MOST_PLANS: u32 = 4;
 
 #[derive(clap::Args)]
 #[command(mut_arg("blueprint", |file| file.value_name("BLUEPRINT|PLAN").help("The blueprint, or a plan that plan --out saved")))]
@@ -112,11 +115,16 @@ impl Apply<'_> {
         Ok(exit)
     }
 
-    /// Fails if there is a saved plan, and this one is not the same.
-    async fn plan(&self, has_created_store: bool) -> Result<Planned> {
-        let mut planned = plan::plan(self.checked, Some(self.world), self.rerun, Purpose::Apply).await;
+    async fn plan_afresh(&self, rerun: &[String]) -> Planned {
+        let mut planned = Box::pin(plan::plan(self.checked, Some(self.world), rerun, Purpose::Apply)).await;
         // A saved plan names the files that it takes over, and is stale if there are others.
         super::take_over::files(&mut planned.report, self.consent.take_over.take_over || self.reviewed.is_some());
+        planned
+    }
+
+    /// Fails if there is a saved plan, and this one is not the same.
+    async fn plan(&self, has_created_store: bool) -> Result<Planned> {
+        let planned = self.plan_afresh(self.rerun).await;
         if let Some(reviewed) = self.reviewed {
             reviewed.check(self.checked, self.world, &planned, has_created_store).await?;
         }
@@ -150,9 +158,7 @@ impl Apply<'_> {
             }
         }
         self.checked.record_origin(self.world).await?;
-        let operations: &Rc<[Operation]> = &planned.plan.operations.into();
-        unfinished.set(Some(operations.clone()));
-        let summary = execute(self.world, operations, self.detach, self.progress).await;
+        let (ref operations, summary) = self.act(planned, unfinished).await?;
         if summary.errors.is_empty() {
             unfinished.set(None);
             let results = output::Results::after_apply(self.checked, self.world).await?;
@@ -172,6 +178,53 @@ impl Apply<'_> {
             }
         }
         Ok(self.explain(summary).await)
+    }
+
+    /// Carries out a plan that was agreed to, and its successor if it goes out of date. Returns the last one's operations.
+    async fn act(&self, mut planned: Planned, unfinished: &Unfinished) -> Result<(Rc<[Operation]>, Summary)> {
+        let (mut approved, mut rerun) = (Scope::of(&planned.plan, &planned.inputs), self.rerun.to_vec());
+        let mut plans = 1;
+        loop {
+            let operations: Rc<[Operation]> = planned.plan.operations.into();
+            unfinished.set(Some(operations.clone()));
+            let summary = execute(self.world, &operations, self.detach, self.progress).await;
+            let reasons = summary.errors.iter().map(|error| error.downcast_ref().map(|Outdated(why)| why.as_str()));
+            let reason = reasons.collect::<Option<Vec<_>>>().unwrap_or_default().join("; ");
+            if reason.is_empty() || !summary.outcomes.is_empty() || plans == MOST_PLANS {
+                return Ok((operations, summary));
+            }
+            plans += 1;
+            self.progress.note(&format!("Planning again: {reason}."));
+            self.drop_reruns_under_way(&mut rerun, &operations).await?;
+            planned = self.plan_afresh(&rerun).await;
+            // Whatever stops it now, it is no longer true that nothing was changed.
+            let outdated = |_| Outdated(reason.clone());
+            plan::show(&planned.report).map_err(outdated)?;
+            self.consent.take_over.permit(&planned.report.diagnostics).map_err(outdated)?;
+
+            let scope = Scope::of(&planned.plan, &planned.inputs);
+            if self.reviewed.is_some() {
+                // Another attempt has another command than the one that was reviewed.
+                ensure!(approved.covers(&scope) && scope.attempts.is_subset(&approved.attempts), Stale(vec![reason]));
+            } else if !approved.covers(&scope) {
+                self.consent.ask("Apply this plan?").await.map_err(outdated)?;
+                approved = scope;
+            }
+        }
+    }
+
+    /// `--rerun` asks for one more run, however often the apply plans.
+    async fn drop_reruns_under_way(&self, rerun: &mut Vec<String>, operations: &[Operation]) -> Result<()> {
+        if !rerun.is_empty() {
+            let history = History::read(self.world).await?;
+            let is_new = |at: &AttemptRef| operations.iter().flat_map(Operation::attempts).any(|new| new.at == *at);
+            for attempt in history.attempts().filter(|attempt| is_new(&attempt.at)) {
+                if attempt.status.is_live() || attempt.status == Status::Succeeded {
+                    rerun.retain(|job| *job != attempt.at.job);
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn explain(&self, Summary { mut outcomes, mut errors }: Summary) -> Exit {

@@ -7,7 +7,7 @@ use super::selection::{Selected, Selection};
 use super::take_over::{self, TakeOver};
 use super::{Exit, Format};
 use crate::activity::{Activity, ComputeState};
-use crate::apply::{Progress, stop};
+use crate::apply::{Progress, close, stop};
 use crate::interrupts::unless_interrupted;
 use crate::run::{AttemptId, Claim, Entry, Placement, Status, record_outcome};
 use crate::target::kubernetes;
@@ -45,31 +45,43 @@ struct Stopped {
 
 pub async fn run(args: &Args) -> Result<Exit> {
     let selected = args.selection.read()?;
-    let Selected { input, checked, .. } = &selected;
-    let world = checked.world();
-    let leaving = Leaving { input, checked, world: &world, is_apply: false };
+    carry_out(args, &selected, &selected.checked.world(), &Progress::on_stderr()).await
+}
+
+pub async fn carry_out(args: &Args, selected: &Selected, world: &World, progress: &Progress) -> Result<Exit> {
+    let Selected { input, checked, .. } = selected;
+    let leaving = Leaving { input, checked, world, is_apply: false };
     if let Err(exit) = leaving.check_place(None).await {
         return Ok(exit);
     }
-    let result = unless_interrupted(&world, cancel(args, &selected, &world)).await?;
+    let result = unless_interrupted(world, cancel(args, selected, world, progress)).await?;
     let exit = result.unwrap_or(Ok(Exit::Interrupted)).unwrap_or_else(|error| Exit::report(&error));
     leaving.report_what_stays().await;
     Ok(exit)
 }
 
-async fn cancel(args: &Args, selected: &Selected, world: &World) -> Result<Exit> {
+async fn cancel(args: &Args, selected: &Selected, world: &World, progress: &Progress) -> Result<Exit> {
     let activity = Activity::read(world, selected.checked.compute(false)).await;
     if let Some(failure) = activity.unread.first().filter(|_| activity.runs.is_empty()) {
         return Err(anyhow!("{failure}"));
     }
     selected.check_job(activity.runs.iter().map(|run| &run.at.job))?;
     let chosen = || activity.runs.iter().filter(|run| selected.includes(&run.at.job));
-    let to_stop = chosen().filter(|run| run.may_be_live() || has_unfinished_job(run, &activity));
+    // A step that EMR does not list may still be waiting for its turn.
+    let mut late = Vec::new();
+    for run in chosen().filter(|run| !run.is_recorded && run.status == Status::Interrupted) {
+        if let (Some(seen), Some(Placement::Emr(_))) = (&run.outcome, run.placement())
+            && close(world, &run.at, seen, progress).await.is_err()
+        {
+            late.push(&run.at);
+        }
+    }
+    let to_stop =
+        chosen().filter(|run| run.may_be_live() || late.contains(&&run.at) || has_unfinished_job(run, &activity));
     let to_stop: Vec<(&Entry, &Claim)> = to_stop.filter_map(|run| Some((run, run.claim.as_ref()?))).collect();
     let live = to_stop.iter().filter(|(run, _)| run.may_be_live()).map(|(_, claim)| *claim);
     args.take_over.permit(&take_over::objections(world, live).await)?;
 
-    let progress = &Progress::on_stderr();
     let ends = to_stop.iter().map(|&(run, claim)| async move {
         let status = end(world, run, claim, progress).await.with_context(|| run.at.address())?;
         Ok(Stopped { job: run.at.job.clone(), run: run.at.id.clone(), status })

@@ -1,60 +1,91 @@
-//! One stack's blueprint, in every form that it may be edited into.
+//! One blueprint, in every form that it may be edited into.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::weather::{chance, one_of};
+use super::identity::Identity;
+use super::weather::{aside, chance, one_of};
 use crate::cli::rehearsal::Rehearsal;
 
 /// Times are short, because a simulated poll costs as much as a real one.
 const MAX_MINUTES: u64 = 4;
 /// `max_runtime`, and what the platforms add: the time before a node arms it, and the time that ending takes.
 pub const LONGEST_LIFE: Duration = Duration::from_secs(MAX_MINUTES * 60 + 30 + 45);
-pub const NAME: &str = "sim";
 pub const HOME_REGION: &str = "us-east-1";
+pub const OTHER_REGION: &str = "us-west-2";
 pub const BORROWED_CLUSTER: &str = "j-SHARED000000";
 pub const SHARED_NAMESPACE: &str = "shared";
+pub const OWN_NAMESPACE: &str = "own";
+pub const INPUT: &str = "s3://store/input/rows.csv";
+pub const BOOTSTRAP: &str = "s3://store/input/setup.sh";
+/// Where `etl` writes if it does not use its own output.
+pub const TABLE: &str = "s3://store/table";
 pub const PUBLISHED: &str = "results";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Site {
-    Emr { region: &'static str, has_own_groups: bool, core: (u32, &'static str) },
+    Emr { region: &'static str, has_own_groups: bool, cluster: Cluster },
     Borrowed,
     Kubernetes { namespace: &'static str },
 }
 
+/// How the stack's own cluster differs from the plain one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cluster {
+    Plain,
+    MoreNodes,
+    LargerNodes,
+    WithBootstrap,
+    WithSparkSetting,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Blueprint {
+    pub identity: Identity,
     pub site: Site,
+    /// Empty, it is left out.
     pub teardown: &'static str,
     /// The arguments of `etl` and of `fit`, which needs it.
     pub arguments: (u32, u32),
-    /// Jobs that need nothing, besides those two.
-    pub more_jobs: u32,
+    /// `fit` is a train job, and both have a retry. Otherwise it is a Spark job.
+    pub trains: bool,
+    /// `etl` writes to [`TABLE`].
+    pub has_table: bool,
+    /// None, those two, or more that need nothing.
+    pub jobs: u32,
 }
 
 impl Blueprint {
     pub const PLAIN: Self = Self {
-        site: Site::Emr { region: HOME_REGION, has_own_groups: true, core: (1, "m5.xlarge") },
+        identity: Identity::First,
+        site: Site::Emr { region: HOME_REGION, has_own_groups: true, cluster: Cluster::Plain },
         teardown: "after-run",
         arguments: (0, 0),
-        more_jobs: 0,
+        trains: false,
+        has_table: false,
+        jobs: 2,
     };
 
     pub fn random() -> Self {
-        let emr = Site::Emr { region: HOME_REGION, has_own_groups: fastrand::bool(), core: (1, "m5.xlarge") };
-        let kubernetes = Site::Kubernetes { namespace: one_of(&[SHARED_NAMESPACE, "own"]) };
+        let cluster = if chance(0.15) { Cluster::WithBootstrap } else { Cluster::Plain };
+        let emr = Site::Emr { region: HOME_REGION, has_own_groups: fastrand::bool(), cluster };
+        let kubernetes = Site::Kubernetes { namespace: one_of(&[SHARED_NAMESPACE, OWN_NAMESPACE]) };
         let site = one_of(&[emr, emr, emr, emr, Site::Borrowed, kubernetes, kubernetes]);
-        Self { site, teardown: one_of(&["after-run", "after-run", "on-success", "manual"]), ..Self::PLAIN }
+        let teardown = one_of(&["", "after-run", "on-success", "manual"]);
+        Self { site, teardown, trains: chance(0.4), has_table: chance(0.2), ..Self::PLAIN }
     }
 
-    /// Another job, another place, a resize, a replacement or another teardown.
+    /// Other arguments, another place, another cluster, another teardown, or the jobs taken out or put back.
     pub fn edited(mut self) -> Self {
-        match (fastrand::u8(..6), &mut self.site) {
+        use Cluster::*;
+        match (fastrand::u8(..8), &mut self.site) {
             (0 | 1, _) => self.arguments = one_of(&[(0, 0), (0, 1), (1, 0)]),
-            (2, Site::Emr { region, .. }) => *region = if *region == HOME_REGION { "us-west-2" } else { HOME_REGION },
-            (3, Site::Emr { core, .. }) => *core = one_of(&[(2, "m5.xlarge"), (1, "m5.2xlarge")]),
+            (2, Site::Emr { region, .. }) => *region = if *region == HOME_REGION { OTHER_REGION } else { HOME_REGION },
+            (3 | 4, Site::Emr { cluster, .. }) => {
+                *cluster = one_of(&[Plain, MoreNodes, LargerNodes, WithBootstrap, WithSparkSetting]);
+            }
+            (5, _) => self.jobs = 2 - self.jobs,
             _ if chance(0.5) => self.teardown = Self::random().teardown,
             _ => self.site = Self::random().site,
         }
@@ -62,43 +93,82 @@ impl Blueprint {
     }
 
     pub fn is_to_stay(self) -> bool {
-        self.teardown == "manual"
+        self.teardown == "manual" || (self.teardown.is_empty() && self.jobs == 0)
+    }
+
+    /// Where `fit` is published.
+    pub fn published(self) -> String {
+        format!("s3://store/{PUBLISHED}/{}", if self.trains { "model.json" } else { "table" })
     }
 
     /// Reading a blueprint takes longer than simulating it, so each is read once.
     pub fn read(self) -> Arc<Rehearsal> {
         static READ: Mutex<BTreeMap<Blueprint, Arc<Rehearsal>>> = Mutex::new(BTreeMap::new());
         let read = || {
-            // Naming the folder draws on the generator, which must not depend on what other seeds have read.
-            let (seed, folder) = (fastrand::get_seed(), tempfile::tempdir().unwrap());
-            fastrand::seed(seed);
-            std::fs::write(folder.path().join("gpuplan.toml"), self.text()).unwrap();
-            Arc::new(Rehearsal::read(&folder.path().join("gpuplan.toml")))
+            // Every form has the same path, by which a renamed stack is recognised.
+            let folder = std::env::temp_dir().join(format!("gpuplan-simulation-{}", std::process::id()));
+            std::fs::create_dir(&folder).unwrap();
+            std::fs::write(folder.join("gpuplan.toml"), self.text()).unwrap();
+            let read = Rehearsal::read(&folder.join("gpuplan.toml"), self.identity.stack().environment.as_deref());
+            std::fs::remove_dir_all(folder).unwrap();
+            Arc::new(read)
         };
-        READ.lock().unwrap().entry(self).or_insert_with(read).clone()
+        READ.lock().unwrap().entry(self).or_insert_with(|| aside(read)).clone()
     }
 
     fn text(self) -> String {
-        let Self { teardown, arguments: (etl, fit), .. } = self;
-        let target = match self.site {
-            Site::Emr { region, has_own_groups, core: (count, instance_type) } => format!(
+        let stack = self.identity.stack();
+        let teardown = if self.teardown.is_empty() { String::new() } else { format!("teardown = '{}'", self.teardown) };
+        let environment = stack.environment.as_ref().map(|name| format!("[environments.{name}]")).unwrap_or_default();
+        format!(
+            "version = 1\nname = '{}'\nstore = '{}'\n{teardown}\nmax_runtime = '{MAX_MINUTES}m'\n\
+             {environment}\n{}\n{}",
+            stack.name,
+            stack.store,
+            self.target(),
+            if self.jobs == 0 { String::new() } else { self.work() },
+        )
+    }
+
+    fn target(self) -> String {
+        match self.site {
+            Site::Emr { region, has_own_groups, cluster } => format!(
                 "[emr]\nregion = '{region}'\nrelease = 'emr-7.14.0'\nprimary.instance_type = 'm5.xlarge'\n\
-                 core = {{ count = {count}, instance_type = '{instance_type}' }}\n{}",
-                if has_own_groups { "security_groups.ssh_from = ['203.0.113.0/24']" } else { "" }
+                 core = {{ count = {}, instance_type = '{}' }}\n{}\n{}",
+                if cluster == Cluster::MoreNodes { 2 } else { 1 },
+                if cluster == Cluster::LargerNodes { "m5.2xlarge" } else { "m5.xlarge" },
+                if has_own_groups { "security_groups.ssh_from = ['203.0.113.0/24']" } else { "" },
+                match cluster {
+                    Cluster::WithBootstrap => format!("bootstrap = ['{BOOTSTRAP}']"),
+                    Cluster::WithSparkSetting => "configurations.spark-defaults.'spark.sim' = 'setting-1'".to_owned(),
+                    _ => String::new(),
+                },
             ),
             Site::Borrowed => format!("[emr]\nregion = '{HOME_REGION}'\ncluster_id = '{BORROWED_CLUSTER}'"),
-            Site::Kubernetes { namespace } => format!("[kubernetes]\nnamespace = '{namespace}'\nimage = 'spark:3.5.6'"),
-        };
+            Site::Kubernetes { namespace } => {
+                format!("[kubernetes]\nnamespace = '{namespace}'\nimage = 'spark:3.5.6'\ntrainer_image = 'trainer:1'")
+            }
+        }
+    }
+
+    fn work(self) -> String {
+        let (etl, fit) = self.arguments;
         // A real file, so that there is something to upload. Nothing runs it.
         let application = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/v1/emr/hello.py");
-        let job = |name: &str| format!("[jobs.{name}]\nkind = 'spark'\napplication = '{{{{artifacts.app}}}}'");
-        let more: String = (0..self.more_jobs).map(|index| job(&format!("more{index}")) + "\n").collect();
+        let spark = |name: &str| format!("[jobs.{name}]\nkind = 'spark'\napplication = '{{{{artifacts.app}}}}'\n");
+        let table = if self.has_table { TABLE } else { "{{jobs.etl.output}}" };
+        let fit = match self.trains {
+            true => format!("[jobs.fit]\nkind = 'train'\ndata = '{table}'\nlabel = 'variant-{fit}'\ndevice = 'cpu'"),
+            false => format!("{}args = ['variant-{fit}', '{table}', '{{{{jobs.fit.output}}}}']", spark("fit")),
+        };
+        let more: String = (2..self.jobs).map(|index| spark(&format!("more{index}"))).collect();
+        let retries = u32::from(self.trains);
         format!(
-            "version = 1\nname = '{NAME}'\nstore = 's3://store/gpuplan'\nteardown = '{teardown}'\nmax_runtime = '{MAX_MINUTES}m'\n\
-             {target}\n[artifacts.app]\nsource = '{application}'\n{}\nargs = ['{etl}']\n\
-             {}\nargs = ['{fit}', '{{{{jobs.fit.output}}}}']\nafter = ['etl']\npublish = 's3://store/{PUBLISHED}'\n{more}",
-            job("etl"),
-            job("fit"),
+            "[artifacts]\napp.source = '{application}'\nrows.source = '{INPUT}'\n\
+             {}args = ['variant-{etl}', '{{{{artifacts.rows}}}}', '{table}']\nretries = {retries}\n\
+             {fit}\nretries = {retries}\nafter = ['etl']\npublish = '{}'\n{more}",
+            spark("etl"),
+            self.published(),
         )
     }
 }

@@ -3,15 +3,17 @@
 use std::fmt;
 use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::ledger::{Ledger, Promise};
+use super::identity::{Identity, Run};
+use super::ledger::{Ledger, Life, Promise};
 use super::weather::Weather;
 use super::{aws, blueprint, kubernetes, transcript};
-use crate::run::{AttemptRef, Status};
-use crate::stack::Stack;
+use crate::run::Status;
+use crate::stack::Folder;
 
 const DAWN: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -28,11 +30,11 @@ pub enum Safeguard {
     Mark,
     /// A step does not run an attempt that was given up on.
     LateStepStops,
+    /// A step says in the store that it has started.
+    StartMarker,
 }
 
 pub struct Cloud {
-    pub stack: Stack,
-    pub mark: String,
     without: Option<Safeguard>,
     dawn: Instant,
     state: Mutex<State>,
@@ -46,13 +48,55 @@ pub struct State {
     pub ec2: aws::Ec2,
     pub kubernetes: kubernetes::Objects,
     pub ledger: Ledger,
-    pub destroys_under_way: u32,
+    /// An input may be overwritten during the commands that are running.
+    pub is_meddled_with: bool,
+    /// Whether `etl` writes to a table of its own choice.
+    pub has_table: bool,
+}
+
+impl State {
+    pub fn recorded_status(&self, run: &Run) -> Option<Status> {
+        let records = self.s3.list(run.record("").key());
+        Status::FINAL.into_iter().find(|status| records.contains_key(&format!("{status}.json")))
+    }
+
+    fn claimed(&self) -> Vec<Run> {
+        Identity::ALL.into_iter().flat_map(|identity| self.runs_with(identity, "claim.json")).collect()
+    }
+
+    /// An input has been written, and nothing on record says that these attempts had ended before.
+    pub fn spoil_unverified(&mut self) {
+        let unverified = self.claimed().into_iter().filter(|run| !self.s3.has(&run.record("verified.json")));
+        self.ledger.spoiled.extend(unverified);
+    }
+
+    /// Once two forms of `etl` may have written the one table, an earlier result may be gone.
+    pub fn spoil_sharers_of_table(&mut self) {
+        let claimed = if self.has_table { self.claimed() } else { Vec::new() };
+        let mut writers = claimed.iter().filter(|run| run.at.job == "etl");
+        if writers.next().is_some_and(|first| writers.any(|other| !other.has_same_key(first))) {
+            self.ledger.spoiled.extend(claimed);
+        }
+    }
+
+    /// The attempts that have this file among their records.
+    pub fn runs_with(&self, identity: Identity, file: &str) -> Vec<Run> {
+        let records = self.s3.list(identity.stack().folder(Folder::Runs).key());
+        records.keys().filter_map(|path| Run::of(identity, path.strip_suffix(file)?.strip_suffix('/')?)).collect()
+    }
+}
+
+impl Default for Cloud {
+    fn default() -> Self {
+        Self::new(None)
+    }
 }
 
 impl Cloud {
-    pub fn new(stack: &Stack, without: Option<Safeguard>) -> Arc<Self> {
-        let state = Mutex::default();
-        Arc::new(Self { stack: stack.clone(), mark: stack.mark(), without, dawn: Instant::now(), state })
+    pub fn new(without: Option<Safeguard>) -> Self {
+        let dawn = Instant::now();
+        let state = State { s3: aws::Bucket::new(move || DAWN + dawn.elapsed()), ..State::default() };
+        Self { without, dawn, state: Mutex::new(state) }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -72,10 +116,15 @@ impl Cloud {
     }
 
     /// Holds compute that starts now to its deadline, whether or not any client is left.
-    pub fn watch(self: &Arc<Self>, what: String, is_running: impl Fn(&State) -> bool + Send + 'static) {
+    pub fn watch(
+        self: &Arc<Self>,
+        what: String,
+        grace: Duration,
+        is_running: impl Fn(&State) -> bool + Send + 'static,
+    ) {
         let cloud = self.clone();
         tokio::spawn(async move {
-            tokio::time::sleep(blueprint::LONGEST_LIFE).await;
+            tokio::time::sleep(blueprint::LONGEST_LIFE + grace).await;
             let mut state = cloud.state();
             if is_running(&state) {
                 state.ledger.breach(Promise::Deadline, format!("{what} is still running"));
@@ -83,7 +132,25 @@ impl Cloud {
         });
     }
 
-    pub fn recorded_status(&self, state: &State, attempt: &AttemptRef) -> Option<Status> {
-        Status::FINAL.into_iter().find(|status| state.s3.has(&attempt.outcome(&self.stack, *status)))
+    pub fn start(self: &Arc<Self>, run: &Run) -> Life {
+        let life = {
+            let mut state = self.state();
+            state.spoil_sharers_of_table();
+            if state.is_meddled_with {
+                state.spoil_unverified();
+            }
+            state.ledger.start(run)
+        };
+        let alive = Arc::downgrade(&life);
+        self.watch(run.to_string(), Duration::ZERO, move |_| alive.strong_count() > 0);
+        life
+    }
+
+    /// The faults end, and with them the lag of what is unlisted.
+    pub fn calm_down(&self) {
+        let (now, mut state) = (self.now(), self.state());
+        state.weather = Weather::default();
+        state.emr.list_all(now);
+        state.ec2.list_all(now);
     }
 }

@@ -2,14 +2,17 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::blueprint::{Blueprint, HOME_REGION, SHARED_NAMESPACE, Site};
+use super::blueprint::{Blueprint, Cluster, HOME_REGION, INPUT, SHARED_NAMESPACE, Site};
+use super::identity::Identity::First;
 use super::link::{Class, Doom, Link, Mishap};
 use super::story::{Command, Story, stage};
-use super::trace::recorded;
+use super::trace::{has_said, recorded};
+use super::weather::Weather;
 use crate::cli::rehearsal::Exit;
 use crate::logs::{LogReader, applier, await_start};
 use crate::run::{Entry, History, Status};
@@ -24,14 +27,17 @@ fn in_namespace(namespace: &'static str) -> Blueprint {
 /// Returns whether its mishap struck.
 #[track_caller]
 fn play(case: u32, story: impl AsyncFn(&Story, u32)) -> bool {
-    let (result, trace) = recorded(|| {
+    let staged = || {
         stage(case.into(), None, async |own| {
             own.populate(0);
             story(own, case).await;
             !own.has_escape.get()
         })
-    });
-    result.unwrap_or_else(|breach| panic!("{breach:?} in case {case}:\n{trace}"))
+    };
+    match recorded(|| catch_unwind(AssertUnwindSafe(staged))) {
+        (Ok(Ok(has_struck)), _) => has_struck,
+        (failure, trace) => panic!("{failure:?} in case {case}:\n{trace}"),
+    }
 }
 
 #[track_caller]
@@ -98,15 +104,120 @@ fn a_namespace_is_not_forgotten_by_a_move_that_could_not_read_it() {
 #[test]
 fn an_attempt_that_starts_while_the_next_apply_plans_is_not_written_off() {
     for blueprint in [in_namespace(SHARED_NAMESPACE), BORROWING] {
-        let has_stood_back = Cell::new(false);
+        let has_planned_again = Cell::new(false);
         each(0..100, async |story, moment| {
             let nap = Mishap::Sleep(LEASE + Duration::from_millis(40) * moment);
-            if overtake(story, (blueprint, Doom::before(Class::Compute, 0, nap)), blueprint).await == Some(Exit::Error)
-            {
-                has_stood_back.set(true);
-            }
+            overtake(story, (blueprint, Doom::before(Class::Compute, 0, nap)), blueprint).await;
+            has_planned_again.set(has_planned_again.get() || has_said("has started after all"));
         });
-        assert!(has_stood_back.get(), "no apply found its plan out of date: {blueprint:?}");
+        assert!(has_planned_again.get(), "no apply found its plan out of date: {blueprint:?}");
+    }
+}
+
+#[test]
+fn a_job_that_ends_while_an_apply_plans_does_not_fail_it() {
+    let with_another_job = Blueprint { jobs: 3, ..Blueprint::PLAIN };
+    for (next, sign) in [(Blueprint::PLAIN, "succeeded in the meantime"), (with_another_job, "ended in the meantime")] {
+        let has_planned_again = Cell::new(false);
+        each(0..40, async |story, call| {
+            story.run("calm", Blueprint::PLAIN, Command::Detach, None, &[]).await;
+            while story.cloud.state().ledger.running().all(|run| run.at.job != "fit") {
+                sleep(Duration::from_millis(500)).await;
+            }
+            let doom = Doom::before(Class::Read, call, Mishap::Sleep(Duration::from_secs(50)));
+            let exit = story.run("first", next, Command::Apply, Some(doom), &[]).await;
+            assert_eq!(exit, Some(Exit::Done), "call {call}");
+            story.check_exit(next, Command::Apply, exit);
+            has_planned_again.set(has_planned_again.get() || has_said(sign));
+        });
+        assert!(has_planned_again.get(), "no apply found its plan out of date: {next:?}");
+    }
+}
+
+#[test]
+fn a_lost_reply_runs_no_job_twice_however_long_the_listings_lag() {
+    let holding = Blueprint { teardown: "on-success", ..Blueprint::PLAIN };
+    for blueprint in [Blueprint::PLAIN, holding, BORROWING] {
+        each(0..12, async |story, lag| {
+            story.cloud.state().weather.listing_lag = Duration::from_secs(20 + 10 * u64::from(lag));
+            let doom = Doom::before(Class::Compute, 0, Mishap::LostReply);
+            let exit = story.run("first", blueprint, Command::Apply, Some(doom), &[]).await;
+            assert_eq!(exit, Some(Exit::Done), "lag {lag}");
+            story.check_exit(blueprint, Command::Apply, exit);
+            story.reckon(blueprint).await;
+        });
+    }
+}
+
+#[test]
+fn a_rerun_whose_steps_are_listed_late_runs_once() {
+    each(0..10, async |story, _| {
+        story.run("calm", BORROWING, Command::Apply, None, &[]).await;
+        {
+            let state = &mut *story.cloud.state();
+            state.ledger.spoiled.clone_from(&state.ledger.finished);
+            state.weather.listing_lag = Duration::from_secs(100);
+        }
+        let doom = Doom::before(Class::Compute, 0, Mishap::LostReply);
+        let exit = story.run("first", BORROWING, Command::Apply, Some(doom), &["etl".to_owned()]).await;
+        assert_eq!((exit, story.cloud.state().ledger.finished.len()), (Some(Exit::Done), 4));
+    });
+}
+
+#[test]
+fn a_step_from_before_a_purge_is_not_taken_for_its_namesake() {
+    each(0..3, async |story, _| {
+        story.run("calm", BORROWING, Command::Apply, None, &[]).await;
+        story.purge(BORROWING).await;
+        story.cloud.state().weather = Weather { listing_lag: Duration::from_secs(20), ..Weather::default() };
+        let exit = story.run("calm", BORROWING, Command::TakeOver, None, &[]).await;
+        assert_eq!((exit, story.cloud.state().ledger.finished.len()), (Some(Exit::Done), 2));
+        story.check_exit(BORROWING, Command::TakeOver, exit);
+    });
+}
+
+#[test]
+fn an_input_that_is_overwritten_and_put_back_leaves_no_stale_result() {
+    for (blueprint, command) in [(Blueprint::PLAIN, Command::Detach), (in_namespace("own"), Command::Apply)] {
+        each(0..20, async |story, moment| {
+            story.cloud.state().is_meddled_with = true;
+            let meddle = async {
+                for pause in [3 * moment + 1, 15] {
+                    sleep(Duration::from_secs(pause.into())).await;
+                    story.overwrite(INPUT);
+                }
+            };
+            tokio::join!(biased; story.run("first", blueprint, command, None, &[]), meddle);
+            story.reckon(blueprint).await;
+        });
+    }
+}
+
+#[test]
+fn cancel_stops_a_step_that_is_not_listed_yet() {
+    each(0..20, async |story, _| {
+        story.cloud.state().weather.listing_lag = Duration::from_secs(150);
+        story.run("first", BORROWING, Command::Apply, Some(Doom::after(Class::Compute, 0, Mishap::Kill)), &[]).await;
+        sleep(Duration::from_secs(30)).await;
+        assert_eq!(story.run("calm", BORROWING, Command::Cancel, None, &[]).await, Some(Exit::Done));
+        for _ in 0..60 {
+            story.check_exit(BORROWING, Command::Cancel, Some(Exit::Done));
+            sleep(Duration::from_secs(1)).await;
+        }
+    });
+}
+
+#[test]
+fn a_job_that_completes_while_it_is_being_stopped_keeps_its_success() {
+    let blueprint = in_namespace("own");
+    for command in [Command::Destroy, Command::Cancel] {
+        at_every_call(async |story, call| {
+            story.run("calm", blueprint, Command::Detach, None, &[]).await;
+            let doom = Doom::before(Class::Read, call, Mishap::Sleep(Duration::from_secs(50)));
+            let exit = story.run("first", blueprint, command, Some(doom), &[]).await;
+            story.check_exit(blueprint, command, exit);
+            story.reckon(blueprint).await;
+        });
     }
 }
 
@@ -136,7 +247,7 @@ fn steps_that_were_sent_late_are_not_taken_for_lost_when_their_sender_may_not_li
 
 #[test]
 fn a_destroy_finds_the_cluster_that_a_sleeper_has_just_requested() {
-    let site = Site::Emr { region: HOME_REGION, has_own_groups: false, core: (1, "m5.xlarge") };
+    let site = Site::Emr { region: HOME_REGION, has_own_groups: false, cluster: Cluster::Plain };
     let blueprint = Blueprint { site, teardown: "manual", ..Blueprint::PLAIN };
     each(0..5, async |story, _| {
         story.cloud.state().weather.listing_lag = Duration::from_secs(25);
@@ -166,12 +277,12 @@ fn follow_through(mishap: Mishap) -> (anyhow::Result<Status>, Duration) {
     let followed = stage(0, None, async |story| {
         story.populate(0);
         story.run("calm", BORROWING, Command::Detach, None, &[]).await;
-        let calm = Link::new(&story.cloud, "calm", None).world();
+        let calm = Link::new(&story.cloud, First, "calm", None).world();
         let history = History::recorded(&calm).await.unwrap();
         let mut run = Entry::read_all(&calm, history.0["fit"].current()).await.unwrap().remove(0);
         assert!(run.may_be_live());
 
-        let world = &Link::new(&story.cloud, "logs", Some(Doom::before(Class::Read, 0, mishap))).world();
+        let world = &Link::new(&story.cloud, First, "logs", Some(Doom::before(Class::Read, 0, mishap))).world();
         let began = Instant::now();
         let read = LogReader { world, show: &|_| {}, warn: &|_| {} }.read(&mut run, true).await;
         (read.map(|_| run.status), began.elapsed())
@@ -193,10 +304,10 @@ fn a_follower_waits_through_an_outage_until_the_job_has_really_started() {
         each(0..10, async |story, read| {
             let slow_start = Doom::before(Class::Compute, 0, Mishap::Sleep(Duration::from_secs(50)));
             let follow = async {
-                let calm = Link::new(&story.cloud, "calm", None).world();
+                let calm = Link::new(&story.cloud, First, "calm", None).world();
                 while !applier(&calm).await.is_ok_and(|holder| holder.is_some()) {}
                 let outage = Doom::before(Class::Read, read, Mishap::Outage(Duration::from_secs(5)));
-                await_start(&Link::new(&story.cloud, "logs", Some(outage)).world(), "etl").await
+                await_start(&Link::new(&story.cloud, First, "logs", Some(outage)).world(), "etl").await
             };
             let (_, run) = tokio::join!(story.run("first", blueprint, Command::Apply, Some(slow_start), &[]), follow);
             let run = run.unwrap().unwrap();

@@ -1,8 +1,9 @@
 //! What really ran, as only the platforms know it, and the promises that were broken.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
 
-use crate::run::AttemptRef;
+use super::identity::{Identity, Run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Promise {
@@ -24,11 +25,16 @@ pub struct Breach {
     pub detail: String,
 }
 
+/// An attempt runs for as long as its platform holds this.
+pub type Life = Arc<()>;
+
 #[derive(Default)]
 pub struct Ledger {
-    started: BTreeSet<AttemptRef>,
+    started: BTreeMap<Run, Weak<()>>,
     /// The runs whose success a platform or the store can vouch for.
-    pub finished: BTreeSet<AttemptRef>,
+    pub finished: BTreeSet<Run>,
+    /// The runs whose input or result somebody has changed since, so that their work may be done again.
+    pub spoiled: BTreeSet<Run>,
     pub first_breach: Option<Breach>,
 }
 
@@ -37,23 +43,34 @@ impl Ledger {
         self.first_breach.get_or_insert(Breach { promise, detail });
     }
 
-    pub fn start(&mut self, attempt: &AttemptRef) {
-        if !self.started.insert(attempt.clone()) {
-            self.breach(Promise::OneResult, format!("{attempt} started twice"));
+    pub fn start(&mut self, run: &Run) -> Life {
+        let life = Life::default();
+        if self.started.insert(run.clone(), Arc::downgrade(&life)).is_some() {
+            self.breach(Promise::OneResult, format!("{run} started twice"));
         }
-        self.refuse_repeat(attempt);
+        self.refuse_repeat(run);
+        life
     }
 
-    pub fn finish(&mut self, attempt: &AttemptRef) {
-        self.refuse_repeat(attempt);
-        self.finished.insert(attempt.clone());
+    pub fn finish(&mut self, run: &Run) {
+        self.refuse_repeat(run);
+        self.finished.insert(run.clone());
     }
 
-    fn refuse_repeat(&mut self, attempt: &AttemptRef) {
-        let has_same_key =
-            |done: &&AttemptRef| done.job == attempt.job && done.id.short_key() == attempt.id.short_key();
-        if let Some(done) = self.finished.iter().find(has_same_key) {
-            self.breach(Promise::OneResult, format!("{attempt} ran although {done} has succeeded"));
+    pub fn running(&self) -> impl Iterator<Item = &Run> {
+        self.started.iter().filter(|(_, life)| life.strong_count() > 0).map(|(run, _)| run)
+    }
+
+    /// Its attempts are numbered from 1 again.
+    pub fn purge(&mut self, identity: Identity) {
+        self.started.retain(|run, _| run.identity != identity);
+        self.finished.retain(|run| run.identity != identity);
+        self.spoiled.retain(|run| run.identity != identity);
+    }
+
+    fn refuse_repeat(&mut self, run: &Run) {
+        if let Some(done) = self.finished.difference(&self.spoiled).find(|done| done.has_same_key(run)) {
+            self.breach(Promise::OneResult, format!("{run} ran although {done} has succeeded"));
         }
     }
 
@@ -62,10 +79,4 @@ impl Ledger {
             self.breach(Promise::Ownership, what());
         }
     }
-}
-
-/// From a path or an annotation that ends in `JOB/ATTEMPT`.
-pub fn attempt_at(path: &str) -> Option<AttemptRef> {
-    let mut parts = path.rsplit('/');
-    Some(AttemptRef { id: parts.next()?.parse().ok()?, job: parts.next()?.to_owned() })
 }

@@ -1,5 +1,6 @@
 //! One gpuplan process's way to the cloud, and the mishap that awaits it there.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io;
 use std::pin::pin;
@@ -14,14 +15,20 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::cloud::{Cloud, State};
+use super::identity::Identity;
 use super::weather::{chance, one_of, seconds};
 use super::{aws, kubernetes};
 use crate::clock::Clock;
 use crate::interrupts::{Interrupt, Interrupts};
+use crate::stack::Stack;
 use crate::store::Storage;
 use crate::target::emr::{Regions, Rest};
 use crate::target::kubernetes::Clusters;
 use crate::world::World;
+
+/// The names of the processes that may change what is another stack's.
+pub const GC: &str = "gc";
+pub const TAKE_OVER: &str = "take-over";
 
 /// From the commonest to the most consequential.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +49,8 @@ pub enum Mishap {
     /// This call, and every later one of its name.
     Denial,
     Outage(Duration),
+    /// This call takes effect, and gets no answer.
+    LostReply,
 }
 
 /// A mishap, and the call at which it strikes.
@@ -70,7 +79,7 @@ impl Doom {
         let (class, most_calls) =
             one_of(&[(Class::Read, 30), (Class::Read, 200), (Class::Write, 25), (Class::Compute, 2)]);
         Self {
-            mishap: one_of(&[Kill, Kill, Kill, CtrlC, nap, nap, ExpiredCredentials, Denial, Denial, outage]),
+            mishap: one_of(&[Kill, Kill, Kill, CtrlC, nap, nap, ExpiredCredentials, Denial, Denial, outage, LostReply]),
             class,
             calls_to_go: fastrand::u32(..most_calls),
             is_after_effect: fastrand::bool(),
@@ -87,7 +96,10 @@ pub enum Trouble {
 
 pub struct Link {
     pub cloud: Arc<Cloud>,
-    name: &'static str,
+    pub identity: Identity,
+    /// The Jobs that an answer has shown to this process as complete, by their uid.
+    pub complete_jobs: Mutex<BTreeSet<String>>,
+    pub name: &'static str,
     condition: Mutex<Condition>,
     halt: Notify,
     ctrl_c: Arc<Notify>,
@@ -103,15 +115,20 @@ struct Condition {
 }
 
 impl Link {
-    pub fn new(cloud: &Arc<Cloud>, name: &'static str, doom: Option<Doom>) -> Arc<Self> {
+    pub fn new(cloud: &Arc<Cloud>, identity: Identity, name: &'static str, doom: Option<Doom>) -> Arc<Self> {
         let condition = Mutex::new(Condition { doom, ..Condition::default() });
-        Arc::new(Self { cloud: cloud.clone(), name, condition, halt: Notify::new(), ctrl_c: Arc::default() })
+        let (cloud, complete_jobs) = (cloud.clone(), Mutex::default());
+        Arc::new(Self { cloud, identity, complete_jobs, name, condition, halt: Notify::new(), ctrl_c: Arc::default() })
     }
 
     pub fn world(self: &Arc<Self>) -> World {
+        self.world_of(self.identity.stack().clone())
+    }
+
+    pub fn world_of(self: &Arc<Self>, stack: Stack) -> World {
         let (s3, emr) = (self.clone(), self.clone());
         World {
-            stack: self.cloud.stack.clone(),
+            stack,
             secrets: Arc::default(),
             storage: Storage::with_buckets(Default::default(), Box::new(move |_| Arc::new(aws::S3(s3.clone())))),
             clock: self.clone(),
@@ -120,6 +137,11 @@ impl Link {
             yarn: Arc::new(Rest),
             kubernetes: Clusters::new(Box::new(kubernetes::Server(self.clone()))),
         }
+    }
+
+    /// Whether this process may change what has `mark`. `gc` is for every stack.
+    pub fn owns(&self, mark: Option<&str>) -> bool {
+        mark.and_then(Identity::marked).is_some_and(|owner| owner == self.identity || self.name == GC)
     }
 
     /// Its doom was for a call that never came.
@@ -162,7 +184,10 @@ impl Link {
         doom.filter(|doom| !doom.is_after_effect).inspect(|doom| self.strike(doom.mishap, name));
         sleep(Duration::from_millis(fastrand::u64(5..200))).await;
         self.condition.lock().unwrap().stale_time = None;
-        let reply = self.deliver(name, class, effect);
+        let is_lost = doom.is_some_and(|doom| doom.mishap == Mishap::LostReply);
+        let reply = self
+            .deliver(name, class, effect)
+            .and_then(|value| if is_lost { Err(Trouble::NoAnswer) } else { Ok(value) });
         self.condition.lock().unwrap().has_had_trouble |= reply.is_err();
         self.cloud.trace(format_args!("{}: {name} {subject} {:?}", self.name, reply.as_ref().map(drop)));
         if let Some(doom) = doom.filter(|doom| doom.is_after_effect) {

@@ -1,18 +1,24 @@
 //! The real engine against a seeded simulation of EMR, EC2, S3 and Kubernetes, on tokio's paused clock.
 //!
 //! A seed decides a `story`: commands that meet with mishaps (`link`), on platforms that have bad days (`weather`).
-//! The `ledger` and the story's end hold it to the promises. `docs/simulation.md` says what is left out.
+//! The `ledger` and the `checks` hold it to the promises. `docs/simulation.md` says what is left out.
 
 mod aws;
 mod blueprint;
+mod checks;
 mod cloud;
 mod corners;
+mod edits;
+mod identity;
 mod kubernetes;
 mod ledger;
 mod link;
 mod story;
 mod tests;
 mod trace;
+mod trainer;
 mod weather;
+mod work;
 
 pub use self::trace::transcript;
+pub use self::trainer::trainer;

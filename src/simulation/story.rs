@@ -1,23 +1,24 @@
 //! One seed's history: commands that meet with mishaps, then calm, and then the reckoning.
 
-use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
+use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
-use super::blueprint::{Blueprint, LONGEST_LIFE, PUBLISHED};
+use super::blueprint::{Blueprint, HOME_REGION, LONGEST_LIFE, OWN_NAMESPACE, SHARED_NAMESPACE};
 use super::cloud::{Cloud, Safeguard};
-use super::ledger::{Breach, Promise, attempt_at};
-use super::link::{Doom, Link};
+use super::identity::Identity;
+use super::ledger::{Breach, Promise};
+use super::link::{Doom, GC, Link, TAKE_OVER};
 use super::weather::{Weather, chance, one_of, seconds};
 use super::{aws, kubernetes};
-use crate::cli::rehearsal::Exit;
+use crate::cli::rehearsal::{Exit, gc};
 use crate::diagnostic::Code;
 use crate::plan::Report;
-use crate::run::Status;
-use crate::stack::Folder;
 use crate::target::emr::interface::Phase;
 
 /// Every wait of the engine's has a limit, and all of them together are within this.
@@ -30,24 +31,39 @@ const MOST_APPLIES_WITHOUT_REST: u32 = 3;
 pub enum Command {
     Apply,
     Detach,
+    /// An apply that may replace other files at `publish`.
+    TakeOver,
     Destroy,
+    Purge,
+    Cancel,
+    Gc,
 }
 
+#[derive(Default)]
 pub struct Story {
     pub cloud: Arc<Cloud>,
     /// It may have ended a Job without being able to record that.
     has_failed_destroy: Cell<bool>,
     /// A command ended before its mishap was due.
     pub has_escape: Cell<bool>,
+    /// When the last command began.
+    pub last_start: Cell<Timestamp>,
+    pub last_overwrite: Cell<Timestamp>,
+    /// The stacks that the blueprint no longer names.
+    pub former: RefCell<BTreeMap<Identity, Blueprint>>,
+    /// The stack may have no record of writing what is published.
+    pub may_need_take_over: Cell<bool>,
+    /// The jobs with a result that was deleted before any apply had seen it.
+    pub unseen_deletions: RefCell<BTreeSet<String>>,
 }
 
 /// Plays `story` in a runtime and a cloud of its own, with nothing left to chance but by `seed`.
 pub fn stage<T>(seed: u64, without: Option<Safeguard>, story: impl AsyncFnOnce(&Story) -> T) -> Result<T, Breach> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
-        let cloud = Cloud::new(Blueprint::PLAIN.read().stack(), without);
+        let cloud = Arc::new(Cloud::new(without));
         fastrand::seed(seed);
-        let own = Story { cloud: cloud.clone(), has_failed_destroy: Cell::default(), has_escape: Cell::default() };
+        let own = Story { cloud: cloud.clone(), ..Story::default() };
         let result = Box::pin(story(&own)).await;
         cloud.state().ledger.first_breach.clone().map_or(Ok(result), Err)
     })
@@ -59,9 +75,17 @@ impl Story {
         self.cloud.state().weather = Weather::random();
         let mut blueprint = Blueprint::random();
         self.cloud.trace(format_args!("{:?}", self.cloud.state().weather));
+        self.cloud.state().has_table = blueprint.has_table;
         for act in 0..fastrand::u32(1..=3) {
-            blueprint = self.act(if act > 0 && chance(0.6) { blueprint.edited() } else { blueprint }, act == 0).await;
+            let is_meddled_with = chance(0.1);
+            self.cloud.state().is_meddled_with = is_meddled_with;
+            let meddling = OptionFuture::from(is_meddled_with.then(|| self.meddle(blueprint)));
+            (blueprint, _) = tokio::join!(biased; self.act(blueprint, act == 0), meddling);
+            if std::mem::take(&mut self.cloud.state().is_meddled_with) {
+                self.cloud.state().spoil_unverified();
+            }
             sleep(one_of(&[seconds(0..3), seconds(0..60), seconds(0..600)])).await;
+            blueprint = self.edit(blueprint).await;
         }
         self.reckon(blueprint).await;
     }
@@ -69,18 +93,23 @@ impl Story {
     /// Ends the faults, and holds all that has happened to the promises.
     pub async fn reckon(&self, blueprint: Blueprint) {
         self.cloud.trace(format_args!("the faults are over"));
-        self.cloud.state().weather = Weather::default();
+        self.cloud.calm_down();
         let has_rested = chance(0.4);
         if has_rested {
             sleep(2 * LONGEST_LIFE).await;
         }
         let rerun = if has_rested && chance(0.2) { self.forget(blueprint).await } else { Vec::new() };
         self.converge(blueprint, if has_rested { 1 } else { MOST_APPLIES_WITHOUT_REST }, rerun).await;
-        self.check_records();
-        let exit = self.run("closing", blueprint, Command::Destroy, None, &[]).await;
-        self.expect(exit == Some(Exit::Done), Promise::Convergence, || format!("the last destroy gave {exit:?}"));
-        let left = self.leftovers();
-        self.expect(left.is_empty(), Promise::Convergence, || format!("the last destroy left {left:?}"));
+        self.check_records(blueprint.identity);
+        let mut stacks = self.former.take();
+        stacks.insert(blueprint.identity, blueprint);
+        for blueprint in stacks.into_values() {
+            let exit = self.run("closing", blueprint, Command::Destroy, None, &[]).await;
+            self.expect(exit == Some(Exit::Done), Promise::Convergence, || format!("the last destroy gave {exit:?}"));
+            self.check_records(blueprint.identity);
+            let left = self.leftovers(blueprint.identity);
+            self.expect(left.is_empty(), Promise::Convergence, || format!("the last destroy left {left:?}"));
+        }
         sleep(LONGEST_LIFE).await;
     }
 
@@ -89,17 +118,17 @@ impl Story {
         let mut state = self.cloud.state();
         (state.ec2, state.kubernetes) = (aws::Ec2::shared(), kubernetes::Objects::shared());
         if chance(0.9) {
-            state.s3 = aws::Bucket::shared();
+            state.s3.share();
         }
     }
 
     /// One command, or two at once. Returns the blueprint as it then is.
     async fn act(&self, blueprint: Blueprint, is_first: bool) -> Blueprint {
         use Command::*;
-        let command =
-            |is_first| one_of(if is_first { &[Apply, Apply, Detach][..] } else { &[Apply, Apply, Detach, Destroy] });
+        let later = [Apply, Apply, Apply, Apply, Detach, Detach, Destroy, Destroy, Cancel, Gc];
+        let command = |is_first| one_of(if is_first { &[Apply, Apply, Detach][..] } else { &later });
         let doom = |odds| chance(odds).then(Doom::random);
-        let own = command(is_first);
+        let own = if self.may_need_take_over.get() && chance(0.3) { TakeOver } else { command(is_first) };
         let first = self.run("first", blueprint, own, doom(0.85), &[]);
         if chance(0.7) {
             let exit = first.await;
@@ -125,17 +154,28 @@ impl Story {
         rerun: &[String],
     ) -> Option<Exit> {
         self.cloud.trace(format_args!("{name}: {command:?} {blueprint:?}, {doom:?}"));
-        let (link, read) = (Link::new(&self.cloud, name, doom), blueprint.read());
-        let world = link.world();
+        self.last_start.set(self.cloud.now());
+        let name = match command {
+            Command::Gc => GC,
+            Command::TakeOver => TAKE_OVER,
+            _ => name,
+        };
+        let link = Link::new(&self.cloud, blueprint.identity, name, doom);
+        let (world, read) = (link.world(), blueprint.read());
         let process = async {
             match command {
-                Command::Destroy => Box::pin(read.destroy(&world)).await,
-                _ => Box::pin(read.apply(&world, command == Command::Detach, rerun)).await,
+                Command::Apply | Command::Detach | Command::TakeOver => {
+                    Box::pin(read.apply(&world, command == Command::Detach, command == Command::TakeOver, rerun)).await
+                }
+                Command::Destroy | Command::Purge => Box::pin(read.destroy(&world, command == Command::Purge)).await,
+                Command::Cancel => Box::pin(read.cancel(&world)).await,
+                Command::Gc => {
+                    let namespaces = [SHARED_NAMESPACE, OWN_NAMESPACE].map(str::to_owned);
+                    Box::pin(gc(&world, HOME_REGION, &namespaces, |stack| link.world_of(stack))).await
+                }
             }
         };
-        self.cloud.state().destroys_under_way += u32::from(command == Command::Destroy);
         let exit = timeout(LONGEST_COMMAND, link.run(process)).await;
-        self.cloud.state().destroys_under_way -= u32::from(command == Command::Destroy);
         let is_cut_short = matches!(exit, Ok(None | Some(Exit::Interrupted)));
         if command == Command::Destroy && (exit == Ok(Some(Exit::Error)) || is_cut_short && link.has_had_trouble()) {
             self.has_failed_destroy.set(true);
@@ -147,7 +187,7 @@ impl Story {
     }
 
     pub async fn plan(&self, blueprint: Blueprint) -> Report {
-        Box::pin(blueprint.read().plan(&Link::new(&self.cloud, "plan", None).world())).await
+        Box::pin(blueprint.read().plan(&Link::new(&self.cloud, blueprint.identity, "plan", None).world())).await
     }
 
     /// Lets two months pass, after which EMR knows nothing of ended clusters. Returns the jobs that need `--rerun`.
@@ -157,7 +197,7 @@ impl Story {
             let mut state = self.cloud.state();
             state.emr.clusters.iter_mut().for_each(|cluster| cluster.is_forgotten = cluster.seen.phase == Phase::Ended);
             let mut finished = std::mem::take(&mut state.ledger.finished);
-            finished.retain(|attempt| self.cloud.recorded_status(&state, attempt).is_some());
+            finished.retain(|run| state.recorded_status(run).is_some() || state.kubernetes.has_job_of(run));
             state.ledger.finished = finished;
         }
         self.of_unknown_outcome(blueprint).await
@@ -170,17 +210,33 @@ impl Story {
         ["etl", "fit"].into_iter().filter(is_named).map(str::to_owned).collect()
     }
 
+    /// After an apply that failed, adds the flags that the history has made necessary. `None` if there are none.
+    async fn follow_advice(&self, blueprint: Blueprint, rerun: &[String]) -> Option<Option<Exit>> {
+        let mut more =
+            if self.has_failed_destroy.take() { self.of_unknown_outcome(blueprint).await } else { Vec::new() };
+        for job in self.unseen_deletions.take().into_iter().filter(|_| blueprint.jobs > 0) {
+            let ledger = &mut self.cloud.state().ledger;
+            ledger.spoiled.extend(ledger.finished.iter().filter(|run| run.at.job == job).cloned());
+            more.push(job);
+        }
+        let takes_over = self.may_need_take_over.get()
+            && self.plan(blueprint).await.diagnostics.iter().any(|found| found.code == Code::ForeignFiles);
+        if more.is_empty() && !takes_over {
+            return None;
+        }
+        more.extend_from_slice(rerun);
+        let command = if self.may_need_take_over.get() { Command::TakeOver } else { Command::Apply };
+        Some(self.run("calm", blueprint, command, None, &more).await)
+    }
+
     async fn converge(&self, blueprint: Blueprint, most_applies: u32, rerun: Vec<String>) {
         let mut obstacle = String::new();
         for applies in 0..most_applies {
             // An apply may ask for patience, as with a namespace that is still being deleted.
             sleep(Duration::from_secs(5) * applies).await;
             let mut exit = self.run("calm", blueprint, Command::Apply, None, &rerun).await;
-            if exit == Some(Exit::Error) && self.has_failed_destroy.take() {
-                let unknown = self.of_unknown_outcome(blueprint).await;
-                if !unknown.is_empty() {
-                    exit = self.run("calm", blueprint, Command::Apply, None, &unknown).await;
-                }
+            if exit != Some(Exit::Done) {
+                exit = self.follow_advice(blueprint, &rerun).await.unwrap_or(exit);
             }
             self.check_exit(blueprint, Command::Apply, exit);
             obstacle = format!("apply gives {exit:?}");
@@ -193,66 +249,5 @@ impl Story {
             }
         }
         self.cloud.state().ledger.breach(Promise::Convergence, obstacle);
-    }
-
-    /// For a command that had the stack to itself.
-    pub fn check_exit(&self, blueprint: Blueprint, command: Command, exit: Option<Exit>) {
-        if exit != Some(Exit::Done) || command == Command::Detach {
-            return;
-        }
-        let billing = self.billing();
-        let may_stay = usize::from(command == Command::Apply && blueprint.is_to_stay());
-        self.expect(billing.len() <= may_stay, Promise::Honesty, || {
-            format!("{command:?} is done, and {billing:?} bill")
-        });
-        if command == Command::Apply {
-            let published = self.cloud.state().s3.text(&format!("s3://store/{PUBLISHED}/part-0").parse().unwrap());
-            let attempt = published.as_deref().and_then(attempt_at);
-            let status = attempt.and_then(|attempt| self.cloud.recorded_status(&self.cloud.state(), &attempt));
-            self.expect(status == Some(Status::Succeeded), Promise::Honesty, || {
-                format!("Apply published {published:?}")
-            });
-        }
-    }
-
-    fn check_records(&self) {
-        let stack = &self.cloud.stack;
-        let records = self.cloud.state().s3.list(stack.folder(Folder::Runs).key());
-        let with = |file: &'static str| records.keys().filter_map(move |path| attempt_at(path.strip_suffix(file)?));
-        let mut keys = BTreeSet::new();
-        for attempt in with("/succeeded.json") {
-            let is_first = keys.insert((attempt.job.clone(), attempt.id.short_key().to_owned()));
-            self.expect(is_first, Promise::OneResult, || format!("{attempt} is a second result for its key"));
-        }
-        let finished = self.cloud.state().ledger.finished.clone();
-        for attempt in finished {
-            let is_recorded = with("/succeeded.json").any(|recorded| recorded == attempt);
-            self.expect(is_recorded, Promise::OneResult, || format!("the success of {attempt} is lost"));
-        }
-        for attempt in with("/cancelled.json") {
-            let was_asked = with("/cancel").any(|asked| asked == attempt);
-            self.expect(was_asked, Promise::Honesty, || {
-                format!("{attempt} counts as cancelled, and nobody asked for it")
-            });
-        }
-    }
-
-    fn billing(&self) -> Vec<String> {
-        let state = self.cloud.state();
-        let clusters = state.emr.own().filter(|cluster| cluster.is_alive()).map(|cluster| &cluster.id);
-        clusters.chain(state.kubernetes.busy_pods()).cloned().collect()
-    }
-
-    fn leftovers(&self) -> Vec<String> {
-        let (billing, mark, state) = (self.billing(), &self.cloud.mark, self.cloud.state());
-        let groups = state.ec2.marked(mark).map(|group| group.id.clone());
-        billing.into_iter().chain(groups).chain(state.kubernetes.marked(mark)).collect()
-    }
-
-    fn expect(&self, holds: bool, promise: Promise, detail: impl FnOnce() -> String) {
-        if !holds {
-            self.cloud.trace(format_args!("BREACH of {promise:?}"));
-            self.cloud.state().ledger.breach(promise, detail());
-        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::time::sleep;
 
-use super::blueprint::{Blueprint, HOME_REGION, LONGEST_LIFE, Site};
+use super::blueprint::{Blueprint, Cluster, HOME_REGION, LONGEST_LIFE, Site};
 use super::cloud::Safeguard;
 use super::ledger::{Breach, Promise};
 use super::link::{Class, Doom, Mishap};
@@ -77,7 +77,7 @@ fn assert_needed(safeguard: Safeguard, promise: Promise, story: impl AsyncFn(&St
 async fn two_applies(story: &Story, doom: Option<Doom>, apart: Duration) {
     story.populate(0);
     // EMR would refuse a late launch whose security groups the other apply has deleted.
-    let site = Site::Emr { region: HOME_REGION, has_own_groups: false, core: (1, "m5.xlarge") };
+    let site = Site::Emr { region: HOME_REGION, has_own_groups: false, cluster: Cluster::Plain };
     let apply = |name, doom| story.run(name, Blueprint { site, ..Blueprint::PLAIN }, Command::Apply, doom, &[]);
     tokio::join!(apply("first", doom), sleep(apart).then(|()| apply("second", None)));
     sleep(LONGEST_LIFE).await;
@@ -112,11 +112,25 @@ fn a_launch_that_outslept_its_lease_would_run_a_job_again() {
 }
 
 #[test]
+fn without_its_marker_a_step_that_is_listed_late_would_run_beside_its_replacement() {
+    let story = async |story: &Story| {
+        story.populate(0);
+        story.cloud.state().weather.listing_lag = Duration::from_secs(100);
+        let blueprint = Blueprint { site: Site::Borrowed, ..Blueprint::PLAIN };
+        story
+            .run("first", blueprint, Command::Apply, Some(Doom::before(Class::Compute, 0, Mishap::LostReply)), &[])
+            .await;
+        sleep(LONGEST_LIFE).await;
+    };
+    assert_needed(Safeguard::StartMarker, Promise::OneResult, story);
+}
+
+#[test]
 fn polling_stays_within_emrs_rates_beside_500_old_clusters() {
     for seed in 0..10 {
         let throttled = stage(seed, None, async |story| {
             story.populate(500);
-            let blueprint = Blueprint { more_jobs: 3, ..Blueprint::PLAIN };
+            let blueprint = Blueprint { jobs: 5, ..Blueprint::PLAIN };
             // Then the store never learns the cluster's id.
             if seed % 2 == 1 {
                 let doom = Doom::after(Class::Compute, 0, Mishap::Kill);

@@ -13,6 +13,11 @@ pub fn recorded<T>(run: impl FnOnce() -> T) -> (T, String) {
     (run(), String::from_utf8_lossy(&TRACE.take().unwrap_or_default()).into_owned())
 }
 
+/// Whether the history that is being recorded has `text` so far.
+pub fn has_said(text: &str) -> bool {
+    TRACE.with_borrow(|trace| String::from_utf8_lossy(trace.as_ref().unwrap()).contains(text))
+}
+
 /// Stands in for standard output and standard error.
 pub fn transcript() -> impl Write {
     Transcript

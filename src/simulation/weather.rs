@@ -21,6 +21,8 @@ pub struct Weather {
     pub hung_job: f64,
     /// A node cannot write a job's outcome to the store.
     pub lost_record: f64,
+    /// The chance that one of a node's other requests to the store fails.
+    pub failed_node_call: f64,
     /// A call that nobody may make, for a story that needs it beside another mishap.
     pub denied: Option<&'static str>,
 }
@@ -40,7 +42,7 @@ impl Weather {
         Self {
             silence: sometimes(0.05),
             silence_on_compute: sometimes(0.9),
-            listing_lag: Duration::from_secs_f64(sometimes(25.0)),
+            listing_lag: Duration::from_secs_f64(sometimes(30.0).max(sometimes(300.0))),
             rate_taken: sometimes(0.95),
             failed_launch: sometimes(0.5),
             hung_start: sometimes(0.4),
@@ -48,6 +50,7 @@ impl Weather {
             failed_job: sometimes(0.6),
             hung_job: sometimes(0.4),
             lost_record: sometimes(0.8),
+            failed_node_call: sometimes(0.9),
             denied: None,
         }
     }
@@ -59,6 +62,14 @@ impl Weather {
             fate => (fate, seconds(1..40)),
         }
     }
+}
+
+/// For what is done once for all seeds, and draws on the generator. No history may depend on which one did it.
+pub fn aside<T>(work: impl FnOnce() -> T) -> T {
+    let seed = fastrand::get_seed();
+    let result = work();
+    fastrand::seed(seed);
+    result
 }
 
 pub fn chance(odds: f64) -> bool {

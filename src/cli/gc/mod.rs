@@ -14,7 +14,8 @@ use self::search::Search;
 use super::consent::{Consent, patience};
 use super::{Exit, Format};
 use crate::apply::{Held, Progress};
-use crate::gc::{Owner, Resource, Verdict};
+use crate::gc::{Findings, Owner, Resource, Verdict};
+use crate::stack::Stack;
 use crate::store::S3Settings;
 use crate::terminal::layout::warn;
 use crate::terminal::{complain, print, print_json};
@@ -39,14 +40,25 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> Result<Exit> {
-    let (mut findings, skipped) = args.search.run().await?;
+    let (findings, skipped) = args.search.run().await?;
+    collect(args, findings, skipped, |stack| World::real(stack, None, S3Settings::default()), Progress::on_stderr())
+        .await
+}
+
+pub async fn collect(
+    args: &Args,
+    mut findings: Findings,
+    skipped: Vec<String>,
+    world_for: impl Fn(Stack) -> World,
+    progress: Progress,
+) -> Result<Exit> {
     findings.resources.sort_by(|one, other| one.owner.cmp(&other.owner));
-    let world_of = |owner: &Owner| Some((owner.clone(), World::real(owner.stack()?, None, S3Settings::default())));
+    let world_of = |owner: &Owner| Some((owner.clone(), world_for(owner.stack()?)));
     let collector = Collector {
         consent: Consent::default().given_if(args.yes),
         grace: args.grace.try_into()?,
         worlds: findings.resources.iter().filter_map(|resource| world_of(&resource.owner)).collect(),
-        progress: Progress::on_stderr(),
+        progress,
     };
     let mut report = Report::new(findings.looked_in, skipped, findings.unread);
     for resource in &findings.resources {

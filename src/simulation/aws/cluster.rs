@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::Notify;
@@ -9,8 +10,9 @@ use tokio::time::sleep;
 
 use super::node;
 use super::rates::Rates;
-use crate::simulation::blueprint::{BORROWED_CLUSTER, HOME_REGION, NAME};
+use crate::simulation::blueprint::{BORROWED_CLUSTER, HOME_REGION};
 use crate::simulation::cloud::{Cloud, Safeguard, State};
+use crate::simulation::identity::NAME;
 use crate::simulation::weather::{chance, one_of, seconds};
 use crate::store::Location;
 use crate::target::emr::interface::{
@@ -30,6 +32,10 @@ pub struct Cluster {
     pub listed_at: Timestamp,
     pub is_forgotten: bool,
     pub groups: Vec<InstanceGroup>,
+    /// Its bootstrap scripts and Spark settings, which go into a Spark job's result.
+    pub settings: String,
+    /// The bootstrap scripts that its nodes fetch as they start.
+    pub scripts: Vec<Location>,
     /// Oldest first.
     pub steps: Vec<Step>,
     /// Its steps or its keep-alive have changed.
@@ -94,8 +100,22 @@ impl Emr {
         tokio::spawn(run_steps(cloud.clone(), 0));
     }
 
-    pub fn own(&self) -> impl Iterator<Item = &api::Cluster> {
-        self.clusters.iter().filter(|cluster| cluster.is_own).map(|cluster| &cluster.seen)
+    pub fn marked(&self, mark: &str) -> impl Iterator<Item = &api::Cluster> {
+        let all = self.clusters.iter().map(|cluster| &cluster.seen);
+        all.filter(move |cluster| cluster.tags.get(MARK_TAG).is_some_and(|tag| tag == mark))
+    }
+
+    pub fn listed_alive(&self, mark: &str, region: &str, now: Timestamp) -> Vec<String> {
+        let is_listed = |id: &String| self.clusters.iter().any(|one| one.seen.id == *id && one.listed_at <= now);
+        let alive = self.marked(mark).filter(|cluster| cluster.is_alive() && cluster.region == region);
+        alive.map(|cluster| cluster.id.clone()).filter(is_listed).collect()
+    }
+
+    pub fn list_all(&mut self, now: Timestamp) {
+        for cluster in &mut self.clusters {
+            cluster.listed_at = cluster.listed_at.min(now);
+            cluster.steps.iter_mut().for_each(|step| step.listed_at = step.listed_at.min(now));
+        }
     }
 }
 
@@ -128,7 +148,9 @@ impl Cluster {
 
 pub fn launch(cloud: &Arc<Cloud>, state: &mut State, cluster: Cluster, bootstrap: &[Script]) {
     let (index, termination) = (state.emr.clusters.len(), cluster.termination.clone());
-    cloud.watch(cluster.seen.id.clone(), move |state| state.emr.clusters[index].seen.phase != Phase::Ended);
+    cloud.watch(cluster.seen.id.clone(), Duration::ZERO, move |state| {
+        state.emr.clusters[index].seen.phase != Phase::Ended
+    });
     state.emr.clusters.push(cluster);
     let deadline = bootstrap.first().filter(|_| cloud.has(Safeguard::Deadline)).map(|script| script.location.clone());
     let cloud = cloud.clone();
@@ -173,7 +195,8 @@ async fn live(cloud: &Arc<Cloud>, index: usize, deadline: Option<Location>) -> &
 }
 
 fn become_ready(state: &mut State, index: usize) {
-    let seen = &mut state.emr.clusters[index].seen;
+    let Cluster { seen, settings, scripts, .. } = &mut state.emr.clusters[index];
+    settings.extend(scripts.iter().filter_map(|script| state.s3.text(script)));
     seen.phase = Phase::Ready;
     seen.fixed.groups.iter().for_each(|ids| state.ec2.link([&ids.primary, &ids.core]));
 }
@@ -184,7 +207,9 @@ async fn run_steps(cloud: Arc<Cloud>, index: usize) -> &'static str {
         let (next, keeps_alive, news) = {
             let cluster = &mut cloud.state().emr.clusters[index];
             let next = cluster.steps.iter().position(|step| step.seen.state == StepState::Pending);
-            next.inspect(|&next| cluster.steps[next].seen.state = StepState::Running);
+            if let Some(seen) = next.map(|next| &mut cluster.steps[next].seen) {
+                (seen.state, seen.started_at) = (StepState::Running, Some(cloud.now()));
+            }
             (next, cluster.seen.keep_alive, cluster.news.clone())
         };
         let Some(step) = next else {
@@ -194,11 +219,12 @@ async fn run_steps(cloud: Arc<Cloud>, index: usize) -> &'static str {
             news.notified().await;
             continue;
         };
-        cloud.watch(format!("step {step} of cluster {index}"), move |state| {
+        cloud.watch(format!("step {step} of cluster {index}"), node::LONGEST_PERSISTENCE, move |state| {
             state.emr.clusters[index].steps[step].seen.state == StepState::Running
         });
         let Some(ending) = node::run_step(&cloud, index, step).await else { return "INSTANCE_FAILURE" };
         cloud.trace(format_args!("step {step} of cluster {index}: {ending:?}"));
-        cloud.state().emr.clusters[index].steps[step].seen.state = ending;
+        let seen = &mut cloud.state().emr.clusters[index].steps[step].seen;
+        (seen.state, seen.ended_at) = (ending, Some(cloud.now()));
     }
 }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::Answer;
 use crate::simulation::blueprint::HOME_REGION;
 use crate::simulation::cloud::{Cloud, Safeguard, State};
+use crate::simulation::link::Link;
 use crate::target::emr::interface::{GroupFilter, MARK_TAG, Peer, Request, Rule, SecurityGroup, Tags};
 
 pub const VPC: &str = "vpc-1";
@@ -41,6 +42,10 @@ impl Ec2 {
             SecurityGroup { region: region.to_owned(), id: id.clone(), vpc: VPC.to_owned(), tags, ingress, egress };
         self.groups.push(Group { name: name.to_owned(), listed_at, seen });
         id
+    }
+
+    pub fn list_all(&mut self, now: Timestamp) {
+        self.groups.iter_mut().for_each(|group| group.listed_at = group.listed_at.min(now));
     }
 
     pub fn has(&self, id: &str) -> bool {
@@ -79,7 +84,8 @@ fn admits(group: &SecurityGroup, id: &str) -> bool {
     group.ingress.iter().any(|rule| matches!(&rule.peer, Peer::Group(peer) if peer == id))
 }
 
-pub fn serve(cloud: &Cloud, state: &mut State, region: &str, request: &Request) -> Answer<Option<String>> {
+pub fn serve(link: &Link, state: &mut State, region: &str, request: &Request) -> Answer<Option<String>> {
+    let cloud = &link.cloud;
     match request {
         Request::CreateGroup { name, tags, .. } => {
             if state.ec2.groups.iter().any(|group| group.name == *name && group.seen.region == region) {
@@ -89,15 +95,15 @@ pub fn serve(cloud: &Cloud, state: &mut State, region: &str, request: &Request) 
             return Ok(Some(state.ec2.add(region, name, tags.clone(), cloud.now() + state.weather.listing_lag / 5)));
         }
         Request::Authorize { group, rules } => {
-            let ingress = &mut changing(cloud, state, group)?.ingress;
+            let ingress = &mut changing(link, state, group)?.ingress;
             ingress.is_disjoint(rules).then(|| ingress.extend(rules.clone())).ok_or("InvalidPermission.Duplicate")?;
         }
         Request::Revoke { group, rules } => {
-            let ingress = &mut changing(cloud, state, group)?.ingress;
+            let ingress = &mut changing(link, state, group)?.ingress;
             ingress.is_superset(rules).then(|| *ingress = &*ingress - rules).ok_or("InvalidPermission.NotFound")?;
         }
         Request::DeleteGroup { group: id } => {
-            changing(cloud, state, id)?;
+            changing(link, state, id)?;
             let is_named = state.ec2.groups.iter().any(|other| other.seen.id != *id && admits(&other.seen, id));
             let is_in_use = state.emr.clusters.iter().map(|cluster| &cluster.seen).any(|cluster| {
                 cluster.fixed.groups.iter().any(|ids| ids.primary == *id || ids.core == *id)
@@ -113,9 +119,12 @@ pub fn serve(cloud: &Cloud, state: &mut State, region: &str, request: &Request) 
     Ok(None)
 }
 
-fn changing<'a>(cloud: &Cloud, state: &'a mut State, id: &str) -> Answer<&'a mut SecurityGroup> {
+fn changing<'a>(link: &Link, state: &'a mut State, id: &str) -> Answer<&'a mut SecurityGroup> {
+    let cloud = &link.cloud;
     let group = state.ec2.groups.iter_mut().find(|group| group.seen.id == id && group.listed_at <= cloud.now());
     let group = &mut group.ok_or(NOT_FOUND)?.seen;
-    state.ledger.touch(has_mark(group, &cloud.mark), || format!("the security group {id} was changed"));
+    state.ledger.touch(link.owns(group.tags.get(MARK_TAG).map(String::as_str)), || {
+        format!("the security group {id} was changed")
+    });
     Ok(group)
 }

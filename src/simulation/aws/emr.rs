@@ -6,11 +6,13 @@ use super::cluster::{self, Cluster};
 use super::{Answer, Region, call, ec2};
 use crate::aws::Fault;
 use crate::blueprint::Duration;
+use crate::simulation::blueprint::{BORROWED_CLUSTER, HOME_REGION, OTHER_REGION};
 use crate::simulation::cloud::{Safeguard, State};
 use crate::simulation::link::Class::{self, Compute, Read, Write};
+use crate::simulation::work::word;
 use crate::target::emr::interface::{
     self as api, Api, BootstrapAction, Caller, Capacity, ClusterFilter, ClusterRequest, Fixed, GroupFilter,
-    InstanceGroup, LAUNCH_TAG, ListedCluster, Page, Phase, Reply, Request, SecurityGroup, Step, StepState,
+    InstanceGroup, LAUNCH_TAG, ListedCluster, MARK_TAG, Page, Phase, Reply, Request, SecurityGroup, Step, StepState,
 };
 
 const PAGE_SIZE: usize = 50;
@@ -49,7 +51,6 @@ impl Region {
     }
 
     async fn send_once(&self, request: &Request) -> Reply<Option<String>> {
-        let cloud = &self.link.cloud;
         let name = match request {
             Request::Launch { .. } => {
                 return self.emr(("RunJobFlow", Compute), "", |state| self.launch(state, request)).await;
@@ -61,7 +62,7 @@ impl Region {
             Request::DeleteGroup { .. } => "DeleteSecurityGroup",
             _ => "a change of rules",
         };
-        call(&self.link, (name, Write), "", |state| ec2::serve(cloud, state, &self.name, request)).await
+        call(&self.link, (name, Write), "", |state| ec2::serve(&self.link, state, &self.name, request)).await
     }
 
     fn launch(&self, state: &mut State, request: &Request) -> Answer<Option<String>> {
@@ -87,7 +88,9 @@ impl Region {
         (cluster.is_own, cluster.listed_at) = (true, cloud.now() + state.weather.listing_lag);
         cluster.groups =
             spec.populated_sets().map(|set| cluster::group(set.role, set.nodes.clone(), set.capacity())).collect();
-        cluster.add_steps(steps, cloud.now());
+        cluster.add_steps(steps, cluster.listed_at);
+        cluster.settings = setting_in(&spec.configurations).unwrap_or_default();
+        cluster.scripts = spec.fixed.bootstrap.iter().filter_map(BootstrapAction::in_place).collect();
         cluster::launch(cloud, state, cluster, bootstrap);
         Ok(Some(id))
     }
@@ -95,8 +98,9 @@ impl Region {
     fn amend(&self, state: &mut State, id: &str, request: &ClusterRequest) -> Answer<()> {
         let cluster = self.find(&mut state.emr.clusters, id)?;
         let is_about_steps = matches!(request, ClusterRequest::AddSteps(_) | ClusterRequest::CancelStep(_));
-        let is_borrowed = id == crate::simulation::blueprint::BORROWED_CLUSTER;
-        state.ledger.touch(cluster.is_own || (is_borrowed && is_about_steps), || format!("{id} was sent {request:?}"));
+        let is_borrowed = id == BORROWED_CLUSTER;
+        let is_own = self.link.owns(cluster.seen.tags.get(MARK_TAG).map(String::as_str));
+        state.ledger.touch(is_own || (is_borrowed && is_about_steps), || format!("{id} was sent {request:?}"));
         match request {
             ClusterRequest::Terminate => cluster.terminate("USER_REQUEST"),
             _ if !cluster.seen.is_alive() => return Err(INVALID),
@@ -122,6 +126,7 @@ impl Region {
                 }
             }
             ClusterRequest::Reconfigure { groups, overrides } => {
+                setting_in(overrides).inspect(|setting| cluster.settings.clone_from(setting));
                 for group in cluster.groups.iter_mut().filter(|group| groups.contains(&group.id)) {
                     (group.overrides, group.applied_version) =
                         (overrides.clone(), group.applied_version.map(|old| old + 1));
@@ -131,6 +136,10 @@ impl Region {
         }
         Ok(())
     }
+}
+
+fn setting_in(configurations: &impl std::fmt::Debug) -> Option<String> {
+    word(&format!("{configurations:?}"), "setting-").map(str::to_owned)
 }
 
 fn name_of(request: &ClusterRequest) -> (&'static str, Class) {
@@ -152,7 +161,8 @@ impl Api for Region {
     }
 
     async fn regions(&self) -> Reply<Vec<String>> {
-        unreachable!("no story runs gc")
+        call(&self.link, ("DescribeRegions", Read), "", |_| Ok([HOME_REGION, OTHER_REGION].map(str::to_owned).into()))
+            .await
     }
 
     async fn clusters(&self, filter: ClusterFilter, page: Option<String>) -> Reply<Page<ListedCluster>> {

@@ -1,23 +1,27 @@
 //! What the scripts in `target/emr/scripts` do with the settings that they were staged with.
 //!
-//! The scripts themselves are run by the tests against the bed.
+//! The scripts themselves are run by the tests against the bed, and in `tests/it/emr/scripts.rs`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use crate::blueprint::JobResult;
-use crate::run::{AttemptRef, Outcome, Status};
+use crate::run::{Outcome, Status};
 use crate::simulation::cloud::{Cloud, Safeguard};
-use crate::simulation::ledger::attempt_at;
-use crate::simulation::weather::{Fate, chance};
+use crate::simulation::identity::Run;
+use crate::simulation::weather::{Fate, chance, seconds};
+use crate::simulation::work::Work;
 use crate::store::{Location, Record};
 use crate::target::emr::interface::StepState;
 
 const LOOK_EVERY: Duration = Duration::from_secs(10);
 /// How long a step on a shared cluster waits for one that it needs to show signs of life.
 const WAIT_FOR_NEED: Duration = Duration::from_secs(60);
+const PAUSES_BETWEEN_TRIES: [u64; 4] = [0, 2, 10, 30];
+/// The most that an unreachable store adds to a step: three requests before its job, each tried four times.
+pub const LONGEST_PERSISTENCE: Duration = Duration::from_secs(3 * (42 + 4));
 
 /// A value, or the values of a list.
 fn setting(script: &str, name: &str) -> Vec<String> {
@@ -42,16 +46,17 @@ pub fn deadline(script: &str) -> Duration {
 pub async fn run_step(cloud: &Arc<Cloud>, cluster: usize, step: usize) -> Option<StepState> {
     let location = cloud.state().emr.clusters[cluster].steps[step].script.clone();
     let Some(script) = cloud.state().s3.text(&location) else { return Some(failed()) };
-    let attempt = match location.file_name() {
-        "attempt.sh" => Some(attempt_at(&setting(&script, "RECORDS")[0]).unwrap()),
-        "hold.sh" => None,
+    let needs = setting(&script, "NEEDS").into_iter().map(|need| Run::at(need.rsplit_once('/').unwrap().0).unwrap());
+    let step = Step { cloud, cluster, step, needs: needs.collect(), script };
+    match location.file_name() {
+        "attempt.sh" => step.run(&Run::at(&setting(&step.script, "RECORDS")[0]).unwrap()).await,
+        "hold.sh" => Some(step.hold().await),
         other => panic!("no simulated blueprint calls for {other}"),
-    };
-    let step = Step { cloud, cluster, step, script, attempt };
-    match &step.attempt {
-        Some(attempt) => step.run(attempt).await,
-        None => Some(step.hold().await),
     }
+}
+
+fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap()
 }
 
 fn failed() -> StepState {
@@ -59,11 +64,11 @@ fn failed() -> StepState {
 }
 
 struct Step<'a> {
-    cloud: &'a Cloud,
+    cloud: &'a Arc<Cloud>,
     cluster: usize,
     step: usize,
     script: String,
-    attempt: Option<AttemptRef>,
+    needs: Vec<Run>,
 }
 
 enum Wait {
@@ -73,26 +78,38 @@ enum Wait {
 }
 
 impl Step<'_> {
-    fn has_needs(&self) -> bool {
-        setting(&self.script, "NEEDS").iter().all(|need| self.cloud.state().s3.has(&need.parse().unwrap()))
+    fn has(&self, at: &Location) -> bool {
+        self.cloud.state().s3.has(at)
     }
 
-    fn is_given_up_on(&self) -> bool {
-        let has_outcome = |attempt| self.cloud.recorded_status(&self.cloud.state(), attempt).is_some();
-        self.cloud.has(Safeguard::LateStepStops) && self.attempt.as_ref().is_some_and(has_outcome)
+    fn has_outcome(&self, run: &Run) -> bool {
+        self.cloud.state().recorded_status(run).is_some()
     }
 
-    async fn wait(&self, length: Duration, marker: &Location) -> Wait {
+    fn reaches_store(&self) -> bool {
+        !chance(self.cloud.state().weather.failed_node_call)
+    }
+
+    /// Returns at the moment when a request gets through, if one does.
+    async fn persist(&self) -> bool {
+        for pause in PAUSES_BETWEEN_TRIES {
+            sleep(Duration::from_secs(pause) + seconds(0..1)).await;
+            if self.reaches_store() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// A look that does not reach the store finds nothing out.
+    async fn wait(&self, length: Duration, look: impl Fn() -> bool) -> Wait {
         let started = Instant::now();
         while started.elapsed() < length {
             if self.cloud.state().emr.clusters[self.cluster].steps[self.step].is_signalled {
                 return Wait::Signalled;
             }
-            if self.cloud.state().s3.has(marker) {
+            if self.reaches_store() && look() {
                 return Wait::Found;
-            }
-            if self.is_given_up_on() {
-                return Wait::Signalled;
             }
             sleep(LOOK_EVERY.min(length - started.elapsed())).await;
         }
@@ -100,63 +117,95 @@ impl Step<'_> {
     }
 
     async fn hold(&self) -> StepState {
-        let release = setting(&self.script, "RELEASE")[0].parse().unwrap();
-        let length = if self.has_needs() { Duration::ZERO } else { limit(&self.script, "MOST_SECONDS") };
-        match self.wait(length, &release).await {
+        let (release, is_needed) = (setting(&self.script, "RELEASE")[0].parse().unwrap(), std::sync::OnceLock::new());
+        let judge_needs = || {
+            !self.needs.iter().any(|need| self.has(&need.record("abandoned")))
+                && !self.needs.iter().all(|need| self.has(&need.outcome(Status::Succeeded)))
+        };
+        let is_free = || !is_needed.get_or_init(judge_needs) || self.has(&release);
+        match self.wait(limit(&self.script, "MOST_SECONDS"), is_free).await {
             Wait::Signalled => StepState::Cancelled,
             _ => StepState::Completed,
         }
     }
 
-    async fn run(&self, attempt: &AttemptRef) -> Option<StepState> {
-        let cloud = self.cloud;
-        let cancel = attempt.cancel_marker(&cloud.stack);
-        if self.is_given_up_on() {
-            return Some(failed());
+    /// What comes before the job. Fails with how the step ends instead.
+    async fn prepare(&self, run: &Run) -> Result<(), StepState> {
+        let persist = async || if self.persist().await { Ok(()) } else { Err(failed()) };
+        let heeds_markers = self.cloud.has(Safeguard::LateStepStops);
+        let (cancel, abandoned) = (run.record("cancel"), run.record("abandoned"));
+        persist().await?;
+        if self.cloud.has(Safeguard::StartMarker) {
+            self.cloud.state().s3.write(run.record("started").key(), Default::default());
         }
-        if setting(&self.script, "AWAITS_NEEDS") == ["true"] && !self.has_needs() {
-            self.wait(WAIT_FOR_NEED, &cancel).await;
-            if self.is_given_up_on() {
-                return Some(failed());
+        if setting(&self.script, "AWAITS_NEEDS") == ["true"] {
+            let is_unwanted = || self.has(&cancel) || self.has(&abandoned) || self.has_outcome(run);
+            self.wait(WAIT_FOR_NEED, || self.needs.iter().all(|need| self.has_outcome(need)) || is_unwanted()).await;
+        }
+        persist().await?;
+        match () {
+            () if heeds_markers && self.has_outcome(run) => return Err(failed()),
+            () if self.has(&cancel) => return Err(self.finish(run, Status::Cancelled).await),
+            () if heeds_markers && self.has(&abandoned) => return Err(self.finish(run, Status::Interrupted).await),
+            () => {}
+        }
+        for need in &self.needs {
+            persist().await?;
+            if !self.has(&need.outcome(Status::Succeeded)) {
+                return Err(self.finish(run, Status::Skipped).await);
             }
         }
-        if cloud.state().s3.has(&cancel) {
-            return Some(self.finish(attempt, Status::Cancelled));
-        }
-        if !self.has_needs() {
-            return Some(self.finish(attempt, Status::Skipped));
-        }
-        let ((fate, length), timeout) = (cloud.state().weather.fate(), limit(&self.script, "TIMEOUT_SECONDS"));
-        cloud.trace(format_args!("{attempt} starts on cluster {}, and {fate:?}", self.cluster));
-        cloud.state().ledger.start(attempt);
-        let status = match self.wait(length.min(timeout), &cancel).await {
-            Wait::Signalled => return Some(StepState::Cancelled),
-            Wait::Found => Status::Cancelled,
-            Wait::Elapsed if timeout < length => Status::TimedOut,
-            Wait::Elapsed if fate == Fate::Succeeds => Status::Succeeded,
-            Wait::Elapsed if fate == Fate::LosesItsNode && cloud.state().emr.clusters[self.cluster].is_own => {
-                return None;
-            }
-            Wait::Elapsed => Status::Failed,
-        };
-        if self.is_given_up_on() && cloud.state().s3.has(&attempt.outcome(&cloud.stack, Status::Interrupted)) {
-            return Some(failed());
-        }
-        Some(self.finish(attempt, status))
+        Ok(())
     }
 
-    fn finish(&self, attempt: &AttemptRef, status: Status) -> StepState {
-        let (stack, mut state) = (&self.cloud.stack, self.cloud.state());
+    async fn run(&self, run: &Run) -> Option<StepState> {
+        if let Err(ending) = self.prepare(run).await {
+            return Some(ending);
+        }
+        let (cloud, cancel) = (self.cloud, run.record("cancel"));
+        let _life = cloud.start(run);
+        let (began, timeout) = (Instant::now(), limit(&self.script, "TIMEOUT_SECONDS"));
+        let settings = cloud.state().emr.clusters[self.cluster].settings.clone();
+        let is_unwanted = || self.has(&cancel) || (cloud.has(Safeguard::LateStepStops) && self.has_outcome(run));
+        for _ in 0..setting(&self.script, "MOST_TRIES")[0].parse().unwrap() {
+            let ((fate, length), time_left) = (cloud.state().weather.fate(), timeout.saturating_sub(began.elapsed()));
+            let work = Work::begin(&cloud.state(), run, &self.script, &settings).filter(|_| fate == Fate::Succeeds);
+            cloud.trace(format_args!("{run} starts on cluster {}, and {fate:?}", self.cluster));
+            let status = match (self.wait(length.min(time_left), is_unwanted).await, work) {
+                (Wait::Found, _) if self.has(&cancel) => Status::Cancelled,
+                (Wait::Signalled | Wait::Found, _) => return Some(StepState::Cancelled),
+                _ if time_left < length => Status::TimedOut,
+                (_, Some(work)) => {
+                    work.write(&mut cloud.state());
+                    Status::Succeeded
+                }
+                _ if fate == Fate::LosesItsNode && cloud.state().emr.clusters[self.cluster].is_own => return None,
+                _ => continue,
+            };
+            return Some(self.finish(run, status).await);
+        }
+        Some(self.finish(run, Status::Failed).await)
+    }
+
+    async fn finish(&self, run: &Run, status: Status) -> StepState {
+        // Its log goes first.
+        sleep(seconds(0..2)).await;
+        let mut state = self.cloud.state();
         if !chance(state.weather.lost_record) {
-            state
-                .s3
-                .write(attempt.outcome(stack, status).key(), Outcome::because(status, "its script says so").encode());
+            let started_at = state.emr.clusters[self.cluster].steps[self.step].seen.started_at.map(whole_second);
+            let finished_at = Some(whole_second(self.cloud.now()));
+            let outcome = Outcome {
+                started_at,
+                finished_at,
+                exit_code: (status == Status::Succeeded).then_some(0),
+                ..Outcome::because(status, "its script says so")
+            };
+            state.s3.write(run.outcome(status).key(), outcome.encode());
         }
         if status != Status::Succeeded {
             return failed();
         }
-        state.s3.write(attempt.result(stack, JobResult::Output).join("part-0").key(), attempt.to_string().into());
-        state.ledger.finish(attempt);
+        state.ledger.finish(run);
         StepState::Completed
     }
 }

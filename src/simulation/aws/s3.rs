@@ -8,33 +8,42 @@ use anyhow::Result;
 use async_trait::async_trait;
 use bytes::Bytes;
 use indicatif::ProgressBar;
+use jiff::Timestamp;
 
 use super::call;
-use crate::simulation::blueprint::{NAME, PUBLISHED};
+use crate::digest::Digest;
+use crate::simulation::blueprint::{BOOTSTRAP, INPUT, PUBLISHED};
 use crate::simulation::cloud::{Safeguard, State};
+use crate::simulation::identity::{Identity, NAME};
 use crate::simulation::link::Class::{Read, Write};
-use crate::simulation::link::Link;
+use crate::simulation::link::{Link, TAKE_OVER};
+use crate::simulation::work::read_result;
 use crate::store::{Condition, Entry, Listing, LocalFile, Location, PathFilter, Reader, StoreVolume, Version, Volume};
 
 #[derive(Default)]
 pub struct Bucket {
-    exists: bool,
-    objects: BTreeMap<String, (Bytes, Version)>,
+    pub exists: bool,
+    objects: BTreeMap<String, (Bytes, Entry)>,
     foreign: BTreeSet<String>,
-    writes: u64,
+    clock: Option<Box<dyn Fn() -> Timestamp + Send>>,
 }
 
 impl Bucket {
-    /// With other people's files, beside the stack's and among them.
-    pub fn shared() -> Self {
-        let foreign = [
-            format!("gpuplan/{NAME}2/lock.json"),
-            format!("gpuplan/{NAME}/runs/notes"),
-            format!("{PUBLISHED}/.git/HEAD"),
-        ];
-        let mut bucket = Self { exists: true, foreign: foreign.clone().into(), ..Self::default() };
-        foreign.iter().for_each(|key| drop(bucket.write(key, "theirs".into())));
-        bucket
+    /// The blueprint's inputs are there from long before.
+    pub fn new(clock: impl Fn() -> Timestamp + Send + 'static) -> Self {
+        let mut bucket = Self::default();
+        for (uri, text) in [(INPUT, "rows-0"), (BOOTSTRAP, "bootstrap-0")] {
+            bucket.write(uri.parse::<Location>().unwrap().key(), text.into());
+        }
+        Self { clock: Some(Box::new(clock)), ..bucket }
+    }
+
+    /// Adds other people's files, beside the stack's and among them.
+    pub fn share(&mut self) {
+        let foreign =
+            [format!("gpuplan/{NAME}2/lock.json"), format!("gpuplan/{NAME}/runs/notes"), format!("{PUBLISHED}/README")];
+        foreign.iter().for_each(|key| drop(self.write(key, "theirs".into())));
+        (self.exists, self.foreign) = (true, foreign.into());
     }
 
     pub fn has(&self, at: &Location) -> bool {
@@ -45,34 +54,53 @@ impl Bucket {
         Some(String::from_utf8_lossy(&self.objects.get(at.key())?.0).into_owned())
     }
 
+    /// Of a file, or of all that a folder holds.
+    pub fn texts(&self, at: &Location) -> Vec<String> {
+        let within = self.list(at.key()).into_keys().map(|path| at.join(path));
+        within.chain([at.clone()]).filter_map(|file| self.text(&file)).collect()
+    }
+
+    /// As in S3, the same bytes get the same ETag, and times are in whole seconds.
     pub fn write(&mut self, key: &str, bytes: Bytes) -> Version {
-        self.writes += 1;
-        self.objects.insert(key.to_owned(), (bytes, self.writes.to_string()));
-        self.writes.to_string()
+        let second = self.clock.as_ref().map_or(0, |now| now().as_second());
+        let (version, modified) = (Digest::of(&bytes).half().to_owned(), Timestamp::from_second(second).ok());
+        let entry = Entry { size: bytes.len() as u64, version: version.clone(), digest: None, modified };
+        self.objects.insert(key.to_owned(), (bytes, entry));
+        version
+    }
+
+    /// Returns whether the folder held anything.
+    pub fn remove_all(&mut self, folder: &Location) -> bool {
+        let paths = self.list(folder.key()).into_keys();
+        paths.filter_map(|path| self.objects.remove(folder.join(path).key())).count() > 0
     }
 
     pub fn list(&self, folder: &str) -> Listing {
         let (prefix, end) = (format!("{folder}/"), format!("{folder}0"));
         self.objects
             .range(prefix.clone()..end)
-            .map(|(key, object)| (key[prefix.len()..].to_owned(), entry(object)))
+            .map(|(key, (_, entry))| (key[prefix.len()..].to_owned(), entry.clone()))
             .collect()
     }
 
     fn version(&self, key: &str) -> Option<&str> {
-        self.objects.get(key).map(|(_, version)| version.as_str())
+        self.objects.get(key).map(|(_, entry)| entry.version.as_str())
     }
 }
 
-fn entry((bytes, version): &(Bytes, Version)) -> Entry {
-    Entry { size: bytes.len() as u64, version: version.clone(), digest: None, modified: None }
-}
-
-/// The bucket, once `key` is known to be the stack's to change.
-fn changing<'a>(state: &'a mut State, key: &str) -> super::Answer<&'a mut Bucket> {
-    let is_in_reach = key.starts_with(&format!("gpuplan/{NAME}/")) || key.starts_with(PUBLISHED);
-    state.ledger.touch(is_in_reach && !state.s3.foreign.contains(key), || format!("the object {key} was changed"));
-    if state.s3.exists { Ok(&mut state.s3) } else { Err("NoSuchBucket") }
+impl S3 {
+    /// The bucket, once `key` is known to be the stack's to change.
+    fn changing<'a>(&self, state: &'a mut State, key: &str) -> super::Answer<&'a mut Bucket> {
+        let is_own_result = |(bytes, _): &(Bytes, Entry)| {
+            read_result(&String::from_utf8_lossy(bytes)).0.identity == self.0.identity || self.0.name == TAKE_OVER
+        };
+        let is_in_reach = match key.starts_with(PUBLISHED) {
+            true => state.s3.foreign.contains(key) || state.s3.objects.get(key).is_none_or(is_own_result),
+            false => self.0.owns(Identity::holding(key).map(Identity::mark)),
+        };
+        state.ledger.touch(is_in_reach && !state.s3.foreign.contains(key), || format!("the object {key} was changed"));
+        if state.s3.exists { Ok(&mut state.s3) } else { Err("NoSuchBucket") }
+    }
 }
 
 /// What is left once the SDK's retries have been used up.
@@ -85,7 +113,10 @@ impl Volume for S3 {
     }
 
     async fn stat(&self, key: &str) -> Result<Option<Entry>> {
-        Ok(call(&self.0, ("HeadObject", Read), key, |state| Ok(state.s3.objects.get(key).map(entry))).await?)
+        Ok(call(&self.0, ("HeadObject", Read), key, |state| {
+            Ok(state.s3.objects.get(key).map(|(_, entry)| entry.clone()))
+        })
+        .await?)
     }
 
     async fn list(&self, folder: &str) -> Result<Listing> {
@@ -94,7 +125,7 @@ impl Volume for S3 {
 
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
         let delete = |state: &mut State| {
-            let bucket = changing(state, key)?;
+            let bucket = self.changing(state, key)?;
             if version.is_none() || version == bucket.version(key) {
                 bucket.objects.remove(key);
             }
@@ -105,7 +136,7 @@ impl Volume for S3 {
 
     async fn upload(&self, file: &LocalFile, key: &str, _: &ProgressBar) -> Result<Version> {
         let bytes = std::fs::read(&file.path)?.into();
-        Ok(call(&self.0, ("PutObject", Write), key, |state| Ok(changing(state, key)?.write(key, bytes))).await?)
+        Ok(call(&self.0, ("PutObject", Write), key, |state| Ok(self.changing(state, key)?.write(key, bytes))).await?)
     }
 }
 
@@ -120,7 +151,9 @@ impl StoreVolume for S3 {
     }
 
     async fn get(&self, key: &str) -> Result<Option<(Bytes, Version)>> {
-        Ok(call(&self.0, ("GetObject", Read), key, |state| Ok(state.s3.objects.get(key).cloned())).await?)
+        let get =
+            |state: &mut State| Ok(state.s3.objects.get(key).cloned().map(|(bytes, entry)| (bytes, entry.version)));
+        Ok(call(&self.0, ("GetObject", Read), key, get).await?)
     }
 
     async fn tail(&self, key: &str, length: u64) -> Result<Option<Bytes>> {
@@ -133,7 +166,7 @@ impl StoreVolume for S3 {
 
     async fn put(&self, key: &str, bytes: Bytes, condition: Condition<'_>) -> Result<bool> {
         let put = |state: &mut State| {
-            let bucket = changing(state, key)?;
+            let bucket = self.changing(state, key)?;
             let holds = match condition {
                 Condition::IfAbsent if self.0.cloud.has(Safeguard::ConditionalWrites) => bucket.version(key).is_none(),
                 Condition::IfVersion(version) if self.0.cloud.has(Safeguard::ConditionalWrites) => {
@@ -155,8 +188,8 @@ impl StoreVolume for S3 {
 
     async fn copy(&self, source: &Location, entry: &Entry, key: &str) -> Result<Option<Version>> {
         let copy = |state: &mut State| {
-            let bucket = changing(state, key)?;
-            let source = bucket.objects.get(source.key()).filter(|(_, version)| *version == entry.version).cloned();
+            let bucket = self.changing(state, key)?;
+            let source = bucket.objects.get(source.key()).filter(|(_, found)| found.version == entry.version).cloned();
             Ok(source.map(|(bytes, _)| bucket.write(key, bytes)))
         };
         Ok(call(&self.0, ("CopyObject", Write), key, copy).await?)

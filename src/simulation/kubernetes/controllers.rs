@@ -7,61 +7,78 @@ use std::time::Duration;
 use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 
-use super::{Key, Objects};
-use crate::blueprint::JobResult;
-use crate::run::AttemptRef;
+use super::{Key, Objects, mark_of};
 use crate::simulation::cloud::{Cloud, Safeguard};
-use crate::simulation::ledger::attempt_at;
+use crate::simulation::identity::{Identity, Run};
+use crate::simulation::ledger::Life;
 use crate::simulation::weather::{Fate, chance, seconds};
+use crate::simulation::work::Work;
 use crate::target::kubernetes::interface::{ATTEMPT_ANNOTATION, Kind};
 
+const FIRST_BACKOFF: Duration = Duration::from_secs(10);
+
 pub fn start_job(cloud: &Arc<Cloud>, objects: &mut Objects, key: Key) {
-    let (job, pod) = (objects.all[&key].clone(), (Kind::Pod, key.1.clone(), format!("{}-{}", key.2, objects.created)));
-    let name = pod.2.clone();
-    cloud.watch(format!("the pod {name}"), move |state| state.kubernetes.busy_pods().any(|busy| *busy == name));
+    objects.all.get_mut(&key).unwrap()["status"] = json!({ "startTime": cloud.now() });
+    let (job, prefix) = (objects.all[&key].clone(), format!("{}-{}-", key.2, objects.created));
+    let (mark, pods) = (run_of(&job).identity.mark(), prefix.clone());
+    cloud.watch(format!("the Job {}", key.2), Duration::ZERO, move |state| {
+        state.kubernetes.busy_pods(mark).any(|busy| busy.starts_with(&pods))
+    });
     let (cloud, own) = (cloud.clone(), key.clone());
     let controller = tokio::spawn(async move {
         let limit = job["spec"]["activeDeadlineSeconds"].as_u64().filter(|_| cloud.has(Safeguard::Deadline));
+        let tries = async {
+            let mut life = None;
+            for failures in 0..=job["spec"]["backoffLimit"].as_u64().unwrap() as u32 {
+                sleep(FIRST_BACKOFF * failures).await;
+                let pod = (Kind::Pod, own.1.clone(), format!("{prefix}{failures}"));
+                if run_pod(&cloud, &job, &pod, &mut life).await {
+                    return true;
+                }
+                cloud.state().kubernetes.all.get_mut(&own).unwrap()["status"]["failed"] = json!(failures + 1);
+            }
+            false
+        };
         let (condition, reason) = tokio::select! {
             biased;
             () = sleep(limit.map_or(Duration::from_hours(24 * 365), Duration::from_secs)) => {
-                cloud.state().kubernetes.all.remove(&pod);
+                cloud.state().kubernetes.all.retain(|(kind, _, name), _| *kind != Kind::Pod || !name.starts_with(&prefix));
                 ("Failed", "DeadlineExceeded")
             }
-            has_succeeded = run_pod(&cloud, &job, &pod) => {
+            has_succeeded = tries => {
                 sleep(seconds(0..2)).await;
                 if has_succeeded { complete(&cloud, &job) } else { ("Failed", "BackoffLimitExceeded") }
             }
         };
         cloud.trace(format_args!("the Job {} is {condition}", own.2));
-        let status = json!({ "conditions": [{ "type": condition, "status": "True", "reason": reason }] });
-        cloud.state().kubernetes.all.get_mut(&own).unwrap()["status"] = status;
+        let conditions = json!([{ "type": condition, "status": "True", "reason": reason }]);
+        cloud.state().kubernetes.all.get_mut(&own).unwrap()["status"]["conditions"] = conditions;
     });
     objects.controllers.insert(key, controller.abort_handle());
 }
 
-fn attempt_of(job: &Json) -> AttemptRef {
-    attempt_at(job["metadata"]["annotations"][ATTEMPT_ANNOTATION].as_str().unwrap()).unwrap()
+pub fn run_of(job: &Json) -> Run {
+    let identity = mark_of(job).and_then(Identity::marked).unwrap();
+    Run::of(identity, job["metadata"]["annotations"][ATTEMPT_ANNOTATION].as_str().unwrap()).unwrap()
 }
 
-/// A Job that someone is stopping may be deleted at any moment, and its outcome with it.
 fn complete(cloud: &Cloud, job: &Json) -> (&'static str, &'static str) {
-    let (attempt, mut state) = (attempt_of(job), cloud.state());
-    let is_being_stopped = state.destroys_under_way > 0 || state.s3.has(&attempt.cancel_marker(&cloud.stack));
-    if !is_being_stopped && cloud.recorded_status(&state, &attempt).is_none() {
-        state.ledger.finish(&attempt);
+    let (run, mut state) = (run_of(job), cloud.state());
+    if state.recorded_status(&run).is_none() {
+        state.ledger.finish(&run);
     }
     ("Complete", "")
 }
 
 /// Returns whether it succeeded.
-async fn run_pod(cloud: &Cloud, job: &Json, key: &Key) -> bool {
-    let attempt = attempt_of(job);
-    let mut metadata = job["spec"]["template"]["metadata"].clone();
+async fn run_pod(cloud: &Arc<Cloud>, job: &Json, key: &Key, life: &mut Option<Life>) -> bool {
+    let (run, template) = (run_of(job), &job["spec"]["template"]);
+    let mut metadata = template["metadata"].clone();
     (metadata["name"], metadata["creationTimestamp"]) = (json!(key.2), json!(cloud.now()));
     metadata["ownerReferences"] = json!([{ "uid": job["metadata"]["uid"] }]);
-    let report = |phase: &str, container: Json| {
-        let status = json!({ "phase": phase, "containerStatuses": [{ "name": "driver", "state": container }] });
+    let container = &template["spec"]["containers"][0];
+    let report = |phase: &str, state: Json| {
+        let status = json!({ "phase": phase, "containerStatuses": [{ "name": container["name"], "state": state }] });
         cloud.state().kubernetes.all.insert(key.clone(), json!({ "metadata": metadata, "status": status }));
     };
     report("Pending", json!({}));
@@ -71,26 +88,26 @@ async fn run_pod(cloud: &Cloud, job: &Json, key: &Key) -> bool {
     sleep(seconds(1..8)).await;
 
     // A pod cannot ask the store, so a Job that arrives after it was given up on runs until an apply deletes it.
-    let is_given_up = cloud.recorded_status(&cloud.state(), &attempt).is_some();
+    let is_given_up = cloud.state().recorded_status(&run).is_some();
     let ((fate, length), started_at) = (cloud.state().weather.fate(), cloud.now());
-    cloud.trace(format_args!("{attempt} starts in {}, and {fate:?}", key.1));
+    cloud.trace(format_args!("{run} starts in {}, and {fate:?}", key.1));
     if !is_given_up {
-        cloud.state().ledger.start(&attempt);
+        life.get_or_insert_with(|| cloud.start(&run));
     }
+    let work = Work::begin(&cloud.state(), &run, &container.to_string(), "").filter(|_| fate == Fate::Succeeds);
     report("Running", json!({ "running": { "startedAt": started_at } }));
     sleep(length).await;
     let exit =
         |code: u8| json!({ "terminated": { "exitCode": code, "startedAt": started_at, "finishedAt": cloud.now() } });
-    match fate {
-        Fate::Succeeds => report("Succeeded", exit(0)),
-        Fate::LosesItsNode => drop(cloud.state().kubernetes.all.remove(key)),
-        Fate::Fails | Fate::Hangs => report("Failed", exit(1)),
+    match &work {
+        Some(work) => {
+            work.write(&mut cloud.state());
+            report("Succeeded", exit(0));
+        }
+        None if fate == Fate::LosesItsNode => drop(cloud.state().kubernetes.all.remove(key)),
+        None => report("Failed", exit(1)),
     }
-    if fate == Fate::Succeeds {
-        let output = attempt.result(&cloud.stack, JobResult::Output).join("part-0");
-        cloud.state().s3.write(output.key(), attempt.to_string().into());
-    }
-    fate == Fate::Succeeds
+    work.is_some()
 }
 
 /// In the foreground: a Job or a namespace stays until what it holds has gone.

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use serde_json::{Value as Json, json};
 
-use super::{controllers, has_mark, key};
+use super::{controllers, is_complete, key, mark_of};
 use crate::simulation::cloud::{Safeguard, State};
 use crate::simulation::link::Class::{self, Compute, Read, Write};
 use crate::simulation::link::{Link, Trouble};
@@ -54,12 +54,28 @@ impl Server {
         }))
     }
 
+    fn note_complete<'a>(&self, shown: impl IntoIterator<Item = &'a Json>) {
+        let complete = shown.into_iter().filter(|object| is_complete(object));
+        self.0.complete_jobs.lock().unwrap().extend(complete.map(|job| job["metadata"]["uid"].to_string()));
+    }
+
+    /// A Job can complete between the last look of the process that is stopping it, and its deletion. That process has
+    /// left a cancel marker, unless it could not use the store.
+    fn excuse_loss(&self, state: &mut State, job: &Json) {
+        let run = controllers::run_of(job);
+        let is_being_stopped = state.s3.has(&run.record("cancel")) || self.0.has_had_trouble();
+        let was_seen = self.0.complete_jobs.lock().unwrap().contains(&job["metadata"]["uid"].to_string());
+        if is_being_stopped && !was_seen && state.recorded_status(&run).is_none() {
+            state.ledger.finished.remove(&run);
+        }
+    }
+
     fn write(&self, state: &mut State, scope: Scope<'_>, sent: &Json) -> Answer<Json> {
         let (cloud, objects) = (&self.0.cloud, &mut state.kubernetes);
         let at = key(scope, sent["metadata"]["name"].as_str().unwrap());
         let mut object = sent.clone();
         if let Some(old) = objects.all.get_mut(&at) {
-            state.ledger.touch(has_mark(old, &cloud.mark), || format!("{at:?} was changed"));
+            state.ledger.touch(self.0.owns(mark_of(old)), || format!("{at:?} was changed"));
             for field in ["uid", "creationTimestamp", "deletionTimestamp"] {
                 object["metadata"][field] = old["metadata"][field].clone();
             }
@@ -85,8 +101,8 @@ impl Server {
 #[async_trait]
 impl Api for Server {
     async fn get(&self, scope: Scope<'_>, name: &str) -> Reply<Json> {
-        self.call(("get", Read), scope.kind, |state| state.kubernetes.all.get(&key(scope, name)).cloned().ok_or(404))
-            .await
+        let get = |state: &mut State| state.kubernetes.all.get(&key(scope, name)).cloned().ok_or(404);
+        self.call(("get", Read), scope.kind, get).await.inspect(|object| self.note_complete([object]))
     }
 
     async fn list(&self, scope: Scope<'_>, selector: Selector<'_>) -> Reply<Vec<Json>> {
@@ -104,7 +120,7 @@ impl Api for Server {
                 .cloned()
                 .collect()),
         };
-        self.call(("list", Read), scope.kind, list).await
+        self.call(("list", Read), scope.kind, list).await.inspect(|objects| self.note_complete(objects))
     }
 
     async fn create(&self, scope: Scope<'_>, object: &Json) -> Reply<Json> {
@@ -132,7 +148,10 @@ impl Api for Server {
             if object["metadata"]["uid"] != uid {
                 return Err(409);
             }
-            state.ledger.touch(has_mark(object, &cloud.mark), || format!("{at:?} was deleted"));
+            state.ledger.touch(self.0.owns(mark_of(object)), || format!("{at:?} was deleted"));
+            if is_complete(object) {
+                self.excuse_loss(state, &object.clone());
+            }
             controllers::delete(cloud, &mut state.kubernetes, at);
             Ok(())
         };
@@ -148,6 +167,8 @@ impl Api for Server {
     async fn contents(&self, namespace: &str) -> Reply<Vec<(String, Json)>> {
         let list = |state: &mut State| {
             let within = state.kubernetes.all.iter().filter(|((_, place, _), _)| place == namespace);
+            let is_others = |object| mark_of(object).is_some_and(|mark| mark != self.0.identity.mark());
+            state.kubernetes.has_lodger |= within.clone().any(|(_, object)| is_others(object));
             Ok(within.map(|((kind, ..), object)| (kind.to_string(), object["metadata"].clone())).collect())
         };
         self.call(("list", Read), Kind::Namespace, list).await

@@ -6,6 +6,7 @@
 mod account;
 mod act;
 mod api;
+mod arrival;
 mod attempt;
 mod bootstrap;
 mod borrowed;
@@ -44,6 +45,7 @@ mod yarn;
 
 pub use self::account::{caller_account, caller_arn, check_account};
 pub use self::act::{Actor, cancel_step};
+pub use self::arrival::abandon;
 pub use self::bootstrap::{OWN_NAME_PREFIX, Scripts};
 pub use self::borrowed::{Borrowed, plan as plan_borrowed};
 pub use self::capacity::{ResourceManager, Rest};

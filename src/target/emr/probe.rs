@@ -4,6 +4,7 @@ use anyhow::Result;
 use jiff::SignedDuration;
 use tokio::time::Instant;
 
+use super::arrival::has_arrived;
 use super::client::{Client, look_for, pace};
 use super::observe::cluster_of;
 use super::records::{Answer, ClusterRef, Launch, Placement};
@@ -15,6 +16,8 @@ use crate::world::World;
 
 /// EMR lists an ended cluster for two months.
 const CERTAINLY_REMEMBERED: SignedDuration = SignedDuration::from_hours(55 * 24);
+/// A step that has arrived and is unlisted for longer has dropped out of its cluster's listing.
+const LONGEST_UNLISTED: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone)]
 pub struct Sighting {
@@ -54,7 +57,11 @@ pub async fn find_step(world: &World, claim: &Claim, placement: &Placement) -> R
             placement.account
         ));
     }
-    let is_recent = world.clock.now().duration_since(claim.claimed_at) < CERTAINLY_REMEMBERED;
+    let age = world.clock.now().duration_since(claim.claimed_at);
+    let unlisted = |what: String| match age < LONGEST_UNLISTED {
+        true => Ok(Found::Verdict(Probe::Pending(format!("EMR does not list {what} yet")))),
+        false => unknown(format!("EMR does not list {what}")),
+    };
     let id = match &placement.cluster {
         ClusterRef::Id(id) => id.clone(),
         ClusterRef::Launch(token) => {
@@ -64,31 +71,39 @@ pub async fn find_step(world: &World, claim: &Claim, placement: &Placement) -> R
             match (cluster_of(world, &launch).await?, launch.answer) {
                 (Some(id), _) => id,
                 (None, Some(Answer::Refused(reason))) => return never_started(reason),
-                (None, _) if is_recent => return never_started("its cluster was never created".to_owned()),
-                (None, _) => return unknown("EMR no longer lists clusters that old".to_owned()),
+                _ if age >= CERTAINLY_REMEMBERED => return unknown("EMR no longer lists clusters that old".to_owned()),
+                _ if has_arrived(world, &claim.attempt).await? => return unlisted("its cluster".to_owned()),
+                _ => return never_started("its cluster was never created".to_owned()),
             }
         }
     };
     let name = step_name(&claim.attempt, placement.step_suffix.as_deref());
-    if let Some((cluster, step)) = look_for(&*world.clock, claim.claimed_at, || client.sight(&id, &name)).await? {
+    let sight = || client.sight(&id, &name, placement.previous_step.as_ref());
+    if let Some((cluster, step)) = look_for(&*world.clock, claim.claimed_at, sight).await? {
         return Ok(Found::Step(Box::new(cluster), step));
     }
+    let came_with_cluster = matches!(placement.cluster, ClusterRef::Launch(_));
     match client.cluster(&id).await? {
+        Some(_) if came_with_cluster || has_arrived(world, &claim.attempt).await? => {
+            unlisted(format!("its step on {id}"))
+        }
         Some(_) => never_started(format!("its step never reached cluster {id}")),
         None => unknown(format!("EMR has forgotten cluster {id}")),
     }
 }
 
 impl Client {
-    /// The newest step of this name and its cluster, as they were a moment ago.
-    async fn sight(&self, id: &str, name: &str) -> Result<Option<(Cluster, Step)>> {
-        let named = |steps: &[Step]| steps.iter().find(|step| step.name == name).cloned();
+    /// The newest step of this name since `previous`, and its cluster, as they were a moment ago.
+    async fn sight(&self, id: &str, name: &str, previous: Option<&String>) -> Result<Option<(Cluster, Step)>> {
+        let is_previous = |step: &Step| Some(&step.id) == previous;
+        let named =
+            |steps: &[Step]| steps.iter().take_while(|step| !is_previous(step)).find(|step| step.name == name).cloned();
         let mut sightings = self.sightings.lock().await;
         let is_fresh = |last: &Sighting| last.seen_at.elapsed() < last.pace.interval() && named(&last.steps).is_some();
         if !sightings.get(id).is_some_and(is_fresh) {
             // The cluster comes first: once it has ended, the steps read after it are final.
             let Some(cluster) = self.cluster(id).await? else { return Ok(None) };
-            let steps = self.steps(id, |steps| named(steps).is_some()).await?;
+            let steps = self.steps(id, |steps| named(steps).is_some() || steps.iter().any(is_previous)).await?;
             let pace = sightings.get(id).map_or_else(pace, |last| last.pace);
             sightings.insert(id.to_owned(), Sighting { cluster, steps, seen_at: Instant::now(), pace });
         }

@@ -83,6 +83,9 @@ pub struct Placement {
     /// Ends the step's name, on a cluster that is not the stack's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step_suffix: Option<String>,
+    /// The cluster's newest step before this one. An older one may have the same name, from before a purge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous_step: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

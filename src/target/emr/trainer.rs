@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -76,7 +76,10 @@ pub struct Lack {
 pub async fn find_trainer(nodes: &Platform) -> Result<Trainer, Lack> {
     let own = std::env::current_exe().and_then(|path| path.canonicalize()).ok();
     let beside = own.as_ref().map(|own| own.with_file_name("gpuplan-trainer")).filter(|path| path.exists());
-    let named = std::env::var_os("GPUPLAN_TRAINER").filter(|path| !path.is_empty()).map(PathBuf::from);
+    #[cfg(test)]
+    let named = Some(crate::simulation::trainer());
+    #[cfg(not(test))]
+    let named = std::env::var_os("GPUPLAN_TRAINER").filter(|path| !path.is_empty()).map(std::path::PathBuf::from);
     let mut objections = Vec::new();
     for candidate in [&named, &beside, &own].into_iter().flatten() {
         let content = match check_suits(candidate, nodes) {

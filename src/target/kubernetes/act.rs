@@ -83,7 +83,13 @@ pub async fn perform(world: &World, operation: &Operation, progress: &Progress) 
 pub async fn stop(world: &World, attempt: &AttemptRef, placement: &Placement) -> Result<()> {
     // Paid compute ends even if its log cannot be kept.
     let _ = Logs::new(world, attempt, placement, None).finish().await;
-    Namespace::at(world, &placement.place).await?.remove_run(&placement.name).await
+    let namespace = Namespace::at(world, &placement.place).await?;
+    let mut objects = namespace.objects_of_run(&placement.name).await?;
+    // A Job that has finished meanwhile is all that knows its outcome.
+    if objects.iter().any(Found::is_finished_job) {
+        objects.retain(Found::is_in_queue);
+    }
+    namespace.remove(&objects).await
 }
 
 async fn start(world: &World, attempt: &NewAttempt, placement: &Placement, bundle: &Bundle) -> Result<()> {

@@ -28,12 +28,31 @@ fn a_lost_reply_creates_nothing_twice() {
 }
 
 #[test]
-fn a_launch_that_never_took_effect_is_sent_again() {
+fn a_launch_that_never_took_effect_is_planned_again() {
     let Some(bed) = Bed::inert() else { return };
     let project = fleeting(&bed);
     bed.fault(json!({ "operation": "RunJobFlow", "code": "InternalServerError", "status": 500 }));
-    project.run("apply --yes --detach").exits(0);
+    project.run("apply --yes --detach").exits(0).says("Planning again");
     assert_eq!((bed.take_writes(), bed.clusters().len()), (vec!["RunJobFlow".to_owned(); 2], 1));
+}
+
+#[test]
+fn a_saved_plan_whose_cluster_ends_under_it_starts_no_other() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = fleeting(&bed);
+    project.run("apply --yes --detach").exits(0);
+    project.await_status("app", "running");
+    project.set("jobs/second", "{ kind = 'spark', application = 'app.jar' }");
+    project.run("plan --out saved.json").exits(0);
+
+    bed.take_requests();
+    bed.fault(json!({ "operation": "AddJobFlowSteps", "code": "ThrottlingException", "count": 1000 }));
+    let apply = project.spawn("apply saved.json");
+    eventually("the step is sent", || bed.take_writes().contains(&"AddJobFlowSteps".to_owned()));
+    bed.befall("kill");
+    bed.heal();
+    Ran::from(apply.wait_with_output().unwrap()).exits(4).says("ended in the meantime");
+    assert_eq!(bed.clusters().len(), 1);
 }
 
 #[test]
@@ -155,6 +174,6 @@ fn a_job_that_succeeds_while_it_is_being_stopped_does_not_run_again() {
     let apply = project.spawn("apply --yes");
     eventually("it is asked to stop", || bed.aws("s3 ls --recursive s3://store").contains("cancel"));
     bed.aws(&format!("s3 cp {} {record}", project.path("outcome.json").display()));
-    Ran::from(apply.wait_with_output().unwrap()).exits(1).says("succeeded in the meantime");
-    assert_eq!((bed.clusters().len(), project.changes()), (1, vec!["delete emr.cluster".to_owned()]));
+    Ran::from(apply.wait_with_output().unwrap()).exits(0).says("Planning again: `app` succeeded in the meantime");
+    assert_eq!((bed.states(), project.changes()), (vec!["TERMINATED".to_owned()], vec![]));
 }

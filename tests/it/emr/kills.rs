@@ -53,11 +53,7 @@ fn an_apply_killed_at_any_call_leaves_nothing_billing_and_runs_its_job_once() {
         if skip % 2 == 0 {
             eventually("the cluster ends by itself", || bed.states().iter().all(|state| state == "TERMINATED"));
         }
-        let mut again = project.run("apply --yes");
-        // The job can end between the plan's reading of it and of its cluster. It must not run again even then.
-        if again.status == Some(1) && again.stderr.contains("`app` succeeded in the meantime") {
-            again = project.run("apply --yes");
-        }
+        let again = project.run("apply --yes");
         assert_eq!(again.status, Some(0), "after {call}: {again:?}");
         let clusters = &bed.clusters()[earlier..];
         let steps: Vec<_> = clusters.iter().flat_map(|cluster| cluster["steps"].as_array().unwrap()).collect();

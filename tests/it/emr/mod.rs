@@ -18,6 +18,7 @@ mod operations;
 mod preflight;
 mod roles;
 mod rules;
+mod scripts;
 mod spark_jobs;
 mod steps;
 mod stranded;

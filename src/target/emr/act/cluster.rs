@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::Actor;
-use crate::apply::{Task, log_tail};
+use crate::apply::{Outdated, Task, log_tail};
 use crate::aws::{ApiError, Fault};
 use crate::target::emr::api::{ClusterRequest, Request};
 use crate::target::emr::client::pace;
@@ -48,7 +48,7 @@ impl Actor<'_> {
     pub(super) async fn explain_refusal(&self, id: &str, error: ApiError) -> anyhow::Error {
         match self.describe(id).await {
             Ok(cluster) if !cluster.is_alive() => {
-                anyhow!("cluster {id} ended in the meantime ({}): apply again", cluster.reason)
+                anyhow!(Outdated(format!("cluster {id} ended in the meantime ({})", cluster.reason)))
             }
             _ => error.into(),
         }

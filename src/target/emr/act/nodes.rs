@@ -8,7 +8,6 @@ use tokio::time::Instant;
 
 use super::Actor;
 use super::cluster::{LONGEST_WAIT, until};
-use super::start::MOST_SENDS;
 use crate::apply::Task;
 use crate::aws::Fault;
 use crate::target::emr::api::ClusterRequest;
@@ -19,6 +18,7 @@ use crate::target::emr::plan::ADDRESS;
 use crate::target::emr::spec::Configurations;
 use crate::target::emr::state::{Activity, InstanceGroup};
 
+const MOST_SENDS: u32 = 3;
 /// Spot nodes may never come, and the rest of the cluster bills in the meantime.
 const LONGEST_WAIT_FOR_SPOT: Duration = Duration::from_secs(10 * 60);
 /// A fleet has no version to watch, so one that stays steady for this long is taken to have finished.

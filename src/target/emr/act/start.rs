@@ -1,19 +1,20 @@
-//! Starts work exactly once. These calls have no idempotency token: record the intent, and look before sending again.
+//! Starts work at most once. These calls have no idempotency token, so one that may have taken effect is never sent
+//! again: if its effect does not show, the next plan abandons its attempts and starts others.
 
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures::future::try_join_all;
-use jiff::{SignedDuration, Timestamp};
 
 use super::Actor;
 use super::roles::is_role_lag;
-use crate::apply::claim_all;
+use crate::apply::{Outdated, claim_all};
 use crate::aws::Fault;
 use crate::run::{self, Outcome, Status, record_outcome};
 use crate::store::Condition;
 use crate::target::emr::api::{ClusterRequest, Request};
+use crate::target::emr::arrival::note_arrival;
 use crate::target::emr::client::{look_for, pace};
 use crate::target::emr::hold::release_marker;
 use crate::target::emr::observe::cluster_of;
@@ -22,12 +23,8 @@ use crate::target::emr::plan::ADDRESS;
 use crate::target::emr::records::{Answer, ClusterRef, Launch, Place, Placement};
 use crate::target::emr::script::Script;
 use crate::target::emr::spec::ClusterSpec;
-use crate::target::emr::state::Step;
 use crate::terminal::counted;
 use crate::world::World;
-
-pub const MOST_SENDS: u32 = 3;
-const PROMPT_SEND: SignedDuration = SignedDuration::from_secs(5);
 
 impl Actor<'_> {
     pub(super) async fn stage_scripts(&self, operation: &Operation) -> Result<()> {
@@ -61,13 +58,12 @@ impl Actor<'_> {
         };
         let location = Launch::location(stack, &launch.token);
         storage.write(&location, &launch).await?;
-        let claimed_at = self.claim(batch, ClusterRef::Launch(launch.token.clone())).await?;
+        self.claim(batch, ClusterRef::Launch(launch.token.clone()), None).await?;
 
         let request = self.assigned.launch_request(spec, &launch.token, bootstrap, batch);
-        let (mut sends, pace) = (0, pace());
+        let pace = pace();
         self.client.is_launching.store(true, Ordering::Relaxed);
         let id = loop {
-            sends += 1;
             let error = match self.client.send(&request).await {
                 Ok(id) => break id.context("EMR gave the cluster no id")?,
                 Err(error) => error,
@@ -75,40 +71,33 @@ impl Actor<'_> {
             if spec.own_roles.is_some() && is_role_lag(&error, pace.elapsed()) {
                 task.update("waiting for EMR to see the new roles");
                 pace.pause().await;
-                sends -= 1;
                 launch.requested_at = clock.now();
                 storage.write(&location, &launch).await?;
                 continue;
             }
-            if error.fault != Fault::Uncertain && sends == 1 {
+            if error.fault != Fault::Uncertain {
                 launch.answer = Some(Answer::Refused(error.to_string()));
                 storage.write(&location, &launch).await?;
                 return self.give_up(batch, error.into()).await;
             }
             task.update("EMR's reply was lost: looking for the cluster");
             launch.requested_at = clock.now();
-            match cluster_of(self.world, &launch).await? {
-                Some(id) => break id,
-                None if sends == MOST_SENDS => return Err(error.into()),
-                None => {
-                    launch.requested_at = clock.now();
-                    storage.write(&location, &launch).await?;
-                }
-            }
+            let found = cluster_of(self.world, &launch).await?;
+            break found.ok_or_else(|| Outdated(format!("{error}, and EMR lists no such cluster")))?;
         };
         task.finish(format!("created {id} in {}", self.region));
         self.assigned.cluster.get_or_init(|| id.clone());
         launch.answer = Some(Answer::Cluster(id.clone()));
         storage.write(&location, &launch).await?;
         self.client.is_launching.store(false, Ordering::Relaxed);
-        self.await_listing(&id, batch, claimed_at).await
+        Ok(())
     }
 
     pub(super) async fn add_steps(&self, cluster: &str, batch: &Batch) -> Result<()> {
         let Some(last) = batch.steps.last() else { return Ok(()) };
         let task = self.progress.start(ADDRESS, "adding steps");
         let earlier = self.client.steps(cluster, |_| true).await?;
-        let claimed_at = self.claim(batch, ClusterRef::Id(cluster.to_owned())).await?;
+        self.claim(batch, ClusterRef::Id(cluster.to_owned()), earlier.first().map(|step| step.id.clone())).await?;
 
         let request: Request = ClusterRequest::AddSteps(batch.steps.clone()).to(cluster);
         // Content that comes back is copied by a step of the same name, so only a new step counts.
@@ -118,32 +107,16 @@ impl Actor<'_> {
                 newest.into_iter().take_while(|step| earlier.first().is_none_or(|known| known.id != step.id));
             Ok(added.find(|step| step.name == last.name))
         };
-        for sends in 1.. {
-            let Err(error) = self.client.send(&request).await else { break };
-            if error.fault != Fault::Uncertain && sends == 1 {
+        if let Err(error) = self.client.send(&request).await {
+            if error.fault != Fault::Uncertain {
                 return self.give_up(batch, self.explain_refusal(cluster, error).await).await;
             }
             task.update("EMR's reply was lost: looking for the steps");
-            match look_for(&*self.world.clock, self.world.clock.now(), find_added).await? {
-                Some(_) => break,
-                None if sends == MOST_SENDS => return Err(error.into()),
-                None => {}
-            }
+            let found = look_for(&*self.world.clock, self.world.clock.now(), find_added).await?;
+            found.ok_or_else(|| Outdated(format!("{error}, and EMR lists no such steps")))?;
         }
         task.finish(format!("added {} to {cluster}", counted(batch.steps.len(), "step")));
-        self.await_listing(cluster, batch, claimed_at).await
-    }
-
-    /// A step that is missing long after its claim counts as never sent, so one that was sent late must be seen first.
-    async fn await_listing(&self, cluster: &str, batch: &Batch, claimed_at: Timestamp) -> Result<()> {
-        let now = self.world.clock.now();
-        let Some(last) = batch.steps.last().filter(|_| now > claimed_at + PROMPT_SEND) else { return Ok(()) };
-        let is_listed = |steps: &[Step]| steps.iter().any(|step| step.name == last.name);
-        // If the listing cannot be read, its lag is waited out.
-        let find = || async {
-            Ok(self.client.steps(cluster, is_listed).await.is_ok_and(|steps| is_listed(&steps)).then_some(()))
-        };
-        look_for(&*self.world.clock, now, find).await.map(drop)
+        try_join_all(batch.attempts.iter().map(|attempt| note_arrival(self.world, &attempt.at))).await.map(drop)
     }
 
     pub(super) async fn release(&self, cluster: &str, holds: &[Release]) -> Result<()> {
@@ -157,17 +130,15 @@ impl Actor<'_> {
         Ok(())
     }
 
-    /// Returns a time that no claim precedes.
-    async fn claim(&self, batch: &Batch, cluster: ClusterRef) -> Result<Timestamp> {
-        let began_at = self.world.clock.now();
+    async fn claim(&self, batch: &Batch, cluster: ClusterRef, previous_step: Option<String>) -> Result<()> {
         let placement = Placement {
             account: self.client.account().await?.clone(),
             region: self.region.to_owned(),
             cluster,
             step_suffix: batch.step_suffix.clone(),
+            previous_step,
         };
-        claim_all(self.world, &batch.attempts, &run::Placement::Emr(placement)).await?;
-        Ok(began_at)
+        claim_all(self.world, &batch.attempts, &run::Placement::Emr(placement)).await
     }
 
     /// Closes the claims of a request that certainly had no effect.

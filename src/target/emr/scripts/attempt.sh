@@ -17,14 +17,16 @@ stop=
 trap 'stop=${stop:-signalled}' INT TERM HUP
 trap 'stop=cancelled' USR1
 
+OUTCOME='(succeeded|failed|timed_out|cancelled|skipped|interrupted)\.json'
+
 keep_in_touch() {
-  local sent=0 size
+  local sent=0 size names
   while sleep $((10 + sent / 1000000)) && kill -0 $$; do
     size=$(wc -c <log.txt)
     ((size == sent)) || { cp log.txt log.part && upload log.part "$RECORDS/log.txt" && sent=$size; }
-    ! exists "$RECORDS/cancel" || kill -USR1 $$
-    # It started just as an apply gave up on it, and another attempt is taking its place.
-    ! has_outcome "$RECORDS" || kill -TERM $$
+    names=$(list "$RECORDS") || continue
+    ! has "$names" cancel || kill -USR1 $$
+    ! has "$names" "$OUTCOME" || kill -TERM $$
   done
 }
 
@@ -109,10 +111,6 @@ END
   exit
 }
 
-has_outcome() {
-  aws s3 ls "$1/" | grep -qE ' (succeeded|failed|timed_out|cancelled|skipped|interrupted)\.json$'
-}
-
 # A script holds this file locked for as long as it lives. What could outlive it does not inherit the descriptor.
 sign_of_life() {
   echo "/tmp/gpuplan-$(cksum <<<"$1" | tr ' ' -).lock"
@@ -123,31 +121,44 @@ sign_of_life() {
 await_needs() {
   local need
   for need in "${NEEDS[@]}"; do
-    until has_outcome "${need%/*}"; do
-      [[ -z $stop ]] && ! exists "$RECORDS/cancel" && ! has_outcome "$RECORDS" || return
+    until has "$(list "${need%/*}")" "$OUTCOME"; do
+      [[ -z $stop ]] && ! has "$(list "$RECORDS")" "cancel|abandoned|$OUTCOME" || return
       ((SECONDS < 60)) || ! flock --shared --nonblock "$(sign_of_life "${need%/*}")" true || return
       sleep 10
     done
   done
 }
 
-# A request can arrive long after it was given up on, when another attempt has taken this one's place.
-exit_if_given_up_on() {
-  has_outcome "$RECORDS" || return 0
-  echo "This attempt has an outcome already."
-  exit 1
+# Without the store's word the job must not run, and nothing can be recorded of it.
+exit_without_store() {
+  echo "gpuplan: this node cannot reach $1 in the store, so the job was not started" >>log.txt
+  finish signalled
 }
 
-exit_if_given_up_on
+# A request can arrive long after it was given up on, when another attempt has taken this one's place.
+exit_unless_wanted() {
+  local names
+  names=$(persist list "$RECORDS") || exit_without_store "$RECORDS"
+  if has "$names" "$OUTCOME"; then
+    echo "This attempt has an outcome already."
+    exit 1
+  fi
+  [[ -z $stop ]] || finish "$stop"
+  ! has "$names" cancel || finish cancelled
+  ! has "$names" abandoned || finish interrupted
+}
+
 stay_busy
-if [[ $AWAITS_NEEDS == true ]]; then
-  exec 8>"$(sign_of_life "$RECORDS")" && flock --wait 5 8
-  await_needs
-  exit_if_given_up_on
-fi
-[[ -z $stop ]] || finish "$stop"
-! exists "$RECORDS/cancel" || finish cancelled
-all_exist "${NEEDS[@]}" || finish skipped
+[[ $AWAITS_NEEDS == false ]] || { exec 8>"$(sign_of_life "$RECORDS")" && flock --wait 5 8; }
+# This comes before the look for `abandoned`, and gpuplan does the reverse, so one of the two sees the other's marker.
+: >started
+persist upload started "$RECORDS/started" || exit_without_store "$RECORDS"
+[[ $AWAITS_NEEDS == false ]] || await_needs
+exit_unless_wanted
+for need in "${NEEDS[@]}"; do
+  names=$(persist list "${need%/*}") || exit_without_store "${need%/*}"
+  has "$names" 'succeeded\.json' || finish skipped
+done
 
 keep_in_touch 8>&- &
 companion=$!
@@ -157,7 +168,5 @@ while [[ -z $stop && $exit_code != 0 ]] && ((tries < MOST_TRIES)); do
 done
 end_group "$companion"
 
-# It was given up on since the last look. Its run key has one result, and that is its replacement's.
-! exists "$RECORDS/interrupted.json" || finish signalled
 [[ $exit_code != 0 ]] || finish succeeded
 finish "${stop:-failed}"

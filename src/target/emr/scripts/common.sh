@@ -15,25 +15,16 @@ upload() {
   aws s3 cp --only-show-errors "$1" "$2"
 }
 
-# Status 1 is S3's answer that there is no such object. Any other failure says nothing.
-exists() {
-  local pause
-  for pause in 2 10 30; do
-    aws s3 ls "$1" >/dev/null
-    case $? in
-      0) return 0 ;;
-      1) return 1 ;;
-    esac
-    sleep "$pause"
-  done
-  aws s3 ls "$1" >/dev/null
+# Prints the names in a folder, one on each line. The status of `aws s3 ls` does not tell an empty folder from a crash,
+# so this fails for both. An attempt's folder is never empty: its claim is there before its step.
+list() {
+  local listing
+  listing=$(aws s3 ls "$1/") && awk '{ print $NF }' <<<"$listing"
 }
 
-all_exist() {
-  local object
-  for object; do
-    exists "$object" || return
-  done
+# Takes what `list` printed, and a pattern for a whole name.
+has() {
+  grep -qxE "$2" <<<"$1"
 }
 
 # EMR takes a cluster with no YARN application for idle. From 6.4, this file's time says otherwise.

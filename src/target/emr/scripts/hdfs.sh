@@ -12,12 +12,18 @@ copy_into_hdfs() {
 copy_each() {
   while (($#)); do
     local source=$1 destination=hdfs:$2 stamp=$STAMPS/$3
-    local own=${stamp%/*}
+    local own=${stamp%/*} state
     shift 3
-    hadoop fs -ls -d "$stamp" "$destination" >listing.txt 2>/dev/null && continue
-    if grep -q . listing.txt && hadoop fs -test -e "$destination" && ! hadoop fs -test -e "$own"; then
-      echo "$destination exists, and gpuplan did not put it there: remove it, or choose another destination" >&2
-      return 1
+    hadoop fs -ls -d "$stamp" "$destination" >/dev/null 2>&1 && continue
+    state=$(presence "$destination") || return
+    if [[ $state == present ]]; then
+      state=$(presence "$own") || return
+      if [[ $state == absent ]]; then
+        echo "$destination exists, and gpuplan did not put it there: remove it, or choose another destination" >&2
+        return 1
+      fi
+      state=$(presence "$stamp") || return
+      [[ $state == absent ]] || continue
     fi
     echo "Copying $source to $destination"
     hadoop fs -mkdir -p "$own" "${destination%/*}/" &&
@@ -26,6 +32,18 @@ copy_each() {
       hadoop fs -mv "$own/draft" "$destination" &&
       hadoop fs -touchz "$stamp" || return
   done
+}
+
+# Prints `present` or `absent`, or fails. Hadoop exits with 1 for a missing path and for an outage alike.
+presence() {
+  if hadoop fs -ls -d "$1" >/dev/null 2>errors.txt; then
+    echo present
+  elif grep -q "^ls: .*': No such file or directory$" errors.txt; then
+    echo absent
+  else
+    cat errors.txt >&2
+    return 1
+  fi
 }
 
 literal_glob() {

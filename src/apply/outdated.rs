@@ -1,0 +1,94 @@
+//! A plan that events overtake while it is being carried out, and how far the consent to it reaches.
+
+use std::collections::BTreeSet;
+
+use crate::plan::saved::Facts;
+use crate::plan::{Action, Change, Operation, Plan};
+use crate::run::AttemptRef;
+use crate::store::{Location, Version};
+use crate::target::emr;
+
+/// Nothing has gone wrong that a new plan would not mend.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}, so this plan is out of date: run the command again")]
+pub struct Outdated(pub String);
+
+/// What a plan would do, as far as consent is concerned.
+pub struct Scope {
+    inputs: Facts,
+    changes: Vec<Change>,
+    ended_clusters: BTreeSet<String>,
+    /// Other people's files at `publish`, and their versions.
+    replaced_files: BTreeSet<(Location, Version)>,
+    pub attempts: BTreeSet<AttemptRef>,
+}
+
+impl Scope {
+    pub fn of(plan: &Plan, inputs: &Facts) -> Self {
+        let ended_clusters = plan.operations.iter().filter_map(|operation| match operation {
+            Operation::Emr { operation: emr::Operation::Terminate { cluster, is_ending: false, .. }, .. } => {
+                Some(cluster.clone())
+            }
+            _ => None,
+        });
+        let mut replaced_files = BTreeSet::new();
+        for operation in &plan.operations {
+            if let Operation::Publish { to, taken_over, .. } = operation {
+                replaced_files.extend(taken_over.iter().map(|(path, file)| (to.join(path), file.version.clone())));
+            }
+        }
+        Self {
+            replaced_files,
+            inputs: inputs.clone(),
+            changes: plan.changes.clone(),
+            ended_clusters: ended_clusters.collect(),
+            attempts: plan.operations.iter().flat_map(Operation::attempts).map(|new| new.at.clone()).collect(),
+        }
+    }
+
+    /// Whether a later plan for the same blueprint does only what is left of this one. Its attempts may be others.
+    pub fn covers(&self, later: &Self) -> bool {
+        later.inputs == self.inputs
+            && later.ended_clusters.is_subset(&self.ended_clusters)
+            && later.replaced_files.is_subset(&self.replaced_files)
+            && later.changes.iter().all(|change| self.changes.iter().any(|approved| is_part_of(change, approved)))
+    }
+}
+
+fn is_part_of(change: &Change, approved: &Change) -> bool {
+    use Action::*;
+    change.address == approved.address
+        && match (approved.action, change.action) {
+            // A job's update publishes its result.
+            (Run, Run) | (Run | Attach, Attach | Update) | (Replace, Create | Delete) => true,
+            _ => change == approved,
+        }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Action::*;
+
+    fn scope(changes: &[(Action, &str)]) -> Scope {
+        let changes = changes.iter().map(|&(action, address)| Change::new(action, address, "")).collect();
+        Scope::of(&Plan { changes, ..Plan::default() }, &Facts::new())
+    }
+
+    #[test]
+    fn consent_covers_the_rest_of_a_plan_and_nothing_else() {
+        let approved = scope(&[(Replace, "emr.cluster"), (Run, "jobs.fit"), (Attach, "jobs.etl")]);
+        assert!(approved.covers(&scope(&[])));
+        assert!(approved.covers(&scope(&[(Delete, "emr.cluster"), (Update, "jobs.fit")])));
+        assert!(approved.covers(&scope(&[(Create, "emr.cluster"), (Run, "jobs.fit")])));
+
+        for more in [(Run, "jobs.etl"), (Delete, "jobs.fit"), (Run, "jobs.score")] {
+            assert!(!approved.covers(&scope(&[more])), "{more:?}");
+        }
+        assert!(!scope(&[(Run, "jobs.fit")]).covers(&scope(&[(Create, "emr.cluster"), (Run, "jobs.fit")])));
+        assert!(!approved.covers(&Scope { ended_clusters: ["j-OTHER".to_owned()].into(), ..scope(&[]) }));
+        let theirs = ("s3://prod/model.json".parse().unwrap(), "etag".to_owned());
+        assert!(!approved.covers(&Scope { replaced_files: [theirs].into(), ..scope(&[]) }));
+        assert!(!approved.covers(&Scope { inputs: [("artifacts.raw".into(), "new".into())].into(), ..scope(&[]) }));
+    }
+}

@@ -1,0 +1,77 @@
+//! What a job does, on any platform: it writes down what it was made from, so that a stale result shows.
+
+use super::blueprint::{BOOTSTRAP, Blueprint, Cluster, INPUT, Site, TABLE};
+use super::cloud::State;
+use super::identity::Run;
+use crate::blueprint::JobResult;
+use crate::store::Location;
+
+/// One try of a job, which has read its input.
+pub struct Work {
+    run: Run,
+    result: Location,
+    lineage: String,
+}
+
+/// The first word in `text` that starts like this.
+pub fn word<'a>(text: &'a str, start: &str) -> Option<&'a str> {
+    let rest = &text[text.find(start)?..];
+    rest.split(|character: char| !character.is_ascii_alphanumeric() && !"-/:.".contains(character)).next()
+}
+
+fn lineage(variant: &str, settings: &str, input: &str) -> String {
+    format!("{variant} with [{settings}] of ({input})")
+}
+
+/// What `fit` must have been made from, for it to be the result of this blueprint.
+pub fn expected_lineage(blueprint: Blueprint, state: &State) -> String {
+    let settings = match blueprint.site {
+        Site::Emr { cluster: Cluster::WithBootstrap, .. } => state.s3.text(&BOOTSTRAP.parse().unwrap()).unwrap(),
+        Site::Emr { cluster: Cluster::WithSparkSetting, .. } => "setting-1".to_owned(),
+        _ => String::new(),
+    };
+    let (etl, fit) = blueprint.arguments;
+    let table = lineage(&format!("variant-{etl}"), &settings, &state.s3.text(&INPUT.parse().unwrap()).unwrap());
+    lineage(&format!("variant-{fit}"), if blueprint.trains { "" } else { &settings }, &table)
+}
+
+/// A result's maker, and its lineage.
+pub fn read_result(text: &str) -> (Run, &str) {
+    let (maker, lineage) = text.split_once('\n').unwrap();
+    (Run::at(maker).unwrap(), lineage)
+}
+
+impl Work {
+    /// `command` is its script or its manifest, and `settings` are its cluster's. `None` if its input is missing.
+    pub fn begin(state: &State, run: &Run, command: &str, settings: &str) -> Option<Self> {
+        let table = word(command, TABLE).map(|uri| uri.parse::<Location>().unwrap());
+        let input = match run.at.job.as_str() {
+            "etl" => state.s3.text(&INPUT.parse().unwrap())?,
+            "fit" => {
+                let output = || {
+                    let etl = Run::of(run.identity, word(command, "/outputs/etl/").unwrap()).unwrap();
+                    etl.result(JobResult::Output)
+                };
+                let files = state.s3.texts(&table.clone().unwrap_or_else(output));
+                read_result(files.first()?).1.to_owned()
+            }
+            _ => String::new(),
+        };
+        let trains = command.contains("--rounds=");
+        let result = match table.filter(|_| run.at.job == "etl") {
+            Some(table) => table.join("part"),
+            None if trains => run.result(JobResult::Model),
+            // As with Spark, no two runs give their files the same name.
+            None => run.result(JobResult::Output).join(format!("part-{}-{}", run.at.id, fastrand::u16(..))),
+        };
+        // The trainer's model does not depend on where it runs.
+        let settings = if trains { "" } else { settings };
+        let lineage = lineage(word(command, "variant-").unwrap_or_default(), settings, &input);
+        Some(Self { run: run.clone(), result, lineage })
+    }
+
+    pub fn write(&self, state: &mut State) {
+        let maker = self.run.result(JobResult::Output);
+        state.s3.write(self.result.key(), format!("{maker}\n{}", self.lineage).into());
+    }
+}

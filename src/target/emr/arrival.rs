@@ -1,0 +1,33 @@
+//! Settles whether an attempt's step has arrived, without trusting EMR's listings, which may lag for any time.
+//!
+//! A step writes `started`, and runs only if it then finds no `abandoned`. gpuplan writes `abandoned`, and replaces the
+//! attempt only if it then finds no `started`. S3 is strongly consistent, so at least one sees the other's marker. This
+//! needs no conditional write, which the AWS CLI on older nodes cannot send.
+
+use anyhow::Result;
+use bytes::Bytes;
+
+use crate::run::AttemptRef;
+use crate::store::Condition;
+use crate::world::World;
+
+const STARTED: &str = "started";
+const ABANDONED: &str = "abandoned";
+
+pub async fn has_arrived(world: &World, attempt: &AttemptRef) -> Result<bool> {
+    Ok(world.storage.stat(&attempt.records(&world.stack).join(STARTED)).await?.is_some())
+}
+
+/// For a step that EMR has accepted, and that may wait long for its turn.
+pub async fn note_arrival(world: &World, attempt: &AttemptRef) -> Result<()> {
+    mark(world, attempt, STARTED).await
+}
+
+/// If the attempt has not arrived by the time that this returns, it never runs.
+pub async fn abandon(world: &World, attempt: &AttemptRef) -> Result<()> {
+    mark(world, attempt, ABANDONED).await
+}
+
+async fn mark(world: &World, attempt: &AttemptRef, marker: &str) -> Result<()> {
+    world.storage.put(&attempt.records(&world.stack).join(marker), Bytes::new(), Condition::Always).await.map(drop)
+}
