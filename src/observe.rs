@@ -11,19 +11,18 @@ use crate::aws::is_refusal;
 use crate::blueprint::{BorrowedEmr, Reference, Work};
 use crate::desired::{Artifact, Desired, Destination, Source};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
-use crate::digest::Digest;
 use crate::plan::sources::is_written_first;
 use crate::results::{self, Results};
 use crate::run::History;
-use crate::store::{Location, Storage};
+use crate::store::{Listing, Location, Storage};
 use crate::target::{emr, kubernetes};
 use crate::world::World;
 
 #[derive(Debug, Default)]
 pub struct Inputs {
     pub artifacts: BTreeMap<String, Fingerprint>,
-    /// The remote ones' digests as 0.1.0 took them.
-    pub with_markers: BTreeMap<String, Digest>,
+    /// Of the remote artifacts.
+    pub listings: BTreeMap<String, Listing>,
     /// The bootstrap scripts in S3.
     pub scripts: emr::Scripts,
     /// The trainer for remote nodes, or why there is none. It is looked for only if a job may need it.
@@ -47,8 +46,7 @@ impl Inputs {
     pub async fn without_trainer(desired: &Desired, storage: Option<&Storage>) -> Result<Self> {
         let mut inputs = Self::default();
         let reads = desired.artifacts.values().map(|artifact| fingerprint(&artifact.source, storage));
-        for ((name, artifact), (fingerprint, with_markers)) in desired.artifacts.iter().zip(try_join_all(reads).await?)
-        {
+        for ((name, artifact), (fingerprint, listing)) in desired.artifacts.iter().zip(try_join_all(reads).await?) {
             match (&artifact.source, &fingerprint, storage) {
                 (Source::Remote(remote, _), Fingerprint::Unknown, None) => {
                     inputs.unchecked.push(Unchecked { code: "remote-input", reason: format!("{remote} was not read") });
@@ -63,7 +61,7 @@ impl Inputs {
                 _ => {}
             }
             inputs.artifacts.insert(name.clone(), fingerprint);
-            inputs.with_markers.extend(with_markers.map(|digest| (name.clone(), digest)));
+            inputs.listings.extend(listing.map(|listing| (name.clone(), listing)));
         }
         let actions = desired.cluster().into_iter().flat_map(|spec| &spec.fixed.bootstrap);
         for (storage, script) in actions.filter_map(|action| storage.zip(action.in_place())) {
@@ -107,16 +105,15 @@ impl Inputs {
     }
 }
 
-/// Also gives a remote source's digest with its markers.
-async fn fingerprint(source: &Source, storage: Option<&Storage>) -> Result<(Fingerprint, Option<Digest>)> {
+/// Also gives a remote source's listing.
+async fn fingerprint(source: &Source, storage: Option<&Storage>) -> Result<(Fingerprint, Option<Listing>)> {
     match (source, storage) {
         (Source::Local(selection), _) => Ok((Fingerprint::Local(Arc::new(Content::read(selection).await?)), None)),
         (Source::Remote(remote, globs), Some(storage)) => {
             let listing = RemoteFiles::new(remote.clone(), globs.written.clone()).list(storage, usize::MAX).await?;
-            let entries = Vec::from_iter(listing.iter().map(|(path, entry)| (path, entry.size, &entry.version)));
-            Ok(match entries.is_empty() {
+            Ok(match listing.is_empty() {
                 true => (Fingerprint::Unknown, None),
-                false => (Fingerprint::Remote(digest_of_listing(&listing)), Some(Digest::of_json(&entries))),
+                false => (Fingerprint::Remote(digest_of_listing(&listing)), Some(listing)),
             })
         }
         _ => Ok((Fingerprint::Unknown, None)),
@@ -127,7 +124,8 @@ async fn fingerprint(source: &Source, storage: Option<&Storage>) -> Result<(Fing
 fn is_yet_to_come(name: &str, remote: &Location, desired: &Desired) -> bool {
     let (reference, files) = (Reference::Artifact(name.to_owned()), RemoteFiles::new(remote.clone(), Vec::new()));
     let mut readers = desired.jobs.values().filter(|job| job.definition.references().any(|used| *used == reference));
-    desired.is_read_by_a_job(name) && readers.all(|job| is_written_first(&files, job, desired))
+    let is_read_in_place = desired.is_read_by_a_job(name) && desired.artifacts[name].destination.is_none();
+    is_read_in_place && readers.all(|job| is_written_first(&files, job, desired))
 }
 
 /// The reads that failed. An apply stops at any of them, but no such failure may keep a destroy from ending a cluster.
@@ -207,6 +205,11 @@ impl Actual {
             bail!("{failure}");
         }
         actual.holdings.extend(holdings?);
+        for (content, to) in desired.artifacts.keys().filter_map(|name| inputs.upload_of(name, desired)) {
+            if let Some(holdings) = actual.holdings.get_mut(&to) {
+                holdings.look_for_other_uploads(&world.storage, &to, content).await?;
+            }
+        }
         for to in desired.jobs.values().filter_map(|job| job.publish.as_ref()) {
             if let Some(holdings) = actual.holdings.get_mut(to) {
                 holdings.recognize_results(&world.storage, &world.stack, to).await?;

@@ -11,7 +11,9 @@ use crate::observe::{Actual, Inputs};
 use crate::plan::sources::Sources;
 use crate::plan::{Operation, RunKey, is_staying};
 use crate::run::verify::{self, Verified};
-use crate::run::{Access, After, Attempt, AttemptId, Decision, JobHistory, Objection, Status, Watch, Written, decide};
+use crate::run::{
+    Access, After, Attempt, AttemptId, Decision, JobHistory, Objection, Status, Watch, Writer, Written, decide,
+};
 use crate::store::{Listing, Location};
 use crate::world::World;
 
@@ -68,15 +70,19 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    async fn check_job(&self, name: &str, key: &RunKey) -> Result<(JobHistory, Option<AttemptId>, Option<Operation>)> {
+    async fn check_job(&self, name: &str, key: &RunKey) -> Result<(JobHistory, Option<AttemptId>, Vec<Operation>)> {
         let (job, known) = (&self.desired.jobs[name].definition, &self.actual.history.0[name]);
-        let (mut history, mut record, mut of_older_trainer) = (known.clone(), None, None);
-        let may_match =
-            |attempt: &&mut Attempt| [&key.digest, &key.in_release_1].iter().any(|key| attempt.has_key(key));
+        let (mut history, mut records, mut of_older_trainer) = (known.clone(), Vec::new(), None);
+        let is_current = |attempt: &Attempt| known.current().is_some_and(|current| current.at == attempt.at);
+        // The current one may be of 0.1.0, and stand for a key that has been respelled since.
+        let may_match = |attempt: &&mut Attempt| {
+            let may_stand_for_it = job.work.spark().is_some() && attempt.is_verified && is_current(attempt);
+            attempt.has_key(&key.digest) || attempt.has_key(&key.in_release_1) || may_stand_for_it
+        };
         for attempt in history.attempts.iter_mut().rev().filter(may_match) {
             if job.work.spark().is_none() && !attempt.has_key(&key.digest) {
                 attempt.out_of_date = Some("an earlier version of the trainer ran it".to_owned());
-                let is_preferred = of_older_trainer.is_none() || known.current().is_some_and(|it| it.at == attempt.at);
+                let is_preferred = of_older_trainer.is_none() || is_current(attempt);
                 of_older_trainer = is_preferred.then(|| attempt.at.id.clone()).or(of_older_trainer);
                 continue;
             }
@@ -84,11 +90,10 @@ impl Checker<'_> {
             if attempt.has_key(&key.digest) && attempt.status.is_live() {
                 attempt.out_of_date = self.changed_under(attempt).await?;
             } else if attempt.has_key(&key.digest) && attempt.status == Status::Succeeded {
-                record = self.check_success(attempt, verified, key).await?;
-                if job.work.spark().is_some() && !job.names_its_output(name) {
-                    attempt.out_of_date = attempt.out_of_date.take().or(overwritten(attempt, known));
+                records.extend(self.check_success(attempt, verified, key).await?);
+                if attempt.status == Status::Succeeded {
+                    break;
                 }
-                break;
             }
         }
         let is_staying = is_staying(self.desired, self.actual);
@@ -97,7 +102,7 @@ impl Checker<'_> {
             Decision::Run { previous, .. } => previous.map(|attempt| attempt.at.id.clone()).or(of_older_trainer),
             standing => Some(standing.id().clone()),
         };
-        Ok((history, found, record))
+        Ok((history, found, records))
     }
 
     /// What an attempt of 0.1.0 did not record counts as unchanged, until an apply has noted how it is now.
@@ -154,24 +159,46 @@ impl Checker<'_> {
         let mut watched = Vec::new();
         for (watch, _) in key.watches.iter().filter(|(watch, _)| watch.access != Access::Pinned) {
             let left = verified.watched.iter().find(|left| left.watch.files.is_same_place(&watch.files));
-            match (left, self.listings.get(&watch.files)) {
-                (left, None) => watched.extend(left.cloned()),
-                (None, Some(now)) => watched.push(After::unchanged(watch, now)),
-                (Some(left), Some(now)) => match self.renew(attempt, left, watch, now).await? {
-                    Some(renewed) => watched.push(renewed),
-                    None => {
-                        attempt.out_of_date = Some(format!("{} changed after attempt {number}", watch.files.location));
-                        watched.push(left.clone());
-                    }
-                },
-            }
+            let Some(now) = self.listings.get(&watch.files) else {
+                watched.extend(left.cloned());
+                continue;
+            };
+            let left = match left {
+                Some(left) => left.clone(),
+                None => self.first_look(attempt, watch, now).await?,
+            };
+            watched.push(self.renew(attempt, &left, watch, now).await?.unwrap_or_else(|| {
+                attempt.out_of_date = Some(format!("{} changed after attempt {number}", watch.files.location));
+                left
+            }));
         }
-        if verified.output_files > 0 && verify::count_output(self.world, &attempt.at).await? < verified.output_files {
-            (attempt.out_of_date, attempt.is_deleted) =
-                (Some(format!("the result of attempt {number} was deleted")), true);
+        let job = &self.desired.jobs[&attempt.at.job].definition;
+        let is_result_watched = job.work.spark().is_none()
+            || job.names_its_output(&attempt.at.job)
+            || watched.iter().any(|left| left.written != Written::Nothing);
+        if !is_result_watched && attempt.out_of_date.is_none() {
+            attempt.out_of_date = overwritten(attempt, &self.actual.history.0[&attempt.at.job]);
+        }
+        if verified.output.files > 0 {
+            let now = verify::measure_output(self.world, &attempt.at).await?;
+            attempt.is_deleted = now.files < verified.output.files || now.bytes < verified.output.bytes;
+        }
+        if attempt.is_deleted {
+            attempt.out_of_date = Some(format!("the result of attempt {number} was deleted"));
         }
         let verified = Verified { watched, ..verified };
         Ok((stored.as_ref() != Some(&verified)).then(|| Operation::Verify(attempt.at.clone(), verified)))
+    }
+
+    /// For files that could not be listed when the attempt was verified, or that 0.1.0 did not watch.
+    async fn first_look(&self, attempt: &mut Attempt, watch: &Watch, now: &Listing) -> Result<After> {
+        attempt.complete(self.world).await?;
+        let mut watched = attempt.claim.iter().flat_map(|claim| &claim.watched);
+        let before = watched.find(|before| before.watch.files.is_same_place(&watch.files));
+        let left = before
+            .zip(attempt.outcome.as_ref())
+            .and_then(|(before, outcome)| before.compare(now, outcome, true).ok()?);
+        Ok(left.unwrap_or_else(|| After::unchanged(watch, now)))
     }
 
     /// A job is not run again for what a later job did to its files, nor for what another added beside its own.
@@ -181,42 +208,57 @@ impl Checker<'_> {
         }
         attempt.complete(self.world).await?;
         let end = |attempt: &Attempt| attempt.outcome.as_ref()?.finished_at;
-        let mut excused = Vec::new();
-        for (name, job) in self.desired.jobs.iter().filter(|(name, _)| **name != attempt.at.job) {
-            let newest = self.actual.history.0.get(name).and_then(|history| history.attempts.last());
+        let (mut writers, mut is_final) = (Vec::new(), true);
+        for (name, history) in self.actual.history.0.iter().filter(|(name, _)| **name != attempt.at.job) {
+            let newest = history.attempts.last();
             let Some(other) = newest.filter(|other| !matches!(other.status, Status::Skipped | Status::Pending)) else {
                 continue;
             };
+            let is_downstream = match self.desired.jobs.get(name) {
+                Some(job) => job.upstream.contains(&attempt.at.job),
+                None => {
+                    other.claim.as_ref().is_some_and(|claim| claim.ingredients.0.contains_key(&attempt.at.address()))
+                }
+            };
             let is_earlier = end(other).zip(end(attempt)).is_some_and(|(theirs, own)| theirs < own);
-            if !is_earlier && (job.upstream.contains(&attempt.at.job) || left.written != Written::Nothing) {
-                excused.extend(self.places_as_left_by(other, &watch.files).await?);
+            if !is_earlier && (is_downstream || left.written != Written::Nothing) {
+                let places = self.places_of(other, &watch.files).await?;
+                is_final &= places.is_empty() || !other.status.is_live();
+                writers.extend(places);
             }
         }
-        Ok(left.renew(watch, now, &excused))
+        // What a running job may have written is judged again once it has ended.
+        Ok(left.renew(watch, now, &writers).map(|renewed| if is_final { renewed } else { left.clone() }))
     }
 
-    /// The places near `files` that `writer` may have written, and that have not changed since.
-    async fn places_as_left_by(&self, writer: &Attempt, files: &RemoteFiles) -> Result<Vec<Location>> {
+    /// Those near `files` that `writer` may have written.
+    async fn places_of(&self, writer: &Attempt, files: &RemoteFiles) -> Result<Vec<Writer>> {
         let World { storage, stack, .. } = self.world;
         let mut places = Vec::new();
-        for before in writer.claim.iter().flat_map(|claim| &claim.watched) {
-            let Watch { files: own, access: Access::ReadOrWrite, .. } = &before.watch else { continue };
-            let Some(now) = self.listings.get(own).filter(|_| files.overlaps(&own.location)) else { continue };
+        let watched = writer.claim.iter().flat_map(|claim| &claim.watched);
+        for before in
+            watched.filter(|it| it.watch.access == Access::ReadOrWrite && files.overlaps(&it.watch.files.location))
+        {
+            let Some(now) = &verify::list(storage, &before.watch).await? else { continue };
             let left = match &writer.outcome {
                 _ if writer.is_verified => {
                     let verified: Option<Verified> = storage.read(&writer.at.verified(stack)).await?;
-                    verified.and_then(|all| all.watched.into_iter().find(|left| left.watch.files == *own))
+                    verified.and_then(|all| all.watched.into_iter().find(|left| left.watch.files == before.watch.files))
                 }
                 Some(outcome) => before.compare(now, outcome, true).ok().flatten(),
                 None => Some(After::unchanged(&before.watch, now)),
             };
-            places.extend(left.filter(|left| left.is_exactly(now)).map(|_| own.location.clone()));
+            places.push(Writer {
+                place: before.watch.files.location.clone(),
+                started_at: writer.outcome.as_ref().and_then(|outcome| outcome.started_at),
+                is_as_left: left.is_some_and(|left| left.is_exactly(now)),
+            });
         }
         Ok(places)
     }
 }
 
-/// A job that is not told of its output folder writes to some place of its own, the same for every attempt.
+/// A job whose result gpuplan cannot see may write every attempt's to the same place.
 fn overwritten(success: &Attempt, history: &JobHistory) -> Option<String> {
     let is_other = |later: &&Attempt| later.at.id > success.at.id && !later.at.id.has_same_key(&success.at.id);
     let later = history.attempts.iter().filter(is_other).rfind(|later| later.status != Status::Skipped)?;

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Receipt;
 use super::copies::copies_of_results;
 use super::selection::is_clutter;
+use super::{Content, Receipt};
 use crate::stack::{Folder, Stack};
 use crate::store::{CONCURRENCY, Entry, Listing, LocalFile, Location, Storage};
 
@@ -24,12 +25,21 @@ pub struct Holdings {
     pub is_addressed_by_content: bool,
     /// One of the files, if any is a record or a result in the store.
     pub store_file: Option<Location>,
+    /// A file beside the source's that another stack has uploaded, if one was found.
+    pub other_upload: Option<String>,
 }
 
 impl Holdings {
     pub fn empty(stack: &Stack, destination: &Location) -> Self {
         let is_addressed_by_content = destination.is_within(&stack.folder(Folder::Uploads));
-        Self { receipt: None, files: Listing::new(), own: BTreeSet::new(), is_addressed_by_content, store_file: None }
+        Self {
+            receipt: None,
+            files: Listing::new(),
+            own: BTreeSet::new(),
+            is_addressed_by_content,
+            store_file: None,
+            other_upload: None,
+        }
     }
 
     pub async fn observe(storage: &Storage, stack: &Stack, destination: &Location, is_folder: bool) -> Result<Self> {
@@ -76,6 +86,21 @@ impl Holdings {
     pub async fn recognize_results(&mut self, storage: &Storage, stack: &Stack, destination: &Location) -> Result<()> {
         let copies = copies_of_results(storage, stack, destination, &self.foreign_data()).await?;
         self.own.extend(copies);
+        Ok(())
+    }
+
+    /// Only gpuplan gives a file its digest. That takes a request for each, so a large folder is only sampled.
+    pub async fn look_for_other_uploads(
+        &mut self,
+        storage: &Storage,
+        destination: &Location,
+        content: &Content,
+    ) -> Result<()> {
+        let others = self.foreign_files().map(|(path, _)| path).filter(|path| !content.files.contains_key(*path));
+        let sample = Vec::from_iter(others.take(CONCURRENCY).cloned());
+        let entries = try_join_all(sample.iter().map(async |path| storage.stat(&destination.join(path)).await)).await?;
+        let uploaded = entries.iter().position(|entry| entry.as_ref().is_some_and(|entry| entry.digest.is_some()));
+        self.other_upload = uploaded.map(|index| sample[index].clone());
         Ok(())
     }
 

@@ -49,6 +49,12 @@ impl RemoteFiles {
         Ok(listing)
     }
 
+    pub fn digest_of_included(&self, listing: &Listing) -> Digest {
+        let mut included = listing.clone();
+        included.retain(|path, _| !self.excludes(path));
+        digest_of_listing(&included)
+    }
+
     /// Of the files that a job finds here beside an upload's own, if there are any.
     pub fn digest_of_others(&self, holdings: &Holdings, content: &Content) -> Option<Digest> {
         let mut others = holdings.files.clone();

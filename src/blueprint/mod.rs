@@ -56,6 +56,8 @@ pub struct Loaded {
     pub files: Vec<PathBuf>,
     pub diagnostics: Vec<Diagnostic>,
     pub variables: Vec<Variable>,
+    /// The variables that go into the name or the store.
+    pub identity_variables: Vec<String>,
     document: Node,
     /// The keys whose values were dropped or made up.
     broken: Vec<KeyPath>,
@@ -79,6 +81,7 @@ pub fn load(path: &Path, environment: Option<&str>, overrides: &Overrides) -> Re
     let schema = schema::expanded();
     variables::check_count(&document).map_err(|problem| vec![*problem])?;
     diagnostics.extend(variables::misplaced_keys(&document, schema));
+    let identity_variables = variables::behind(&document, &["name", "store"]);
     let mut scope = Scope::of(&document);
     let variables = variables::settle(document.take("vars"), &secret, overrides, &mut scope, &mut diagnostics);
     scope.expand(&mut document, &mut diagnostics);
@@ -100,6 +103,7 @@ pub fn load(path: &Path, environment: Option<&str>, overrides: &Overrides) -> Re
         files,
         diagnostics,
         variables,
+        identity_variables,
         document,
         broken: shape.broken,
     })

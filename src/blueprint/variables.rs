@@ -55,6 +55,20 @@ pub fn settle(
     variables.expand_into(scope)
 }
 
+/// The variables that these top-level keys use, directly or through other variables.
+pub fn behind(document: &Node, keys: &[&str]) -> Vec<String> {
+    let (mut found, mut nodes) = (Vec::new(), Vec::from_iter(keys.iter().filter_map(|key| document.get(key))));
+    while let Some(node) = nodes.pop() {
+        for name in variables_used_by(node) {
+            if !found.contains(&name) {
+                nodes.extend(document.get("vars").and_then(|vars| vars.get(&name)));
+                found.push(name);
+            }
+        }
+    }
+    found
+}
+
 pub fn check_count(document: &Node) -> Result<(), Box<Diagnostic>> {
     let is_excessive = |vars: &&Node| vars.table().is_some_and(|table| table.len() > MOST_VARIABLES);
     let Some(vars) = document.get("vars").filter(is_excessive) else { return Ok(()) };

@@ -128,7 +128,7 @@ impl Input {
     fn public_variables(&self) -> Vec<String> {
         let Ok(loaded) = self.load() else { return Vec::new() };
         let secrets = Secrets::of(&loaded);
-        loaded.variables.into_iter().filter(|variable| !secrets.involve(variable)).map(|public| public.name).collect()
+        loaded.variables.into_iter().filter(|variable| secrets.may_show(variable)).map(|public| public.name).collect()
     }
 }
 

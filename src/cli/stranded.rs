@@ -99,6 +99,10 @@ fn explain(old: &Stranded) -> String {
 }
 
 fn advise(old: &Stranded) -> String {
-    let condition = if old.relation == Relation::Former { "to end it" } else { "if it is yours, to end it" };
+    let condition = if old.relation == Relation::Former {
+        "unless a colleague uses it, to end it"
+    } else {
+        "if it is yours, to end it"
+    };
     format!("{condition}: {}", old.command)
 }

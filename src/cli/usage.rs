@@ -16,11 +16,17 @@ pub fn masked(mut error: clap::Error) -> clap::Error {
     let shown = match named(word) {
         _ if word.is_empty() => return error,
         Some(start) if is_variable || quoted != ContextKind::InvalidValue => format!("{start}{MASK}"),
-        None if is_variable => MASK.to_owned(),
+        None if is_variable || follows_an_equals_sign(word) => MASK.to_owned(),
         _ => Secrets::default().mask_prose(word),
     };
     error.insert(quoted, ContextValue::String(shown));
     error
+}
+
+/// As in `--var password= hunter2`.
+fn follows_an_equals_sign(word: &str) -> bool {
+    let arguments = Vec::from_iter(std::env::args_os());
+    arguments.windows(2).any(|pair| pair[0].as_encoded_bytes().ends_with(b"=") && pair[1] == word)
 }
 
 /// The `NAME=` of what may be meant to set a variable, with whatever stands for the `=`.

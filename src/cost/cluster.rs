@@ -54,7 +54,7 @@ pub fn estimate(spec: &ClusterSpec, catalogue: &Catalogue, quotes: &Quotes) -> E
 }
 
 /// The longest that the cluster can bill with no client watching.
-fn billed_hours(spec: &ClusterSpec) -> Bound {
+pub fn billed_hours(spec: &ClusterSpec) -> Bound {
     let limit = spec.fixed.max_runtime.ok_or_else(Obstacle::no_deadline)?;
     if spec.protected == Some(true) {
         let message = "EMR keeps a protected cluster whose primary node has shut down, so its cost has no bound";

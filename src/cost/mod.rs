@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::cluster::{gpus_of, products};
+pub use self::cluster::{billed_hours, gpus_of, products};
 pub use self::cores::at_core_price;
 pub use self::pods::{at_gpu_price, hourly_in_pods};
 pub use self::prices::{Product, Quotes};

@@ -144,6 +144,17 @@ impl Desired {
         self.jobs.values().any(|job| job.definition.references().any(|used| *used == reference))
     }
 
+    /// Whether a job is given the artifact's whole folder, rather than a path in it.
+    pub fn is_read_whole(&self, artifact: &str) -> bool {
+        let reference = &Reference::Artifact(artifact.to_owned());
+        self.jobs.values().map(|job| &job.definition).any(|job| {
+            let texts = job.work.inputs().into_iter().map(|(_, text)| text).chain(uris::texts(job));
+            let paths = texts.flat_map(blueprint::Text::paths_below_references);
+            let parts = paths.filter(|(used, path)| *used == reference && !path.is_empty() && !path.starts_with('*'));
+            job.references().filter(|used| *used == reference).count() > parts.count()
+        })
+    }
+
     pub fn cluster(&self) -> Option<&ClusterSpec> {
         self.target.cluster()
     }
@@ -193,7 +204,7 @@ fn jobs(
 fn digests_by_job(loaded: &Loaded) -> BTreeMap<String, Digest> {
     let mut tables: BTreeMap<String, BTreeMap<String, serde_json::Value>> = BTreeMap::new();
     for (key, value) in loaded.settings() {
-        let table = match &key.keys()[..] {
+        let table = match key.keys() {
             [table, name, ..] if table == "jobs" => name.to_string(),
             [table, ..] if ["artifacts", "emr", "kubernetes"].contains(&table.as_str()) => String::new(),
             _ => continue,

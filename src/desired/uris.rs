@@ -9,8 +9,21 @@ use crate::artifact::{Globs, RemoteFiles};
 use crate::blueprint::{Job, Text};
 use crate::store::Location;
 
-/// A property with one of these in its name points to a place that many jobs share, and that holds no result.
-const SHARED_PLACES: [&str; 7] = ["log", "warehouse", "checkpoint", "staging", "upload", "tmp", "temp"];
+/// The starts of the properties that point to a place which many jobs share, and which holds no one job's result.
+const SHARED_PLACES: [&str; 12] = [
+    "spark.checkpoint.",
+    "spark.driver.log.",
+    "spark.eventLog.",
+    "spark.hadoop.",
+    "spark.history.",
+    "spark.hive.",
+    "spark.kubernetes.file.upload.",
+    "spark.rapids.",
+    "spark.sql.catalog.",
+    "spark.sql.streaming.",
+    "spark.sql.warehouse.",
+    "spark.yarn.stagingDir",
+];
 
 static URI_START: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\b(?:(?:s3[an]?|gs|abfss?|wasbs?|s?webhdfs)://|hdfs:/)").expect("the pattern is valid")
@@ -40,13 +53,16 @@ impl Uris {
 /// What a Spark job's own code can take a path from.
 pub fn texts(job: &Job) -> impl Iterator<Item = &Text> {
     job.work.spark().into_iter().flat_map(|spark| {
-        let is_shared = |name: &str| SHARED_PLACES.iter().any(|word| name.to_lowercase().contains(word));
-        let conf = spark.conf.iter().filter(move |(name, _)| !is_shared(name)).map(|(_, value)| value);
+        let conf = spark.conf.iter().filter(|(name, _)| !is_shared_place(name)).map(|(_, value)| value);
         spark.args.iter().chain(conf).chain(job.plain_variables().map(|(_, value)| value))
     })
 }
 
-fn find(text: &str) -> Vec<&str> {
+pub fn is_shared_place(property: &str) -> bool {
+    SHARED_PLACES.iter().any(|start| property.starts_with(start))
+}
+
+pub fn find(text: &str) -> Vec<&str> {
     let starts = Vec::from_iter(URI_START.find_iter(text).map(|found| found.start()));
     let ends = starts.iter().skip(1).copied().chain([text.len()]);
     let cut = |(&start, end): (&usize, usize)| {

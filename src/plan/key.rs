@@ -57,7 +57,10 @@ fn release_1(mut ingredients: Ingredients, name: &str, desired: &Desired, inputs
     let definition = &desired.jobs[name].definition;
     for reference in definition.references() {
         let Reference::Artifact(artifact) = reference else { continue };
-        let digest = inputs.with_markers.get(artifact).or(inputs.artifacts[artifact].digest());
+        let listed = inputs.listings.get(artifact).map(|listing| {
+            Digest::of_json(&Vec::from_iter(listing.iter().map(|(path, entry)| (path, entry.size, &entry.version))))
+        });
+        let digest = listed.as_ref().or(inputs.artifacts[artifact].digest());
         let identity = match (&desired.artifacts[artifact].source, digest) {
             (_, Some(digest)) => digest.labelled(),
             (Source::Opaque(uri), None) => uri.clone(),

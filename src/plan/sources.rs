@@ -69,27 +69,35 @@ impl<'a> Finder<'a> {
             Source::Local(_) | Source::Missing(_) => return self.uploads.extend([name]),
             Source::Opaque(uri) => digest.map_or_else(|| uri.clone(), Digest::labelled),
             Source::Remote(location, globs) => {
-                self.add_remote(RemoteFiles::new(location.clone(), globs.written.clone()), digest)
+                self.add_remote(name, RemoteFiles::new(location.clone(), globs.written.clone()))
             }
         };
         self.found.identities.insert(format!("artifacts.{name}"), identity);
     }
 
     /// Returns its identity: the content, or the URI if the content is not known until the job has run.
-    fn add_remote(&mut self, files: RemoteFiles, digest: Option<&Digest>) -> String {
-        let uri = files.location.to_string();
+    fn add_remote(&mut self, name: &str, mut files: RemoteFiles) -> String {
+        let (uri, named) = (files.location.to_string(), self.job.uris.in_s3.iter().map(|own| &own.location));
+        // A copy into the cluster's HDFS is made before any job runs.
+        let is_read_in_place = self.desired.artifacts[name].destination.is_none();
         if self.is_uploaded(&files.location) {
-            uri
-        } else if self.job.uris.in_s3.iter().any(|own| files.overlaps(&own.location)) {
+            return uri;
+        } else if is_read_in_place && named.clone().any(|own| *own == files.location) {
             self.watch(files, Access::ReadOrWrite, None);
-            uri
-        } else if is_written_first(&files, self.job, self.desired) {
-            self.watch(files, Access::Read, None);
-            uri
-        } else {
-            digest.inspect(|&digest| self.watch(files, Access::Pinned, Some(Planned::Listing(digest.clone()))));
-            digest.map_or_else(|| "not read".to_owned(), Digest::labelled)
+            return uri;
         }
+        // The job may write there, and those places are watched by themselves.
+        files.exclude.extend(named.filter(|own| own.is_within(&files.location) && **own != files.location).cloned());
+        if is_read_in_place && is_written_first(&files, self.job, self.desired) {
+            self.watch(files, Access::Read, None);
+            return uri;
+        }
+        let listed = self.inputs.listings.get(name).map(|listing| files.digest_of_included(listing));
+        let Some(digest) = listed.or(self.inputs.artifacts[name].digest().cloned()) else {
+            return "not read".to_owned();
+        };
+        self.watch(files, Access::Pinned, Some(Planned::Listing(digest.clone())));
+        digest.labelled()
     }
 
     fn add_scripts(&mut self) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Plan;
 use super::sources::job_that_publishes;
-use crate::desired::{Desired, Destination, Job};
+use crate::desired::{Desired, Destination, Job, uris};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::observe::{Actual, Inputs};
 
@@ -50,6 +50,11 @@ fn of(job: &Job, desired: &Desired, inputs: &Inputs, actual: &Actual) -> Vec<Str
     let named = job.uris.in_s3.iter().map(|files| &files.location);
     let unread = scripts.chain(named.filter(|place| actual.results.unlisted.contains(*place)));
     unpinned.extend(unread.map(|place| format!("{place}, which cannot be listed from here or is too large,")));
+    let actions = desired.cluster().into_iter().flat_map(|spec| &spec.fixed.bootstrap);
+    let defaults = desired.configurations.get("spark-defaults").into_iter().flatten();
+    let defaults = defaults.filter(|(name, _)| !uris::is_shared_place(name)).map(|(_, value)| value);
+    let of_cluster = actions.flat_map(|action| &action.args).chain(defaults);
+    unpinned.extend(of_cluster.flat_map(|text| uris::find(text)).map(str::to_owned));
     let is_shared = desired.borrowed_cluster().is_some();
     unpinned.extend(is_shared.then(|| "what is installed on the existing cluster".to_owned()));
     unpinned

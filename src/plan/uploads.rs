@@ -21,8 +21,13 @@ pub fn plan(plan: &mut Plan, desired: &Desired, inputs: &Inputs, actual: &Actual
             let key = KeyPath::artifact(name).child("destination");
             if let Some(problem) = overlap_with_store(&upload.holdings) {
                 plan.diagnostics.push(problem.at(key));
+            } else if let Some(other) = upload.holdings.other_upload.as_ref().filter(|_| desired.is_read_whole(name)) {
+                let message = format!("jobs would also read what another stack has uploaded there, such as {other}");
+                let help = "give each stack and environment a destination of its own, or delete those files";
+                plan.diagnostics.push(Diagnostic::error(Code::BadDestination, message, help).at(key));
             } else if let Some(foreign) = upload.foreign().next().filter(|_| desired.is_read_by_a_job(name)) {
-                let message = format!("jobs also find files there that their run keys leave out, such as {foreign}");
+                let message =
+                    format!("jobs also find other files there, and run again when those change, such as {foreign}");
                 let problem =
                     Diagnostic::warning(Code::UnfingerprintedInput, message, "give the artifact a folder of its own");
                 plan.diagnostics.push(problem.at(key));

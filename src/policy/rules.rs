@@ -162,6 +162,11 @@ impl Judge<'_> {
             return Finding::Holds(NO_OWN_COMPUTE.to_owned());
         }
         let deadline = self.facts.desired.max_runtime;
+        if let Some(Err(obstacle)) =
+            self.facts.desired.cluster().filter(|_| deadline.is_some()).map(crate::cost::billed_hours)
+        {
+            return Finding::Broken(vec![obstacle]);
+        }
         let message = deadline.map_or("there is no max_runtime".to_owned(), |own| format!("max_runtime is {own}"));
         let fact = Obstacle::new("max_runtime", message, format!("set max_runtime = \"{limit}\", or less"));
         Finding::of(deadline.is_some_and(|deadline| deadline <= limit), fact)

@@ -16,5 +16,5 @@ pub use self::id::{AttemptId, AttemptRef};
 pub use self::key::Ingredients;
 pub use self::ledger::Entry;
 pub use self::record::{Claim, Current, Outcome, Placement, Status, metric_label};
-pub use self::snapshot::{Access, After, Before, Objection, Watch, Written};
+pub use self::snapshot::{Access, After, Before, Objection, Watch, Writer, Written};
 pub use self::timeline::{Activity, Span, Timeline};

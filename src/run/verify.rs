@@ -11,6 +11,7 @@ use super::id::VERIFIED_FILE;
 use super::snapshot::{Access, After, Before, Objection, Snapshot, Watch};
 use super::{AttemptRef, Claim, Outcome, Probe, Status, recorded_outcome};
 use crate::artifact::{Content, Holdings, digest_of_listing, is_marker};
+use crate::aws::{ApiError, is_refusal};
 use crate::blueprint::JobResult;
 use crate::digest::Digest;
 use crate::store::{Listing, Record, Storage};
@@ -24,24 +25,34 @@ const FOLLOWING_DELAY: SignedDuration = SignedDuration::from_secs(60);
 pub struct Verified {
     /// The run key that it stands for. That is its own, unless 0.1.0 ran it.
     pub key: Digest,
-    /// How many files its output folder had.
-    pub output_files: usize,
+    pub output: OutputSize,
     pub watched: Vec<After>,
+}
+
+/// Names and versions would not survive a copy of the store.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutputSize {
+    pub files: usize,
+    pub bytes: u64,
 }
 
 impl Record for Verified {
     const FORMAT_VERSION: u32 = 1;
 }
 
-/// `None` for a URI in plain text that cannot be listed: it may be for the nodes' role alone.
+/// `None` for a URI in plain text that is too large, or that may not be listed: it can be for the nodes' role alone.
 pub async fn list(storage: &Storage, watch: &Watch) -> Result<Option<Listing>> {
-    let listing = watch.files.list(storage, watch.limit()).await;
-    if watch.access == Access::ReadOrWrite { Ok(listing.ok()) } else { listing.map(Some) }
+    let may_pass = |error: &anyhow::Error| error.is::<ApiError>() && !is_refusal(error);
+    match watch.files.list(storage, watch.limit()).await {
+        Err(error) if watch.access == Access::ReadOrWrite && !may_pass(&error) => Ok(None),
+        listing => listing.map(Some),
+    }
 }
 
-pub async fn count_output(world: &World, attempt: &AttemptRef) -> Result<usize> {
-    let files = world.storage.list(&attempt.result(&world.stack, JobResult::Output)).await?;
-    Ok(files.keys().filter(|path| !is_marker(path)).count())
+pub async fn measure_output(world: &World, attempt: &AttemptRef) -> Result<OutputSize> {
+    let mut files = world.storage.list(&attempt.result(&world.stack, JobResult::Output)).await?;
+    files.retain(|path, _| !is_marker(path));
+    Ok(OutputSize { files: files.len(), bytes: files.values().map(|entry| entry.size).sum() })
 }
 
 /// What the plan found at a pinned place, or is about to put there.
@@ -96,12 +107,13 @@ pub async fn verify(
         anyhow::Ok(now.map_or(Ok(None), |now| before.compare(&now, outcome, is_late)))
     };
     let (compared, found) =
-        tokio::try_join!(try_join_all(claim.watched.iter().map(compare)), count_output(world, &claim.attempt))?;
+        tokio::try_join!(try_join_all(claim.watched.iter().map(compare)), measure_output(world, &claim.attempt))?;
     // A trainer that exited with 0 has written its file. Of other jobs, only what is there now is known.
     let is_trainer = claim.ingredients.0.get("kind").is_some_and(|kind| kind != "spark");
-    let output_files = found.max(usize::from(is_trainer && outcome.exit_code == Some(0)));
+    let output =
+        OutputSize { files: found.files.max(usize::from(is_trainer && outcome.exit_code == Some(0))), ..found };
     let watched: Result<Vec<After>, Objection> = compared.into_iter().filter_map(Result::transpose).collect();
-    Ok(watched.map(|watched| Verified { key: claim.key.clone(), output_files, watched }))
+    Ok(watched.map(|watched| Verified { key: claim.key.clone(), output, watched }))
 }
 
 /// Verifies an attempt that has just been seen to end, records what came of that, and returns the outcome that stands.

@@ -85,7 +85,10 @@ fn is_never_secret(text: &str) -> bool {
 /// A log is full of such text for reasons of its own: `600`, `fast`, `/usr/bin/python3`.
 pub fn is_ordinary(text: &str) -> bool {
     let is_path = text.starts_with('/') && text.split('/').count() > 2;
-    is_never_secret(text) || is_path || (text.len() <= LONGEST_ORDINARY_WORD && is_words(text))
+    is_never_secret(text)
+        || is_path
+        || text.starts_with("python3")
+        || (text.len() <= LONGEST_ORDINARY_WORD && is_words(text))
 }
 
 /// Such as `gpu_hist` or `v2/2026-01-31`, and unlike `hunter2`.

@@ -22,8 +22,8 @@ pub use self::earlier::mask_earlier;
 use self::keys::mask_digests;
 pub use self::keys::mask_run_keys;
 pub use self::masker::{Masker, SHORTEST, blot, mask_known};
-use self::names::is_secret_flag;
 pub use self::names::is_secret_name;
+use self::names::{ends_in_secret, is_secret_flag};
 use self::pattern::{Reach, ranges};
 pub use self::records::Fingerprints;
 pub use self::structure::mask_run_keys_in;
@@ -43,7 +43,7 @@ pub struct Secrets {
     shared: Vec<String>,
     /// Jobs' environment variables, with their values. No plan shows these, whatever their names.
     environment: Vec<(String, String)>,
-    /// What was given from outside the blueprint, and fills in an environment variable or a secret.
+    /// What was given from outside the blueprint, and fills in a secret or, unless it is ordinary, an environment variable.
     passed: Vec<String>,
     /// The values and parts of environment variables that no plan shows, and that are no everyday word or figure.
     unshown: Vec<String>,
@@ -67,7 +67,7 @@ impl Secrets {
             }
             secrets.gather(name, value);
         }
-        let (mut shown, mut outside_jobs) = (Vec::new(), Vec::new());
+        let (mut shown, mut outside_jobs) = (Vec::from_iter(loaded.environment.clone()), Vec::new());
         for (key, value) in loaded.settings() {
             secrets.gather(&name_of(&key), &value);
             match environment_variable(&key) {
@@ -87,7 +87,9 @@ impl Secrets {
         let environment = Vec::from_iter(secrets.environment.iter().map(|(_, value)| value.clone()));
         let given = variables.iter().filter(|variable| variable.given.is_some());
         let given = given.filter(|variable| secrets.involve(variable)).flat_map(|variable| scalars(&variable.value));
-        secrets.passed = given.filter(|text| occurs(text, &environment) || occurs(text, &secrets.values)).collect();
+        let fills_in =
+            |text: &String| (occurs(text, &environment) && !is_ordinary(text)) || occurs(text, &secrets.values);
+        secrets.passed = given.filter(fills_in).collect();
         secrets.in_settings = Masker::of(&secrets.values);
         let shown = Vec::from_iter(shown.iter().map(|text| secrets.mask_values(text)));
         let hidden = environment.iter().chain(&secrets.passed);
@@ -104,9 +106,14 @@ impl Secrets {
                 }
             }
             Json::Object(entries) => entries.iter().for_each(|(key, item)| self.gather(&format!("{name}.{key}"), item)),
-            _ if is_hidden_whole(name, value) => self.values.extend(scalars(value)),
+            _ if is_hidden_whole(name, value) => {
+                self.values.extend(scalars(value).into_iter().filter(|text| !is_about_a_secret(name, text)));
+            }
             Json::String(text) => {
-                self.values.extend(ranges(text, Reach::Value).into_iter().map(|range| unescaped(&text[range])));
+                let found = ranges(text, Reach::Value).into_iter().map(|range| (&text[..range.start], &text[range]));
+                self.values.extend(
+                    found.filter(|(name, text)| !is_about_a_secret(name, text)).map(|(_, text)| unescaped(text)),
+                );
             }
             _ => {}
         }
@@ -120,6 +127,13 @@ impl Secrets {
     /// Whether a variable is a secret, holds one, or is part of one.
     pub fn involve(&self, variable: &Variable) -> bool {
         variable.is_secret || self.involve_value(&variable.value)
+    }
+
+    /// Whether a suggested command may spell a variable out. A month that fills in an environment variable may be.
+    pub fn may_show(&self, variable: &Variable) -> bool {
+        let is_harmless =
+            |text: &String| is_ordinary(text) && !occurs(text, &self.values) && self.mask_prose(text) == *text;
+        !self.involve(variable) || (!variable.is_secret && scalars(&variable.value).iter().all(is_harmless))
     }
 
     fn involve_value(&self, value: &Json) -> bool {
@@ -143,7 +157,7 @@ impl Secrets {
         self.in_logs.make_known();
     }
 
-    /// What must not be stored in a log. An ordinary variable that the blueprint spells out may be.
+    /// What must not be stored in a log. A variable that the blueprint spells out may be, unless it looks random.
     pub fn in_stored_logs(&self) -> Masker {
         Masker::of(self.never_stored())
     }
@@ -155,7 +169,10 @@ impl Secrets {
     }
 
     fn never_stored(&self) -> impl Iterator<Item = &String> {
-        self.values.iter().chain(self.passed.iter().filter(|text| self.unshown.contains(text)))
+        let is_random = |text: &str| {
+            text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_digit() && pair[1].is_ascii_alphabetic())
+        };
+        self.values.iter().chain(self.unshown.iter().filter(move |text| self.passed.contains(text) || is_random(text)))
     }
 }
 
@@ -187,6 +204,11 @@ fn sets_environment(name: &str) -> bool {
 fn flag_before(items: &[Json], index: usize) -> Option<&str> {
     let is_value = !text_of(&items[index]).starts_with("--");
     items[index.checked_sub(1)?].as_str().filter(|flag| is_value && is_secret_flag(flag))
+}
+
+/// Such as `--token-col text`. It is masked where it stands, but masking it wherever it occurs would ruin a log.
+fn is_about_a_secret(name: &str, value: &str) -> bool {
+    is_secret_name(name) && !ends_in_secret(name) && is_ordinary(value)
 }
 
 fn is_hidden_whole(name: &str, value: &Json) -> bool {

@@ -93,3 +93,13 @@ fn no_name_of_an_attempt_keeps_its_key() {
     let others = "subnet-0123456789abcdef0 v1-028fb56705fe2999ab5a6c636de4645c part-1-20260131";
     assert_eq!(mask_run_keys(others), others);
 }
+
+#[test]
+fn a_stored_log_keeps_what_is_only_about_a_secret_and_loses_what_looks_random() {
+    let job = "args = ['--token-col', 'text', '--token-budget=1000', '--token', 'abcd']\n\
+        env_vars = { CONN = 'hunter2hunter2', PYSPARK_PYTHON = 'python3', MONTH = '{{vars.a}}' }";
+    let secrets = secrets(job, &[("a", "2013-11")]);
+    let log = "text 1000 python3 2013-11 abcd hunter2hunter2";
+    assert_eq!(secrets.in_stored_logs().mask(log), "text 1000 python3 2013-11 *** ***");
+    assert_eq!(secrets.mask_setting(&"jobs.app.env_vars.MONTH".into(), &json!("2013-11")), "2013-11");
+}

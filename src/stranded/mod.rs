@@ -97,13 +97,19 @@ impl Search<'_> {
     }
 
     async fn origin_of(&self, other: &Stack) -> Result<Made> {
-        let files = self.world.storage.list(&other.folder(Folder::Places)).await?;
-        Ok(match () {
-            () if files.is_empty() => Made::Never,
-            () if !files.keys().any(|file| file.starts_with(Origin::FILE_PREFIX)) => Made::Unrecorded,
-            () if files.contains_key(&self.origin.file_name()) => Made::Here,
-            () => Made::Elsewhere,
-        })
+        let (storage, places) = (&self.world.storage, other.folder(Folder::Places));
+        let files = storage.list(&places).await?;
+        if files.contains_key(&self.origin.file_name()) {
+            return Ok(Made::Here);
+        }
+        let mut made = if files.is_empty() { Made::Never } else { Made::Unrecorded };
+        for marker in files.keys().filter(|file| file.starts_with(Origin::FILE_PREFIX)) {
+            if storage.read(&places.join(marker)).await?.is_some_and(|note| self.origin.may_have_been(&note)) {
+                return Ok(Made::Unrecorded);
+            }
+            made = Made::Elsewhere;
+        }
+        Ok(made)
     }
 
     /// Without the figures that policies need.
@@ -122,6 +128,7 @@ impl Search<'_> {
 enum Made {
     Here,
     Elsewhere,
+    /// By no known blueprint, or by one that has been moved or renamed.
     Unrecorded,
     Never,
 }

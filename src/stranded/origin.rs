@@ -1,58 +1,76 @@
 //! Which blueprint a stack was applied from. It tells a renamed stack from another team's in the same store.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
-use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::blueprint::{Loaded, Variable};
 use crate::digest::Digest;
 use crate::stack::Folder;
-use crate::store::Condition;
+use crate::store::Record;
 use crate::world::{World, host};
 
 /// Stores keep these, so how one is derived must stay.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Origin(Digest);
+#[derive(Debug)]
+pub struct Origin {
+    digest: Digest,
+    note: Note,
+    /// Where `note.file` starts on this machine.
+    root: PathBuf,
+}
+
+/// What a marker holds.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Note {
+    /// The repository, or else the machine.
+    home: String,
+    file: String,
+}
+
+impl Record for Note {
+    const FORMAT_VERSION: u32 = 1;
+}
 
 impl Origin {
     pub const FILE_PREFIX: &str = "blueprint-";
 
     /// Values from outside that go into the name or the store count too: each chooses a stack of its own.
     pub fn of(file: &Path, loaded: &Loaded) -> Self {
-        let blueprint = &loaded.blueprint;
-        let identity = [Some(&blueprint.name), blueprint.store.as_ref()];
-        let text =
-            |variable: &Variable| variable.value.as_str().map_or_else(|| variable.value.to_string(), str::to_owned);
-        let given = loaded.variables.iter().filter(|variable| variable.given.is_some()).map(text);
+        let chooses =
+            |variable: &&Variable| variable.given.is_some() && loaded.identity_variables.contains(&variable.name);
         let mut choices =
-            Vec::from_iter(given.filter(|value| identity.iter().flatten().any(|key| key.contains(value))));
+            Vec::from_iter(loaded.variables.iter().filter(chooses).map(|variable| variable.value.to_string()));
         choices.sort();
-        Self(Digest::of_json(&(address(&loaded.folder), file.file_name().map(|name| name.to_string_lossy()), choices)))
+        let (home, root) = repository(&loaded.folder).unwrap_or_else(|| (host(), Path::new("")));
+        let folder = loaded.folder.strip_prefix(root).unwrap_or(&loaded.folder);
+        let name = file.file_name().unwrap_or_default();
+        let digest = Digest::of_json(&((&home, folder.to_string_lossy()), name.to_string_lossy(), choices));
+        Self { digest, note: Note { home, file: folder.join(name).to_string_lossy().into() }, root: root.to_owned() }
     }
 
     pub fn file_name(&self) -> String {
-        format!("{}{}", Self::FILE_PREFIX, self.0.half())
+        format!("{}{}", Self::FILE_PREFIX, self.digest.half())
+    }
+
+    /// Whether another blueprint is gone from this repository or machine, and so may have become this one.
+    pub fn may_have_been(&self, other: &Note) -> bool {
+        other.home == self.note.home && other.file != self.note.file && !self.root.join(&other.file).exists()
     }
 
     pub async fn record(&self, world: &World) -> Result<()> {
-        let marker = world.stack.folder(Folder::Places).join(self.file_name());
-        world.storage.put(&marker, Bytes::new(), Condition::Always).await.map(drop)
+        world.storage.write(&world.stack.folder(Folder::Places).join(self.file_name()), &self.note).await
     }
 }
 
-/// The same in every clone of a repository. Outside one, a folder is known only to its machine.
-fn address(folder: &Path) -> (String, String) {
-    let in_repository = || {
-        let root = folder.ancestors().find(|root| root.join(".git").exists())?;
-        let mut git = Command::new("git");
-        let url =
-            git.args(["config", "--get", "remote.origin.url"]).current_dir(root).stdin(Stdio::null()).output().ok()?;
-        let repository = repository_name(str::from_utf8(&url.stdout).ok()?)?;
-        Some((repository, folder.strip_prefix(root).ok()?.display().to_string()))
-    };
-    in_repository().unwrap_or_else(|| (host(), folder.display().to_string()))
+/// Its name, which is the same in every clone, and its root.
+fn repository(folder: &Path) -> Option<(String, &Path)> {
+    let root = folder.ancestors().find(|root| root.join(".git").exists())?;
+    let mut git = Command::new("git");
+    let url =
+        git.args(["config", "--get", "remote.origin.url"]).current_dir(root).stdin(Stdio::null()).output().ok()?;
+    Some((repository_name(str::from_utf8(&url.stdout).ok()?)?, root))
 }
 
 /// `OWNER/NAME`, which a URL has whatever its protocol and credentials.

@@ -135,6 +135,7 @@ fn a_mistake_does_not_quote_a_secret() {
         ("--var hunter2", "write NAME=VALUE"),
         ("conn=hunter2", "write --var conn=VALUE"),
         ("gpuplan.toml conn=hunter2", "unexpected argument 'conn=***'"),
+        ("gpuplan.toml --var conn= hunter2", "unexpected argument '***'"),
         ("--format password=hunter2", "invalid value 'password=***'"),
         ("--var pin=123", "too short to be masked"),
     ] {
@@ -171,6 +172,7 @@ fn render_masks_on_every_target() {
     let cluster = "{ region = 'us-east-1', release = 'emr-7.14.0', primary.instance_type = 'm5.xlarge', \
         core.instance_type = 'm5.xlarge', configurations.hive-site.ConnectionPassword = 'abc', \
         bootstrap = [{ script = 's3://store/b.sh', args = ['{{vars.pin}}', '--token', 'abc'] }] }";
+    let short = regex::Regex::new(r"\babc\b").unwrap();
     for (target, table) in
         [("local", "{}"), ("emr", cluster), ("kubernetes", "{ namespace = 'ml', image = 'spark:3.5' }")]
     {
@@ -184,7 +186,7 @@ fn render_masks_on_every_target() {
         for format in ["text", "json"] {
             let rendering =
                 clean(project.run(&format!("render --format {format} {awkward}"))).exits(0).says("--depth=8");
-            assert!(!regex::Regex::new(r"\babc\b").unwrap().is_match(&rendering.stdout), "{}", rendering.stdout);
+            assert!(!short.is_match(&rendering.stdout), "{}", rendering.stdout);
         }
         project.run(&format!("render --show-secrets {GIVEN}")).exits(0).says("swordfish").says("hunter2");
     }

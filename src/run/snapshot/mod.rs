@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Outcome;
 use crate::artifact::{RemoteFiles, digest_of_listing, is_marker};
 use crate::digest::Digest;
-use crate::store::{Listing, Location};
+use crate::store::{Entry, Listing, Location};
 
 /// A data lake's root in an argument must not make every plan list the lake.
 const MAX_UNDECLARED_FILES: usize = 50_000;
@@ -38,13 +38,9 @@ impl Watch {
         if self.access == Access::ReadOrWrite { MAX_UNDECLARED_FILES } else { usize::MAX }
     }
 
-    fn is_within_any(&self, path: &str, places: &[Location]) -> bool {
-        places.iter().any(|place| self.files.location.join(path).is_within(place))
-    }
-
     fn digest_of_unshared(&self, listing: &Listing) -> Digest {
         let mut unshared = listing.clone();
-        unshared.retain(|path, _| !self.is_within_any(path, &self.shared));
+        unshared.retain(|path, _| !self.shared.iter().any(|place| self.files.location.join(path).is_within(place)));
         digest_of_listing(&unshared)
     }
 }
@@ -103,6 +99,14 @@ pub enum Written {
     All,
 }
 
+/// Another job of the stack that names a place.
+pub struct Writer {
+    pub place: Location,
+    pub started_at: Option<Timestamp>,
+    /// Nobody has changed the place since.
+    pub is_as_left: bool,
+}
+
 /// Why a success cannot be taken at its word.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Objection {
@@ -137,7 +141,10 @@ impl Before {
                 let reason = format!("{location} has been written since the plan, so it may have read another version");
                 return Err(Objection::Unverifiable(reason));
             }
-            Access::Pinned => return Err(Objection::Changed(format!("{location} changed after the plan was made"))),
+            Access::Pinned => {
+                let hint = "if the job writes there, move its output";
+                return Err(Objection::Changed(format!("{location} changed after the plan was made ({hint})")));
+            }
             Access::Read if is_changed && outcome.started_at.is_some_and(|start| after.newest > Some(start)) => {
                 return Err(Objection::Changed(format!("{location} changed while the job read it")));
             }
@@ -175,15 +182,20 @@ impl After {
         digest_of_listing(now) == self.snapshot.content
     }
 
-    /// The same for `watch`, or `None` if the files have changed other than in `excused`, which the stack has written.
-    pub fn renew(&self, watch: &Watch, now: &Listing, excused: &[Location]) -> Option<Self> {
+    /// The same for `watch`, or `None` if the files have changed other than by `writers`.
+    pub fn renew(&self, watch: &Watch, now: &Listing, writers: &[Writer]) -> Option<Self> {
         let now = self.still_counts(now);
         let is_excused = || {
-            let mut newer =
-                now.iter().filter(|(path, entry)| !is_marker(path) && entry.modified > self.snapshot.newest);
-            !excused.is_empty()
+            let is_theirs = |(path, entry): (&String, &Entry)| {
+                let (file, time) = (watch.files.location.join(path), entry.modified.map(Timestamp::as_second));
+                let may_have_written = |writer: &Writer| {
+                    file.is_within(&writer.place) && time >= writer.started_at.map(Timestamp::as_second)
+                };
+                is_marker(path) || entry.modified <= self.snapshot.newest || writers.iter().any(may_have_written)
+            };
+            writers.iter().any(|writer| writer.is_as_left)
                 && self.watch.digest_of_unshared(&now) == self.unshared
-                && newer.all(|(path, _)| watch.is_within_any(path, excused))
+                && now.iter().all(is_theirs)
         };
         (self.is_intact(&now) || is_excused()).then(|| Self { written: self.written, ..Self::unchanged(watch, &now) })
     }

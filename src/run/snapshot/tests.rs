@@ -1,6 +1,5 @@
 use super::*;
 use crate::run::Status;
-use crate::store::Entry;
 
 /// Each word is PATH=CONTENT@SECOND. The attempt runs from second 100 to second 200.
 fn listing(files: &str) -> Listing {
@@ -87,13 +86,15 @@ fn a_late_look_goes_by_the_times() {
 #[test]
 fn a_later_job_excuses_only_changes_in_its_own_place() {
     let left = after("a=1@10 b=1@10 later/x=1@10", "a=1@10 b=1@10 later/x=1@10", false);
+    let writers = [Writer { place: place("later"), started_at: Timestamp::from_second(280).ok(), is_as_left: true }];
     for (now, holds) in [
+        ("a=1@10 b=1@10 later/x=2@250", false),
         ("a=1@10 b=1@10 later/x=2@300", true),
         ("a=1@10 b=1@10", true),
         ("a=1@10 later/x=2@300", false),
         ("a=2@300 b=1@10 later/x=2@300", false),
     ] {
-        let renewed = left.renew(&left.watch, &listing(now), &[place("later")]);
+        let renewed = left.renew(&left.watch, &listing(now), &writers);
         assert_eq!(renewed.is_some_and(|renewed| renewed.is_intact(&listing(now))), holds, "{now}");
         assert_eq!(left.renew(&left.watch, &listing(now), &[]), None);
     }

@@ -85,7 +85,9 @@ impl Shortfall {
             Some(timeout) => (timeout.into(), true),
             None => last_run(history, &new.at.job).unwrap_or_default(),
         });
-        Self::new(limit, left, &Vec::from_iter(times))
+        // They go first, and how long they have to go is not known.
+        let running = runs.attached.iter().map(|_| (SignedDuration::ZERO, false));
+        Self::new(limit, left, &Vec::from_iter(times.chain(running)))
     }
 
     /// `jobs` has the time that each is known to take, and whether that is all of it. Steps run one at a time.

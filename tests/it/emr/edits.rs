@@ -40,6 +40,8 @@ enum Effect {
     /// The cluster is replaced, and the field says that it forces that.
     Replaces(&'static str),
     Reruns(&'static str),
+    /// The same as `InPlace`, and it is in the Spark job's run key.
+    Reconfigures(&'static str),
     /// It is no part of the job's result, so it changes only what the next attempt is sent.
     NextAttempt,
     /// The plan differs in this way.
@@ -137,7 +139,7 @@ const EDITS: &[(&str, &str, Effect)] = &[
     (
         "emr/configurations/spark-defaults/spark.speculation",
         "false",
-        InPlace("configurations.spark-defaults.spark.speculation"),
+        Reconfigures("configurations.spark-defaults.spark.speculation"),
     ),
     ("emr/configurations/yarn-site", "{ a = 1 }", InPlace("configurations.yarn-site.a")),
     ("emr/configurations/container-executor", "{ a = 1 }", Replaces("configurations.container-executor.a")),
@@ -225,6 +227,9 @@ fn no_edit_vanishes() {
         let ran = project.run(if matches!(effect, Shows(_)) { "plan" } else { "plan --format json" });
         let is_as_expected = match effect {
             InPlace(path) => has_field(&ran.json(), "update", path, false) && ran.changes()[1..] == unedited,
+            Reconfigures(path) => {
+                has_field(&ran.json(), "update", path, false) && ran.changes().contains(&"run jobs.etl".to_owned())
+            }
             Replaces(path) => has_field(&ran.json(), "replace", path, true),
             Reruns(job) => {
                 let mut changes = ran.changes();

@@ -108,6 +108,19 @@ fn environments_other_teams_and_other_variables_are_no_old_compute() {
 }
 
 #[test]
+fn a_rename_is_seen_with_other_variables_and_from_a_renamed_file() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(STANDING));
+    project.set("vars/nodes", "2");
+    project.set("emr/core/count", "'{{vars.nodes}}'");
+    project.run("apply --yes --var nodes=3").exits(0);
+    project.set("name", "'new'");
+    assert_eq!(relations(&project, "--var nodes=4"), json!(["former"]));
+    std::fs::rename(project.path("gpuplan.toml"), project.path("new.toml")).unwrap();
+    assert_eq!(relations(&project, "new.toml"), json!(["unknown"]));
+}
+
+#[test]
 fn a_rename_is_seen_from_another_clone() {
     let Some(bed) = Bed::inert() else { return };
     let [first, second] = ["git@example.com:acme/ml.git", "https://example.com/acme/ml"].map(|url| {

@@ -43,7 +43,7 @@ fn a_deleted_result_is_made_again() {
     remove(format!("{}/_SUCCESS", folder.as_str().unwrap()));
     project.assert_settled();
 
-    remove(model.as_str().unwrap().to_owned());
+    std::fs::write(model.as_str().unwrap(), "").unwrap();
     remove(format!("{}/b", folder.as_str().unwrap()));
     let deleted = "the result of attempt 1 was deleted";
     assert_eq!(runs(&project), [format!("fit: {deleted}"), format!("app: {deleted}")]);
@@ -138,6 +138,8 @@ fn what_release_1_did_not_record_counts_as_unchanged_until_an_apply_has_seen_it(
     project.set("emr/configurations/spark-defaults/spark.sql.ansi.enabled", "true");
     assert_eq!(runs(&project), [""; 0]);
     project.apply();
+    assert_eq!(runs(&project), [""; 0]);
+    project.write("words/_SUCCESS", "");
     assert_eq!(runs(&project), [""; 0]);
     project.set("emr/configurations/spark-defaults/spark.sql.ansi.enabled", "");
     assert_eq!(runs(&project).len(), 1);

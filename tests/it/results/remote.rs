@@ -156,3 +156,39 @@ fn a_destination_named_by_its_uri_counts_as_the_artifact() {
     put(&bed, &project, "train.csv", "sent/theirs.csv");
     assert_eq!(runs(&project), ["second: artifacts.sent.other_files changed"]);
 }
+
+#[test]
+fn a_job_may_write_below_its_source_and_each_month_is_made_once() {
+    let Some(bed) = Bed::inert() else { return };
+    let blueprint = "version = 1\nname = 's'\nvars.month = 11\nartifacts.lake.source = 's3://data/lake'\n\
+        [jobs.etl]\nkind = 'spark'\napplication = 'etl.py'\nargs = ['{{artifacts.lake}}/a.csv', 's3://data/out/{{vars.month}}']";
+    let project = bed.host(with_shell_for_spark(blueprint));
+    let project = project.with_env("GPUPLAN_BED_PYTHON", &std::env::var("GPUPLAN_BED_PYTHON").unwrap());
+    let project = project.with_env("GPUPLAN_BED_URL", &bed.url);
+    project.write("etl.py", format!("{} s3 cp $1 $2/part", std::env::var("GPUPLAN_BED_AWS").unwrap()));
+    bed.aws("s3 mb s3://data");
+    put(&bed, &project, "train.csv", "lake/a.csv");
+    project.apply();
+    project.run("apply --yes --var month=12").exits(0);
+    project.assert_settled();
+
+    project.set("jobs/etl/args", "['{{artifacts.lake}}/a.csv', 's3://data/lake/out']");
+    project.apply();
+    project.assert_settled();
+    project.set("jobs/etl/args", "['{{artifacts.lake}}/a.csv', '{{artifacts.lake}}/more']");
+    project.run("apply --yes").exits(3).says("if the job writes there, move its output");
+}
+
+#[test]
+fn no_job_reads_another_environments_files_with_its_own() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(FIT));
+    project.write("prod/p.csv", project.read("train.csv"));
+    project.write("dev/d.csv", project.read("train.csv"));
+    project.set("artifacts/rows", "{ source = 'prod', destination = 's3://data/rows' }");
+    project.set("jobs/fit/data", "'{{artifacts.rows}}'");
+    project.set("environments", "{ prod = {}, dev = { artifacts.rows.source = 'dev' } }");
+    bed.aws("s3 mb s3://data");
+    project.run("apply --yes --env dev").exits(0);
+    project.run("apply --yes --env prod").exits(1).says("what another stack has uploaded there, such as d.csv");
+}

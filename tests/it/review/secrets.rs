@@ -117,9 +117,9 @@ fn a_pull_request_has_no_digest_of_a_secret_and_an_ordinary_variable_still_count
     // As on another machine.
     std::fs::remove_dir_all(project.path("home/.cache/gpuplan/plans")).unwrap();
     project.set("jobs/fit/env_vars/THREADS", "8");
-    project.run("apply plan.json --var pin=1234 --var conn=abcd").exits(4).says("`jobs.fit` changed");
+    project.run("apply plan.json --var pin=1234 --var conn=other7x").exits(4).says("`jobs.fit` changed");
     project.set("jobs/fit/env_vars/THREADS", "4");
-    project.run("apply plan.json --var pin=1234 --var conn=abcd").exits(0);
+    project.run("apply plan.json --var pin=1234 --var conn=other7x").exits(0);
 
     // The first attempt's key is still of the secret.
     project.set("jobs/fit/env_vars", "");
