@@ -168,5 +168,7 @@ while [[ -z $stop && $exit_code != 0 ]] && ((tries < MOST_TRIES)); do
 done
 end_group "$companion"
 
+# Release 0.1.0 gives an attempt up without the markers. Only its record, once it has been seen, costs a success.
+! has "$(persist list "$RECORDS")" 'interrupted\.json' || finish signalled
 [[ $exit_code != 0 ]] || finish succeeded
 finish "${stop:-failed}"
