@@ -203,6 +203,11 @@ impl Checker<'_> {
 
     /// A job is not run again for what a later job did to its files, nor for what another added beside its own.
     async fn renew(&self, attempt: &mut Attempt, left: &After, watch: &Watch, now: &Listing) -> Result<Option<After>> {
+        // Whatever is new may be a later attempt's of this same job.
+        let attempts = &self.actual.history.0[&attempt.at.job].attempts;
+        if attempts.iter().any(|later| later.at.id > attempt.at.id && later.status != Status::Skipped) {
+            return Ok(left.is_exactly(now).then(|| left.clone()));
+        }
         if let Some(renewed) = left.renew(watch, now, &[]) {
             return Ok(Some(renewed));
         }

@@ -168,7 +168,7 @@ fn the_readmes_plan_is_that_of_its_blueprint() {
 fn the_commands_in_the_docs_run_or_at_least_parse() {
     /// What needs an account, a GPU, or a file of the reader's own.
     const ELSEWHERE: &[&str] =
-        &["YOUR-", "--cluster-id", "gc", "cuda", "launch.sh", "org.toml", "origin/main", "--env"];
+        &["YOUR-", "--cluster-id", "gc", "cuda", "launch.sh", "org.toml", "origin/main", "--env", "--stack s3:"];
     let blocks = Regex::new(r"(?ms)^```(?:sh|console)\n(.*?)^```").unwrap();
     let inline = Regex::new(r"`(gpuplan [a-z][^`]*)`").unwrap();
     let (mut run, mut parsed) = (0, 0);

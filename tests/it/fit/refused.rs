@@ -137,7 +137,7 @@ fn dynamic_allocation() {
 fn releases() {
     let on =
         |release: &str, core: &str, mark: &str| cluster(release, core, 1).replace(" }\n", &format!(" }} {mark}\n"));
-    check(&[&on("emr-5.27.0", "g4dn.xlarge", "#! release-lacks")]);
+    check(&["teardown = 'manual'\n", &on("emr-5.27.0", "g4dn.xlarge", "#! release-lacks")]);
     check(&[
         &on("emr-7.14.0", "g99.xlarge", "#! unknown-instance-type"),
         SPARK,

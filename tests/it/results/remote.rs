@@ -165,12 +165,19 @@ fn a_job_may_write_below_its_source_and_each_month_is_made_once() {
     let project = bed.host(with_shell_for_spark(blueprint));
     let project = project.with_env("GPUPLAN_BED_PYTHON", &std::env::var("GPUPLAN_BED_PYTHON").unwrap());
     let project = project.with_env("GPUPLAN_BED_URL", &bed.url);
-    project.write("etl.py", format!("{} s3 cp $1 $2/part", std::env::var("GPUPLAN_BED_AWS").unwrap()));
+    project.write("etl.py", format!("{} s3 cp $1 $2/part$3", std::env::var("GPUPLAN_BED_AWS").unwrap()));
     bed.aws("s3 mb s3://data");
     put(&bed, &project, "train.csv", "lake/a.csv");
     project.apply();
     project.run("apply --yes --var month=12").exits(0);
     project.assert_settled();
+
+    // These two attempts write to one folder, so the second spoils the result of the first.
+    project.set("jobs/etl/args", "['{{artifacts.lake}}/a.csv', 's3://data/both', '{{vars.month}}']");
+    project.apply();
+    next_second();
+    project.run("apply --yes --var month=12").exits(0);
+    assert_eq!(runs(&project), ["etl: s3://data/both changed after attempt 3"]);
 
     project.set("jobs/etl/args", "['{{artifacts.lake}}/a.csv', 's3://data/lake/out']");
     project.apply();
