@@ -90,3 +90,16 @@ fn a_version_1_note_of_an_unfinished_upload_opens() {
     assert_eq!(aborted["key"], "data/large.bin");
     assert_eq!(bed.aws("s3api list-objects-v2 --bucket samples --query Contents"), "null");
 }
+
+#[test]
+fn a_verified_success_keeps_its_key_and_what_it_is_held_to() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(sample("v1/verified"));
+    let put = |key: &str| bed.aws(&format!("s3 cp {} s3://data/{key}", project.path("rows.csv").display()));
+    bed.aws("s3 mb s3://data");
+    put("pinned/rows.csv");
+    put("named/rows.csv");
+    project.assert_settled();
+    put("named/more.csv");
+    project.run("plan").exits(0).says("s3://data/named changed after attempt 1");
+}

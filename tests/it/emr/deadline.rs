@@ -83,7 +83,7 @@ fn a_job_is_refused_if_the_cluster_is_short_of_time_and_another_runs_on_it() {
     let Some(bed) = Bed::inert() else { return };
     let project = detached(&bed, 3 * HOUR);
     project.set("jobs/later", "{ kind = 'spark', application = 'app.jar', timeout = '90m' }");
-    project.run("apply --yes").exits(1).says("error[deadline-running]").says("the new jobs may need 1h 30m");
+    project.run("apply --yes").exits(1).says("error[deadline-running]").says("the new jobs may need 2h");
     project.set("jobs/later/timeout", "'30m'");
     assert_eq!(project.changes(), ["attach jobs.app", "run jobs.later"]);
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::{STANDING, standing};
-use crate::support::{Bed, Project};
+use crate::support::{Bed, Project, repository};
 
 fn stranded(project: &Project, arguments: &str) -> Vec<Value> {
     project.run(&format!("status --format json {arguments}")).exits(0).json()["stranded"].as_array().unwrap().clone()
@@ -137,4 +137,10 @@ fn a_rename_is_seen_from_another_clone() {
     );
     second.set("name", "'new'");
     assert_eq!(relations(&second, ""), json!(["former"]));
+
+    // A marker of format 1, whose blueprint is no longer in the repository.
+    let (marker, places) = (repository("tests/samples/v1/blueprint-marker.json"), "s3://store/gpuplan/standing/places");
+    bed.aws(&format!("s3 rm {places}/blueprint-8b61666b9fc9ab7a6a06f9b608fbaec1"));
+    bed.aws(&format!("s3 cp {} {places}/blueprint-{}", marker.display(), "0".repeat(32)));
+    assert_eq!(relations(&second, ""), json!(["unknown"]));
 }
