@@ -60,15 +60,15 @@ impl Lease {
         Ok(renewed_at.map_or(now, |renewed_at| now.min(renewed_at + CLOCK_SKEW)))
     }
 
-    /// No clock that agrees with the one that gave `now` can have written it.
+    /// No clock that agrees with this machine's can have written it.
     fn is_from_the_future(&self, now: Timestamp) -> bool {
         self.expires_at > now + TERM + CLOCK_SKEW
     }
 
     async fn has_expired(&self, world: &World) -> Result<bool> {
         let now = world.clock.now();
-        let is_stale = |renewed_at| self.is_from_the_future(renewed_at) && now >= renewed_at + TERM;
-        Ok(self.is_over(now) || renewed_at(world).await?.is_some_and(is_stale))
+        let is_stale = |renewed_at| now >= renewed_at + TERM;
+        Ok(self.is_over(now) || (self.is_from_the_future(now) && renewed_at(world).await?.is_some_and(is_stale)))
     }
 
     /// Nobody has to wait out the lease of a process that is visibly gone.
