@@ -14,6 +14,7 @@ use crate::simulation::blueprint::{BORROWED_CLUSTER, HOME_REGION};
 use crate::simulation::cloud::{Cloud, Safeguard, State};
 use crate::simulation::identity::NAME;
 use crate::simulation::weather::{chance, one_of, seconds};
+use crate::simulation::work::word;
 use crate::store::Location;
 use crate::target::emr::interface::{
     self as api, Activity, Capacity, Fixed, InstanceGroup, MARK_TAG, Nodes, Phase, Role, Script, StepState,
@@ -32,8 +33,8 @@ pub struct Cluster {
     pub listed_at: Timestamp,
     pub is_forgotten: bool,
     pub groups: Vec<InstanceGroup>,
-    /// Its bootstrap scripts and Spark settings, which go into a Spark job's result.
-    pub settings: String,
+    /// The bootstrap scripts as its nodes found them.
+    pub installed: String,
     /// The bootstrap scripts that its nodes fetch as they start.
     pub scripts: Vec<Location>,
     /// Oldest first.
@@ -120,6 +121,12 @@ impl Emr {
 }
 
 impl Cluster {
+    /// What goes into a Spark job's result. A group has only its last reconfiguration over the cluster's settings.
+    pub fn settings(&self) -> String {
+        let layers = format!("{:?} {:?}", self.groups[0].overrides, self.seen.configurations);
+        self.installed.clone() + word(&layers, "setting-").unwrap_or_default()
+    }
+
     pub fn add_steps(&mut self, scripts: &[Script], listed_at: Timestamp) {
         for Script { name, location, .. } in scripts.iter().cloned() {
             let seen = api::Step {
@@ -195,8 +202,8 @@ async fn live(cloud: &Arc<Cloud>, index: usize, deadline: Option<Location>) -> &
 }
 
 fn become_ready(state: &mut State, index: usize) {
-    let Cluster { seen, settings, scripts, .. } = &mut state.emr.clusters[index];
-    settings.extend(scripts.iter().filter_map(|script| state.s3.text(script)));
+    let Cluster { seen, installed, scripts, .. } = &mut state.emr.clusters[index];
+    installed.extend(scripts.iter().filter_map(|script| state.s3.text(script)));
     seen.phase = Phase::Ready;
     seen.fixed.groups.iter().for_each(|ids| state.ec2.link([&ids.primary, &ids.core]));
 }

@@ -9,7 +9,6 @@ use crate::blueprint::Duration;
 use crate::simulation::blueprint::{BORROWED_CLUSTER, HOME_REGION, OTHER_REGION};
 use crate::simulation::cloud::{Safeguard, State};
 use crate::simulation::link::Class::{self, Compute, Read, Write};
-use crate::simulation::work::word;
 use crate::target::emr::interface::{
     self as api, Api, BootstrapAction, Caller, Capacity, ClusterFilter, ClusterRequest, Fixed, GroupFilter,
     InstanceGroup, LAUNCH_TAG, ListedCluster, MARK_TAG, Page, Phase, Reply, Request, SecurityGroup, Step, StepState,
@@ -89,7 +88,6 @@ impl Region {
         cluster.groups =
             spec.populated_sets().map(|set| cluster::group(set.role, set.nodes.clone(), set.capacity())).collect();
         cluster.add_steps(steps, cluster.listed_at);
-        cluster.settings = setting_in(&spec.configurations).unwrap_or_default();
         cluster.scripts = spec.fixed.bootstrap.iter().filter_map(BootstrapAction::in_place).collect();
         cluster::launch(cloud, state, cluster, bootstrap);
         Ok(Some(id))
@@ -126,7 +124,6 @@ impl Region {
                 }
             }
             ClusterRequest::Reconfigure { groups, overrides } => {
-                setting_in(overrides).inspect(|setting| cluster.settings.clone_from(setting));
                 for group in cluster.groups.iter_mut().filter(|group| groups.contains(&group.id)) {
                     (group.overrides, group.applied_version) =
                         (overrides.clone(), group.applied_version.map(|old| old + 1));
@@ -136,10 +133,6 @@ impl Region {
         }
         Ok(())
     }
-}
-
-fn setting_in(configurations: &impl std::fmt::Debug) -> Option<String> {
-    word(&format!("{configurations:?}"), "setting-").map(str::to_owned)
 }
 
 fn name_of(request: &ClusterRequest) -> (&'static str, Class) {

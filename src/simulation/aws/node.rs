@@ -165,7 +165,7 @@ impl Step<'_> {
         let (cloud, cancel) = (self.cloud, run.record("cancel"));
         let _life = cloud.start(run);
         let (began, timeout) = (Instant::now(), limit(&self.script, "TIMEOUT_SECONDS"));
-        let settings = cloud.state().emr.clusters[self.cluster].settings.clone();
+        let settings = cloud.state().emr.clusters[self.cluster].settings();
         let is_unwanted = || self.has(&cancel) || (cloud.has(Safeguard::LateStepStops) && self.has_outcome(run));
         for _ in 0..setting(&self.script, "MOST_TRIES")[0].parse().unwrap() {
             let ((fate, length), time_left) = (cloud.state().weather.fate(), timeout.saturating_sub(began.elapsed()));
