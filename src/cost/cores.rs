@@ -1,7 +1,7 @@
 //! The cores and memory of jobs on Kubernetes that the price of their GPUs does not cover.
 
-use super::pods::at_once;
-use super::{Bound, Estimate, Obstacle, product};
+use super::pods::{at_once, hours};
+use super::{Bound, Estimate, product};
 use crate::desired::{Desired, Job};
 use crate::target::kubernetes::{Spec, footprint};
 
@@ -16,10 +16,7 @@ pub fn at_core_price(spec: &Spec, desired: &Desired, estimate: &Estimate, price:
     let is_priced = |job: &Job| estimate.cost.lines.iter().any(|line| line.subject == job.demand.key.to_string());
     let jobs = desired.jobs.iter().filter(|(_, job)| is_priced(job));
     let hourly = Vec::from_iter(jobs.map(|(name, job)| (name.as_str(), job, product(&cores(spec, job), &Ok(price)))));
-    let totals = hourly.iter().map(|(_, job, hourly)| {
-        let deadline = spec.deadline(job.definition.timeout, desired.max_runtime).ok_or_else(Obstacle::no_deadline)?;
-        Ok(hourly.clone()? * f64::from(deadline.seconds()) / 3600.0)
-    });
+    let totals = hourly.iter().map(|(_, job, hourly)| Ok(hours(spec, job, desired)? * hourly.clone()?));
     (at_once(hourly.iter().map(|(name, _, hourly)| (*name, hourly)), desired), totals.sum())
 }
 

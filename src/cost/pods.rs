@@ -26,12 +26,11 @@ pub fn estimate(spec: &Spec, desired: &Desired, jobs: &BTreeSet<String>) -> Esti
     for (name, job) in desired.jobs.iter().filter(|(name, _)| jobs.contains(*name)) {
         let (key, gpus) = (KeyPath::job(name), gpus(spec, job));
         let deadline = spec.deadline(job.definition.timeout, desired.max_runtime);
-        let hours = deadline.map(|deadline| f64::from(deadline.seconds()) / SECONDS_IN_AN_HOUR);
         let amount = gpus.as_ref().map_or("any number of GPUs".to_owned(), |&gpus| counted(gpus as usize, "GPU"));
         let time = deadline.map_or("with no deadline".to_owned(), |deadline| format!("for at most {deadline}"));
         let hourly_usd = known(&product(&gpus, &price));
         lines.push(Line { subject: key.to_string(), detail: format!("{amount} {time}"), hourly_usd });
-        usages.push(Usage { name, key, gpu_hours: product(&hours.ok_or_else(Obstacle::no_deadline), &gpus), gpus });
+        usages.push(Usage { name, key, gpu_hours: product(&hours(spec, job, desired), &gpus), gpus });
     }
     let gpus = at_once(usages.iter().map(|usage| (usage.name, &usage.gpus)), desired);
     let gpu_hours: Bound = usages.iter().map(|usage| usage.gpu_hours.clone()).sum();
@@ -73,6 +72,13 @@ pub fn last_run(spec: &Spec, desired: &Desired, jobs: &BTreeSet<String>, history
 /// An hour of all the GPUs that a job may take.
 pub fn hourly_in_pods(spec: &Spec, job: &Job) -> Option<f64> {
     Some(super::rounded(gpus(spec, job).ok()? * spec.table.gpu_hour_usd?))
+}
+
+/// Until its deadline, and then its pods' grace periods. Executors may be told to stop only once their driver has gone.
+pub(super) fn hours(spec: &Spec, job: &Job, desired: &Desired) -> Bound {
+    let deadline = spec.deadline(job.definition.timeout, desired.max_runtime).ok_or_else(Obstacle::no_deadline)?;
+    let grace: f64 = footprint(spec, job).iter().map(|pods| pods.grace_seconds()).sum();
+    Ok((f64::from(deadline.seconds()) + grace) / SECONDS_IN_AN_HOUR)
 }
 
 fn gpus(spec: &Spec, job: &Job) -> Bound {

@@ -118,6 +118,8 @@ fn no_bound_is_given_where_the_deadline_may_not_hold() {
         assert!(!project.run("plan --offline").exits(0).says(why).stdout.contains("; at most"));
         project.set("policy/max_cost_usd", "1000");
         project.run("validate").exits(1).says("error[policy-cost]").says(why);
+        project.set("policy", "{ max_deadline = '100h' }");
+        project.run("validate").exits(1).says("max_deadline").says(why);
     }
     let project = Project::new(CLUSTER);
     project.set("emr/core/market", "'spot'");
@@ -152,23 +154,28 @@ fn a_borrowed_cluster_costs_the_stack_nothing() {
 #[test]
 fn pods_count_gpu_hours_until_each_jobs_own_deadline() {
     let project = Project::new(PODS);
-    // The trainer's deadline is its timeout, the wait for its pods, and a minute.
+    // The trainer's deadline is its timeout, the wait for its pods, and a minute. Each role has 30 seconds to stop.
+    let (etl, fit) = (2.0 + 60.0 / 3600.0, 1.0 + 30.0 / 3600.0);
     let cost = offline(&project);
-    assert_eq!([&cost["gpu_hours"], &cost["hourly_usd"], &cost["max_usd"]], [&json!(8.0), &Value::Null, &Value::Null]);
+    assert!((cost["gpu_hours"].as_f64().unwrap() - (3.0 * etl + 2.0 * fit)).abs() < 3e-4, "{cost:#}");
+    assert!(cost["hourly_usd"].is_null() && cost["max_usd"].is_null(), "{cost:#}");
     project.set("kubernetes/gpu_hour_usd", "2");
-    assert_costs(&offline(&project), 10.0, 16.0);
+    assert_costs(&offline(&project), 10.0, 6.0 * etl + 4.0 * fit);
     project.set("jobs/fit/after", "['etl']");
-    assert_costs(&offline(&project), 6.0, 16.0);
+    assert_costs(&offline(&project), 6.0, 6.0 * etl + 4.0 * fit);
 
     let sidecar = "{name: side, image: busybox, resources: {limits: {nvidia.com/gpu: 2}}}";
-    project.write("pod.yaml", format!("spec: {{containers: [{{name: main}}, {sidecar}]}}"));
+    project.write(
+        "pod.yaml",
+        format!("spec: {{terminationGracePeriodSeconds: 3600, containers: [{{name: main}}, {sidecar}]}}"),
+    );
     project.set("jobs/fit/worker/pod_template", "'pod.yaml'");
-    assert_costs(&offline(&project), 12.0, 24.0);
+    assert_costs(&offline(&project), 12.0, 6.0 * etl + 12.0 * 2.0);
 
     project.set("jobs/etl/conf/spark.dynamicAllocation.enabled", "true");
     assert_eq!(offline(&project)["gpu_hours"], Value::Null);
     project.set("jobs/etl/conf/spark.dynamicAllocation.maxExecutors", "10");
-    assert_costs(&offline(&project), 20.0, 52.0);
+    assert_costs(&offline(&project), 20.0, 20.0 * etl + 12.0 * 2.0);
 }
 
 #[test]

@@ -121,8 +121,8 @@ fn pods_cannot_name_their_own_price_or_nodes() {
     project.set("kubernetes/gpu_hour_usd", "0");
     project.set("policy/max_cost_usd", "0");
     assert_eq!(offline(&project, "max_cost_usd = 1e6"), ["cost"]);
-    assert_eq!(offline(&project, "max_cost_usd = 15\ngpu_hour_usd = 2"), ["cost"]);
-    assert_eq!(offline(&project, "max_cost_usd = 16\ngpu_hour_usd = 2\nmax_gpus = 5"), NONE);
+    assert_eq!(offline(&project, "max_cost_usd = 16.1\ngpu_hour_usd = 2"), ["cost"]);
+    assert_eq!(offline(&project, "max_cost_usd = 16.2\ngpu_hour_usd = 2\nmax_gpus = 5"), NONE);
     assert_eq!(offline(&project, "max_gpus = 4"), ["gpus"]);
 
     let nodes = "allowed_instance_types = ['g5.*']\nallowed_regions = ['us-east-1']";
@@ -226,25 +226,25 @@ fn every_dynamic_allocation_is_counted_or_breaks_the_rule() {
 fn a_cost_limit_counts_the_cores_and_memory_that_no_gpu_covers() {
     let rules = "max_cost_usd = 50\ngpu_hour_usd = 2";
     let sidecar = "spec: {containers: [{name: c}, {name: s, resources: {requests: {cpu: 1000}}}]}";
-    // Each has a driver of one core and 1408 MiB, and two hours.
+    // Each has a driver of one core and 1408 MiB, two hours, and a minute to stop.
     for (keys, template, expected) in [
-        ("", "spec: {}", "true the compute costs up to $0.40"),
-        ("executors.cores = 1000", "spec: {}", "false the compute costs up to $300.10"),
-        ("conf.'spark.kubernetes.executor.request.cores' = 1000", "spec: {}", "false the compute costs up to $300.10"),
-        ("", sidecar, "false the compute costs up to $300.40"),
+        ("", "spec: {}", "true the compute costs up to $0.41"),
+        ("executors.cores = 1000", "spec: {}", "false the compute costs up to $302.61"),
+        ("conf.'spark.kubernetes.executor.request.cores' = 1000", "spec: {}", "false the compute costs up to $302.61"),
+        ("", sidecar, "false the compute costs up to $302.91"),
         (
             "executors.memory = '999g'\nexecutors.memory_overhead = '1g'",
             "spec: {}",
-            "false the compute costs up to $75.04",
+            "false the compute costs up to $75.66",
         ),
-        ("executors.gpus = 1\nexecutors.cores = 16", "spec: {}", "true the compute costs up to $12.00"),
+        ("executors.gpus = 1\nexecutors.cores = 16", "spec: {}", "true the compute costs up to $12.10"),
         ("conf.'spark.dynamicAllocation.enabled' = true", "spec: {}", "false dynamic allocation lets"),
     ] {
         let found = verdict(rules, keys, template);
         assert!(found.starts_with(expected), "{keys}: {found}");
     }
     let found = verdict(&format!("{rules}\ncore_hour_usd = 1"), "", "spec: {}");
-    assert!(found.starts_with("true the compute costs up to $8.00"), "{found}");
+    assert!(found.starts_with("true the compute costs up to $8.07"), "{found}");
 }
 
 #[test]

@@ -18,6 +18,7 @@ use crate::job::properties::{Given, Properties};
 const DYNAMIC_ALLOCATIONS: [&str; 2] = ["spark.dynamicAllocation", "spark.streaming.dynamicAllocation"];
 /// What Spark starts with if it is told nothing.
 const DEFAULT_EXECUTORS: u32 = 2;
+const DEFAULT_GRACE_SECONDS: f64 = 30.0;
 
 /// A job's pods of one role.
 pub struct Footprint {
@@ -168,6 +169,11 @@ impl Footprint {
     pub fn labels(&self) -> impl Iterator<Item = &String> {
         let labels = self.template["metadata"]["labels"].as_object().into_iter().flatten();
         labels.filter(|(_, value)| *value != "").map(|(name, _)| name)
+    }
+
+    /// How long one may go on once it has been told to stop.
+    pub fn grace_seconds(&self) -> f64 {
+        self.template["spec"]["terminationGracePeriodSeconds"].as_f64().unwrap_or(DEFAULT_GRACE_SECONDS).max(0.0)
     }
 
     pub fn node_selector(&self, label: &str) -> Option<&str> {
