@@ -115,6 +115,11 @@ impl<'a> Transfers<'a> {
                 ensure!(folder.resolved() == folder, "{folder} leads through a symbolic link: remove the link");
             }
         }
+        let replaced = || holdings.own_files().chain(&foreign);
+        // Only in S3 can one name be both a file's and a folder's.
+        let in_the_way = |(path, _): &(&String, &Entry)| destination.bucket().is_none() && clashes(path, &listing);
+        self.delete_all(destination, replaced().filter(in_the_way)).await?;
+        let obsolete = Vec::from_iter(replaced().filter(|file| !in_the_way(file)));
         let copies = stream::iter(listing).map(|(path, entry)| async move {
             let copied = self.storage.copy(&result.join(&path), &entry, &destination.join(&path)).await?;
             let version =
@@ -122,7 +127,7 @@ impl<'a> Transfers<'a> {
             anyhow::Ok((path, Sent { size: entry.size, version, digest: None }))
         });
         let files: BTreeMap<_, _> = copies.buffer_unordered(CONCURRENCY).try_collect().await?;
-        self.conclude(Receipt::new(destination, subject.to_owned(), files), holdings.own_files().chain(&foreign)).await
+        self.conclude(Receipt::new(destination, subject.to_owned(), files), obsolete.into_iter()).await
     }
 
     /// Notes what is about to be written, so that whatever arrives is known as gpuplan's even if the upload is cut short.
@@ -143,12 +148,14 @@ impl<'a> Transfers<'a> {
     /// Once all the receipt's files have arrived, deletes those of `replaced` that are not among them.
     async fn conclude(&self, receipt: Receipt, replaced: impl Iterator<Item = (&String, &Entry)>) -> Result<()> {
         let destination = &receipt.destination;
-        let obsolete = replaced.filter(|(path, _)| !receipt.files.contains_key(*path));
-        let deletions = stream::iter(obsolete).map(|(path, entry)| async move {
-            self.storage.delete(&destination.join(path), Some(&entry.version)).await
-        });
-        deletions.buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
+        self.delete_all(destination, replaced.filter(|(path, _)| !receipt.files.contains_key(*path))).await?;
         self.storage.write(&Receipt::location(self.stack, destination), &receipt).await
+    }
+
+    async fn delete_all(&self, folder: &Location, files: impl Iterator<Item = (&String, &Entry)>) -> Result<()> {
+        let deletions = stream::iter(files)
+            .map(|(path, entry)| async move { self.storage.delete(&folder.join(path), Some(&entry.version)).await });
+        deletions.buffer_unordered(CONCURRENCY).try_collect().await
     }
 
     async fn send(
@@ -203,4 +210,11 @@ impl<'a> Transfers<'a> {
         }
         Ok(Mutex::new(index.into_iter().map(|(digest, copies)| (digest, Arc::new(Mutex::new(copies)))).collect()))
     }
+}
+
+/// Whether `files` have a folder of this file's name, or a file of the name of one of its folders.
+fn clashes(file: &str, files: &Listing) -> bool {
+    let as_folder = format!("{file}/");
+    files.range(as_folder.clone()..).next().is_some_and(|(next, _)| next.starts_with(&as_folder))
+        || file.match_indices('/').any(|(end, _)| files.contains_key(&file[..end]))
 }

@@ -194,7 +194,7 @@ fn jobs(
         let upstream = needs.iter().flat_map(|(need, job)| job.upstream.iter().chain([*need])).cloned().collect();
         let inherited = Vec::from_iter(needs.iter().map(|(_, job)| &job.settings));
         let settings = Digest::of_json(&(tables.get(""), tables.get(&name), inherited));
-        let uris = Uris::of(&definition);
+        let uris = Uris::of(&definition, folder);
         jobs.insert(name, Job { definition, publish, upstream, uris, settings, demand, jar: None, table: None });
     }
     jobs

@@ -1,5 +1,6 @@
 //! The URIs that a Spark job is given as plain text. Nothing says whether it reads them or writes them.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -34,10 +35,12 @@ pub struct Uris {
     pub in_s3: Vec<RemoteFiles>,
     /// Those that gpuplan does not look into.
     pub others: Vec<String>,
+    /// Any word may be a path on this machine or in WebHDFS. These only keep `publish` from replacing what is there.
+    pub possible_paths: Vec<RemoteFiles>,
 }
 
 impl Uris {
-    pub fn of(job: &Job) -> Self {
+    pub fn of(job: &Job, folder: &Path) -> Self {
         let mut uris = Self::default();
         for uri in texts(job).flat_map(Text::literals).flat_map(find) {
             match in_s3(uri) {
@@ -46,6 +49,8 @@ impl Uris {
                 _ => {}
             }
         }
+        let words = texts(job).flat_map(Text::literals).flat_map(|text| text.split(',').flat_map(without_name));
+        uris.possible_paths = words.filter_map(|word| as_path(word, folder)).collect();
         uris
     }
 }
@@ -80,6 +85,18 @@ fn in_s3(uri: &str) -> Option<RemoteFiles> {
     let (base, include) = split_glob(fixed);
     let location = base.parse().ok().filter(|location: &Location| location.bucket().is_some())?;
     Some(RemoteFiles::new(location, if Globs::new(&include).is_ok() { include } else { Vec::new() }))
+}
+
+/// The word itself, and the value if it is `--name=value`.
+fn without_name(word: &str) -> impl Iterator<Item = &str> {
+    [word].into_iter().chain(word.split_once('=').map(|(_, value)| value))
+}
+
+fn as_path(word: &str, folder: &Path) -> Option<RemoteFiles> {
+    let (base, include) = split_glob(word.strip_prefix("file:").unwrap_or(word));
+    // A slash by itself is what follows a reference.
+    let location = Location::resolve(base, folder).ok().filter(|_| !["", "/"].contains(&base))?;
+    (location.bucket().is_none() && Globs::new(&include).is_ok()).then(|| RemoteFiles::new(location, include))
 }
 
 #[cfg(test)]

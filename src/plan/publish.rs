@@ -48,7 +48,7 @@ pub fn overlap_with_store(holdings: &Holdings) -> Option<Diagnostic> {
     Some(Diagnostic::error(Code::BadDestination, message, "give each a place of its own"))
 }
 
-/// A URI among a job's arguments may name the place to read what is published there. Someone else's files in it are
+/// A URI or a path among a job's arguments may name the place to read what is published there. Someone else's files in it are
 /// that job's input, unless it runs after the publisher.
 fn overlap_with_arguments(desired: &Desired, publisher: &str, to: &Location, foreign: &Listing) -> Option<Diagnostic> {
     let has_foreign_file = |files: &RemoteFiles| {
@@ -56,7 +56,8 @@ fn overlap_with_arguments(desired: &Desired, publisher: &str, to: &Location, for
         foreign.keys().any(|path| to.join(path).path_below(&files.location).is_some_and(|path| globs.choose(path)))
     };
     let mut earlier = desired.jobs.iter().filter(|(_, job)| !job.upstream.contains(publisher));
-    let (reader, _) = earlier.find(|(_, job)| job.uris.in_s3.iter().any(has_foreign_file))?;
+    let (reader, _) =
+        earlier.find(|(_, job)| job.uris.in_s3.iter().chain(&job.uris.possible_paths).any(has_foreign_file))?;
     let names = in_a_sentence(&file_names(to, foreign.keys()));
     let message = format!("publishing to {to} would replace files that `{reader}` is given to read: {names}");
     Some(Diagnostic::error(Code::BadDestination, message, "publish elsewhere, or move them"))

@@ -135,10 +135,7 @@ impl StoreVolume for Disk {
             for path in chosen {
                 if_present(fs::remove_file(folder.join(path)))?;
             }
-            for found in walkdir::WalkDir::new(folder).contents_first(true).into_iter().flatten() {
-                // This fails for whatever is not an empty folder.
-                let _ = fs::remove_dir(found.path());
-            }
+            remove_empty_folders(folder);
             Ok(())
         })
         .await
@@ -213,7 +210,17 @@ fn draft_for(path: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(permissions).tempfile_in(folder_of(path))
 }
 
+fn remove_empty_folders(root: &Path) {
+    for found in walkdir::WalkDir::new(root).contents_first(true).into_iter().flatten() {
+        // This fails for whatever is not an empty folder.
+        let _ = fs::remove_dir(found.path());
+    }
+}
+
 fn commit(draft: NamedTempFile, path: &Path) -> Result<Version> {
     draft.as_file().sync_all()?;
+    if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        remove_empty_folders(path);
+    }
     Ok(version(&draft.persist(path)?.metadata()?))
 }

@@ -1,7 +1,7 @@
 //! What `publish` and uploads may overwrite or delete.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 
@@ -25,14 +25,10 @@ publish = "table"
 const WRITE_PARTS: &str = r#"mkdir -p "$1"; echo "run $2" > "$1/part-$2.csv"; touch "$1/_SUCCESS"
 "#;
 
-/// A project whose `spark-submit` runs the application as a shell script.
 fn table() -> Project {
-    let project = Project::new(TABLE);
+    let project = Project::new(TABLE).with_shell_for_spark();
     project.write("etl.py", WRITE_PARTS);
-    project.write("spark/bin/spark-submit", "#!/bin/bash\nwhile [[ $1 == --* ]]; do shift 2; done\nexec bash \"$@\"\n");
-    fs::set_permissions(project.path("spark/bin/spark-submit"), fs::Permissions::from_mode(0o755)).unwrap();
-    let home = project.path("spark");
-    project.with_env("SPARK_HOME", home.to_str().unwrap())
+    project
 }
 
 fn names(project: &Project, folder: &str) -> Vec<String> {
@@ -171,6 +167,25 @@ fn nothing_that_gpuplan_reads_can_be_taken_over() {
 }
 
 #[test]
+fn a_template_or_a_certificate_cannot_be_published_over() {
+    let project = Project::new(TRAIN);
+    project.set("store", "'s3://store/gpuplan'");
+    project.set("s3", "{ endpoint = 'https://localhost:9000', ca_file = 'ca.pem' }");
+    project.set(
+        "kubernetes",
+        "{ namespace = 'ml', trainer_image = 'trainer:1', volcano.pod_group_template = 'group.yaml' }",
+    );
+    project.set("jobs/fit/worker/pod_template", "'pod.yaml'");
+    for file in ["ca.pem", "group.yaml", "pod.yaml"] {
+        project.write(file, "{}");
+        project.set("jobs/fit/publish", &format!("'{file}'"));
+        project.run("validate").exits(1).says("error[bad-destination]");
+    }
+    project.set("jobs/fit/publish", "'model.json'");
+    assert!(!project.run("validate --format json").diagnostics().concat().contains("bad-destination"));
+}
+
+#[test]
 fn a_folder_that_holds_an_input_or_another_stack_cannot_be_taken_over() {
     let project = table();
     project.apply();
@@ -280,6 +295,33 @@ fn files_that_a_job_is_given_as_a_uri_cannot_be_taken_over() {
     project.run("plan --take-over").exits(1).says("files that `read` is given to read: raw/rows.csv");
     project.set("jobs/read/after", "['etl']");
     project.run("plan --take-over").exits(0);
+}
+
+#[test]
+fn files_that_a_job_is_given_as_a_path_cannot_be_taken_over() {
+    let project = table();
+    project.write("table/raw/rows.csv", "theirs");
+    let absolute = format!("file://{}", project.path("table").display());
+    for (argument, status) in
+        [("table", 1), ("--in=./table/raw/*.csv", 1), (&absolute, 1), ("table/*.json", 0), ("", 0)]
+    {
+        project.set("jobs/etl/args", &format!("['{{{{jobs.etl.output}}}}/', '{argument}']"));
+        let plan = project.run("plan --take-over").exits(status);
+        if status == 1 {
+            plan.says("is given to read: raw/rows.csv");
+        }
+    }
+}
+
+#[test]
+fn a_published_file_can_become_a_folder_and_back() {
+    let project = table();
+    for path in ["model", "model/deep/part", "model"] {
+        project.write("etl.py", format!(r#"mkdir -p "$(dirname "$1/{path}")"; echo {path} > "$1/{path}""#));
+        project.run("apply --yes --rerun etl").exits(0);
+        assert_eq!(project.read(&format!("table/{path}")), format!("{path}\n"));
+        project.assert_settled();
+    }
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! How jobs share this machine, and that they leave nothing on it. Each test has a home, and so a queue, of its own.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -11,11 +9,7 @@ use crate::support::{Project, eventually};
 /// A stack whose `spark-submit` is this script.
 fn stack(name: &str, script: &str) -> Project {
     let job = "jobs.app = { kind = 'spark', application = 'app.jar', main_class = 'bed.Sample' }";
-    let project = Project::new(&format!("version = 1\nname = '{name}'\nmax_runtime = '10m'\n{job}"));
-    project.write("bin/spark-submit", format!("#!/bin/bash\n{script}"));
-    fs::set_permissions(project.path("bin/spark-submit"), Permissions::from_mode(0o755)).unwrap();
-    let spark = project.path("");
-    project.with_env("SPARK_HOME", spark.to_str().unwrap())
+    Project::new(&format!("version = 1\nname = '{name}'\nmax_runtime = '10m'\n{job}")).with_spark_submit(script)
 }
 
 fn beside(other: &Project, name: &str) -> Project {

@@ -1,6 +1,7 @@
 //! A user's folder, and gpuplan run inside it.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
@@ -40,6 +41,19 @@ impl Project {
     pub fn with_env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.to_owned(), value.to_owned()));
         self
+    }
+
+    /// Its `spark-submit` is this shell script.
+    pub fn with_spark_submit(self, script: &str) -> Self {
+        self.write("spark/bin/spark-submit", format!("#!/bin/bash\n{script}"));
+        fs::set_permissions(self.path("spark/bin/spark-submit"), fs::Permissions::from_mode(0o755)).unwrap();
+        let home = self.path("spark");
+        self.with_env("SPARK_HOME", home.to_str().unwrap())
+    }
+
+    /// Its `spark-submit` prints its arguments, and runs the application as a shell script.
+    pub fn with_shell_for_spark(self) -> Self {
+        self.with_spark_submit("echo \"$*\"\nwhile [[ $1 == --* ]]; do shift 2; done\nexec bash \"$@\"\n")
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
