@@ -81,7 +81,9 @@ pub fn load(path: &Path, environment: Option<&str>, overrides: &Overrides) -> Re
     let schema = schema::expanded();
     variables::check_count(&document).map_err(|problem| vec![*problem])?;
     diagnostics.extend(variables::misplaced_keys(&document, schema));
-    let identity_variables = variables::behind(&document, &["name", "store"]);
+    let identity_variables =
+        variables::behind(&document, ["name", "store"].into_iter().filter_map(|key| document.get(key)));
+    diagnostics.extend(secret::in_locations(&document, &secret));
     let mut scope = Scope::of(&document);
     let variables = variables::settle(document.take("vars"), &secret, overrides, &mut scope, &mut diagnostics);
     scope.expand(&mut document, &mut diagnostics);

@@ -1,7 +1,7 @@
 //! Variables that are declared `secret = true`.
 
 use super::document::{Node, Table, Value};
-use super::variables::is_required;
+use super::variables::{behind, is_required};
 use crate::diagnostic::{Code, Diagnostic, closest};
 
 const KEYS: [&str; 3] = ["secret", "required", "default"];
@@ -20,6 +20,23 @@ pub fn take_declarations(document: &mut Node, diagnostics: &mut Vec<Diagnostic>)
         }
     }
     names
+}
+
+/// The places that gpuplan writes to are in its records, its tags and its answers, where a mask would make them useless.
+pub fn in_locations(document: &Node, secret: &[String]) -> Vec<Diagnostic> {
+    let of_each = |table: &str, key: &'static str| {
+        let entries = document.get(table).and_then(Node::table).into_iter().flat_map(Table::values);
+        entries.map(move |entry| (key, entry.get(key)))
+    };
+    let of_stack = ["name", "store"].map(|key| (key, document.get(key)));
+    let locations = of_stack.into_iter().chain(of_each("jobs", "publish")).chain(of_each("artifacts", "destination"));
+    let objection = |(key, node): (&str, Option<&Node>)| {
+        let name = behind(document, node).into_iter().find(|name| secret.contains(name))?;
+        let message = format!("`{key}` is printed and recorded as it is, so it cannot hold the secret `{name}`");
+        let help = "use a variable that is not declared `secret = true`";
+        Some(Diagnostic::error(Code::BadVariable, message, help).spanning(node?.place()))
+    };
+    locations.filter_map(objection).collect()
 }
 
 fn entries<'a>(node: &'a mut Node, key: &str) -> impl Iterator<Item = (&'a String, &'a mut Node)> {

@@ -55,9 +55,9 @@ pub fn settle(
     variables.expand_into(scope)
 }
 
-/// The variables that these top-level keys use, directly or through other variables.
-pub fn behind(document: &Node, keys: &[&str]) -> Vec<String> {
-    let (mut found, mut nodes) = (Vec::new(), Vec::from_iter(keys.iter().filter_map(|key| document.get(key))));
+/// The variables that these values use, directly or through other variables.
+pub fn behind<'a>(document: &'a Node, values: impl IntoIterator<Item = &'a Node>) -> Vec<String> {
+    let (mut found, mut nodes) = (Vec::new(), Vec::from_iter(values));
     while let Some(node) = nodes.pop() {
         for name in variables_used_by(node) {
             if !found.contains(&name) {

@@ -84,11 +84,16 @@ fn is_never_secret(text: &str) -> bool {
 
 /// A log is full of such text for reasons of its own: `600`, `fast`, `/usr/bin/python3`.
 pub fn is_ordinary(text: &str) -> bool {
-    let is_path = text.starts_with('/') && text.split('/').count() > 2;
+    let is_path = text.starts_with('/') && text.split('/').count() > 2 && !may_be_base64(text);
     is_never_secret(text)
         || is_path
         || text.starts_with("python3")
         || (text.len() <= LONGEST_ORDINARY_WORD && is_words(text))
+}
+
+fn may_be_base64(text: &str) -> bool {
+    let has = |kind: fn(&u8) -> bool| text.as_bytes().iter().any(kind);
+    has(u8::is_ascii_uppercase) && has(u8::is_ascii_digit) && !text.contains(['.', '_', '-'])
 }
 
 /// Such as `gpu_hist` or `v2/2026-01-31`, and unlike `hunter2`.

@@ -23,7 +23,7 @@ use self::keys::mask_digests;
 pub use self::keys::mask_run_keys;
 pub use self::masker::{Masker, SHORTEST, blot, mask_known};
 pub use self::names::is_secret_name;
-use self::names::{ends_in_secret, is_secret_flag};
+use self::names::{ends_in_secret, is_secret_flag, names_password};
 use self::pattern::{Reach, ranges};
 pub use self::records::Fingerprints;
 pub use self::structure::mask_run_keys_in;
@@ -157,22 +157,15 @@ impl Secrets {
         self.in_logs.make_known();
     }
 
-    /// What must not be stored in a log. A variable that the blueprint spells out may be, unless it looks random.
     pub fn in_stored_logs(&self) -> Masker {
-        Masker::of(self.never_stored())
+        self.in_logs.clone()
     }
 
-    /// The same, for whatever runs `command` to mask. It learns no secret that the job could not print.
+    /// For whatever runs `command` to mask. It learns no secret that the job could not print.
     pub fn in_output_of(&self, command: &Command) -> Masker {
         let words = Vec::from_iter(command.args.iter().chain(command.env.values()).cloned());
-        Masker::of(self.never_stored().filter(|value| occurs(value, &words) || self.shared.contains(value)))
-    }
-
-    fn never_stored(&self) -> impl Iterator<Item = &String> {
-        let is_random = |text: &str| {
-            text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_digit() && pair[1].is_ascii_alphabetic())
-        };
-        self.values.iter().chain(self.unshown.iter().filter(move |text| self.passed.contains(text) || is_random(text)))
+        let hidden = self.values.iter().chain(&self.unshown);
+        Masker::of(hidden.filter(|value| occurs(value, &words) || self.shared.contains(value)))
     }
 }
 
@@ -208,7 +201,7 @@ fn flag_before(items: &[Json], index: usize) -> Option<&str> {
 
 /// Such as `--token-col text`. It is masked where it stands, but masking it wherever it occurs would ruin a log.
 fn is_about_a_secret(name: &str, value: &str) -> bool {
-    is_secret_name(name) && !ends_in_secret(name) && is_ordinary(value)
+    is_secret_name(name) && !ends_in_secret(name) && !names_password(name) && is_ordinary(value)
 }
 
 fn is_hidden_whole(name: &str, value: &Json) -> bool {

@@ -67,6 +67,11 @@ pub fn ends_in_secret(name: &str) -> bool {
     }
 }
 
+/// Unlike `token`, these words have no other meaning, and people choose such values: `db_password_ro`.
+pub fn names_password(name: &str) -> bool {
+    words(name).iter().any(|word| ["password", "passwd", "passphrase"].iter().any(|ending| word.ends_with(ending)))
+}
+
 /// Whether the last of these words, or the last two, name a secret.
 fn says_secret(words: &[String]) -> bool {
     let is_kind = |word: &str| KINDS_OF_KEY.contains(&word);

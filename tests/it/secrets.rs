@@ -1,10 +1,10 @@
 //! What a plan masks, no other command shows and no run record holds. `review/secrets.rs` has the plans themselves.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
+use crate::mistakes::{LOCAL, TRAIN, check};
 use crate::support::{Bed, Project, Ran, repository};
 
 const BLUEPRINT: &str = r#"
@@ -33,19 +33,8 @@ const READERS: [&str; 8] = [
     "report --out /dev/stdout",
 ];
 
-/// Its `spark-submit` hands the application to bash.
-fn with_spark(project: Project) -> Project {
-    project.write(
-        "spark/bin/spark-submit",
-        "#!/bin/bash\necho \"$*\"\nwhile [[ $1 == --* ]]; do shift 2; done\nexec bash \"$@\"\n",
-    );
-    fs::set_permissions(project.path("spark/bin/spark-submit"), fs::Permissions::from_mode(0o755)).unwrap();
-    let home = project.path("spark");
-    project.with_env("SPARK_HOME", home.to_str().unwrap())
-}
-
 fn project(application: &str) -> Project {
-    let project = with_spark(Project::new(BLUEPRINT));
+    let project = Project::new(BLUEPRINT).with_shell_for_spark();
     project.write("app.py", application);
     project
 }
@@ -101,7 +90,7 @@ fn a_plan_and_a_comparison_say_which_secret_changed() {
 
 #[test]
 fn version_1_records_are_masked_when_they_are_shown_and_its_plan_applies() {
-    let project = with_spark(Project::new(""));
+    let project = Project::new("").with_shell_for_spark();
     project.copy_in(&repository("tests/samples/v1/secrets"), "");
     for command in READERS {
         let ran = clean(project.run(command)).exits(0);
@@ -203,4 +192,16 @@ fn an_emr_node_masks_the_log_that_it_stores() {
     project.run("logs").exits(0).says("got *** ***");
     bed.aws(&format!("s3 sync s3://store/gpuplan/s/runs {}", project.path("copy").display()));
     assert_folder_is_clean(&project, "copy");
+}
+
+#[test]
+fn a_declared_secret_cannot_be_part_of_a_place_that_is_printed() {
+    let vars = "vars = { pin = { secret = true, default = 'hunter2' }, inner = 'a-{{vars.pin}}' }\n";
+    check(&[LOCAL, vars, TRAIN, "publish = '{{vars.inner}}/model.json' #! bad-variable"]);
+    check(&[LOCAL, vars, "store = '{{vars.pin}}' #! bad-variable\n", TRAIN]);
+    check(&[
+        LOCAL,
+        vars,
+        "artifacts.a = { source = 'train.csv', destination = 's3://{{vars.pin}}/a' } #! bad-variable",
+    ]);
 }
