@@ -56,7 +56,9 @@ impl Activity {
     pub async fn read(world: &World, compute: Compute<'_>) -> Self {
         let [mut on_emr, mut on_kubernetes, mut unread] = <[Unread; 3]>::default();
         let (runs, clusters, namespaces) = tokio::join!(
-            async { Entry::read_all(world, of_interest(&History::recorded(world).await?)).await },
+            async {
+                Entry::read_all(world, of_interest(&History::recorded(&world.storage, &world.stack).await?)).await
+            },
             emr::observe(world, compute.cluster, &mut on_emr),
             kubernetes::observe(world, compute.namespace, false, &mut on_kubernetes),
         );
@@ -86,7 +88,9 @@ impl Activity {
     /// What may be running, going by the store alone.
     pub async fn recall(world: &World) -> Result<Self> {
         let (runs, cluster) = tokio::try_join!(
-            async { Entry::recall_all(world, of_interest(&History::recorded(world).await?)).await },
+            async {
+                Entry::recall_all(world, of_interest(&History::recorded(&world.storage, &world.stack).await?)).await
+            },
             emr::last_requested(world)
         )?;
         let mut activity = Self { runs, compute: Vec::from_iter(cluster), ..Self::default() };

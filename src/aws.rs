@@ -152,6 +152,11 @@ impl ApiError {
     }
 }
 
+/// Whether a call to AWS has failed in a way that a later one may not.
+pub fn may_pass(error: &anyhow::Error) -> bool {
+    error.is::<ApiError>() && !is_refusal(error)
+}
+
 /// Whether AWS has said no, as opposed to having said nothing.
 pub fn is_refusal(error: &anyhow::Error) -> bool {
     error.downcast_ref::<ApiError>().is_some_and(|error| error.fault == Fault::Refused)

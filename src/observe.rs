@@ -11,6 +11,7 @@ use crate::aws::is_refusal;
 use crate::blueprint::{BorrowedEmr, Reference, Work};
 use crate::desired::{Artifact, Desired, Destination, Source};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
+use crate::digest::Digest;
 use crate::plan::sources::is_written_first;
 use crate::results::{self, Results};
 use crate::run::History;
@@ -67,12 +68,9 @@ impl Inputs {
         for (storage, script) in actions.filter_map(|action| storage.zip(action.in_place())) {
             let uploads = desired.artifacts.keys().filter_map(|name| inputs.upload_of(name, desired));
             let mut sent = uploads.filter_map(|(content, to)| content.files.get(script.path_below(&to)?.to_str()?));
-            let sent = sent.next().map(|file| file.digest.clone());
-            let digest = match storage.list_as(&script, false).await {
-                _ if sent.is_some() => sent,
-                Ok(file) => (!file.is_empty()).then(|| digest_of_listing(&file)),
-                Err(error) if is_refusal(&error) => None,
-                Err(error) => return Err(error),
+            let digest = match sent.next().map(|file| file.digest.clone()) {
+                Some(sent) => Some(sent),
+                None => fingerprint_script(storage, &script).await?,
             };
             inputs.scripts.insert(script, digest);
         }
@@ -117,6 +115,14 @@ async fn fingerprint(source: &Source, storage: Option<&Storage>) -> Result<(Fing
             })
         }
         _ => Ok((Fingerprint::Unknown, None)),
+    }
+}
+
+/// `None` if it is missing, or is for the nodes' role alone.
+async fn fingerprint_script(storage: &Storage, script: &Location) -> Result<Option<Digest>> {
+    match storage.list_as(script, false).await {
+        Err(error) if is_refusal(&error) => Ok(None),
+        file => file.map(|file| (!file.is_empty()).then(|| digest_of_listing(&file))),
     }
 }
 

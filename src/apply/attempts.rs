@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use tokio::time::Instant;
 
 use super::{Outdated, Progress, Task};
-use crate::aws::{ApiError, is_refusal};
+use crate::aws;
 use crate::clock::Pace;
 use crate::plan::NewAttempt;
 use crate::run::{AttemptRef, Claim, Outcome, Placement, Probe, Status, record_outcome, recorded_outcome, verify};
@@ -168,7 +168,7 @@ async fn show(world: &World, Claim { attempt, placement, .. }: &Claim, live: &Pr
 
 /// Whether a platform has failed to answer, as opposed to having refused.
 fn may_pass(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(kubernetes::Error::may_pass) || (error.is::<ApiError>() && !is_refusal(error))
+    error.downcast_ref().is_some_and(kubernetes::Error::may_pass) || aws::may_pass(error)
 }
 
 /// Returns how the attempt ended.

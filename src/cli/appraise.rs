@@ -13,7 +13,7 @@ use crate::diagnostic::{Diagnostic, Unchecked};
 use crate::observe::Actual;
 use crate::plan::{Plan, Report};
 use crate::policy::{self, Facts, PolicyFile};
-use crate::stranded::Relation;
+use crate::stranded::{Relation, Stranded};
 use crate::target::emr;
 use crate::world::World;
 
@@ -59,6 +59,10 @@ impl Evidence {
             Leftovers::find(checked, world, &actual.emr.neighbours, has_compute(actual)),
         );
         Self { quotes, unchecked, ssh_sources, leftovers }
+    }
+
+    pub fn stranded(&self) -> &[Stranded] {
+        &self.leftovers.compute
     }
 }
 

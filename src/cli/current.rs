@@ -7,7 +7,6 @@ use crate::artifact::Holdings;
 use crate::diagnostic::Diagnostic;
 use crate::observe::Actual;
 use crate::run::{Attempt, History, Status};
-use crate::secrets::Secrets;
 use crate::store::Location;
 use crate::world::World;
 
@@ -37,14 +36,13 @@ impl Current {
                 Err(error) => (Actual { history, ..Actual::default() }, Some(format!("{error:#}"))),
             },
         };
-        let secrets = Secrets::of(&checked.loaded);
         let doubt = doubt.map(|why| format!("it was not compared with the blueprint: {why}"));
         let mut current = Self { attempts: IndexMap::new(), not_run: Vec::new() };
         let gone = actual.history.0.keys().filter(|name| !desired.jobs.contains_key(*name));
         for name in desired.jobs.keys().chain(gone) {
             match current.choose(name, checked, &actual, doubt.as_deref(), mistake.is_some()) {
                 Some(mut attempt) => {
-                    attempt.out_of_date = attempt.out_of_date.map(|why| secrets.mask_prose(&why));
+                    attempt.out_of_date = attempt.out_of_date.map(|why| desired.secrets.mask_prose(&why));
                     current.attempts.insert(name.clone(), attempt);
                 }
                 None => current.not_run.push(name.clone()),
@@ -114,6 +112,6 @@ pub fn describe_publication(to: &Location, is_published: Option<bool>) -> String
 pub async fn read_history(world: &World) -> anyhow::Result<History> {
     match History::read(world).await {
         Ok(history) => Ok(history),
-        Err(_) => History::recorded(world).await,
+        Err(_) => History::recorded(&world.storage, &world.stack).await,
     }
 }

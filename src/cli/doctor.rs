@@ -52,7 +52,7 @@ async fn examine(input: &Input) -> Checkup {
             let is_sound = |table: &str| !checked.loaded.is_broken_within(&table.into());
             let target_is_known = is_sound("emr") && is_sound("kubernetes");
             let findings = doctor::examine_stack(&checked.desired, &checked.world(), target_is_known).await;
-            Checkup::new(judge(&report.diagnostics), findings, &Secrets::of(&checked.loaded))
+            Checkup::new(judge(&report.diagnostics), findings, &checked.desired.secrets)
         }
         Err(report) => Checkup::new(judge(&report.diagnostics), doctor::examine_machine().await, &Secrets::default()),
     }

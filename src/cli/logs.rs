@@ -45,7 +45,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
     // A lock that cannot be read is no reason to withhold a log.
     let waits = args.follow && args.attempt.is_none();
     let applier = if waits { applier(&world).await.unwrap_or_default() } else { None };
-    let history = History::recorded(&world).await?;
+    let history = History::recorded(&world.storage, &world.stack).await?;
     selected.check_job(history.0.keys())?;
     let jobs: Vec<_> = history.0.iter().filter(|(name, _)| selected.includes(name)).collect();
     let mut runs = Entry::read_all(&world, choose(&jobs, args.attempt)?).await?;

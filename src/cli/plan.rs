@@ -1,17 +1,18 @@
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value as Json;
 
 use super::appraise::{Evidence, PolicyArgs};
 use super::input::{Checked, Input, show_diagnostics};
-use super::saved::Outlet;
+use super::saved::{Outlet, read_json};
 use super::{Exit, against, destroy, grounds, take_over};
 use crate::diagnostic::{Code, Diagnostic, suggest};
 use crate::observe::{Actual, Inputs};
 use crate::plan::saved::{Facts, Kind};
 use crate::plan::{Mode, Operation, Plan, Report};
-use crate::secrets::Secrets;
+use crate::stranded::check_shared_places;
 use crate::target::{emr, kubernetes};
 use crate::terminal::{print, print_json};
 use crate::world::World;
@@ -63,6 +64,10 @@ enum Format {
 pub async fn run(args: &Args) -> Result<Exit> {
     let kind = if args.destroy { Kind::DestroyPlan } else { Kind::ApplyPlan };
     let outlet = args.out.as_deref().map(|path| Outlet { path, input: &args.input, kind, rerun: &args.rerun });
+    if let Some(path) = &args.json_report {
+        let help = "so --json-report will not overwrite it: name another file";
+        ensure!(!is_another_file(path), "{} is not a plan's report, {help}", path.display());
+    }
     let is_offline = args.offline || args.against.is_some();
     if let Some(outlet) = &outlet {
         ensure!(!is_offline, "an offline plan cannot be applied, so it is not saved: leave out --out, or plan live");
@@ -100,6 +105,12 @@ pub async fn run(args: &Args) -> Result<Exit> {
         () if args.detailed_exitcode && !report.changes.is_empty() => Exit::Changes,
         () => Exit::Done,
     })
+}
+
+fn is_another_file(path: &Path) -> bool {
+    let is_report = |file: Json| file["mode"].is_string() && file["diagnostics"].is_array();
+    path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
+        && !read_json(path).is_some_and(|bytes| serde_json::from_slice(&bytes).is_ok_and(is_report))
 }
 
 /// Prints a plan, unless its errors rule it out.
@@ -144,7 +155,7 @@ impl Planned {
         report.changes.clone_from(&plan.changes);
         let attempts = plan.operations.iter().flat_map(Operation::attempts);
         report.commands = attempts.map(|attempt| (attempt.at.address(), attempt.command.clone())).collect();
-        report.mask(&Secrets::of(&checked.loaded));
+        report.mask(&checked.desired.secrets);
         Self { plan, report, inputs: Facts::new() }
     }
 }
@@ -196,6 +207,7 @@ pub async fn plan_from(
             kubernetes::admit(&mut plan, world, spec, desired, &actual.kubernetes, purpose == Purpose::Apply).await?;
         }
         if let Some(world) = world {
+            plan.diagnostics.extend(check_shared_places(world, evidence.stranded(), &plan).await?);
             take_over::warn(&mut plan, world).await;
         }
         checked.appraise(&mut plan, world.map(|_| &actual), evidence, &mut report);

@@ -11,7 +11,6 @@ use super::input::{Checked, Input, refuse};
 use crate::diagnostic::suggest;
 use crate::report::{GENERATOR, JobRun, Page, Price};
 use crate::run::{Entry, Status};
-use crate::secrets::Secrets;
 use crate::terminal::layout::warn;
 use crate::terminal::{complain, printable};
 
@@ -46,7 +45,7 @@ pub async fn run(Args { input, job, out }: &Args) -> Result<Exit> {
         job.published = publish.map(|(to, is_published)| describe_publication(&to, is_published));
         job.out_of_date.clone_from(&attempt.out_of_date);
     }
-    let secrets = &Secrets::of(&checked.loaded);
+    let secrets = &*checked.desired.secrets;
     let page = Page { stack: &world.stack, jobs: &jobs, not_run, price, secrets, written_at: world.clock.now() };
     fs::write(out, page.html()).with_context(|| format!("cannot write {}", out.display()))?;
     not_run.iter().for_each(|job| warn(&format!("`{job}` has not run with these settings")));

@@ -116,7 +116,7 @@ fn with_relative_paths(mut changes: Vec<Change>, folder: &Path) -> Vec<Change> {
 const LARGEST_MIB: u64 = 64;
 
 /// No TOML file starts with a brace. A pipe is left unread, since it can be read only once.
-fn read_json(path: &Path) -> Option<Vec<u8>> {
+pub fn read_json(path: &Path) -> Option<Vec<u8>> {
     path.is_file()
         .then(|| crate::bounded::read(path, LARGEST_MIB).ok())
         .flatten()

@@ -65,12 +65,12 @@ struct Holder {
 
 pub async fn run(args: &Args) -> Result<Exit> {
     let checked = args.input.read_identity().map_err(|report| refuse(&report))?;
-    let (world, secrets) = (checked.world(), Secrets::of(&checked.loaded));
+    let (world, secrets) = (checked.world(), &checked.desired.secrets);
     let (mut activity, lease) = tokio::join!(Activity::read(&world, checked.compute(false)), Lease::in_force(&world));
     let lease = lease.map_err(|error| activity.unread.push(format!("{error:#}"))).ok().flatten();
     let leftovers = Leftovers::find(&checked, &world, &activity.neighbours, !activity.compute.is_empty()).await;
 
-    let (jobs, not_run) = jobs(&checked, &world, &mut activity, &secrets).await;
+    let (jobs, not_run) = jobs(&checked, &world, &mut activity, secrets).await;
     let report = Report {
         format_version: 1,
         stack: &world.stack,

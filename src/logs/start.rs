@@ -52,6 +52,6 @@ async fn current_attempt(world: &World, job: &str) -> Result<Option<Entry>> {
     if world.storage.list(&world.stack.folder(Folder::Runs).join(job)).await?.is_empty() {
         return Ok(None);
     }
-    let history = History::recorded(world).await?;
+    let history = History::recorded(&world.storage, &world.stack).await?;
     Ok(Entry::read_all(world, history.0.get(job).and_then(JobHistory::current)).await?.pop())
 }

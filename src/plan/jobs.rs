@@ -112,7 +112,8 @@ impl Planner<'_> {
             self.plan.operations.push(Operation::Choose { job: name.to_owned(), current });
         }
         match decision {
-            Decision::Unknown(lost) => return self.plan.diagnostics.push(unknown_outcome(lost)),
+            // What would stop its rerun is said as well.
+            Decision::Unknown(lost) => self.plan.diagnostics.push(unknown_outcome(lost)),
             Decision::Done(_) => return publish::plan_if_outdated(&mut self.plan, self.desired, at, self.actual),
             Decision::Attach(live) => {
                 let reason = at.id.describe(live.status);

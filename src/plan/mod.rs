@@ -30,6 +30,7 @@ use crate::diagnostic::{Code, Diagnostic, Unchecked};
 use crate::fit::Fit;
 use crate::observe::{Actual, Inputs};
 use crate::run::{AttemptRef, Placement};
+use crate::store::{LocalFile, Location};
 use crate::target::{emr, kubernetes};
 use crate::terminal::counted;
 
@@ -136,6 +137,14 @@ impl Plan {
         let job =
             |operation: &Operation| if let Operation::Follow(at) = operation { Some(at.job.clone()) } else { None };
         self.operations.iter().filter_map(job).collect()
+    }
+
+    /// The file that it is to upload to `place`.
+    pub fn upload_to(&self, place: &Location) -> Option<&LocalFile> {
+        self.operations.iter().find_map(|operation| {
+            let Operation::Upload { upload, .. } = operation else { return None };
+            upload.missing().find(|(path, _)| upload.destination.join(path) == *place).map(|(_, file)| file)
+        })
     }
 
     /// A launch records its price, from which a later plan tells what the run cost.

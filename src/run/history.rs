@@ -87,16 +87,16 @@ struct Listed<'a> {
 
 impl History {
     pub async fn read(world: &World) -> Result<Self> {
-        Self::read_asking(world, true).await
+        Self::read_asking(&world.storage, &world.stack, Some(world)).await
     }
 
     /// From the store alone: an attempt without a recorded outcome is unknown, and has none.
-    pub async fn recorded(world: &World) -> Result<Self> {
-        Self::read_asking(world, false).await
+    pub async fn recorded(storage: &Storage, stack: &Stack) -> Result<Self> {
+        Self::read_asking(storage, stack, None).await
     }
 
-    async fn read_asking(world: &World, asks_platforms: bool) -> Result<Self> {
-        let listing = world.storage.list(&world.stack.folder(Folder::Runs)).await?;
+    async fn read_asking(storage: &Storage, stack: &Stack, platforms: Option<&World>) -> Result<Self> {
+        let listing = storage.list(&stack.folder(Folder::Runs)).await?;
         let mut jobs: BTreeMap<&str, Listed<'_>> = BTreeMap::new();
         for path in listing.keys() {
             match path.split('/').collect::<Vec<_>>()[..] {
@@ -110,7 +110,7 @@ impl History {
             }
         }
         let reads = jobs.into_iter().map(|(job, listed)| async move {
-            Ok((job.to_owned(), read_job(world, job, listed, asks_platforms).await?))
+            Ok((job.to_owned(), read_job(storage, stack, job, listed, platforms).await?))
         });
         try_join_all(reads).await.map(|jobs| Self(jobs.into_iter().collect()))
     }
@@ -120,8 +120,13 @@ impl History {
     }
 }
 
-async fn read_job(world: &World, job: &str, listed: Listed<'_>, asks_platforms: bool) -> Result<JobHistory> {
-    let World { storage, stack, .. } = world;
+async fn read_job(
+    storage: &Storage,
+    stack: &Stack,
+    job: &str,
+    listed: Listed<'_>,
+    platforms: Option<&World>,
+) -> Result<JobHistory> {
     let newest = listed.attempts.keys().last().map_or(0, |id| id.number);
     let current: Option<Current> =
         if listed.has_current { storage.read(&Current::location(stack, job)).await? } else { None };
@@ -137,7 +142,7 @@ async fn read_job(world: &World, job: &str, listed: Listed<'_>, asks_platforms: 
         let (status, outcome, is_recorded) = match (recorded, &claim) {
             (Some(status), _) if is_of_interest => (status, storage.read(&at.outcome(stack, status)).await?, true),
             (Some(status), _) => (status, None, true),
-            (None, Some(claim)) if asks_platforms => ask_platform(world, claim).await?,
+            (None, Some(claim)) if let Some(world) = platforms => ask_platform(world, claim).await?,
             (None, Some(_)) => (Status::Unknown, None, false),
             (None, None) => (Status::Unknown, Some(Outcome::because(Status::Unknown, "its claim is gone")), false),
         };

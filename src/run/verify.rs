@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::id::VERIFIED_FILE;
 use super::snapshot::{Access, After, Before, Objection, Snapshot, Watch};
 use super::{AttemptRef, Claim, Outcome, Probe, Status, recorded_outcome};
 use crate::artifact::{Content, Holdings, digest_of_listing, is_marker};
-use crate::aws::{ApiError, is_refusal};
+use crate::aws::may_pass;
 use crate::blueprint::JobResult;
 use crate::digest::Digest;
 use crate::store::{Listing, Record, Storage};
@@ -42,7 +42,6 @@ impl Record for Verified {
 
 /// `None` for a URI in plain text that is too large, or that may not be listed: it can be for the nodes' role alone.
 pub async fn list(storage: &Storage, watch: &Watch) -> Result<Option<Listing>> {
-    let may_pass = |error: &anyhow::Error| error.is::<ApiError>() && !is_refusal(error);
     match watch.files.list(storage, watch.limit()).await {
         Err(error) if watch.access == Access::ReadOrWrite && !may_pass(&error) => Ok(None),
         listing => listing.map(Some),
@@ -59,7 +58,16 @@ pub async fn measure_output(world: &World, attempt: &AttemptRef) -> Result<Outpu
 #[derive(Clone, Debug)]
 pub enum Planned {
     Listing(Digest),
-    Upload { content: Arc<Content>, other_files: Option<Digest> },
+    Upload {
+        content: Arc<Content>,
+        other_files: Option<Digest>,
+    },
+    /// Files that may have been read at any time since, so that it is not enough for them to have been put back.
+    UnwrittenSince(Timestamp),
+}
+
+pub fn is_written_after(files: &Listing, time: Timestamp) -> bool {
+    files.values().any(|file| file.modified > Some(time))
 }
 
 /// The snapshots for a claim. Fails if an input is already not the one that was planned.
@@ -69,6 +77,9 @@ pub async fn snapshots(world: &World, watches: &[(Watch, Option<Planned>)]) -> R
         let is_as_planned = match planned {
             None => true,
             Some(Planned::Listing(digest)) => now.as_ref().is_some_and(|now| digest_of_listing(now) == *digest),
+            Some(Planned::UnwrittenSince(time)) => {
+                now.as_ref().is_some_and(|now| !now.is_empty() && !is_written_after(now, *time))
+            }
             // Read after the snapshot, so that a write between the two fails one check or the other.
             Some(Planned::Upload { content, other_files }) => {
                 let holdings = Holdings::observe(&world.storage, &world.stack, location, content.is_folder()).await?;

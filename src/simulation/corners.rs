@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::blueprint::{Blueprint, Cluster, HOME_REGION, INPUT, SHARED_NAMESPACE, Site};
-use super::identity::Identity::First;
+use super::blueprint::{BOOTSTRAP, Blueprint, Cluster, HOME_REGION, INPUT, SHARED_NAMESPACE, Site};
+use super::identity::Identity::{First, InOtherStore};
 use super::link::{Class, Doom, Link, Mishap};
 use super::story::{Command, Story, stage};
 use super::trace::{has_said, recorded};
 use super::weather::Weather;
 use crate::cli::rehearsal::Exit;
+use crate::diagnostic::Code;
 use crate::logs::{LogReader, applier, await_start};
 use crate::run::{Entry, History, Status};
 
@@ -22,6 +23,11 @@ const LEASE: Duration = Duration::from_secs(120);
 
 fn in_namespace(namespace: &'static str) -> Blueprint {
     Blueprint { site: Site::Kubernetes { namespace }, ..Blueprint::PLAIN }
+}
+
+fn on_a_lasting(cluster: Cluster) -> Blueprint {
+    let site = Site::Emr { region: HOME_REGION, has_own_groups: false, cluster };
+    Blueprint { site, teardown: "manual", ..Blueprint::PLAIN }
 }
 
 /// Returns whether its mishap struck.
@@ -194,6 +200,73 @@ fn an_input_that_is_overwritten_and_put_back_leaves_no_stale_result() {
 }
 
 #[test]
+fn no_spark_job_runs_on_a_cluster_that_started_while_its_bootstrap_script_was_another() {
+    let blueprint = on_a_lasting(Cluster::WithBootstrap);
+    // The next apply begins before the script is replaced and put back, or after.
+    let story = async |story: &Story, nap: Option<Doom>| {
+        story.run("calm", Blueprint { jobs: 0, ..blueprint }, Command::Detach, None, &[]).await;
+        let meddle = async {
+            for pause in [2, 40] {
+                sleep(Duration::from_secs(pause)).await;
+                story.overwrite(BOOTSTRAP);
+            }
+        };
+        let apply = async {
+            sleep(Duration::from_secs(if nap.is_some() { 0 } else { 45 })).await;
+            story.run("first", blueprint, Command::Apply, nap, &[]).await
+        };
+        tokio::join!(biased; apply, meddle);
+        story.reckon(blueprint).await;
+    };
+    each(0..5, async |own, _| story(own, None).await);
+    at_every_call(async |own, call| {
+        story(own, Some(Doom::before(Class::Read, call, Mishap::Sleep(Duration::from_secs(45))))).await;
+    });
+}
+
+#[test]
+fn a_spark_setting_that_is_added_and_taken_back_leaves_no_trace() {
+    let [plain, changed] = [Cluster::Plain, Cluster::WithSparkSetting].map(on_a_lasting);
+    each(0..3, async |story, _| {
+        for blueprint in [plain, changed] {
+            story.run("calm", Blueprint { jobs: 0, ..blueprint }, Command::Apply, None, &[]).await;
+        }
+        let exit = story.run("calm", plain, Command::Apply, None, &[]).await;
+        assert_eq!((exit, story.cloud.state().emr.marked(First.mark()).count()), (Some(Exit::Done), 1));
+        story.check_exit(plain, Command::Apply, exit);
+    });
+}
+
+#[test]
+fn no_job_starts_while_that_of_a_former_stack_may_write_its_table() {
+    for blueprint in [in_namespace("own"), Blueprint::PLAIN] {
+        let old = Blueprint { has_table: true, ..blueprint };
+        each(0..20, async |story, _| {
+            story.cloud.state().has_table = true;
+            story.run("calm", old, Command::Detach, None, &[]).await;
+            let new = Blueprint { arguments: (1, 0), ..story.rename(old, InOtherStore).await };
+            assert_eq!(story.run("calm", new, Command::Apply, None, &[]).await, Some(Exit::Error));
+            assert!(has_said("which `etl` of s3://store/gpuplan/sim may still write"));
+            story.reckon(new).await;
+        });
+    }
+}
+
+#[test]
+fn an_unknown_outcome_does_not_hide_the_files_in_the_way_of_its_rerun() {
+    each(0..3, async |story, _| {
+        let blueprint = Blueprint::PLAIN;
+        story.run("calm", blueprint, Command::Apply, None, &[]).await;
+        story.purge(blueprint).await;
+        story.cloud.calm_down();
+        let doom = Doom::before(Class::Compute, 0, Mishap::Kill);
+        story.run("first", blueprint, Command::TakeOver, Some(doom), &[]).await;
+        assert_eq!(story.forget(blueprint).await, ["etl", "fit"]);
+        assert!(story.plan(blueprint).await.diagnostics.iter().any(|found| found.code == Code::ForeignFiles));
+    });
+}
+
+#[test]
 fn cancel_stops_a_step_that_is_not_listed_yet() {
     each(0..20, async |story, _| {
         story.cloud.state().weather.listing_lag = Duration::from_secs(150);
@@ -247,8 +320,7 @@ fn steps_that_were_sent_late_are_not_taken_for_lost_when_their_sender_may_not_li
 
 #[test]
 fn a_destroy_finds_the_cluster_that_a_sleeper_has_just_requested() {
-    let site = Site::Emr { region: HOME_REGION, has_own_groups: false, cluster: Cluster::Plain };
-    let blueprint = Blueprint { site, teardown: "manual", ..Blueprint::PLAIN };
+    let blueprint = on_a_lasting(Cluster::Plain);
     each(0..5, async |story, _| {
         story.cloud.state().weather.listing_lag = Duration::from_secs(25);
         let doom = Doom::before(Class::Compute, 0, Mishap::Sleep(10 * LEASE));
@@ -278,7 +350,7 @@ fn follow_through(mishap: Mishap) -> (anyhow::Result<Status>, Duration) {
         story.populate(0);
         story.run("calm", BORROWING, Command::Detach, None, &[]).await;
         let calm = Link::new(&story.cloud, First, "calm", None).world();
-        let history = History::recorded(&calm).await.unwrap();
+        let history = History::recorded(&calm.storage, &calm.stack).await.unwrap();
         let mut run = Entry::read_all(&calm, history.0["fit"].current()).await.unwrap().remove(0);
         assert!(run.may_be_live());
 

@@ -17,7 +17,7 @@ use super::link::{Doom, GC, Link, TAKE_OVER};
 use super::weather::{Weather, chance, one_of, seconds};
 use super::{aws, kubernetes};
 use crate::cli::rehearsal::{Exit, gc};
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::Report;
 use crate::target::emr::interface::Phase;
 
@@ -191,7 +191,7 @@ impl Story {
     }
 
     /// Lets two months pass, after which EMR knows nothing of ended clusters. Returns the jobs that need `--rerun`.
-    async fn forget(&self, blueprint: Blueprint) -> Vec<String> {
+    pub async fn forget(&self, blueprint: Blueprint) -> Vec<String> {
         sleep(TWO_MONTHS).await;
         {
             let mut state = self.cloud.state();
@@ -210,7 +210,7 @@ impl Story {
         ["etl", "fit"].into_iter().filter(is_named).map(str::to_owned).collect()
     }
 
-    /// After an apply that failed, adds the flags that the history has made necessary. `None` if there are none.
+    /// After an apply that failed, adds the flags or the wait that the history has made necessary, if there are any.
     async fn follow_advice(&self, blueprint: Blueprint, rerun: &[String]) -> Option<Option<Exit>> {
         let mut more =
             if self.has_failed_destroy.take() { self.of_unknown_outcome(blueprint).await } else { Vec::new() };
@@ -221,12 +221,22 @@ impl Story {
         }
         let takes_over = self.may_need_take_over.get()
             && self.plan(blueprint).await.diagnostics.iter().any(|found| found.code == Code::ForeignFiles);
-        if more.is_empty() && !takes_over {
+        let waits = self.must_wait_for_former_stack(blueprint).await;
+        if waits {
+            sleep(LONGEST_LIFE).await;
+        } else if more.is_empty() && !takes_over {
             return None;
         }
         more.extend_from_slice(rerun);
         let command = if self.may_need_take_over.get() { Command::TakeOver } else { Command::Apply };
         Some(self.run("calm", blueprint, command, None, &more).await)
+    }
+
+    async fn must_wait_for_former_stack(&self, blueprint: Blueprint) -> bool {
+        let is_billing = |old: &Identity| *old != blueprint.identity && !self.billing(*old).is_empty();
+        let may_share_table = blueprint.has_table && self.former.borrow().keys().any(is_billing);
+        let says_so = |found: &Diagnostic| found.code == Code::OtherStack && found.is_error();
+        may_share_table && self.plan(blueprint).await.diagnostics.iter().any(says_so)
     }
 
     async fn converge(&self, blueprint: Blueprint, most_applies: u32, rerun: Vec<String>) {

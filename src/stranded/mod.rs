@@ -4,11 +4,13 @@
 //! counted here, and ended only by `destroy --stack`. Each target's `stranded` finds the candidates.
 
 mod origin;
+mod shared_places;
 
 use anyhow::Result;
 use serde::Serialize;
 
 pub use self::origin::Origin;
+pub use self::shared_places::check_shared_places;
 use crate::activity::{ComputeKind, LiveCompute};
 use crate::blueprint::{Duration, Loaded, has_format};
 use crate::cost::Obstacle;
@@ -28,6 +30,9 @@ pub struct Stranded {
     /// The blueprint's key that no longer leads to it.
     #[serde(skip)]
     pub key: &'static str,
+    /// A claim may know a cluster only by this.
+    #[serde(skip)]
+    pub launch_token: Option<String>,
     #[serde(skip)]
     pub gpus: Option<f64>,
     #[serde(skip)]
@@ -104,10 +109,11 @@ impl Search<'_> {
         }
         let mut made = if files.is_empty() { Made::Never } else { Made::Unrecorded };
         for marker in files.keys().filter(|file| file.starts_with(Origin::FILE_PREFIX)) {
-            if storage.read(&places.join(marker)).await?.is_some_and(|note| self.origin.may_have_been(&note)) {
-                return Ok(Made::Unrecorded);
+            match storage.read(&places.join(marker)).await? {
+                Some(note) if self.origin.was(&note) => return Ok(Made::Here),
+                Some(note) if self.origin.may_have_been(&note) => return Ok(Made::Unrecorded),
+                _ => made = Made::Elsewhere,
             }
-            made = Made::Elsewhere;
         }
         Ok(made)
     }
@@ -121,7 +127,17 @@ impl Search<'_> {
             () => "emr.cluster_id",
         };
         let command = (self.command)(&stack);
-        Stranded { compute, stack, relation, command, key, gpus: None, max_runtime: None, hours_left: None }
+        Stranded {
+            compute,
+            stack,
+            relation,
+            command,
+            key,
+            launch_token: None,
+            gpus: None,
+            max_runtime: None,
+            hours_left: None,
+        }
     }
 }
 

@@ -27,6 +27,9 @@ pub struct Note {
     /// The repository, or else the machine.
     home: String,
     file: String,
+    /// Whether a variable goes into the name or the store, so that the file can stand for several stacks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_variables: bool,
 }
 
 impl Record for Note {
@@ -47,11 +50,18 @@ impl Origin {
         let folder = loaded.folder.strip_prefix(root).unwrap_or(&loaded.folder);
         let name = file.file_name().unwrap_or_default();
         let digest = Digest::of_json(&((&home, folder.to_string_lossy()), name.to_string_lossy(), choices));
-        Self { digest, note: Note { home, file: folder.join(name).to_string_lossy().into() }, root: root.to_owned() }
+        let (file, has_variables) = (folder.join(name).to_string_lossy().into(), !loaded.identity_variables.is_empty());
+        Self { digest, note: Note { home, file, has_variables }, root: root.to_owned() }
     }
 
     pub fn file_name(&self) -> String {
         format!("{}{}", Self::FILE_PREFIX, self.digest.half())
+    }
+
+    /// Whether it is this file, before an edit brought variables into its name or store, or took them out.
+    pub fn was(&self, other: &Note) -> bool {
+        let Note { home, file, has_variables } = &self.note;
+        (home, file) == (&other.home, &other.file) && *has_variables != other.has_variables
     }
 
     /// Whether another blueprint is gone from this repository or machine, and so may have become this one.

@@ -13,7 +13,6 @@ use super::selection::{Selected, Selection};
 use super::{Exit, Format};
 use crate::diagnostic::suggest;
 use crate::run::{Attempt, AttemptId, Entry, History, JobHistory};
-use crate::secrets::Secrets;
 use crate::terminal::layout::warn;
 use crate::terminal::{complain, print, print_json};
 
@@ -34,14 +33,14 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<Exit> {
     let selected = args.selection.read()?;
-    let (world, secrets) = (selected.checked.world(), Secrets::of(&selected.checked.loaded));
-    let history = History::recorded(&world).await?;
+    let (world, secrets) = (selected.checked.world(), &selected.checked.desired.secrets);
+    let history = History::recorded(&world.storage, &world.stack).await?;
     selected.check_job(history.0.keys())?;
 
     let entries = if let [first, second] = &args.compare[..] {
         let entries = Entry::read_all(&world, [find(first, &history, &selected)?, find(second, &history, &selected)?]);
         let entries = entries.await?;
-        let comparison = Comparison::of([&entries[0], &entries[1]], &world.stack, &secrets);
+        let comparison = Comparison::of([&entries[0], &entries[1]], &world.stack, secrets);
         match args.format {
             Format::Json => print_json(&comparison)?,
             Format::Text => print(comparison.text())?,
@@ -54,7 +53,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
         let mut entries = Entry::read_all(&world, newest).await?;
         entries.sort_by_key(Entry::submitted_at);
         entries.drain(..entries.len().saturating_sub(most));
-        let list = List::of(&entries, &world.stack, &secrets);
+        let list = List::of(&entries, &world.stack, secrets);
         match args.format {
             Format::Json => print_json(&list)?,
             Format::Text if entries.is_empty() => complain("Nothing has run yet."),

@@ -1,6 +1,5 @@
 //! The user's bootstrap actions. A local script is staged under its content, so a changed one has another URI.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::script::Script;
@@ -8,7 +7,6 @@ use super::spec::ClusterSpec;
 use crate::blueprint::{Bootstrap, Emr};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::digest::Digest;
-use crate::plan::Field;
 use crate::stack::{Folder, Stack};
 use crate::store::{Location, is_plain};
 
@@ -26,9 +24,6 @@ pub struct BootstrapAction {
     /// A script that gpuplan stages. Without it, the URI is used in place.
     pub staged: Option<Script>,
 }
-
-/// The digests of the scripts that are used in place. One may be for the nodes' role alone, and then has none.
-pub type Scripts = BTreeMap<Location, Option<Digest>>;
 
 type Problem = Box<Diagnostic>;
 
@@ -49,16 +44,6 @@ impl BootstrapAction {
 
 pub fn key(index: usize) -> KeyPath {
     KeyPath::from("emr.bootstrap").child(index)
-}
-
-/// A script that either side could not read counts as unchanged.
-pub fn edited(spec: &ClusterSpec, launched: &Scripts, now: &Scripts) -> Vec<Field> {
-    let edit = |(index, action): (usize, &BootstrapAction)| {
-        let [before, after] = [launched, now].map(|all| all.get(&action.in_place()?)?.as_ref().map(Digest::labelled));
-        let field = Field::new(format!("bootstrap.{index}.content"), before?, after?);
-        (field.before != field.after).then(|| field.forcing_replacement())
-    };
-    spec.fixed.bootstrap.iter().enumerate().filter_map(edit).collect()
 }
 
 pub fn resolve(emr: &Emr, folder: &Path, stack: &Stack, findings: &mut Vec<Diagnostic>) -> Vec<BootstrapAction> {

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 
 use super::api::ClusterRequest;
 use super::observe::cluster_of;
-use super::plan::ADDRESS;
+use super::plan::{ADDRESS, WAIT_OR_DESTROY};
 use super::records::{ClusterRef, Launch, Placement};
 use super::spec::MARK_TAG;
 use super::state::Cluster;
@@ -99,16 +99,10 @@ impl Shortfall {
         (left < needed).then_some(Self { left, needed, is_guess: left >= known })
     }
 
-    pub fn describe(&self, cluster: &Cluster) -> String {
-        let (left, needed) = (length(self.left.max(SignedDuration::ZERO)), length(self.needed));
-        format!("{} has {left} of its max_runtime left, and the new jobs may need {needed}", cluster.id)
-    }
-
-    /// For a cluster that cannot be replaced without stopping jobs that are still wanted.
     pub fn objection(&self, cluster: &Cluster) -> Diagnostic {
-        let help =
-            "apply again once the running jobs have ended, or run `gpuplan destroy` to start all on a new cluster";
-        Diagnostic::error(Code::DeadlineRunning, self.describe(cluster), help).at("max_runtime").softened(self.is_guess)
+        let (left, needed) = (length(self.left.max(SignedDuration::ZERO)), length(self.needed));
+        let message = format!("{} has {left} of its max_runtime left, and the new jobs may need {needed}", cluster.id);
+        Diagnostic::error(Code::DeadlineRunning, message, WAIT_OR_DESTROY).at("max_runtime").softened(self.is_guess)
     }
 }
 

@@ -7,7 +7,6 @@ use futures::future::try_join_all;
 use jiff::SignedDuration;
 
 use super::api::{ClusterFilter, GroupFilter};
-use super::bootstrap::{self, Scripts};
 use super::client::look_for;
 use super::nodes::Nodes;
 use super::plan::cluster_to_keep;
@@ -15,6 +14,7 @@ use super::preflight::read_catalogue;
 use super::records::{Answer, Launch, Place};
 use super::roles::OwnRoles;
 use super::script::HdfsCopy;
+use super::script_versions::{self, Scripts};
 use super::spec::{ClusterSpec, MARK_TAG, has_idle_timeout};
 use super::state::{Cluster, Details, Phase, Role, SecurityGroup, Step};
 use super::stranded::Neighbours;
@@ -141,8 +141,9 @@ impl Actual {
             self.vpc = client.vpc(spec.fixed.subnet.as_deref()).await?;
         }
         let network = spec.fixed.subnet.as_ref().zip(self.vpc.as_ref());
-        // Whether a cluster has time enough for the jobs is not known yet.
-        let may_launch = cluster_to_keep(spec, self).is_none_or(|kept| kept.fixed.max_runtime.is_some());
+        // Whether a cluster has time enough for the jobs, and has run their version of the scripts, is not known yet.
+        let may_launch =
+            !scripts.is_empty() || cluster_to_keep(spec, self).is_none_or(|kept| kept.fixed.max_runtime.is_some());
         if let Some((subnet, vpc)) = network.filter(|_| may_launch) {
             self.is_subnet_private = Some(client.is_private(subnet, vpc).await.map_err(|error| error.to_string()));
         }
@@ -177,12 +178,14 @@ impl Actual {
                 cluster.fixed.bootstrap = client.bootstrap_actions(&cluster.id).await?;
             }
             let edited_scripts =
-                launch.iter().flat_map(|launch| bootstrap::edited(spec, &launch.scripts, scripts)).collect();
+                launch.iter().flat_map(|launch| script_versions::edited(spec, &launch.scripts, scripts)).collect();
+            let rewritten_script = script_versions::rewritten(&world.storage, scripts, cluster).await?;
             let observed_at = match cluster.fixed.max_runtime {
                 Some(_) => Some(Lease::checked_time(world).await?),
                 None => None,
             };
-            cluster.details = Details { groups, idle_timeout, steps, launch, edited_scripts, observed_at };
+            cluster.details =
+                Details { groups, idle_timeout, steps, launch, edited_scripts, rewritten_script, observed_at };
         }
         Ok(())
     }

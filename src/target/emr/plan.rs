@@ -13,7 +13,7 @@ use super::script::{self, HdfsCopy, Script};
 use super::spec::ClusterSpec;
 use super::state::{Cluster, Phase, Role, SecurityGroup};
 use super::update::Update;
-use super::{groups, roles};
+use super::{groups, roles, script_versions};
 use crate::blueprint::Teardown;
 use crate::desired::Desired;
 use crate::diagnostic::{Code, Diagnostic, Unchecked};
@@ -21,6 +21,9 @@ use crate::observe::{self, Inputs};
 use crate::plan::{Action, Change, Field, Plan, Runs, Stage, changed};
 
 pub const ADDRESS: &str = "emr.cluster";
+/// For new jobs that need another cluster than the running ones have.
+pub const WAIT_OR_DESTROY: &str =
+    "apply again once the running jobs have ended, or run `gpuplan destroy` to start all on a new cluster";
 
 /// The oldest cluster that can be brought in line without replacing it.
 pub fn cluster_to_keep<'a>(spec: &ClusterSpec, actual: &'a Actual) -> Option<&'a Cluster> {
@@ -61,9 +64,13 @@ pub fn plan(
         place.filter(|place| !actual.places.contains(place)).map(|place| Operation::Note(place).within(&spec.region)),
     );
     let fitting = cluster_to_keep(spec, actual);
-    let shortfall = fitting.and_then(|cluster| Shortfall::of(cluster, runs, history));
-    let kept = fitting.filter(|_| shortfall.is_none() || !runs.attached.is_empty());
-    plan.diagnostics.extend(kept.zip(shortfall.as_ref()).map(|(cluster, shortfall)| shortfall.objection(cluster)));
+    let objection = fitting.and_then(|cluster| {
+        let shortfall = || Some(Shortfall::of(cluster, runs, history)?.objection(cluster));
+        script_versions::objection(cluster, &runs.new, &inputs.scripts, plan, desired).or_else(shortfall)
+    });
+    // It is replaced, unless that would stop jobs that are still wanted.
+    let kept = fitting.filter(|_| objection.is_none() || !runs.attached.is_empty());
+    plan.diagnostics.extend(objection.clone().filter(|_| kept.is_some()));
     roles::plan(plan, spec, actual);
     groups::plan(plan, spec, actual, kept);
 
@@ -83,6 +90,7 @@ pub fn plan(
     let steps = Steps { desired, inputs, copies: &copies, region: &spec.region, shares_cluster: false };
     let job_steps: Vec<Script> = runs.new.iter().map(|new| steps.script(new)).collect();
     if let Some(cluster) = kept {
+        script_versions::pin_to_launch(&mut batch.attempts, &inputs.scripts, cluster, desired);
         note_that_hdfs_is_unseen(plan, &copies);
         copies.retain(|copy| !copy.is_on(cluster));
     }
@@ -93,7 +101,7 @@ pub fn plan(
         Some(cluster) => Update { spec, cluster, holds, runs }.plan(plan, diff(spec, cluster, &actual.groups), batch),
         None => {
             plan.changes.push(match replaced {
-                Some(old) => replacement(spec, old, &actual.groups, shortfall),
+                Some(old) => replacement(spec, old, &actual.groups, objection),
                 None => creation(spec),
             });
             batch.steps.extend((spec.teardown == Teardown::OnSuccess).then(|| holds.after_failure()));
@@ -171,11 +179,11 @@ fn replacement(
     spec: &ClusterSpec,
     old: &Cluster,
     own_groups: &[SecurityGroup],
-    shortfall: Option<Shortfall>,
+    objection: Option<Diagnostic>,
 ) -> Change {
     let fields = diff(spec, old, own_groups).fields;
-    let cause = match shortfall {
-        Some(shortfall) => format!("{}, so it", shortfall.describe(old)),
+    let cause = match objection {
+        Some(objection) => format!("{}, so it", objection.message),
         None if old.was_found_overdue() => format!("{} has outlived its max_runtime, so it", old.id),
         None => format!("{}, so {}", changed(fields.iter().filter(|field| field.forces_replacement)), old.id),
     };

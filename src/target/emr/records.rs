@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap::Scripts;
+use super::script_versions::Scripts;
 use super::spec::Configurations;
 use super::state::Cluster;
 use crate::digest::Digest;

@@ -10,6 +10,7 @@ use super::records::Launch;
 use super::spec::{Configurations, Fixed, LAUNCH_TAG, Tags};
 use crate::blueprint::Duration;
 use crate::plan::Field;
+use crate::store::Location;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -53,6 +54,8 @@ pub struct Details {
     pub launch: Option<Launch>,
     /// The bootstrap scripts in S3 that have changed since its nodes ran them.
     pub edited_scripts: Vec<Field>,
+    /// One that has been written since its launch, whatever it holds now.
+    pub rewritten_script: Option<Location>,
     /// Noted only for a cluster that has a deadline.
     pub observed_at: Option<Timestamp>,
 }

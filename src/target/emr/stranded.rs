@@ -62,13 +62,14 @@ pub async fn find_stranded(
         let Some(relation) = relation else { continue };
         let compute = cluster.as_compute(price_of(world, &stack, &cluster).await);
         let (max_runtime, hours_left) = (cluster.fixed.max_runtime, hours_left(world, &cluster));
+        let launch_token = cluster.launch_token().map(ToOwned::to_owned);
         let gpus = match relation {
             // Policies count those of the cluster that the jobs run on anyway.
             Relation::Former if is_borrowed => Some(0.0),
             Relation::Former => gpus(world, cluster).await,
             _ => None,
         };
-        found.push(Stranded { gpus, max_runtime, hours_left, ..search.found(stack, relation, compute) });
+        found.push(Stranded { launch_token, gpus, max_runtime, hours_left, ..search.found(stack, relation, compute) });
     }
     found
 }

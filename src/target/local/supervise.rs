@@ -18,7 +18,7 @@ use super::queue::{Queue, Ticket};
 use super::waiting::{WAKE_SIGNAL, Waiting};
 use super::{LOG_FILE, OUTCOME_FILE, RESERVE_FILE, TASK_FILE, Task, locks, work_folder};
 use crate::artifact::{Content, Selection};
-use crate::aws::{ApiError, is_refusal};
+use crate::aws::may_pass;
 use crate::blueprint::JobResult;
 use crate::clock::Pace;
 use crate::job::trainer::OUTPUT_FOLDER;
@@ -56,7 +56,7 @@ async fn persist<T, F: Future<Output = Result<T>>>(call: impl Fn() -> F) -> Resu
     let pace = Pace::between(Duration::from_secs(1), Duration::from_secs(20));
     loop {
         match call().await {
-            Err(error) if error.is::<ApiError>() && !is_refusal(&error) && pace.elapsed() < LONGEST_OUTAGE => {
+            Err(error) if may_pass(&error) && pace.elapsed() < LONGEST_OUTAGE => {
                 pace.pause().await;
             }
             result => return result,

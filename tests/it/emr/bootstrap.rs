@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{STANDING, launch_request};
+use super::{FLEETING, STANDING, launch_request};
 use crate::support::{Bed, Project};
 
 #[test]
@@ -27,6 +27,27 @@ fn scripts_run_in_order_after_the_deadline_even_as_windows_saves_them() {
     project.assert_settled();
     project.write("set up.sh", "#!/bin/bash\ntrue\n");
     assert_eq!(project.changes(), ["replace emr.cluster"]);
+}
+
+#[test]
+fn a_script_that_is_uploaded_again_gets_the_next_spark_job_a_new_cluster_in_one_apply() {
+    let Some(bed) = Bed::inert() else { return };
+    bed.configure(json!({ "inert_step_seconds": 0.1 }));
+    let project = bed.host(Project::new(FLEETING));
+    project.set("teardown", "'manual'");
+    project.set("artifacts/setup", "{ source = 'setup.sh', destination = 's3://store/setup.sh' }");
+    project.set("emr/bootstrap", "['s3://store/setup.sh']");
+    project.write("setup.sh", "#!/bin/sh\r\n");
+    project.run("plan").exits(1).says("has Windows line ends");
+    project.write("setup.sh", "#!/bin/sh\n");
+    project.apply();
+    project.run("apply --yes --rerun app").exits(0);
+    assert_eq!(bed.states(), ["WAITING"]);
+
+    bed.aws("s3 rm s3://store/setup.sh");
+    project.run("apply --yes --rerun app").exits(0).says("may have run another version");
+    assert_eq!(bed.states(), ["TERMINATED", "WAITING"]);
+    project.assert_settled();
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{STANDING, standing};
+use super::{FLEETING, STANDING, standing};
 use crate::support::{Bed, Project, repository};
 
 fn stranded(project: &Project, arguments: &str) -> Vec<Value> {
@@ -49,6 +49,20 @@ fn another_name_store_or_environment_hides_no_cluster() {
 }
 
 #[test]
+fn a_rename_that_brings_in_a_variable_or_takes_it_out_hides_no_cluster() {
+    let [plain, varied] = [("'standing'", ""), ("'ml-{{vars.team}}'", "--var team=a")];
+    for [(old_name, old_arguments), (name, arguments)] in [[plain, varied], [varied, plain]] {
+        let Some(bed) = Bed::inert() else { return };
+        let project = bed.host(Project::new(STANDING));
+        project.set("vars/team", "'none'");
+        project.set("name", old_name);
+        project.run(&format!("apply --yes {old_arguments}")).exits(0);
+        project.set("name", name);
+        assert_shown_and_ended(&bed, &project, arguments);
+    }
+}
+
+#[test]
 fn policies_count_the_old_cluster_with_the_new() {
     let Some(bed) = Bed::inert() else { return };
     let project = standing(&bed);
@@ -68,6 +82,36 @@ fn policies_count_the_old_cluster_with_the_new() {
     project.run("apply --yes --policy org.toml").exits(1).says("end it first: gpuplan destroy");
     project.run("destroy --yes --stack s3://store/gpuplan/standing").exits(0);
     assert_eq!(broken(&project, &rules), json!([]));
+}
+
+#[test]
+fn no_job_starts_while_the_old_stacks_may_write_the_same_place() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(FLEETING));
+    project.set("jobs/app/args", "['s3://store/table', 's3://store/logs/2026-11-*']");
+    project.run("apply --yes --detach").exits(0);
+    project.set("name", "'new'");
+    let command = "--stack s3://store/gpuplan/fleeting";
+    project.run("apply --yes").exits(1).says("error[other-stack]").says("may still write").says(command);
+    assert_eq!(bed.clusters().len(), 1);
+
+    bed.aws(&format!("s3 cp {} s3://store/table/rows.csv", project.path("train.csv").display()));
+    project.set("artifacts/table/source", "'s3://store/table'");
+    for (argument, status) in [
+        ("s3://store/table/day=1", 1),
+        ("s3://store/table2", 0),
+        ("s3://store/logs/2026-12-*", 0),
+        ("{{artifacts.table}}", 0),
+    ] {
+        project.set("jobs/app/args", &format!("['{argument}']"));
+        project.run("plan").exits(status);
+    }
+    project.set("jobs/app/args", "['s3://store/table']");
+    bed.fault(json!({ "operation": "GetObject", "key_contains": "fleeting/runs", "deny": true, "count": 100 }));
+    project.run("plan").exits(1).says("cannot tell where the jobs on cluster");
+    bed.heal();
+    project.run(&format!("destroy --yes {command}")).exits(0);
+    project.run("plan").exits(0);
 }
 
 #[test]

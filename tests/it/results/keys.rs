@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{FIT, runs, with_shell_for_spark};
+use super::{FIT, runs};
 use crate::support::{Bed, Project, repository};
 
 #[test]
 fn another_spelling_runs_nothing() {
-    let project = with_shell_for_spark(FIT);
+    let project = Project::new(FIT).with_shell_for_spark();
     project.write("rows/part-0.csv", project.read("train.csv"));
     project.write("app.py", "true");
     project.set("jobs/fit/data", "'rows'");
@@ -34,7 +34,7 @@ fn another_spelling_runs_nothing() {
 
 #[test]
 fn a_deleted_result_is_made_again() {
-    let project = with_shell_for_spark(FIT);
+    let project = Project::new(FIT).with_shell_for_spark();
     project.write("app.py", "mkdir -p $1; echo a > $1/a; echo b > $1/b; touch $1/_SUCCESS");
     project.set("jobs/app", "{ kind = 'spark', application = 'app.py', args = ['{{jobs.app.output}}'] }");
     project.apply();
@@ -58,7 +58,7 @@ fn a_deleted_result_is_made_again() {
 fn a_job_that_writes_to_a_place_of_its_own_cannot_go_back() {
     let blueprint = "version = 1\nname = 's'\nvars.v = 1\n\
         jobs.app = { kind = 'spark', application = 'app.py', args = ['{{vars.v}}'] }";
-    let project = with_shell_for_spark(blueprint);
+    let project = Project::new(blueprint).with_shell_for_spark();
     project.write("app.py", "echo $1 > result.txt");
     project.apply();
     project.run("apply --yes --var v=2").exits(0);
@@ -120,6 +120,9 @@ fn what_the_cluster_gives_to_a_spark_job_is_in_its_key() {
 
     upload("#!/bin/sh\n");
     project.assert_settled();
+    // A node may have started while it was another.
+    let rerun = project.run("plan --rerun app --format json").exits(0).says("may have run another version");
+    assert_eq!(rerun.changes(), ["replace emr.cluster", "run jobs.app"]);
     // The nodes that exist ran the earlier script.
     upload("#!/bin/sh\ntrue\n");
     assert_eq!(project.changes(), ["replace emr.cluster", "run jobs.app"]);

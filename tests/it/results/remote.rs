@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{FIT, runs, with_shell_for_spark};
+use super::{FIT, runs};
 use crate::support::{Bed, Project, Ran, eventually};
 
 /// `fit` waits for `gate`, which waits for the file `open`.
 fn gated() -> Option<(Bed, Project)> {
     let bed = Bed::inert()?;
-    let project = bed.host(with_shell_for_spark(FIT));
+    let project = bed.host(Project::new(FIT).with_shell_for_spark());
     project.write("gate.py", "until [ -e open ]; do sleep 0.05; done");
     project.write("short.csv", "size,colour,y\n1,red,0\n2,red,1\n");
     project.set("jobs/gate", "{ kind = 'spark', application = 'gate.py' }");
@@ -110,7 +110,7 @@ fn with_no_client_a_change_is_placed_by_its_time() {
 #[test]
 fn uris_in_arguments_are_followed_and_a_pipeline_settles_in_one_apply() {
     let Some(bed) = Bed::inert() else { return };
-    let project = bed.host(with_shell_for_spark(FIT));
+    let project = bed.host(Project::new(FIT).with_shell_for_spark());
     let aws = std::env::var("GPUPLAN_BED_AWS").unwrap();
     let project = project.with_env("GPUPLAN_BED_PYTHON", &std::env::var("GPUPLAN_BED_PYTHON").unwrap());
     let project = project.with_env("GPUPLAN_BED_URL", &bed.url);
@@ -162,7 +162,7 @@ fn a_job_may_write_below_its_source_and_each_month_is_made_once() {
     let Some(bed) = Bed::inert() else { return };
     let blueprint = "version = 1\nname = 's'\nvars.month = 11\nartifacts.lake.source = 's3://data/lake'\n\
         [jobs.etl]\nkind = 'spark'\napplication = 'etl.py'\nargs = ['{{artifacts.lake}}/a.csv', 's3://data/out/{{vars.month}}']";
-    let project = bed.host(with_shell_for_spark(blueprint));
+    let project = bed.host(Project::new(blueprint).with_shell_for_spark());
     let project = project.with_env("GPUPLAN_BED_PYTHON", &std::env::var("GPUPLAN_BED_PYTHON").unwrap());
     let project = project.with_env("GPUPLAN_BED_URL", &bed.url);
     project.write("etl.py", format!("{} s3 cp $1 $2/part$3", std::env::var("GPUPLAN_BED_AWS").unwrap()));

@@ -77,6 +77,12 @@ fn only_a_sound_live_plan_is_saved_and_only_over_another() {
     project.run("plan --out nowhere/plan.json").exits(1).says("cannot write the plan to nowhere/plan.json");
 
     project.run("plan --out plan.json --json-report report.json --detailed-exitcode").exits(2);
+    for file in ["gpuplan.toml", "plan.json"] {
+        let before = project.read(file);
+        project.run(&format!("plan --json-report {file}")).exits(1).says("will not overwrite");
+        assert_eq!(project.read(file), before);
+    }
+    project.run("plan --json-report report.json").exits(0);
     project.run("apply report.json").exits(1).says("neither a blueprint nor a saved plan");
     let newer = project.read("plan.json").replace("\"format_version\": 2", "\"format_version\": 3");
     project.write("newer.json", newer);

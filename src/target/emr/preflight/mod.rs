@@ -116,7 +116,8 @@ pub async fn preflight(plan: &mut Plan, world: &World, spec: &ClusterSpec, actua
     }
     let client = &*world.emr.of(&spec.region);
     let (subnets, groups, service_policies) = Default::default();
-    let preflight = &Preflight { world, client, spec, actual, growing, starting, subnets, groups, service_policies };
+    let preflight =
+        &Preflight { plan, world, client, spec, actual, growing, starting, subnets, groups, service_policies };
     let checks = Check::all_for(spec)
         .filter(|(check, ..)| growing.is_none() || matches!(check, Check::Offerings | Check::Quota));
     let outcomes = checks.map(|(check, code, subject)| async move {
@@ -138,6 +139,7 @@ pub async fn promptly<T, E: Into<anyhow::Error>>(read: impl Future<Output = Resu
 type Findings = Vec<Diagnostic>;
 
 struct Preflight<'a> {
+    plan: &'a Plan,
     world: &'a World,
     client: &'a Client,
     spec: &'a ClusterSpec,

@@ -67,6 +67,8 @@ impl Preflight<'_> {
     }
 
     async fn check_script(&self, script: &Location) -> Result<Option<Diagnostic>> {
+        let source = self.plan.upload_to(script).and_then(|file| Location::on_disk(&file.path).ok());
+        let script = source.as_ref().unwrap_or(script);
         let Some(entry) = self.world.storage.stat(script).await? else {
             return Ok(Some(Diagnostic::error(
                 Code::MissingFile,
@@ -83,7 +85,7 @@ impl Preflight<'_> {
         let is_from_windows =
             first_line.starts_with(b"\xef\xbb\xbf") || (first_line.starts_with(b"#!") && first_line.ends_with(b"\r"));
         let message = format!("{script} has Windows line ends or a byte-order mark, so Linux would not run it");
-        let help = "save it with LF line ends, or name a local copy, which gpuplan converts";
+        let help = "save it with LF line ends, or give `bootstrap` a local copy, which gpuplan converts";
         Ok(is_from_windows.then(|| Diagnostic::error(Code::BootstrapScript, message, help)))
     }
 }
