@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use tokio::sync::{Mutex, OnceCell};
@@ -118,6 +118,10 @@ impl<'a> Transfers<'a> {
         let replaced = || holdings.own_files().chain(&foreign);
         // Only in S3 can one name be both a file's and a folder's.
         let in_the_way = |(path, _): &(&String, &Entry)| destination.bucket().is_none() && clashes(path, &listing);
+        let stays = |(path, _): &(&String, &Entry)| !foreign.contains_key(*path);
+        if let Some((path, _)) = holdings.foreign_files().filter(in_the_way).find(stays) {
+            bail!("{} is in the way of the result, so nothing was changed there: move it", destination.join(path));
+        }
         self.delete_all(destination, replaced().filter(in_the_way)).await?;
         let obsolete = Vec::from_iter(replaced().filter(|file| !in_the_way(file)));
         let copies = stream::iter(listing).map(|(path, entry)| async move {

@@ -94,9 +94,11 @@ fn without_name(word: &str) -> impl Iterator<Item = &str> {
 
 fn as_path(word: &str, folder: &Path) -> Option<RemoteFiles> {
     let (base, include) = split_glob(word.strip_prefix("file:").unwrap_or(word));
-    // A slash by itself is what follows a reference.
-    let location = Location::resolve(base, folder).ok().filter(|_| !["", "/"].contains(&base))?;
-    (location.bucket().is_none() && Globs::new(&include).is_ok()).then(|| RemoteFiles::new(location, include))
+    let location = Location::resolve(base, folder).ok().filter(|location| location.bucket().is_none())?;
+    // `.`, `/` and `*` mostly mean something else, and would cover every place there is.
+    let is_everything =
+        location.is_on_disk() && folder.starts_with(location.key()) && include.first().is_none_or(|glob| glob == "*");
+    (!is_everything && Globs::new(&include).is_ok()).then(|| RemoteFiles::new(location, include))
 }
 
 #[cfg(test)]

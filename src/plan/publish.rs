@@ -2,7 +2,7 @@
 
 use super::{Action, Change, Field, Operation, Plan};
 use crate::artifact::{Globs, Holdings, RemoteFiles, file_names, in_a_sentence};
-use crate::desired::Desired;
+use crate::desired::{Desired, Target};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::observe::Actual;
 use crate::run::AttemptRef;
@@ -55,9 +55,12 @@ fn overlap_with_arguments(desired: &Desired, publisher: &str, to: &Location, for
         let globs = Globs::new(&files.include).unwrap_or_default();
         foreign.keys().any(|path| to.join(path).path_below(&files.location).is_some_and(|path| globs.choose(path)))
     };
+    let can_be_read =
+        |files: &&RemoteFiles| !files.location.is_on_disk() || matches!(desired.target, Target::Local { .. });
     let mut earlier = desired.jobs.iter().filter(|(_, job)| !job.upstream.contains(publisher));
-    let (reader, _) =
-        earlier.find(|(_, job)| job.uris.in_s3.iter().chain(&job.uris.possible_paths).any(has_foreign_file))?;
+    let (reader, _) = earlier.find(|(_, job)| {
+        job.uris.in_s3.iter().chain(job.uris.possible_paths.iter().filter(can_be_read)).any(has_foreign_file)
+    })?;
     let names = in_a_sentence(&file_names(to, foreign.keys()));
     let message = format!("publishing to {to} would replace files that `{reader}` is given to read: {names}");
     Some(Diagnostic::error(Code::BadDestination, message, "publish elsewhere, or move them"))

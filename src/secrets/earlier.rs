@@ -11,6 +11,7 @@ const FREE_TEXT: [&str; 5] = ["rerun_on", "args", "conf", "configurations", "boo
 const LONGEST_FIGURE: usize = 10;
 const LONGEST_WORD: usize = 20;
 const LONGEST_ORDINARY_WORD: usize = 7;
+const SHORTEST_ENCODED_KEY: usize = 32;
 
 pub fn mask_earlier(Field { path, before, after, .. }: &mut Field) {
     if !path.split('.').any(|part| FREE_TEXT.contains(&part)) {
@@ -92,12 +93,12 @@ pub fn is_ordinary(text: &str) -> bool {
 }
 
 fn may_be_base64(text: &str) -> bool {
-    let has = |kind: fn(&u8) -> bool| text.as_bytes().iter().any(kind);
-    has(u8::is_ascii_uppercase) && has(u8::is_ascii_digit) && !text.contains(['.', '_', '-'])
+    let is_long_mixture = text.len() >= SHORTEST_ENCODED_KEY && text.contains(|next: char| next.is_ascii_uppercase());
+    !text.contains(['.', '_', '-']) && (text.contains('+') || text.ends_with('=') || is_long_mixture)
 }
 
 /// Such as `gpu_hist` or `v2/2026-01-31`, and unlike `hunter2`.
-fn is_words(text: &str) -> bool {
+pub fn is_words(text: &str) -> bool {
     text.split(|character| "._-/:,".contains(character)).all(|run| {
         let is_all = |kind: fn(&u8) -> bool| run.as_bytes().iter().all(kind);
         run.len() <= 2 || (run.len() <= LONGEST_WORD && (is_all(u8::is_ascii_alphabetic) || is_all(u8::is_ascii_digit)))

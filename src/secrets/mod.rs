@@ -17,8 +17,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use self::earlier::is_ordinary;
 pub use self::earlier::mask_earlier;
+use self::earlier::{is_ordinary, is_words};
 use self::keys::mask_digests;
 pub use self::keys::mask_run_keys;
 pub use self::masker::{Masker, SHORTEST, blot, mask_known};
@@ -158,14 +158,18 @@ impl Secrets {
     }
 
     pub fn in_stored_logs(&self) -> Masker {
-        self.in_logs.clone()
+        Masker::of(self.never_stored())
     }
 
     /// For whatever runs `command` to mask. It learns no secret that the job could not print.
     pub fn in_output_of(&self, command: &Command) -> Masker {
         let words = Vec::from_iter(command.args.iter().chain(command.env.values()).cloned());
-        let hidden = self.values.iter().chain(&self.unshown);
-        Masker::of(hidden.filter(|value| occurs(value, &words) || self.shared.contains(value)))
+        Masker::of(self.never_stored().filter(|value| occurs(value, &words) || self.shared.contains(value)))
+    }
+
+    /// Plain words that the blueprint spells out are stored, or `METRIC = "Accuracy"` would cost a log its metric.
+    fn never_stored(&self) -> impl Iterator<Item = &String> {
+        self.values.iter().chain(self.unshown.iter().filter(|text| self.passed.contains(text) || !is_words(text)))
     }
 }
 

@@ -48,6 +48,8 @@ const HARMLESS_LAST_WORDS: [&str; 16] = [
     "provider", "file", "path", "name", "arn", "id", "class", "enabled", "type", "endpoint", "interval", "column",
     "count", "limit", "size", "length",
 ];
+const ABOUT_PASSWORDS: [&str; 13] =
+    ["col", "cols", "field", "iterations", "rounds", "policy", "env", "var", "mode", "format", "min", "max", "len"];
 
 pub fn is_secret_name(name: &str) -> bool {
     let words = words(name);
@@ -67,9 +69,11 @@ pub fn ends_in_secret(name: &str) -> bool {
     }
 }
 
-/// Unlike `token`, these words have no other meaning, and people choose such values: `db_password_ro`.
+/// Of `db_password_ro`, and not of `password_col`. Unlike a token, a password may well be a short word or a figure.
 pub fn names_password(name: &str) -> bool {
-    words(name).iter().any(|word| ["password", "passwd", "passphrase"].iter().any(|ending| word.ends_with(ending)))
+    let words = words(name);
+    let is_password = |word: &String| ["password", "passwd", "passphrase"].iter().any(|ending| word.ends_with(ending));
+    words.iter().any(is_password) && !words.last().is_some_and(|last| ABOUT_PASSWORDS.contains(&last.as_str()))
 }
 
 /// Whether the last of these words, or the last two, name a secret.

@@ -95,20 +95,20 @@ fn no_name_of_an_attempt_keeps_its_key() {
 }
 
 #[test]
-fn a_stored_log_keeps_what_is_only_about_a_secret_and_loses_all_that_a_plan_hides() {
+fn a_stored_log_keeps_what_is_only_about_a_secret_and_loses_what_is_no_plain_word() {
     let job = "args = ['--token-col', 'text', '--token-budget=1000', '--token', 'abcd']\n\
-        env_vars = { CONN = 'correct-horse42', PYSPARK_PYTHON = 'python3', MONTH = '{{vars.a}}' }";
+        env_vars = { CONN = 'correct-horse42', METRIC = 'Accuracy', PYSPARK_PYTHON = 'python3', MONTH = '{{vars.a}}' }";
     let secrets = secrets(job, &[("a", "2013-11")]);
-    let log = "text 1000 python3 2013-11 abcd correct-horse42";
-    assert_eq!(secrets.in_stored_logs().mask(log), "text 1000 python3 2013-11 *** ***");
+    let log = "Accuracy text 1000 python3 2013-11 abcd correct-horse42";
+    assert_eq!(secrets.in_stored_logs().mask(log), "Accuracy text 1000 python3 2013-11 *** ***");
     assert_eq!(secrets.mask_setting(&"jobs.app.env_vars.MONTH".into(), &json!("2013-11")), "2013-11");
 }
 
 #[test]
 fn a_password_is_one_whatever_it_looks_like_and_base64_is_no_path() {
-    let job = "args = ['--password-prod=letmein']\n\
-        env_vars = { DB_PASSWORD_RO = 48151623, CONN = '{{vars.a}}', TOOLS = '/opt/conda3/bin' }";
+    let job = "args = ['--password-prod=letmein', '--password-col', 'label']\n\
+        env_vars = { DB_PASSWORD_RO = 48151623, CONN = '{{vars.a}}', TOOLS = '/mnt/Data2/in' }";
     let secrets = secrets(job, &[("a", "/k3Jd9/x+Qm7ZpLw2==")]);
-    let log = "letmein 48151623 /k3Jd9/x+Qm7ZpLw2== /opt/conda3/bin";
-    assert_eq!(secrets.in_stored_logs().mask(log), "*** *** *** /opt/conda3/bin");
+    let log = "letmein 48151623 /k3Jd9/x+Qm7ZpLw2== /mnt/Data2/in label";
+    assert_eq!(secrets.in_stored_logs().mask(log), "*** *** *** /mnt/Data2/in label");
 }

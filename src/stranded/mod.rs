@@ -107,15 +107,16 @@ impl Search<'_> {
         if files.contains_key(&self.origin.file_name()) {
             return Ok(Made::Here);
         }
-        let mut made = if files.is_empty() { Made::Never } else { Made::Unrecorded };
-        for marker in files.keys().filter(|file| file.starts_with(Origin::FILE_PREFIX)) {
-            match storage.read(&places.join(marker)).await? {
-                Some(note) if self.origin.was(&note) => return Ok(Made::Here),
-                Some(note) if self.origin.may_have_been(&note) => return Ok(Made::Unrecorded),
-                _ => made = Made::Elsewhere,
-            }
+        let mut markers = Vec::new();
+        for file in files.keys().filter(|file| file.starts_with(Origin::FILE_PREFIX)) {
+            markers.extend(storage.read(&places.join(file)).await?);
         }
-        Ok(made)
+        Ok(match () {
+            () if files.is_empty() => Made::Never,
+            () if self.origin.was(&markers) => Made::Here,
+            () if markers.is_empty() || markers.iter().any(|note| self.origin.may_have_been(note)) => Made::Unrecorded,
+            () => Made::Elsewhere,
+        })
     }
 
     /// Without the figures that policies need.

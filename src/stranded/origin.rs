@@ -58,10 +58,12 @@ impl Origin {
         format!("{}{}", Self::FILE_PREFIX, self.digest.half())
     }
 
-    /// Whether it is this file, before an edit brought variables into its name or store, or took them out.
-    pub fn was(&self, other: &Note) -> bool {
+    /// Whether a stack with these markers was applied from this file only before an edit that brought variables into
+    /// its name or store, or took them out.
+    pub fn was(&self, markers: &[Note]) -> bool {
         let Note { home, file, has_variables } = &self.note;
-        (home, file) == (&other.home, &other.file) && *has_variables != other.has_variables
+        let own = Vec::from_iter(markers.iter().filter(|other| (home, file) == (&other.home, &other.file)));
+        !own.is_empty() && own.iter().all(|other| other.has_variables != *has_variables)
     }
 
     /// Whether another blueprint is gone from this repository or machine, and so may have become this one.

@@ -302,9 +302,15 @@ fn files_that_a_job_is_given_as_a_path_cannot_be_taken_over() {
     let project = table();
     project.write("table/raw/rows.csv", "theirs");
     let absolute = format!("file://{}", project.path("table").display());
-    for (argument, status) in
-        [("table", 1), ("--in=./table/raw/*.csv", 1), (&absolute, 1), ("table/*.json", 0), ("", 0)]
-    {
+    for (argument, status) in [
+        ("table", 1),
+        ("--in=./table/raw/*.csv", 1),
+        (&absolute, 1),
+        ("table/*.json", 0),
+        ("", 0),
+        (".", 0),
+        ("--columns=*", 0),
+    ] {
         project.set("jobs/etl/args", &format!("['{{{{jobs.etl.output}}}}/', '{argument}']"));
         let plan = project.run("plan --take-over").exits(status);
         if status == 1 {
@@ -316,12 +322,20 @@ fn files_that_a_job_is_given_as_a_path_cannot_be_taken_over() {
 #[test]
 fn a_published_file_can_become_a_folder_and_back() {
     let project = table();
-    for path in ["model", "model/deep/part", "model"] {
+    let publish = |path: &str| {
         project.write("etl.py", format!(r#"mkdir -p "$(dirname "$1/{path}")"; echo {path} > "$1/{path}""#));
         project.run("apply --yes --rerun etl").exits(0);
         assert_eq!(project.read(&format!("table/{path}")), format!("{path}\n"));
         project.assert_settled();
-    }
+    };
+    publish("model");
+    publish("model/deep/part");
+    project.write("table/model/.git/HEAD", "theirs");
+    project.write("etl.py", r#"mkdir -p "$1"; touch "$1/model""#);
+    project.run("apply --yes").exits(1).says("is in the way");
+    assert!(project.path("table/model/deep/part").exists());
+    fs::remove_dir_all(project.path("table/model/.git")).unwrap();
+    publish("model");
 }
 
 #[test]

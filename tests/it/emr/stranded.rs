@@ -63,6 +63,16 @@ fn a_rename_that_brings_in_a_variable_or_takes_it_out_hides_no_cluster() {
 }
 
 #[test]
+fn a_stack_that_a_variable_has_come_to_name_is_not_the_old_compute_of_another_value() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = standing(&bed);
+    project.set("vars/team", "'none'");
+    project.set("name", "'{{vars.team}}'");
+    project.run("apply --yes --var team=standing").exits(0);
+    assert_eq!(relations(&project, "--var team=other"), json!([]));
+}
+
+#[test]
 fn policies_count_the_old_cluster_with_the_new() {
     let Some(bed) = Bed::inert() else { return };
     let project = standing(&bed);
