@@ -175,7 +175,8 @@ fn no_shell_on_a_node_runs_a_name_or_a_value() {
     project.apply();
 
     let (log, cluster) = (bed.object(&project.output("app")["log"]), bed.clusters().pop().unwrap());
-    assert!(log.contains("env TRAP='; echo ran4''2 >&2; '\n") && log.lines().any(|line| line == trap), "{log}");
+    // Only the very value is masked, so it has arrived whole.
+    assert!(log.contains("env TRAP=***\n") && log.lines().any(|line| line == trap), "{log}");
     assert_eq!(cluster["bootstrap"][1]["stdout"], trap);
     assert!(!log.contains("ran42") && !cluster.to_string().contains("ran42"), "{log}\n{cluster}");
 }

@@ -19,7 +19,8 @@ fn arguments_arrive_byte_for_byte_however_long() {
 
     let log = bed.object(&project.output("app")["log"]);
     assert_eq!(echoed_arguments(&log), arguments);
-    assert!(log.contains("env GREETING=it's; id"));
+    // Only the very value is masked, so it has arrived whole.
+    assert!(log.lines().any(|line| line == "env GREETING=***"), "{log}");
     assert_eq!((bed.states(), bed.groups("gpuplan")), (vec!["TERMINATED".to_owned()], vec![]));
     project.assert_settled();
 }

@@ -11,7 +11,8 @@ fn a_jar_runs_with_an_executor_that_holds_a_gpu() {
     let project = namespace.tenants_project();
     namespace.kubectl("create secret generic db --from-literal password=hunter-two");
     let own = ["-gpus", "-env=A", "-env=B", "-print===> Benchmark: Accuracy for [x]: 0.5"];
-    let args: Vec<&str> = AWKWARD_ARGUMENTS.into_iter().chain(["$(A) $$"]).chain(own).collect();
+    // As an argument too, A's value is no secret, and the log shows it.
+    let args: Vec<&str> = AWKWARD_ARGUMENTS.into_iter().chain(["$(A) $$", "$(B) $$"]).chain(own).collect();
     project.set("jobs/app/args", &json!(args).to_string().replace("{{", r"\\{{"));
     project.set("jobs/app/env_vars", "{ A = '$(B) $$', B = { secret = 'db', key = 'password' } }");
     project.set("jobs/app/executors/gpus", "1");
