@@ -169,7 +169,11 @@ impl Secrets {
 
     /// Plain words that the blueprint spells out are stored, or `METRIC = "Accuracy"` would cost a log its metric.
     fn never_stored(&self) -> impl Iterator<Item = &String> {
-        self.values.iter().chain(self.unshown.iter().filter(|text| self.passed.contains(text) || !is_words(text)))
+        let is_random = |text: &str| {
+            text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_digit() && pair[1].is_ascii_alphabetic())
+        };
+        let may_be_secret = move |text: &&String| self.passed.contains(text) || !is_words(text) || is_random(text);
+        self.values.iter().chain(self.unshown.iter().filter(may_be_secret))
     }
 }
 

@@ -97,10 +97,11 @@ fn no_name_of_an_attempt_keeps_its_key() {
 #[test]
 fn a_stored_log_keeps_what_is_only_about_a_secret_and_loses_what_is_no_plain_word() {
     let job = "args = ['--token-col', 'text', '--token-budget=1000', '--token', 'abcd']\n\
-        env_vars = { CONN = 'correct-horse42', METRIC = 'Accuracy', PYSPARK_PYTHON = 'python3', MONTH = '{{vars.a}}' }";
+        env_vars = { CONN = 'hunter2hunter2', LOGIN = 'correct-horse42', METRIC = 'Accuracy', \
+        PYSPARK_PYTHON = 'python3', MONTH = '{{vars.a}}' }";
     let secrets = secrets(job, &[("a", "2013-11")]);
-    let log = "Accuracy text 1000 python3 2013-11 abcd correct-horse42";
-    assert_eq!(secrets.in_stored_logs().mask(log), "Accuracy text 1000 python3 2013-11 *** ***");
+    let log = "Accuracy text 1000 python3 2013-11 abcd hunter2hunter2 correct-horse42";
+    assert_eq!(secrets.in_stored_logs().mask(log), "Accuracy text 1000 python3 2013-11 *** *** ***");
     assert_eq!(secrets.mask_setting(&"jobs.app.env_vars.MONTH".into(), &json!("2013-11")), "2013-11");
 }
 
@@ -111,4 +112,10 @@ fn a_password_is_one_whatever_it_looks_like_and_base64_is_no_path() {
     let secrets = secrets(job, &[("a", "/k3Jd9/x+Qm7ZpLw2==")]);
     let log = "letmein 48151623 /k3Jd9/x+Qm7ZpLw2== /mnt/Data2/in label";
     assert_eq!(secrets.in_stored_logs().mask(log), "*** *** *** /mnt/Data2/in label");
+}
+
+#[test]
+fn a_stored_log_loses_a_key_that_is_written_in_short_groups() {
+    let secrets = secrets("env_vars.CONN = '3f-9c-4e-7b-a1'", &[]);
+    assert_eq!(secrets.in_stored_logs().mask("with 3f-9c-4e-7b-a1"), "with ***");
 }
