@@ -60,6 +60,5 @@ pub async fn warn(plan: &mut Plan, world: &World) {
 /// A destroy that cannot tell which runs are live still removes their compute, so every run without an outcome counts.
 pub async fn warn_of_unseen_runs(plan: &mut Plan, world: &World) {
     let history = History::recorded(&world.storage, &world.stack).await.unwrap_or_default();
-    let open = history.attempts().filter(|attempt| !attempt.is_recorded).filter_map(|attempt| attempt.claim.as_ref());
-    plan.diagnostics.extend(objections(world, open).await);
+    plan.diagnostics.extend(objections(world, history.open_claims()).await);
 }

@@ -48,8 +48,8 @@ pub fn overlap_with_store(holdings: &Holdings) -> Option<Diagnostic> {
     Some(Diagnostic::error(Code::BadDestination, message, "give each a place of its own"))
 }
 
-/// A URI or a path among a job's arguments may name the place to read what is published there. Someone else's files in it are
-/// that job's input, unless it runs after the publisher.
+/// A URI or a path among a job's arguments may name the place to read what is published there. Someone else's
+/// files in it are that job's input, unless it runs after the publisher.
 fn overlap_with_arguments(desired: &Desired, publisher: &str, to: &Location, foreign: &Listing) -> Option<Diagnostic> {
     let has_foreign_file = |files: &RemoteFiles| {
         let globs = Globs::new(&files.include).unwrap_or_default();

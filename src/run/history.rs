@@ -118,6 +118,11 @@ impl History {
     pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
         self.0.values().flat_map(|job| &job.attempts)
     }
+
+    /// Of the attempts that have no recorded outcome.
+    pub fn open_claims(&self) -> impl Iterator<Item = &Claim> {
+        self.attempts().filter(|attempt| !attempt.is_recorded).filter_map(|attempt| attempt.claim.as_ref())
+    }
 }
 
 async fn read_job(

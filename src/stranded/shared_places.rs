@@ -21,8 +21,7 @@ pub async fn check_shared_places(world: &World, compute: &[Stranded], plan: &Pla
         }
         let history = History::recorded(&world.storage, &old.stack).await;
         let history = history.with_context(|| format!("cannot tell where the jobs on {} write", old.subject()))?;
-        let unfinished = history.attempts().filter(|attempt| !attempt.is_recorded).flat_map(|attempt| &attempt.claim);
-        for claim in unfinished.filter(|claim| is_on(&claim.placement, old)) {
+        for claim in history.open_claims().filter(|claim| is_on(&claim.placement, old)) {
             exposed.retain(|new| {
                 let place = shared_place(new, claim);
                 errors.extend(place.map(|place| objection(new, place, claim, old)));

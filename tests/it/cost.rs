@@ -157,8 +157,10 @@ fn pods_count_gpu_hours_until_each_jobs_own_deadline() {
     // The trainer's deadline is its timeout, the wait for its pods, and a minute. Each role has 30 seconds to stop.
     let (etl, fit) = (2.0 + 60.0 / 3600.0, 1.0 + 30.0 / 3600.0);
     let cost = offline(&project);
-    assert!((cost["gpu_hours"].as_f64().unwrap() - (3.0 * etl + 2.0 * fit)).abs() < 3e-4, "{cost:#}");
-    assert!(cost["hourly_usd"].is_null() && cost["max_usd"].is_null(), "{cost:#}");
+    assert_eq!(
+        [&cost["gpu_hours"], &cost["hourly_usd"], &cost["max_usd"]],
+        [&json!(8.0667), &Value::Null, &Value::Null]
+    );
     project.set("kubernetes/gpu_hour_usd", "2");
     assert_costs(&offline(&project), 10.0, 6.0 * etl + 4.0 * fit);
     project.set("jobs/fit/after", "['etl']");
