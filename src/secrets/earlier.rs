@@ -93,12 +93,20 @@ pub fn is_ordinary(text: &str) -> bool {
 }
 
 fn may_be_base64(text: &str) -> bool {
-    let is_long_mixture = text.len() >= SHORTEST_ENCODED_KEY && text.contains(|next: char| next.is_ascii_uppercase());
+    // Two in five of base64's characters are capitals. A path has one to a word, at most.
+    let capitals = text.bytes().filter(u8::is_ascii_uppercase).count();
+    let is_long_mixture = text.len() >= SHORTEST_ENCODED_KEY && capitals * 6 >= text.len();
     !text.contains(['.', '_', '-']) && (text.contains('+') || text.ends_with('=') || is_long_mixture)
 }
 
+/// Such as `Test Accuracy`, and unlike `3f-9c-4e-7b-a1`.
+pub fn is_prose(text: &str) -> bool {
+    let is_random = text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_digit() && pair[1].is_ascii_alphabetic());
+    text.split_whitespace().all(is_words) && !is_random
+}
+
 /// Such as `gpu_hist` or `v2/2026-01-31`, and unlike `hunter2`.
-pub fn is_words(text: &str) -> bool {
+fn is_words(text: &str) -> bool {
     text.split(|character| "._-/:,".contains(character)).all(|run| {
         let is_all = |kind: fn(&u8) -> bool| run.as_bytes().iter().all(kind);
         run.len() <= 2 || (run.len() <= LONGEST_WORD && (is_all(u8::is_ascii_alphabetic) || is_all(u8::is_ascii_digit)))

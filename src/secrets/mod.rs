@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 pub use self::earlier::mask_earlier;
-use self::earlier::{is_ordinary, is_words};
+use self::earlier::{is_ordinary, is_prose};
 use self::keys::mask_digests;
 pub use self::keys::mask_run_keys;
 pub use self::masker::{Masker, SHORTEST, blot, mask_known};
@@ -169,10 +169,7 @@ impl Secrets {
 
     /// Plain words that the blueprint spells out are stored, or `METRIC = "Accuracy"` would cost a log its metric.
     fn never_stored(&self) -> impl Iterator<Item = &String> {
-        let is_random = |text: &str| {
-            text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_digit() && pair[1].is_ascii_alphabetic())
-        };
-        let may_be_secret = move |text: &&String| self.passed.contains(text) || !is_words(text) || is_random(text);
+        let may_be_secret = |text: &&String| self.passed.contains(text) || !is_prose(text);
         self.values.iter().chain(self.unshown.iter().filter(may_be_secret))
     }
 }

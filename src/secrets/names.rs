@@ -48,8 +48,27 @@ const HARMLESS_LAST_WORDS: [&str; 16] = [
     "provider", "file", "path", "name", "arn", "id", "class", "enabled", "type", "endpoint", "interval", "column",
     "count", "limit", "size", "length",
 ];
-const ABOUT_PASSWORDS: [&str; 13] =
-    ["col", "cols", "field", "iterations", "rounds", "policy", "env", "var", "mode", "format", "min", "max", "len"];
+const ABOUT_PASSWORDS: [&str; 19] = [
+    "col",
+    "cols",
+    "field",
+    "iterations",
+    "rounds",
+    "policy",
+    "env",
+    "var",
+    "mode",
+    "format",
+    "min",
+    "max",
+    "len",
+    "timeout",
+    "ttl",
+    "attempts",
+    "retries",
+    "age",
+    "days",
+];
 
 pub fn is_secret_name(name: &str) -> bool {
     let words = words(name);

@@ -119,3 +119,16 @@ fn a_stored_log_loses_a_key_that_is_written_in_short_groups() {
     let secrets = secrets("env_vars.CONN = '3f-9c-4e-7b-a1'", &[]);
     assert_eq!(secrets.in_stored_logs().mask("with 3f-9c-4e-7b-a1"), "with ***");
 }
+
+#[test]
+fn a_stored_log_keeps_a_phrase_a_long_path_and_a_figure_about_passwords() {
+    let job = "env_vars = { METRIC = 'Test Accuracy', DATA = '{{vars.a}}', PASSWORD_TIMEOUT = 3600, \
+        CONN = '/k3Jd9/xQm7ZpLw2Rt8YvB1nHc5GsUa0eKf4WiDo' }";
+    let secrets = secrets(job, &[("a", "/Users/Ada/Projects/mortgage2/acquisition")]);
+    let log =
+        "Test Accuracy 0.93600 /Users/Ada/Projects/mortgage2/acquisition /k3Jd9/xQm7ZpLw2Rt8YvB1nHc5GsUa0eKf4WiDo";
+    assert_eq!(
+        secrets.in_stored_logs().mask(log),
+        "Test Accuracy 0.93600 /Users/Ada/Projects/mortgage2/acquisition ***"
+    );
+}
