@@ -17,6 +17,8 @@ const MAX_NAMES_IN_A_SENTENCE: usize = 10;
 #[derive(Clone, Debug)]
 pub struct Holdings {
     receipt: Option<Receipt>,
+    /// The place, spelled without symbolic links.
+    pub resolved: Location,
     /// A digest is filled in where it is vouched for.
     pub files: Listing,
     /// The files that the stack wrote, and that nobody has changed since.
@@ -34,6 +36,7 @@ impl Holdings {
         let is_addressed_by_content = destination.is_within(&stack.folder(Folder::Uploads));
         Self {
             receipt: None,
+            resolved: destination.clone(),
             files: Listing::new(),
             own: BTreeSet::new(),
             is_addressed_by_content,
@@ -48,8 +51,9 @@ impl Holdings {
         if holdings.is_addressed_by_content {
             return Ok(holdings);
         }
-        let (place, store) = (destination.resolved(), stack.store.resolved());
-        let mut files = holdings.files.keys().map(|path| place.join(path));
+        holdings.resolved = destination.resolved();
+        let store = stack.store.resolved();
+        let mut files = holdings.files.keys().map(|path| holdings.resolved.join(path));
         holdings.store_file = files.find(|file| file.path_below(&store).is_some_and(Stack::any_owns));
         if let Some(receipt) = storage.read::<Receipt>(&Receipt::location(stack, destination)).await? {
             holdings.check_against(&receipt, storage, destination).await?;

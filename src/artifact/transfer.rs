@@ -107,11 +107,10 @@ impl<'a> Transfers<'a> {
         holdings.recognize_results(self.storage, self.stack, destination).await?;
         let foreign = holdings.foreign_data();
         ensure_planned(destination, &foreign, taken_over)?;
-        let place = destination.resolved();
         for path in listing.keys() {
             ensure!(!path.split('/').any(|part| part == ".."), "{result}/{path} would land outside {destination}");
             // A listing does not look into a linked folder.
-            if let Some(folder) = path.rsplit_once('/').map(|(folder, _)| place.join(folder)) {
+            if let Some(folder) = path.rsplit_once('/').map(|(folder, _)| holdings.resolved.join(folder)) {
                 ensure!(folder.resolved() == folder, "{folder} leads through a symbolic link: remove the link");
             }
         }

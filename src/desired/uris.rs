@@ -98,7 +98,7 @@ fn as_path(word: &str, folder: &Path) -> Option<RemoteFiles> {
     // `.`, `/` and `*` mostly mean something else, and would cover every place there is.
     let is_everything =
         location.is_on_disk() && folder.starts_with(location.key()) && include.first().is_none_or(|glob| glob == "*");
-    (!is_everything && Globs::new(&include).is_ok()).then(|| RemoteFiles::new(location, include))
+    (!is_everything && Globs::new(&include).is_ok()).then(|| RemoteFiles::new(location.resolved(), include))
 }
 
 #[cfg(test)]

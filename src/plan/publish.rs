@@ -29,7 +29,7 @@ pub fn plan(plan: &mut Plan, desired: &Desired, attempt: AttemptRef, actual: &Ac
     let names = file_names(to, taken_over.keys());
     let key = KeyPath::job(&attempt.job).child("publish");
     let mut fields = vec![Field::set("publish", to.to_string())];
-    let input = || overlap_with_arguments(desired, &attempt.job, to, &taken_over);
+    let input = || overlap_with_arguments(desired, &attempt.job, &holdings?.resolved, &taken_over);
     if let Some(problem) = holdings.and_then(overlap_with_store).or_else(input) {
         plan.diagnostics.push(problem.at(key));
     } else if !names.is_empty() {

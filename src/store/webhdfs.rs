@@ -44,6 +44,7 @@ impl WebHdfs {
     }
 
     pub async fn save(&self, content: Reader, size: u64, key: &str) -> Result<Version> {
+        self.remove_empty_folder(key).await?;
         let draft = self.begin(key).await?;
         let digest = self.write(&draft, content, size, &ProgressBar::hidden()).await?;
         self.commit(&draft, size, &digest, key).await
@@ -54,6 +55,27 @@ impl WebHdfs {
         let client = self.client().await?;
         let Some(status) = client.status(key).await? else { return Ok(None) };
         Ok(Some(client.read(key, &status, status.length.saturating_sub(length)..status.length).await?))
+    }
+
+    /// Deleting files leaves their folders, which would keep a file from taking the name.
+    async fn remove_empty_folder(&self, key: &str) -> Result<()> {
+        let client = self.client().await?;
+        if !client.status(key).await?.is_some_and(|status| status.is_folder()) {
+            return Ok(());
+        }
+        let (mut unvisited, mut folders) = (vec![key.to_owned()], Vec::new());
+        while let Some(folder) = unvisited.pop() {
+            let children = client.children(&folder).await?;
+            if !children.iter().all(Status::is_folder) {
+                return Ok(());
+            }
+            unvisited.extend(children.iter().map(|child| join(&folder, &child.path_suffix)));
+            folders.push(folder);
+        }
+        for folder in folders.iter().rev() {
+            client.delete(folder).await?;
+        }
+        Ok(())
     }
 
     /// Returns the digest of what was sent.

@@ -301,9 +301,11 @@ fn files_that_a_job_is_given_as_a_uri_cannot_be_taken_over() {
 fn files_that_a_job_is_given_as_a_path_cannot_be_taken_over() {
     let project = table();
     project.write("table/raw/rows.csv", "theirs");
+    symlink("table", project.path("data")).unwrap();
     let absolute = format!("file://{}", project.path("table").display());
     for (argument, status) in [
         ("table", 1),
+        ("data/raw", 1),
         ("--in=./table/raw/*.csv", 1),
         (&absolute, 1),
         ("table/*.json", 0),
@@ -317,6 +319,9 @@ fn files_that_a_job_is_given_as_a_path_cannot_be_taken_over() {
             plan.says("is given to read: raw/rows.csv");
         }
     }
+    project.set("jobs/etl/args", "['{{jobs.etl.output}}/', 'table']");
+    project.set("jobs/etl/publish", "'data'");
+    project.run("plan --take-over").exits(1).says("is given to read: raw/rows.csv");
 }
 
 #[test]

@@ -231,6 +231,20 @@ fn results_are_published_from_either_kind_of_store() {
 }
 
 #[test]
+fn a_published_folder_can_become_a_file() {
+    let Some(hdfs) = Hdfs::new() else { return };
+    let job = "[jobs.etl]\nkind = 'spark'\napplication = 'etl.py'\nargs = ['{{jobs.etl.output}}']\n";
+    let project = Project::new(&format!("{HEAD}{job}")).with_shell_for_spark();
+    project.set("jobs/etl/publish", &format!("'{}'", hdfs.uri("table")));
+    for path in ["model", "model/deep/part", "model"] {
+        project.write("etl.py", format!(r#"mkdir -p "$(dirname "$1/{path}")"; touch "$1/{path}""#));
+        project.run("apply --yes --rerun etl").exits(0);
+        assert_eq!(hdfs.names("table"), [path]);
+    }
+    project.assert_settled();
+}
+
+#[test]
 fn swebhdfs_verifies_the_name_node_and_sends_nothing_in_the_clear() {
     let Some(hdfs) = Hdfs::new() else { return };
     let project = uploading_to("");
