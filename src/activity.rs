@@ -69,7 +69,7 @@ impl Activity {
         activity.add_jobs(namespaces.live());
 
         let unasked = activity.runs.iter().filter_map(|run| run.unread.clone());
-        for failure in [unread.0, on_emr.0, on_kubernetes.0].concat().into_iter().chain(unasked) {
+        for failure in [unread, on_emr, on_kubernetes].iter().flat_map(Unread::messages).chain(unasked) {
             if !activity.unread.contains(&failure) {
                 activity.unread.push(failure);
             }

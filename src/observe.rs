@@ -136,11 +136,15 @@ fn is_yet_to_come(name: &str, remote: &Location, desired: &Desired) -> bool {
 
 /// The reads that failed. An apply stops at any of them, but no such failure may keep a destroy from ending a cluster.
 #[derive(Debug, Default)]
-pub struct Unread(pub Vec<String>);
+pub struct Unread(pub Vec<anyhow::Error>);
 
 impl Unread {
     pub fn note<T: Default>(&mut self, read: Result<T, impl Into<anyhow::Error>>) -> T {
-        read.map_err(|error| self.0.push(format!("{:#}", error.into()))).unwrap_or_default()
+        read.map_err(|error| self.0.push(error.into())).unwrap_or_default()
+    }
+
+    pub fn messages(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|error| format!("{error:#}"))
     }
 }
 
@@ -207,7 +211,7 @@ impl Actual {
         };
         let (mut actual, holdings) =
             tokio::join!(Self::observe_compute(world, compute), observe_holdings(world, &places));
-        if let Some(failure) = actual.unread.0.first() {
+        if let Some(failure) = actual.unread.messages().next() {
             bail!("{failure}");
         }
         actual.holdings.extend(holdings?);

@@ -8,12 +8,11 @@ use futures::future::try_join_all;
 use tokio::time::Instant;
 
 use super::{Outdated, Progress, Task};
-use crate::aws;
 use crate::clock::Pace;
 use crate::plan::NewAttempt;
 use crate::run::{AttemptRef, Claim, Outcome, Placement, Probe, Status, record_outcome, recorded_outcome, verify};
 use crate::store::{Condition, Location, Record, Storage};
-use crate::target::{emr, kubernetes, local};
+use crate::target::{emr, kubernetes, local, may_pass};
 use crate::terminal::printable;
 use crate::world::{World, operator};
 
@@ -164,11 +163,6 @@ async fn show(world: &World, Claim { attempt, placement, .. }: &Claim, live: &Pr
     {
         task.detail(String::from_utf8_lossy(&tail).lines().last().unwrap_or_default());
     }
-}
-
-/// Whether a platform has failed to answer, as opposed to having refused.
-fn may_pass(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(kubernetes::Error::may_pass) || aws::may_pass(error)
 }
 
 /// Returns how the attempt ended.

@@ -13,7 +13,7 @@ use crate::diagnostic::{Diagnostic, Unchecked};
 use crate::observe::Actual;
 use crate::plan::{Plan, Report};
 use crate::policy::{self, Facts, PolicyFile};
-use crate::stranded::{Relation, Stranded};
+use crate::stranded::{Relation, check_shared_places};
 use crate::target::emr;
 use crate::world::World;
 
@@ -61,8 +61,8 @@ impl Evidence {
         Self { quotes, unchecked, ssh_sources, leftovers }
     }
 
-    pub fn stranded(&self) -> &[Stranded] {
-        &self.leftovers.compute
+    pub async fn check_shared_places(&self, world: &World, plan: &Plan) -> anyhow::Result<Vec<Diagnostic>> {
+        check_shared_places(world, &self.leftovers.compute, self.leftovers.unanswered.as_deref(), plan).await
     }
 }
 

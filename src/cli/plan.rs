@@ -12,7 +12,6 @@ use crate::diagnostic::{Code, Diagnostic, suggest};
 use crate::observe::{Actual, Inputs};
 use crate::plan::saved::{Facts, Kind};
 use crate::plan::{Mode, Operation, Plan, Report};
-use crate::stranded::check_shared_places;
 use crate::target::{emr, kubernetes};
 use crate::terminal::{print, print_json};
 use crate::world::World;
@@ -207,7 +206,7 @@ pub async fn plan_from(
             kubernetes::admit(&mut plan, world, spec, desired, &actual.kubernetes, purpose == Purpose::Apply).await?;
         }
         if let Some(world) = world {
-            plan.diagnostics.extend(check_shared_places(world, evidence.stranded(), &plan).await?);
+            plan.diagnostics.extend(evidence.check_shared_places(world, &plan).await?);
             take_over::warn(&mut plan, world).await;
         }
         checked.appraise(&mut plan, world.map(|_| &actual), evidence, &mut report);

@@ -11,7 +11,7 @@ use crate::diagnostic::{Code, Diagnostic, Unchecked};
 use crate::observe::Unread;
 use crate::stack::Stack;
 use crate::stranded::{Origin, Relation, Search, Stranded};
-use crate::target::{emr, kubernetes};
+use crate::target::{emr, kubernetes, may_pass};
 use crate::terminal::layout::{hourly, wrap};
 use crate::terminal::printable;
 use crate::world::World;
@@ -24,6 +24,8 @@ pub struct Leftovers {
     pub compute: Vec<Stranded>,
     /// Why there may be more.
     pub unchecked: Option<Unchecked>,
+    /// Why another search may find more. A refusal would only be repeated.
+    pub unanswered: Option<String>,
 }
 
 impl Checked {
@@ -60,18 +62,20 @@ impl Leftovers {
             let borrowed = checked.desired.borrowed_cluster().filter(|_| checked.region().is_some());
             compute = emr::find_stranded(&search, neighbours, borrowed, &mut unread).await;
             if let Some(spec) = checked.namespace() {
-                compute.extend(unread.note(kubernetes::find_stranded(&search, spec).await));
+                let jobs = kubernetes::find_stranded(&search, spec, &mut unread).await;
+                compute.extend(unread.note(jobs));
             }
         });
-        if tokio::time::timeout(SEARCH_TIMEOUT, find).await.is_err() {
-            unread.0.push(format!("no answer came within {} seconds", SEARCH_TIMEOUT.as_secs()));
-        }
+        let unanswered = match tokio::time::timeout(SEARCH_TIMEOUT, find).await {
+            Ok(()) => unread.0.iter().find(|error| may_pass(error)).map(|error| format!("{error:#}")),
+            Err(_) => Some(format!("no answer came within {} seconds", SEARCH_TIMEOUT.as_secs())),
+        };
         compute.retain(|old| old.relation != Relation::Namesake || !has_compute);
-        let unchecked = unread.0.first().map(|why| Unchecked {
+        let unchecked = unread.messages().chain(unanswered.clone()).next().map(|why| Unchecked {
             code: "other-stack",
             reason: format!("whether the blueprint has left compute running under another name: {why}"),
         });
-        Self { compute, unchecked }
+        Self { compute, unchecked, unanswered }
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = Diagnostic> {

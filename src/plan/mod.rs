@@ -103,7 +103,7 @@ impl Plan {
         jobs::close_attempts(&mut plan, &actual.history, |_| Some(REASON));
         emr::plan_removal(&mut plan, &actual.emr, cluster, REASON);
         kubernetes::plan_removal(&mut plan, &actual.kubernetes, true, REASON);
-        for failure in &actual.unread.0 {
+        for failure in actual.unread.messages() {
             plan.diagnostics.push(match purged {
                 [] => {
                     Diagnostic::warning(Code::ReadFailed, failure, "the rest is removed: mend this, and destroy again")

@@ -14,8 +14,10 @@ pub use self::shared_places::check_shared_places;
 use crate::activity::{ComputeKind, LiveCompute};
 use crate::blueprint::{Duration, Loaded, has_format};
 use crate::cost::Obstacle;
+use crate::observe::Unread;
 use crate::stack::{Folder, Stack};
 use crate::store::Location;
+use crate::target::may_pass;
 use crate::world::World;
 
 /// Its JSON form is public.
@@ -82,7 +84,7 @@ impl Search<'_> {
     }
 
     /// `None` for a stack that is no concern of this one's.
-    pub async fn relation(&self, other: &Stack) -> Option<Relation> {
+    pub async fn relation(&self, other: &Stack, unread: &mut Unread) -> Option<Relation> {
         let own = &self.world.stack;
         match (other.name == own.name, other.store == own.store) {
             _ if self.is_sibling(other) => None,
@@ -91,7 +93,12 @@ impl Search<'_> {
             (has_name, _) => match self.origin_of(other).await {
                 Ok(Made::Here) => Some(Relation::Former),
                 Ok(Made::Elsewhere) => has_name.then_some(Relation::Namesake),
-                Ok(Made::Unrecorded | Made::Never) | Err(_) => Some(Relation::Unknown),
+                Ok(Made::Unrecorded | Made::Never) => Some(Relation::Unknown),
+                Err(error) => {
+                    // Another team's store may well be closed.
+                    unread.0.extend(may_pass(&error).then_some(error));
+                    Some(Relation::Unknown)
+                }
             },
         }
     }

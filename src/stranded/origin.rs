@@ -1,5 +1,6 @@
 //! Which blueprint a stack was applied from. It tells a renamed stack from another team's in the same store.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -27,9 +28,9 @@ pub struct Note {
     /// The repository, or else the machine.
     home: String,
     file: String,
-    /// Whether a variable goes into the name or the store, so that the file can stand for several stacks.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    has_variables: bool,
+    /// Those that go into the name or the store, so that the file can stand for several stacks.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    variables: BTreeSet<String>,
 }
 
 impl Record for Note {
@@ -50,20 +51,21 @@ impl Origin {
         let folder = loaded.folder.strip_prefix(root).unwrap_or(&loaded.folder);
         let name = file.file_name().unwrap_or_default();
         let digest = Digest::of_json(&((&home, folder.to_string_lossy()), name.to_string_lossy(), choices));
-        let (file, has_variables) = (folder.join(name).to_string_lossy().into(), !loaded.identity_variables.is_empty());
-        Self { digest, note: Note { home, file, has_variables }, root: root.to_owned() }
+        let file = folder.join(name).to_string_lossy().into();
+        let variables = loaded.identity_variables.iter().cloned().collect();
+        Self { digest, note: Note { home, file, variables }, root: root.to_owned() }
     }
 
     pub fn file_name(&self) -> String {
         format!("{}{}", Self::FILE_PREFIX, self.digest.half())
     }
 
-    /// Whether a stack with these markers was applied from this file only before an edit that brought variables into
-    /// its name or store, or took them out.
+    /// Whether a stack with these markers was applied from this file only before an edit that changed which variables
+    /// go into its name or store.
     pub fn was(&self, markers: &[Note]) -> bool {
-        let Note { home, file, has_variables } = &self.note;
+        let Note { home, file, variables } = &self.note;
         let own = Vec::from_iter(markers.iter().filter(|other| (home, file) == (&other.home, &other.file)));
-        !own.is_empty() && own.iter().all(|other| other.has_variables != *has_variables)
+        !own.is_empty() && own.iter().all(|other| other.variables != *variables)
     }
 
     /// Whether another blueprint is gone from this repository or machine, and so may have become this one.

@@ -1,6 +1,6 @@
 //! A former stack's job may still be writing where the new stack's will. No listing would tell whose the files are.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{Relation, Stranded};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
@@ -11,9 +11,18 @@ use crate::target::emr::ClusterRef;
 use crate::world::World;
 
 /// An error for each of the plan's new attempts that has a plain URI in common with an unfinished one on `compute`.
-pub async fn check_shared_places(world: &World, compute: &[Stranded], plan: &Plan) -> Result<Vec<Diagnostic>> {
+/// `unanswered` says why that may not be all of it.
+pub async fn check_shared_places(
+    world: &World,
+    compute: &[Stranded],
+    unanswered: Option<&str>,
+    plan: &Plan,
+) -> Result<Vec<Diagnostic>> {
     let mut exposed = Vec::from_iter(plan.operations.iter().flat_map(Operation::attempts));
     exposed.retain(|new| new.watches.iter().any(|(watch, _)| watch.access == Access::ReadOrWrite));
+    if let Some(why) = unanswered.filter(|_| !exposed.is_empty()) {
+        bail!("cannot tell whether a job is still running under another name, so try again: {why}");
+    }
     let mut errors = Vec::new();
     for old in compute.iter().filter(|old| old.relation == Relation::Former && old.stack.mark() != world.stack.mark()) {
         if exposed.is_empty() {

@@ -3,3 +3,8 @@
 pub mod emr;
 pub mod kubernetes;
 pub mod local;
+
+/// Whether a platform has failed to answer, as opposed to having refused.
+pub fn may_pass(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(kubernetes::Error::may_pass) || crate::aws::may_pass(error)
+}

@@ -54,7 +54,7 @@ pub async fn find_stranded(
     for cluster in clusters.into_iter().filter(Cluster::is_alive) {
         let Some(stack) = owner_of(&cluster.tags).and_then(|owner| owner.stack()) else { continue };
         let is_borrowed = borrowed.is_some_and(|table| table.cluster_id == cluster.id);
-        let relation = search.relation(&stack).await.filter(|&relation| match relation {
+        let relation = search.relation(&stack, unread).await.filter(|&relation| match relation {
             Relation::Former => is_borrowed || stack.mark() != world.stack.mark(),
             // Whoever names a cluster knows of it.
             Relation::Unknown | Relation::Namesake => !is_borrowed,

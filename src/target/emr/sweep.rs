@@ -78,7 +78,7 @@ impl Sweep<'_> {
         }
         let roles = unread.note(read_roles(&client).await.context("cannot list the roles"));
         findings.resources.extend(roles.into_iter().map(|(owner, names)| self.role_resource(owner, names, &clusters)));
-        findings.unread.extend(unread.0);
+        findings.unread.extend(unread.messages());
         Ok(())
     }
 

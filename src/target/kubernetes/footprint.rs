@@ -171,12 +171,16 @@ impl Footprint {
         labels.filter(|(_, value)| *value != "").map(|(name, _)| name)
     }
 
-    /// How long one may go on once it has been told to stop.
     pub fn grace_seconds(&self) -> f64 {
-        self.template["spec"]["terminationGracePeriodSeconds"].as_f64().unwrap_or(DEFAULT_GRACE_SECONDS).max(0.0)
+        grace_seconds(&self.template)
     }
 
     pub fn node_selector(&self, label: &str) -> Option<&str> {
         self.template["spec"]["nodeSelector"][label].as_str()
     }
+}
+
+/// How long a pod may go on once it has been told to stop.
+pub(super) fn grace_seconds(pod: &Json) -> f64 {
+    pod["spec"]["terminationGracePeriodSeconds"].as_f64().unwrap_or(DEFAULT_GRACE_SECONDS).max(0.0)
 }

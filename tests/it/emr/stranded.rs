@@ -51,10 +51,11 @@ fn another_name_store_or_environment_hides_no_cluster() {
 #[test]
 fn a_rename_that_brings_in_a_variable_or_takes_it_out_hides_no_cluster() {
     let [plain, varied] = [("'standing'", ""), ("'ml-{{vars.team}}'", "--var team=a")];
-    for [(old_name, old_arguments), (name, arguments)] in [[plain, varied], [varied, plain]] {
+    let doubly = ("'{{vars.stage}}-{{vars.team}}'", "--var team=a --var stage=dev");
+    for [(old_name, old_arguments), (name, arguments)] in [[plain, varied], [varied, plain], [varied, doubly]] {
         let Some(bed) = Bed::inert() else { return };
         let project = bed.host(Project::new(STANDING));
-        project.set("vars/team", "'none'");
+        project.set("vars", "{ team = 'none', stage = 'none' }");
         project.set("name", old_name);
         project.run(&format!("apply --yes {old_arguments}")).exits(0);
         project.set("name", name);
@@ -119,6 +120,13 @@ fn no_job_starts_while_the_old_stacks_may_write_the_same_place() {
     project.set("jobs/app/args", "['s3://store/table']");
     bed.fault(json!({ "operation": "GetObject", "key_contains": "fleeting/runs", "deny": true, "count": 100 }));
     project.run("plan").exits(1).says("cannot tell where the jobs on cluster");
+    bed.heal();
+    bed.fault(json!({ "operation": "DescribeCluster", "code": "InternalFailure", "status": 500, "count": 100 }));
+    project.run("plan").exits(1).says("cannot tell whether a job is still running under another name");
+    bed.heal();
+    // A colleague's cluster may never be readable.
+    bed.fault(json!({ "operation": "DescribeCluster", "deny": true, "count": 100 }));
+    project.run("plan").exits(0).says("left compute running");
     bed.heal();
     project.run(&format!("destroy --yes {command}")).exits(0);
     project.run("plan").exits(0);
