@@ -29,6 +29,15 @@ pub struct WebHdfs {
     unfinished: Mutex<BTreeSet<String>>,
 }
 
+/// What becomes of one that has a new file's name.
+#[derive(PartialEq)]
+enum EmptyFolder {
+    /// It may have been made to upload into.
+    Keep,
+    /// Deleting an earlier result's files leaves their folders.
+    Replace,
+}
+
 impl WebHdfs {
     pub fn new(server: &str) -> Self {
         Self {
@@ -44,8 +53,7 @@ impl WebHdfs {
     }
 
     pub async fn save(&self, content: Reader, size: u64, key: &str) -> Result<Version> {
-        self.remove_empty_folder(key).await?;
-        let draft = self.begin(key).await?;
+        let draft = self.begin(key, EmptyFolder::Replace).await?;
         let digest = self.write(&draft, content, size, &ProgressBar::hidden()).await?;
         self.commit(&draft, size, &digest, key).await
     }
@@ -57,17 +65,14 @@ impl WebHdfs {
         Ok(Some(client.read(key, &status, status.length.saturating_sub(length)..status.length).await?))
     }
 
-    /// Deleting files leaves their folders, which would keep a file from taking the name.
-    async fn remove_empty_folder(&self, key: &str) -> Result<()> {
+    /// Returns whether it did, which takes a folder with no file at any depth.
+    async fn remove_empty_folder(&self, key: &str) -> Result<bool> {
         let client = self.client().await?;
-        if !client.status(key).await?.is_some_and(|status| status.is_folder()) {
-            return Ok(());
-        }
         let (mut unvisited, mut folders) = (vec![key.to_owned()], Vec::new());
         while let Some(folder) = unvisited.pop() {
             let children = client.children(&folder).await?;
             if !children.iter().all(Status::is_folder) {
-                return Ok(());
+                return Ok(false);
             }
             unvisited.extend(children.iter().map(|child| join(&folder, &child.path_suffix)));
             folders.push(folder);
@@ -75,7 +80,7 @@ impl WebHdfs {
         for folder in folders.iter().rev() {
             client.delete(folder).await?;
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Returns the digest of what was sent.
@@ -98,11 +103,13 @@ impl WebHdfs {
     }
 
     /// Names a new draft for `key`, after deleting those that killed uploads of the same file have left.
-    async fn begin(&self, key: &str) -> Result<String> {
+    async fn begin(&self, key: &str, empty_folder: EmptyFolder) -> Result<String> {
         ensure!(!key.contains(':'), "HDFS allows no `:` in a name: rename the file");
         let client = self.client().await?;
-        let is_folder = client.status(key).await?.is_some_and(|status| status.is_folder());
-        ensure!(!is_folder, "a folder is there: remove it or, to put the file inside, end the URI with a slash");
+        if client.status(key).await?.is_some_and(|status| status.is_folder()) {
+            let is_gone = empty_folder == EmptyFolder::Replace && self.remove_empty_folder(key).await?;
+            ensure!(is_gone, "a folder is there: remove it or, to put the file inside, end the URI with a slash");
+        }
 
         // Data nodes of some releases decode a path twice, so a draft's has no `%` or `+`. A rename can go anywhere.
         let folder = parent(key.split(['%', '+']).next().unwrap_or_default());
@@ -184,7 +191,7 @@ impl Volume for WebHdfs {
     async fn upload(&self, file: &LocalFile, key: &str, progress: &ProgressBar) -> Result<Version> {
         let source = tokio::fs::File::open(&file.path).await;
         let source = source.with_context(|| format!("cannot read {}", file.path.display()))?;
-        let draft = self.begin(key).await?;
+        let draft = self.begin(key, EmptyFolder::Keep).await?;
         let digest = self.write(&draft, Box::pin(source), file.size, progress).await?;
         file.confirm(&digest)?;
         self.commit(&draft, file.size, &digest, key).await

@@ -242,6 +242,8 @@ fn a_published_folder_can_become_a_file() {
         assert_eq!(hdfs.names("table"), [path]);
     }
     project.assert_settled();
+    project.write("etl.py", r#"mkdir -p "$1"; touch "$1/12:00.csv""#);
+    project.run("apply --yes").exits(1).says("HDFS allows no `:`");
 }
 
 #[test]

@@ -72,7 +72,10 @@ mod tests {
 
     #[test]
     fn a_job_takes_its_drivers_grace_period_to_stop_and_then_its_executors() {
-        let pod = |role: &str, grace: Option<u32>| json!({ "metadata": { "labels": { ROLE_LABEL: role } }, "spec": { "terminationGracePeriodSeconds": grace } });
+        let pod = |role: &str, grace: Option<u32>| {
+            let spec = json!({ "terminationGracePeriodSeconds": grace });
+            json!({ "metadata": { "labels": { ROLE_LABEL: role } }, "spec": spec })
+        };
         let pods = [pod("driver", Some(3600)), pod("executor", None), pod("executor", None)];
         assert_eq!(seconds_to_stop(&pods[0], pods.iter()), 3630.0);
     }
