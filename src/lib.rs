@@ -42,6 +42,7 @@ mod stack;
 mod starter;
 mod store;
 mod stranded;
+mod tables;
 mod target;
 mod terminal;
 mod world;

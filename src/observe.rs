@@ -101,6 +101,18 @@ impl Inputs {
         let Artifact { destination, .. } = &desired.artifacts[name];
         destination.as_ref().map_or_else(|| self.origin_of(name, desired), Destination::uri)
     }
+
+    /// Each artifact's URI as a job sees it, and its source from the blueprint's folder. The longest URIs come first.
+    pub fn names(&self, desired: &Desired) -> Vec<(String, String)> {
+        let folder = format!("{}/", desired.folder.display());
+        let name = |(name, artifact): (&String, &Artifact)| {
+            let source = artifact.source.to_string();
+            (self.uri_of(name, desired), source.strip_prefix(&folder).unwrap_or(&source).to_owned())
+        };
+        let mut names = Vec::from_iter(desired.artifacts.iter().map(name));
+        names.sort_by_key(|(uri, _)| std::cmp::Reverse(uri.len()));
+        names
+    }
 }
 
 /// Also gives a remote source's listing.
@@ -252,7 +264,7 @@ fn destinations(desired: &Desired, inputs: &Inputs) -> Vec<(KeyPath, Location, b
         places.extend(inputs.upload_of(name, desired).map(|(content, to)| (key, to, content.is_folder())));
     }
     for (name, job) in &desired.jobs {
-        let is_folder = job.definition.work.result().file().is_none();
+        let is_folder = job.definition.work.result().is_folder();
         places.extend(job.publish.clone().map(|to| (KeyPath::job(name).child("publish"), to, is_folder)));
     }
     if let Some(trainer) = inputs.trainer() {

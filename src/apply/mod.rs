@@ -141,11 +141,11 @@ impl Executor<'_> {
                 Ok(())
             }
             Operation::Publish { attempt, .. } if self.has_failure(|followed| followed == attempt) => Ok(()),
-            Operation::Publish { attempt, result, to, taken_over } => {
+            Operation::Publish { attempt, result, format, to, taken_over } => {
                 let task = progress.start(&attempt.address(), "publishing");
-                let (source, subject) = (attempt.result(stack, *result), attempt.to_string());
+                let (source, subject) = (attempt.result(stack, *result, *format), attempt.to_string());
                 self.transfers
-                    .publish(&source, result.file().is_none(), to, &subject, taken_over)
+                    .publish(&source, result.is_folder(), to, &subject, taken_over)
                     .await
                     .with_context(|| attempt.address())?;
                 task.finish(format!("published to {to}"));

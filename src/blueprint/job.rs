@@ -31,7 +31,8 @@ pub struct Job {
     env_vars: IndexMap<String, EnvVar>,
     /// Any text. The job runs again when it changes.
     pub rerun_on: Option<Scalar>,
-    /// A stable place for a copy of the result: a file for a model or predictions, a folder for Spark's output.
+    /// A stable place for a copy of the result: a file for a model or predictions, a folder for Spark's output. A
+    /// file's extension decides its format.
     pub publish: Option<String>,
     /// On Kubernetes: this job's image, instead of the one in [kubernetes].
     #[schemars(extend("format" = "image"))]
@@ -42,7 +43,7 @@ pub struct Job {
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Work {
     Train(Box<Train>),
-    Predict(Predict),
+    Predict(Box<Predict>),
     Spark(Box<Spark>),
 }
 
@@ -54,6 +55,11 @@ pub struct Train {
     pub data: Text,
     /// A table to measure the model on.
     pub eval: Option<Text>,
+    /// Rows of `data` to measure the model on instead: a share such as 0.2, or { column = "date", from = "2013-11-01" }.
+    pub holdout: Option<Holdout>,
+    /// Cross-validate on this many folds instead, and then train on all rows.
+    #[schemars(range(min = 2, max = 100))]
+    pub folds: Option<u32>,
     /// The column to predict.
     #[schemars(length(min = 1), example = &"late")]
     pub label: String,
@@ -65,7 +71,7 @@ pub struct Train {
     /// Training parameters, under XGBoost's names.
     #[serde(default)]
     pub params: IndexMap<String, Json>,
-    /// The columns to learn from. The default is every other column.
+    /// The columns to learn from. The default is every other column, but for identifiers.
     #[serde(default)]
     pub features: Vec<String>,
     /// Columns not to learn from.
@@ -76,7 +82,15 @@ pub struct Train {
     pub text_columns: Vec<String>,
     /// The column that holds each row's weight.
     pub weight: Option<String>,
-    /// Stop once the `eval` metric has not improved for this many rounds.
+    /// The column that holds each row's query, for ranking. `holdout` and `folds` keep a group together.
+    pub group: Option<String>,
+    /// Which of the label's two values counts as 1. The default is the later in the alphabet.
+    pub positive_class: Option<Scalar>,
+    /// What a row without a label leads to. The default is "error".
+    pub unlabelled: Option<Unlabelled>,
+    /// A model to continue from. `rounds` more are added to it.
+    pub init_model: Option<Text>,
+    /// Stop once the last metric on `eval`, `holdout` or `folds` has not improved for this many rounds.
     #[schemars(range(min = 1))]
     pub early_stopping_rounds: Option<u32>,
     /// Where to train. The default is "auto". It does not change the model.
@@ -85,6 +99,37 @@ pub struct Train {
     pub spread: Workers,
     #[serde(flatten)]
     pub reading: Reading,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Holdout {
+    Share(f64),
+    From {
+        /// The column to go by.
+        #[schemars(length(min = 1), example = &"date")]
+        column: String,
+        /// The first date or number that is held out.
+        #[schemars(example = &"2013-11-01")]
+        from: Scalar,
+    },
+}
+
+/// As the trainer's flag takes it.
+impl std::fmt::Display for Holdout {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Share(share) => share.fmt(formatter),
+            Self::From { column, from } => write!(formatter, "{column}>={}", from.0),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Unlabelled {
+    Error,
+    Skip,
 }
 
 /// Apply a model to a table with the embedded trainer.
@@ -99,6 +144,18 @@ pub struct Predict {
     /// Columns to copy beside the predictions.
     #[serde(default)]
     pub keep: Vec<String>,
+    /// Add each feature's SHAP value.
+    #[serde(default)]
+    pub contributions: bool,
+    /// The column with the true values, to report the metrics.
+    pub label: Option<String>,
+    /// The column with each row's weight in the metrics.
+    pub weight: Option<String>,
+    /// The column with each row's query, for a ranking's metrics.
+    pub group: Option<String>,
+    /// The data holds the codes of the categories that an XGBoost model has no names for.
+    #[serde(default)]
+    pub category_codes: bool,
     #[serde(flatten)]
     pub spread: Workers,
     #[serde(flatten)]
@@ -116,6 +173,8 @@ pub struct Reading {
     pub na_values: Vec<Scalar>,
     /// The decimal mark of text files. The default is to infer it.
     pub decimal: Option<DecimalMark>,
+    /// The order in dates such as 03/04/2024, as in "%d/%m/%Y". The default is what each column's dates allow.
+    pub date_format: Option<String>,
     /// The number of threads for each worker. It does not change the result.
     #[schemars(range(min = 1, max = 1024))]
     pub threads: Option<u32>,
@@ -178,6 +237,26 @@ impl std::fmt::Display for Device {
 }
 
 impl Job {
+    /// The extension of the result's file that `publish` asks for, unless it is the usual one or none that is known.
+    pub fn result_format(&self) -> Option<&'static str> {
+        let format = self.published_format()?.ok()?;
+        (self.work.result().file(Some(format)) != self.work.result().file(None)).then_some(format)
+    }
+
+    pub fn published_format(&self) -> Option<Result<&'static str, gpuplan_trainer::Error>> {
+        let name = self.publish.as_deref().filter(|name| !name.ends_with('/'))?;
+        match self.work {
+            Work::Train(_) => Some(gpuplan_trainer::model_extension(name)),
+            Work::Predict(_) => Some(gpuplan_trainer::predictions_extension(name)),
+            Work::Spark(_) => None,
+        }
+    }
+
+    /// Within the attempt's output folder.
+    pub fn result_file(&self) -> Option<String> {
+        self.work.result().file(self.result_format())
+    }
+
     pub fn variable_names(&self) -> impl Iterator<Item = &String> {
         self.env_vars.keys()
     }
@@ -236,9 +315,14 @@ impl Work {
     pub fn inputs(&self) -> Vec<(&'static str, &Text)> {
         match self {
             Self::Train(train) => {
-                [("data", &train.data)].into_iter().chain(train.eval.iter().map(|eval| ("eval", eval))).collect()
+                let all = [
+                    ("data", Some(&train.data)),
+                    ("eval", train.eval.as_ref()),
+                    ("init_model", train.init_model.as_ref()),
+                ];
+                all.into_iter().filter_map(|(key, input)| Some((key, input?))).collect()
             }
-            Self::Predict(Predict { model, data, .. }) => vec![("model", model), ("data", data)],
+            Self::Predict(predict) => vec![("model", &predict.model), ("data", &predict.data)],
             Self::Spark(spark) => vec![("application", &spark.application)],
         }
     }
@@ -248,6 +332,7 @@ impl Work {
             (Self::Train(train), "data") => Some(&mut train.data),
             (Self::Predict(predict), "data") => Some(&mut predict.data),
             (Self::Train(train), "eval") => train.eval.as_mut(),
+            (Self::Train(train), "init_model") => train.init_model.as_mut(),
             (Self::Predict(predict), "model") => Some(&mut predict.model),
             (Self::Spark(spark), "application") => Some(&mut spark.application),
             _ => None,

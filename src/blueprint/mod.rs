@@ -28,7 +28,7 @@ pub use self::borrowed::BorrowedEmr;
 pub use self::emr::{Bootstrap, Emr, Iam, Market, NodeGroup, Pool, SecurityGroups, VolumeType};
 pub use self::env_var::Secret;
 pub use self::format::{check_name, has_format};
-pub use self::job::{Device, Job, Predict, Reading, Train, Work, Workers};
+pub use self::job::{Device, Holdout, Job, Predict, Reading, Train, Unlabelled, Work, Workers};
 pub use self::kubernetes::{Kubernetes, MinResources, Operator, Volcano, Volume};
 pub use self::memory::Mib;
 pub use self::model::{Artifact, Blueprint, Teardown};

@@ -40,12 +40,16 @@ impl JobResult {
         }
     }
 
-    /// The result's file within the attempt's output folder.
-    pub fn file(self) -> Option<&'static str> {
+    pub fn is_folder(self) -> bool {
+        self == Self::Output
+    }
+
+    /// The result's file within the attempt's output folder. `format` is its extension, unless that is the usual one.
+    pub fn file(self, format: Option<&str>) -> Option<String> {
         match self {
             Self::Output => None,
-            Self::Model => Some("model.json"),
-            Self::Predictions => Some("predictions.csv"),
+            Self::Model => Some(format!("model.{}", format.unwrap_or("json"))),
+            Self::Predictions => Some(format!("predictions.{}", format.unwrap_or("csv"))),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The rules that a well-formed blueprint can still break. None of them does I/O.
 
-mod columns;
 mod emr;
 mod graph;
 mod jar;
@@ -10,7 +9,6 @@ mod spark;
 mod trainer;
 mod variables;
 
-pub use self::columns::columns;
 pub use self::jar::{EntryPoint, Runtime, bad_jar, jar};
 pub use self::kubernetes::is_set_by_gpuplan;
 use crate::blueprint::{Job, Loaded, Text, Work, check_name};
@@ -40,7 +38,7 @@ pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
         match &job.work {
             Work::Train(train) => findings.extend(trainer::check(train, &key)),
             Work::Spark(spark) => findings.extend(spark::check(spark, job, blueprint, &key)),
-            Work::Predict(_) => {}
+            Work::Predict(predict) => findings.extend(trainer::check_predict(predict, &key)),
         }
     }
     findings.extend(blueprint.kubernetes.iter().flat_map(|table| kubernetes::check(table, loaded)));

@@ -15,6 +15,7 @@ use super::{Exit, destroy, output, plan};
 use crate::apply::{Outdated, Progress, Scope, Summary, Taken, execute, log_tail, make_findable};
 use crate::failure::{self, Cause};
 use crate::interrupts::{Interrupt, unless_interrupted};
+use crate::job::trainer::in_blueprint_words;
 use crate::plan::saved::{Kind, Stale};
 use crate::plan::{Change, Mode, Operation};
 use crate::run::{AttemptRef, History, Status};
@@ -188,6 +189,14 @@ impl Apply<'_> {
             let operations: Rc<[Operation]> = planned.plan.operations.into();
             unfinished.set(Some(operations.clone()));
             let summary = execute(self.world, &operations, self.detach, self.progress).await;
+            for (attempt, note) in
+                summary.outcomes.iter().flat_map(|(at, outcome)| outcome.notes().map(move |note| (at, note)))
+            {
+                let note =
+                    planned.plan.input_names.iter().fold(note.to_owned(), |note, (uri, name)| note.replace(uri, name));
+                let note = self.world.secrets.mask_prose(&in_blueprint_words(&note));
+                self.progress.note(&format!("note: {}: {note}", attempt.address()));
+            }
             let reasons = summary.errors.iter().map(|error| error.downcast_ref().map(|Outdated(why)| why.as_str()));
             let reason = reasons.collect::<Option<Vec<_>>>().unwrap_or_default().join("; ");
             if reason.is_empty() || !summary.outcomes.is_empty() || plans == MOST_PLANS {
@@ -244,6 +253,9 @@ impl Apply<'_> {
             let code = outcome.exit_code.map(|code| format!(" with exit status {code}")).unwrap_or_default();
             let reason = outcome.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
             let tail = log_tail(&self.world.storage, &attempt.log(&self.world.stack)).await;
+            let is_trainers =
+                self.checked.desired.jobs.get(&attempt.job).is_some_and(|job| job.definition.work.spark().is_none());
+            let tail = if is_trainers { in_blueprint_words(&tail) } else { tail };
             let ending = attempt.id.describe(outcome.status);
             let cause = if_new(failure::of_attempt(self.world, attempt, outcome).await).unwrap_or_default();
             Exit::report(&anyhow!("{}: {ending}{code}{reason}{tail}{cause}", attempt.address()));

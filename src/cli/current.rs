@@ -91,7 +91,7 @@ impl Current {
 /// Where a job's result is published, and whether it is this attempt's that is there. That is unknown if the read fails.
 pub async fn publication(checked: &Checked, world: &World, attempt: &Attempt) -> Option<(Location, Option<bool>)> {
     let job = checked.desired.jobs.get(&attempt.at.job)?;
-    let (to, is_folder) = (job.publish.clone()?, job.definition.work.result().file().is_none());
+    let (to, is_folder) = (job.publish.clone()?, job.definition.work.result().is_folder());
     if attempt.status != Status::Succeeded {
         return Some((to, Some(false)));
     }

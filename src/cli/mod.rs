@@ -110,10 +110,10 @@ enum Command {
     #[command(
         after_help = "Example:\n  gpuplan train --data train.csv --eval test.csv --label late \\\n    --objective binary:logistic --param max_depth=8 --model model.json"
     )]
-    Train(gpuplan_trainer::TrainArgs),
+    Train(Box<gpuplan_trainer::TrainArgs>),
     /// Apply a model to a table, without a blueprint
     #[command(after_help = "Example:\n  gpuplan predict --model model.json --data test.csv --out predictions.csv")]
-    Predict(gpuplan_trainer::PredictArgs),
+    Predict(Box<gpuplan_trainer::PredictArgs>),
     /// Print a script that completes gpuplan's commands in a shell
     #[command(after_help = "Example:\n  gpuplan completions fish > ~/.config/fish/completions/gpuplan.fish")]
     Completions(completions::Args),

@@ -11,7 +11,7 @@ use super::input::{Checked, Input, refuse};
 use super::{Exit, Format};
 use crate::blueprint::JobResult;
 use crate::failure::{self, Cause};
-use crate::run::{Attempt, AttemptId, History, Outcome, Status, metric_label};
+use crate::run::{Attempt, AttemptId, Claim, History, Outcome, Status, metric_label};
 use crate::stack::Stack;
 use crate::store::Location;
 use crate::terminal::{complain, print, print_json, printable};
@@ -101,12 +101,16 @@ impl JobOutput {
         let has = |result: &JobResult| {
             *status == Status::Succeeded && !is_deleted && kind.is_some() && JobResult::of_kind(kind).contains(result)
         };
-        let result = |result| Some(result).filter(has).map(|result| at.result(stack, result));
+        let result = |result| {
+            Some(result)
+                .filter(has)
+                .map(|result| at.result(stack, result, claim.as_ref().and_then(Claim::result_format)))
+        };
         let report = outcome.as_ref().and_then(|outcome| outcome.report.clone()).unwrap_or_default();
         Self {
             status: *status,
             run: at.id.clone(),
-            output: at.result(stack, JobResult::Output),
+            output: at.output(stack),
             has_output: !is_deleted,
             model: result(JobResult::Model),
             predictions: result(JobResult::Predictions),

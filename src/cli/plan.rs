@@ -196,6 +196,9 @@ pub async fn plan_from(
             None => Actual::default(),
         };
         let mut plan = Plan::to_apply(desired, &inputs, &actual, &BTreeSet::from_iter(rerun.iter().cloned()));
+        if let Some(world) = world {
+            crate::tables::check_remote(&mut plan, desired, &inputs, &world.storage).await;
+        }
         let jobs = plan.outstanding_jobs();
         let (evidence, ()) = tokio::join!(Evidence::read(checked, world, &jobs, &actual), async {
             if let Some((world, spec)) = world.zip(desired.cluster()) {

@@ -1,79 +1,54 @@
-//! Looks inside the jobs' local inputs, and holds each job to what is there.
+//! Looks inside the Spark jobs' local inputs, and holds each job to what is there.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
 
 use super::{Artifact, Desired, Source};
 use crate::artifact::Selection;
-use crate::blueprint::{Blueprint, Loaded, Reference, Spark, Text, Train, Work};
+use crate::blueprint::{Blueprint, Loaded, Reference, Spark, Text, Work};
 use crate::catalogue::Catalogue;
 use crate::check::{self, EntryPoint, Runtime};
-use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
-use crate::inspect::{self, Jar, is_jar};
+use crate::diagnostic::{Code, Diagnostic, KeyPath};
+use crate::inspect::{Jar, is_jar};
 
 const CLASS_PATH_PROPERTIES: [&str; 4] =
     ["spark.jars", "spark.jars.packages", "spark.driver.extraClassPath", "spark.yarn.dist.jars"];
 
-/// The size of a training table.
-#[derive(Clone, Copy, Debug)]
-pub struct TableSize {
-    /// Exact for a small table or a few Parquet files, and otherwise estimated from a sample.
-    pub rows: u64,
-    pub features: usize,
-}
-
-/// Fills in each job's `jar` or `table`.
+/// Fills in each job's `jar`.
 pub fn inspect(desired: &mut Desired, loaded: &Loaded) -> Vec<Diagnostic> {
     let label = desired.cluster().map(|spec| spec.release.clone()).unwrap_or_default();
     let release = Catalogue::default().release(&label).unwrap_or_default();
     let runtime =
         Runtime { label: &label, scala: release.scala.as_deref(), java: release.java, java_max: release.java_max };
-    let Desired { artifacts, jobs, unchecked, .. } = desired;
+    let Desired { artifacts, jobs, .. } = desired;
     let mut findings = Vec::new();
     for (name, job) in jobs {
         let key = KeyPath::job(name);
+        let Work::Spark(spark) = &job.definition.work else { continue };
         // A value that was dropped or made up would lead to findings about something else.
-        let is_sound = |keys: [&str; 2]| !keys.iter().any(|inner| loaded.is_broken(&key.child(inner)));
-        match &job.definition.work {
-            Work::Spark(spark) if is_sound(["application", "main_class"]) => {
-                if loaded.blueprint.kubernetes.is_some() {
-                    findings.extend(shipped_folders(spark, artifacts, &key));
-                }
-                job.demand.is_python |= file_name(&spark.application, artifacts).ends_with(".py");
-                let Some(file) = jar_file(&spark.application, artifacts) else { continue };
-                let entry = entry_point(spark, &loaded.blueprint);
-                match Jar::read(&file, entry.main_class) {
-                    Ok(jar) => {
-                        job.demand.is_gang |= jar.has_xgboost4j_spark;
-                        findings.extend(check::jar(job.jar.insert(jar), entry, runtime, &key));
-                    }
-                    Err(error) => findings.push(check::bad_jar(&file.display().to_string(), &error, &key)),
-                }
+        if ["application", "main_class"].iter().any(|inner| loaded.is_broken(&key.child(inner))) {
+            continue;
+        }
+        if loaded.blueprint.kubernetes.is_some() {
+            findings.extend(shipped_folders(spark, artifacts, &key));
+        }
+        job.demand.is_python |= file_name(&spark.application, artifacts).ends_with(".py");
+        let Some(file) = jar_file(&spark.application, artifacts) else { continue };
+        let entry = entry_point(spark, &loaded.blueprint);
+        match Jar::read(&file, entry.main_class) {
+            Ok(jar) => {
+                job.demand.is_gang |= jar.has_xgboost4j_spark;
+                findings.extend(check::jar(job.jar.insert(jar), entry, runtime, &key));
             }
-            Work::Train(train) if is_sound(["data", "columns"]) => {
-                let Some((_, files, inner)) = local_input(&train.data, artifacts) else { continue };
-                match inspect::survey(files, inner, train) {
-                    Ok(survey) => {
-                        findings.extend(check::columns(train, &survey.columns, &key));
-                        job.table = Some(TableSize { rows: survey.rows, features: features(train, &survey.columns) });
-                    }
-                    Err(error) => {
-                        let cause = error.to_string().lines().next().unwrap_or_default().to_owned();
-                        let reason = format!("the columns that `{name}` names were not looked up: {cause}");
-                        unchecked.push(Unchecked { code: "columns", reason });
-                    }
-                }
-            }
-            _ => {}
+            Err(error) => findings.push(check::bad_jar(&file.display().to_string(), &error, &key)),
         }
     }
     findings
 }
 
 /// The local artifact that an input starts with, and the rest of the input.
-fn local_input<'a>(
+pub fn local_input<'a>(
     input: &'a Text,
     artifacts: &'a IndexMap<String, Artifact>,
 ) -> Option<(&'a Artifact, &'a Selection, &'a str)> {
@@ -124,12 +99,4 @@ fn entry_point<'a>(spark: &'a Spark, blueprint: &Blueprint) -> EntryPoint<'a> {
     let has_other_jars =
         !spark.jars.is_empty() || !spark.packages.is_empty() || CLASS_PATH_PROPERTIES.iter().any(is_set);
     EntryPoint { main_class: spark.main_class.as_deref(), has_other_jars }
-}
-
-fn features(train: &Train, columns: &[String]) -> usize {
-    let left_out: HashSet<&String> = [&train.label].into_iter().chain(&train.weight).chain(&train.exclude).collect();
-    match train.features.len() {
-        0 => columns.iter().filter(|column| !left_out.contains(column)).count(),
-        chosen => chosen,
-    }
 }

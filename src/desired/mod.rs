@@ -13,8 +13,9 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+pub use self::artifacts::split_glob;
 pub use self::artifacts::{Artifact, Destination, Source};
-pub use self::contents::TableSize;
+pub use self::contents::local_input;
 use self::uris::Uris;
 use crate::blueprint::{self, BorrowedEmr, Duration, Loaded, Reference, Work};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
@@ -24,6 +25,7 @@ use crate::inspect::Jar;
 use crate::secrets::Secrets;
 use crate::stack::Stack;
 use crate::store::{Location, S3Settings, is_plain};
+use crate::tables::{self, TableSize};
 use crate::target::emr::{self, ClusterSpec};
 use crate::target::kubernetes;
 
@@ -133,6 +135,7 @@ impl Desired {
             unchecked: Vec::new(),
         };
         findings.extend(contents::inspect(&mut desired, loaded));
+        findings.extend(tables::check_local(&mut desired, loaded));
         findings.extend(emr::complete(&mut desired, loaded));
         findings.extend(outlets::overlaps(&desired, loaded));
         loaded.report(findings);

@@ -18,16 +18,20 @@ pub fn publish(name: &str, job: &Job, folder: &Path) -> Result<Option<Location>,
     if written.is_empty() || location.key().is_empty() {
         return Err(refuse("`publish` needs a file's or a folder's name".to_owned()).into());
     }
-    if job.work.result().file().is_none() && !job.names_its_output(name) {
+    if job.work.result().is_folder() && !job.names_its_output(name) {
         let help = format!("pass it {{{{jobs.{name}.output}}}} in `args`, and have it write there");
         return Err(Diagnostic::error(Code::BadDestination, "this job is not told where its output goes", help).into());
     }
-    if job.work.result().file().is_none() && location.is_on_disk() && Path::new(location.key()).is_file() {
+    if job.work.result().is_folder() && location.is_on_disk() && Path::new(location.key()).is_file() {
         let message = format!("{location} is a file, and this job's result is a folder");
         return Err(Diagnostic::error(Code::BadDestination, message, "publish elsewhere, or move the file").into());
     }
     let names_folder = written.ends_with('/') || (location.is_on_disk() && Path::new(location.key()).is_dir());
-    Ok(Some(location.join(job.work.result().file().filter(|_| names_folder).unwrap_or_default())))
+    if let Some(Err(error)) = job.published_format().filter(|_| !names_folder) {
+        let (message, help) = error.parts();
+        return Err(Diagnostic::error(Code::BadDestination, message, help.unwrap_or_default()).into());
+    }
+    Ok(Some(location.join(job.result_file().filter(|_| names_folder).unwrap_or_default())))
 }
 
 pub fn overlaps(desired: &Desired, loaded: &Loaded) -> Vec<Diagnostic> {
@@ -45,7 +49,7 @@ pub fn overlaps(desired: &Desired, loaded: &Loaded) -> Vec<Diagnostic> {
     let files = files_read(desired, loaded);
     for (name, job) in &desired.jobs {
         let Some(place) = job.publish.as_ref().map(Location::resolved) else { continue };
-        let (key, is_folder) = (KeyPath::job(name).child("publish"), job.definition.work.result().file().is_none());
+        let (key, is_folder) = (KeyPath::job(name).child("publish"), job.definition.work.result().is_folder());
         let input = desired.artifacts.values().find(|artifact| changes(&place, is_folder, &artifact.source));
         if let Some(file) = files.iter().find(|file| replaces(&place, file)) {
             findings.push(file_replaced(file).at(key));

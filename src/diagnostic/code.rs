@@ -36,6 +36,7 @@ pub enum Code {
     JarScala,
     JarJava,
     UnknownColumn,
+    BadTable,
     TrainerSetting,
     NoGpu,
     GpuSlots,

@@ -2,9 +2,9 @@
 
 use super::{Demand, Fit};
 use crate::blueprint::{Mib, Train};
-use crate::desired::TableSize;
 use crate::diagnostic::{Code, Diagnostic, Unchecked};
 use crate::job::trainer::{objective, params};
+use crate::tables::TableSize;
 
 /// The number of rows may be an estimate, so only a need this far beyond the GPU is certain not to fit.
 const BEYOND_DOUBT: f64 = 1.25;

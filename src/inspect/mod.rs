@@ -4,7 +4,5 @@ mod archive;
 mod class;
 mod jar;
 mod manifest;
-mod table;
 
 pub use self::jar::{Evidence, Jar, MainClass, Scala, is_jar};
-pub use self::table::survey;

@@ -65,7 +65,12 @@ fn train_settings(train: &Train, ingredients: &mut Ingredients) {
     };
     ingredients.0.retain(|path, _| !path.starts_with("params."));
     ingredients.add("objective", objective);
-    params.into_iter().for_each(|(name, value)| ingredients.add(format!("params.{name}"), value));
+    for (name, value) in params {
+        match value.parse::<u32>() {
+            Ok(rounds) if gpuplan_trainer::names_rounds(name) => ingredients.add("rounds", rounds),
+            _ => ingredients.add(format!("params.{name}"), value),
+        }
+    }
 }
 
 fn spark_sizes(ingredients: &mut Ingredients) {

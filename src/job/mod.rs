@@ -33,7 +33,7 @@ pub struct Command {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Program {
-    /// Writes into [`trainer::OUTPUT_FOLDER`], and, when it trains, reports as JSON on its standard output.
+    /// Writes into [`trainer::OUTPUT_FOLDER`], and reports as JSON on its standard output.
     Trainer,
     SparkSubmit,
 }
@@ -61,8 +61,8 @@ pub fn command(job: &Job, context: &Context<'_>) -> Command {
     let env = job.plain_variables().map(|(name, value)| (name.clone(), context.resolve(value))).collect();
     let mut downloads = Vec::new();
     let (program, args) = match &job.work {
-        Work::Train(train) => (Program::Trainer, trainer::train_args(train, context)),
-        Work::Predict(predict) => (Program::Trainer, trainer::predict_args(predict, context)),
+        Work::Train(train) => (Program::Trainer, trainer::train_args(train, job.result_file(), context)),
+        Work::Predict(predict) => (Program::Trainer, trainer::predict_args(predict, job.result_file(), context)),
         Work::Spark(spark) => (Program::SparkSubmit, spark::args(spark, context, &env, &mut downloads)),
     };
     Command { program, args, env, downloads }
@@ -86,6 +86,7 @@ pub fn definition(job: &Job, spark_runtime: &str) -> Ingredients {
     for (name, secret) in job.secrets() {
         ingredients.add(format!("env_vars.{name}"), secret.to_string());
     }
+    ingredients.add("format", job.result_format());
     ingredients.add("rerun_on", job.rerun_on.as_ref().map(|text| text.0.as_str()));
     ingredients
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Action, Change, Field, NewAttempt, Operation, Plan, RunKey, Values, changed, publish, sizing};
-use crate::blueprint::{JobResult, Reference, Work};
+use crate::blueprint::{Reference, Work};
 use crate::desired::{Desired, Job};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::digest::Digest;
@@ -138,7 +138,8 @@ impl Planner<'_> {
         let uri_of = |reference: &Reference| match reference {
             Reference::Artifact(name) => inputs.uri_of(name, desired),
             Reference::Job(name, result) => {
-                AttemptRef { job: name.clone(), id: chosen[name].clone() }.result(&desired.stack, *result).to_string()
+                let attempt = AttemptRef { job: name.clone(), id: chosen[name].clone() };
+                attempt.result(&desired.stack, *result, desired.jobs[name].definition.result_format()).to_string()
             }
         };
         let definition = &job.definition;
@@ -154,7 +155,7 @@ impl Planner<'_> {
             label: format!("{} {at}", desired.stack.label()),
             target: &desired.target,
             fit: &fit,
-            output: at.result(&desired.stack, JobResult::Output),
+            output: at.output(&desired.stack),
             checkpoints: checkpoints.clone(),
             uri_of: &uri_of,
         };

@@ -45,11 +45,13 @@ pub struct Plan {
     pub unchecked: Vec<Unchecked>,
     /// Of the jobs that are to run.
     pub fits: Vec<Fit>,
+    /// For the trainer's notes: each input's URI as a job sees it, and its source as the user knows it.
+    pub input_names: Vec<(String, String)>,
 }
 
 impl Plan {
     pub fn to_apply(desired: &Desired, inputs: &Inputs, actual: &Actual, rerun: &BTreeSet<String>) -> Self {
-        let mut plan = Self::default();
+        let mut plan = Self { input_names: inputs.names(desired), ..Self::default() };
         plan.diagnostics.extend(inputs.diagnostics.iter().chain(&actual.diagnostics).cloned());
         plan.unchecked.extend(inputs.unchecked.iter().cloned());
         if let Some(bucket) = desired.stack.store.bucket().filter(|_| !actual.has_store) {

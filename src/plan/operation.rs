@@ -63,6 +63,7 @@ pub enum Operation {
     Publish {
         attempt: AttemptRef,
         result: JobResult,
+        format: Option<&'static str>,
         to: Location,
         /// The files there that the stack did not write, and that the plan names.
         taken_over: Listing,

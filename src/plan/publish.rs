@@ -34,12 +34,18 @@ pub fn plan(plan: &mut Plan, desired: &Desired, attempt: AttemptRef, actual: &Ac
         plan.diagnostics.push(problem.at(key));
     } else if !names.is_empty() {
         plan.diagnostics.push(foreign_files(to, &names).at(key));
-        fields.push(Field::set(if result.file().is_some() { "overwrites" } else { "deletes" }, names));
+        fields.push(Field::set(if result.is_folder() { "deletes" } else { "overwrites" }, names));
     }
     if let Some(change) = plan.changes.iter_mut().rfind(|change| change.address == attempt.address()) {
         change.fields.extend(fields);
     }
-    plan.operations.push(Operation::Publish { attempt, result, to: to.clone(), taken_over });
+    plan.operations.push(Operation::Publish {
+        attempt,
+        result,
+        format: job.definition.result_format(),
+        to: to.clone(),
+        taken_over,
+    });
 }
 
 /// Only a listing shows that a folder within the store is another stack's.

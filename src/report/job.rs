@@ -9,7 +9,7 @@ use super::training::Training;
 use super::wording::{lasting, measure, moment};
 use crate::blueprint::JobResult;
 use crate::failure::Cause;
-use crate::run::{Entry, Outcome, Status, metric_label};
+use crate::run::{Claim, Entry, Outcome, Status, metric_label};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
 use crate::terminal::printable;
@@ -100,7 +100,11 @@ impl Section<'_> {
             ("Took", self.job.attempt.duration().map(|took| lasting(took.as_secs_f64()))),
             ("Tries", tries.map(|tries| tries.to_string())),
             ("By", claim.as_ref().map(|claim| claim.claimed_by.clone())),
-            (name, (*status == Status::Succeeded).then(|| at.result(self.stack, result).to_string())),
+            (
+                name,
+                (*status == Status::Succeeded)
+                    .then(|| at.result(self.stack, result, claim.as_ref().and_then(Claim::result_format)).to_string()),
+            ),
             ("Published", self.job.published.clone()),
             ("Log", (!self.job.log.is_empty()).then(|| at.log(self.stack).to_string())),
         ];

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::chart::{Axis, Chart, Series};
-use super::wording::{grouped, lasting};
+use super::wording::{grouped, lasting, measure};
 use crate::terminal::{counted, printable};
 
 const FEATURES_SHOWN: usize = 12;
@@ -23,7 +23,20 @@ pub struct Training {
     seconds: IndexMap<String, f64>,
     classes: Option<Vec<String>>,
     importance: IndexMap<String, Option<f64>>,
+    contributions: Option<Contributions>,
+    folds: Option<Folds>,
     charts: Charts,
+}
+
+#[derive(Deserialize)]
+struct Contributions {
+    rows: u64,
+    mean_absolute: IndexMap<String, Option<f64>>,
+}
+
+#[derive(Deserialize)]
+struct Folds {
+    spread: IndexMap<String, Option<f64>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -57,10 +70,17 @@ struct Residuals {
 
 impl Training {
     /// Whose the job's metrics are.
-    pub fn metrics_note(&self) -> Option<&'static str> {
+    pub fn metrics_note(&self) -> Option<String> {
         self.metrics_on.as_deref().map(|data| match data {
-            "eval" => "Measured on the evaluation data.",
-            _ => "Measured on the training data, which flatters a model: set eval for a fair estimate.",
+            "eval" => "Measured on the evaluation data.".to_owned(),
+            "holdout" => "Measured on the held-out rows.".to_owned(),
+            "folds" => {
+                let spreads = self.folds.iter().flat_map(|folds| &folds.spread);
+                let spreads =
+                    spreads.filter_map(|(name, spread)| Some(format!("{} {}", printable(name), measure((*spread)?))));
+                format!("The mean over the folds. Standard deviation: {}.", spreads.collect::<Vec<_>>().join(", "))
+            }
+            _ => "Measured on the training data, which flatters a model: set eval for a fair estimate.".to_owned(),
         })
     }
 
@@ -91,6 +111,7 @@ impl Training {
             @if !self.charts.roc.is_empty() { (self.roc(&rows)) }
             @if let Some(residuals) = residuals { (residuals.histogram(&rows)) }
             @if !self.importance.is_empty() { (self.importance()) }
+            @if let Some(contributions) = &self.contributions { (contributions.figure()) }
         }
     }
 
@@ -104,7 +125,8 @@ impl Training {
             Some(Series { name, class: class.to_owned(), points: points.collect() })
         });
         let series: Vec<Series> = series.collect();
-        let better = if metric.starts_with("auc") { "Higher" } else { "Lower" };
+        let better =
+            if ["auc", "ndcg", "map"].iter().any(|start| metric.starts_with(start)) { "Higher" } else { "Lower" };
         let is_sampled = train.as_ref().is_some_and(|sample| Some(sample.rows) < self.rows);
         let chart = Chart {
             title: &format!("Learning curve: {}", printable(metric)),
@@ -133,26 +155,40 @@ impl Training {
     }
 
     fn importance(&self) -> Markup {
-        let shares =
-            self.importance.iter().filter_map(|(name, share)| Some((name, share.filter(|&share| share > 0.0)?)));
-        let shares: Vec<(&String, f64)> = shares.collect();
-        let (shown, rest) = shares.split_at(shares.len().min(FEATURES_SHOWN));
-        let greatest = shown.iter().map(|(_, share)| *share).fold(0.0, f64::max);
-        let percent = |share: f64| format!("{:.1}%", share * 100.0);
-        html! {
-            figure {
-                figcaption { h3 { "Feature importance" } p { "Each feature's share of the gain of all splits." } }
-                .shares {
-                    @for (name, share) in shown {
-                        span.name title=(printable(name)) { (printable(name)) }
-                        span { i style={ "width:" (percent(share / greatest)) } {} }
-                        span.figure { (percent(*share)) }
-                    }
+        bars("Feature importance", "Each feature's share of the gain of all splits.", &self.importance, percent)
+    }
+}
+
+impl Contributions {
+    fn figure(&self) -> Markup {
+        let note = format!("How far each feature moves a row's margin on average, over {} rows.", grouped(self.rows));
+        bars("SHAP values", &note, &self.mean_absolute, measure)
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+/// A bar for each of the first features.
+fn bars(title: &str, note: &str, values: &IndexMap<String, Option<f64>>, spell: fn(f64) -> String) -> Markup {
+    let values = values.iter().filter_map(|(name, value)| Some((name, value.filter(|&value| value > 0.0)?)));
+    let values: Vec<(&String, f64)> = values.collect();
+    let (shown, rest) = values.split_at(values.len().min(FEATURES_SHOWN));
+    let greatest = shown.iter().map(|(_, value)| *value).fold(0.0, f64::max);
+    html! {
+        figure {
+            figcaption { h3 { (title) } p { (note) } }
+            .shares {
+                @for (name, value) in shown {
+                    span.name title=(printable(name)) { (printable(name)) }
+                    span { i style={ "width:" (percent(value / greatest)) } {} }
+                    span.figure { (spell(*value)) }
                 }
-                @if shown.is_empty() { p { "No split was found: the model predicts a constant." } }
-                @if !rest.is_empty() {
-                    p.note { (counted(rest.len(), "more feature")) ": " (percent(rest.iter().map(|(_, share)| share).sum())) }
-                }
+            }
+            @if shown.is_empty() { p { "No split was found: the model predicts a constant." } }
+            @if !rest.is_empty() {
+                p.note { (counted(rest.len(), "more feature")) ": " (spell(rest.iter().map(|(_, value)| value).sum())) }
             }
         }
     }

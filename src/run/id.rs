@@ -127,8 +127,13 @@ impl AttemptRef {
         self.records(stack).join("cancel")
     }
 
-    pub fn result(&self, stack: &Stack, result: JobResult) -> Location {
-        stack.folder(Folder::Outputs).join(self.to_string()).join(result.file().unwrap_or_default())
+    pub fn output(&self, stack: &Stack) -> Location {
+        stack.folder(Folder::Outputs).join(self.to_string())
+    }
+
+    /// `format` is as in [`JobResult::file`].
+    pub fn result(&self, stack: &Stack, result: JobResult, format: Option<&str>) -> Location {
+        self.output(stack).join(result.file(format).unwrap_or_default())
     }
 }
 

@@ -76,6 +76,13 @@ pub struct Claim {
     pub principal: Option<String>,
 }
 
+impl Claim {
+    /// The extension of the result's file, unless it is the usual one.
+    pub fn result_format(&self) -> Option<&str> {
+        self.ingredients.0.get("format")?.as_str()
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "target", rename_all = "lowercase")]
 pub enum Placement {
@@ -135,6 +142,11 @@ impl Outcome {
     /// Whose the trainer's metrics are, such as `train` or `eval`.
     pub fn metrics_on(&self) -> Option<&str> {
         self.report.as_ref()?["metrics_on"].as_str()
+    }
+
+    /// What the trainer had to say of its inputs.
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        self.report.iter().filter_map(|report| report["notes"].as_array()).flatten().filter_map(Json::as_str)
     }
 
     pub fn metrics(&self) -> Map<String, Json> {

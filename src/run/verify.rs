@@ -12,7 +12,6 @@ use super::snapshot::{Access, After, Before, Objection, Snapshot, Watch};
 use super::{AttemptRef, Claim, Outcome, Probe, Status, recorded_outcome};
 use crate::artifact::{Content, Holdings, digest_of_listing, is_marker};
 use crate::aws::may_pass;
-use crate::blueprint::JobResult;
 use crate::digest::Digest;
 use crate::store::{Listing, Record, Storage};
 use crate::world::World;
@@ -49,7 +48,7 @@ pub async fn list(storage: &Storage, watch: &Watch) -> Result<Option<Listing>> {
 }
 
 pub async fn measure_output(world: &World, attempt: &AttemptRef) -> Result<OutputSize> {
-    let mut files = world.storage.list(&attempt.result(&world.stack, JobResult::Output)).await?;
+    let mut files = world.storage.list(&attempt.output(&world.stack)).await?;
     files.retain(|path, _| !is_marker(path));
     Ok(OutputSize { files: files.len(), bytes: files.values().map(|entry| entry.size).sum() })
 }

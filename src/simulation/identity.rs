@@ -85,7 +85,7 @@ impl Run {
     }
 
     pub fn result(&self, result: JobResult) -> Location {
-        self.at.result(self.identity.stack(), result)
+        self.at.result(self.identity.stack(), result, None)
     }
 
     pub fn is_of_same_job(&self, other: &Self) -> bool {

@@ -113,6 +113,15 @@ impl Storage {
         tail.with_context(|| format!("cannot read {at}"))
     }
 
+    /// `range` is not empty.
+    pub async fn read_range(&self, at: &Location, range: std::ops::Range<u64>) -> Result<Bytes> {
+        let bytes = match at {
+            Location::WebHdfs { server, key } => self.hdfs(server).read_range(key, range).await,
+            _ => self.store_volume(at)?.read_range(at.key(), range).await,
+        };
+        bytes.with_context(|| format!("cannot read {at}"))
+    }
+
     pub async fn stat(&self, at: &Location) -> Result<Option<Entry>> {
         self.volume(at).stat(at.key()).await.with_context(|| format!("cannot read {at}"))
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::time::Duration;
@@ -124,6 +125,12 @@ pub trait StoreVolume: Volume {
 
     /// The object's last `length` bytes, or all of it.
     async fn tail(&self, key: &str, length: u64) -> Result<Option<Bytes>>;
+
+    /// Fewer bytes if the object has become shorter.
+    async fn read_range(&self, key: &str, range: Range<u64>) -> Result<Bytes> {
+        let (bytes, _) = self.get(key).await?.context("it is gone")?;
+        Ok(bytes.slice(bytes.len().min(range.start as usize)..bytes.len().min(range.end as usize)))
+    }
 
     async fn open(&self, key: &str) -> Result<Reader>;
 

@@ -65,6 +65,12 @@ impl WebHdfs {
         Ok(Some(client.read(key, &status, status.length.saturating_sub(length)..status.length).await?))
     }
 
+    pub async fn read_range(&self, key: &str, range: std::ops::Range<u64>) -> Result<Bytes> {
+        let client = self.client().await?;
+        let status = client.status(key).await?.ok_or_else(|| anyhow::anyhow!("it is gone"))?;
+        Ok(client.read(key, &status, range).await?)
+    }
+
     /// Returns whether it did, which takes a folder with no file at any depth.
     async fn remove_empty_folder(&self, key: &str) -> Result<bool> {
         let client = self.client().await?;

@@ -8,6 +8,7 @@ bed_jdk=$bed_home/jdk
 bed_hdfs=$bed_home/hdfs
 bed_cuda=$bed_home/cuda
 bed_new_ptxas=$bed_home/ptxas
+bed_xgboost=$bed_home/xgboost
 bed_kubernetes=$bed_home/kubernetes
 # Named by their sources, so that checkouts of different commits can share one home.
 bed_jars=$bed_home/jars-$(cat "$bed_source"/{app,emrfs,hdfs}/bed/*.java | sha256sum | cut -c1-12)

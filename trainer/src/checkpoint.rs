@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::boost::{Best, State};
 use crate::data::Schema;
 use crate::error::{Error, Result};
+use crate::formats::ModelFormat;
 use crate::model::Model;
 use crate::objective::{Link, Loss};
 use crate::peers::Peers;
@@ -77,8 +78,8 @@ impl Checkpoints<'_> {
     fn save(&self, state: &State) -> Result<()> {
         let (path, mut model) = (Path::new(&self.location), Vec::new());
         let failed = |cause| Output::failed(path, cause);
-        Model { schema: self.schema.clone(), forest: state.forest.clone() }
-            .write(self.loss, &mut model)
+        Model { schema: self.schema.clone(), forest: state.forest.clone(), loss: Some(self.loss) }
+            .write(ModelFormat::Json, &mut model)
             .map_err(failed)?;
         let header = Header {
             format_version: FORMAT_VERSION,
@@ -114,7 +115,7 @@ impl Checkpoints<'_> {
         }
 
         let best = header.best.map(|(rounds, loss)| Best { rounds, loss: f64::from_bits(loss) });
-        let Model { schema, forest } = Model::read(model)?;
+        let Model { schema, forest, .. } = Model::read(model)?;
         let fits = schema.features.len() == self.schema.features.len()
             && (forest.link, forest.base_scores.len()) == shape
             && forest.trees.len().is_multiple_of(forest.base_scores.len());

@@ -28,6 +28,19 @@ impl Error {
         Self { help: Some(help.into()), ..self }
     }
 
+    /// Another worker's error has it already.
+    pub(crate) fn more_help(self, more: &str) -> Self {
+        if self.worker.is_some() {
+            return self;
+        }
+        Self { help: Some(self.help.map_or_else(|| more.to_owned(), |help| format!("{help}; {more}"))), ..self }
+    }
+
+    /// The message, and the fix if one is known.
+    pub fn parts(&self) -> (&str, Option<&str>) {
+        (&self.message, self.help.as_deref())
+    }
+
     /// Puts `place` in front of the message.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }

@@ -1,7 +1,8 @@
 //! Histogram gradient-boosted trees that give the same model, byte for byte, however the work is divided.
 //!
 //! The public interface is the two commands, [`TrainArgs`] and [`PredictArgs`], for a host program to mount,
-//! and the [`webhdfs`] client that the host shares. Inside, data flows one way:
+//! a [`Survey`] of a table's start, and the [`webhdfs`] client that the host shares. Inside, data flows
+//! one way:
 //!
 //! ```text
 //! storage ─► input ─► data ─► bins ─► boost ─► model, checkpoint
@@ -24,29 +25,37 @@ mod cuda;
 mod data;
 mod error;
 mod fixed;
+mod formats;
 mod input;
 mod math;
+mod memory;
 mod metric;
 mod model;
 mod network;
 mod objective;
 mod peers;
 mod precision;
+mod predictions;
 mod progress;
 mod random;
+mod ranking;
 mod settings;
 mod storage;
+mod survey;
 mod terms;
 #[cfg(test)]
 mod testing;
 pub mod webhdfs;
 
-pub use cli::{PredictArgs, TrainArgs};
+pub use cli::{DEFAULT_ROUNDS, PredictArgs, TrainArgs};
 pub use credentials::{CredentialSource, Credentials};
 pub use cuda::{GpuMemory, estimate_gpu_memory};
+pub use data::{Roles, check_roles};
 pub use error::Error;
-pub use input::{Survey, survey};
-pub use settings::{SettingProblem, canonical_settings, check_settings};
+pub use formats::{model_extension, predictions_extension};
+pub use memory::Allocator;
+pub use settings::{SettingProblem, canonical_settings, check_settings, names_rounds, names_threads};
+pub use survey::{Files, HostFile, Reading, Survey, check_date_format, check_holdout};
 
 /// Changes whenever the same data and settings would give another model file.
 pub const ALGORITHM_VERSION: u32 = 2;

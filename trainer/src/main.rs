@@ -4,14 +4,17 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use gpuplan_trainer::{PredictArgs, TrainArgs};
+use gpuplan_trainer::{Allocator, PredictArgs, TrainArgs};
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
 
 /// gpuplan's gradient-boosting trainer
 #[derive(Parser)]
 #[command(version)]
 enum Command {
-    Train(TrainArgs),
-    Predict(PredictArgs),
+    Train(Box<TrainArgs>),
+    Predict(Box<PredictArgs>),
 }
 
 fn main() -> ExitCode {

@@ -7,39 +7,69 @@ use crate::math::{exp, ln, sigmoid};
 
 /// Keeps a leaf's weight finite when its rows are predicted with certainty.
 const LEAST_HESSIAN: f32 = 1e-16;
+pub(crate) const POISSON_MAX_DELTA_STEP: f64 = 0.7;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Objective {
     Logistic,
+    /// The same loss, for labels that are shares and not classes.
+    RegLogistic,
     SquaredError,
     AbsoluteError,
+    Quantile,
+    PseudoHuber,
     Poisson,
+    Tweedie,
+    Gamma,
     Softprob,
+    /// The same loss. XGBoost then predicts only the class.
+    Softmax,
+    RankNdcg,
+    RankPairwise,
 }
 
 impl Objective {
-    pub const ALL: [Self; 5] = [Self::Logistic, Self::SquaredError, Self::AbsoluteError, Self::Poisson, Self::Softprob];
+    pub const ALL: [(Self, &str); 13] = [
+        (Self::Logistic, "binary:logistic"),
+        (Self::Softprob, "multi:softprob"),
+        (Self::Softmax, "multi:softmax"),
+        (Self::SquaredError, "reg:squarederror"),
+        (Self::AbsoluteError, "reg:absoluteerror"),
+        (Self::Quantile, "reg:quantileerror"),
+        (Self::PseudoHuber, "reg:pseudohubererror"),
+        (Self::RegLogistic, "reg:logistic"),
+        (Self::Poisson, "count:poisson"),
+        (Self::Tweedie, "reg:tweedie"),
+        (Self::Gamma, "reg:gamma"),
+        (Self::RankNdcg, "rank:ndcg"),
+        (Self::RankPairwise, "rank:pairwise"),
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        let name = if name == "reg:linear" { "reg:squarederror" } else { name };
+        Self::ALL.into_iter().find(|(_, known)| *known == name).map(|(objective, _)| objective)
+    }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Logistic => "binary:logistic",
-            Self::SquaredError => "reg:squarederror",
-            Self::AbsoluteError => "reg:absoluteerror",
-            Self::Poisson => "count:poisson",
-            Self::Softprob => "multi:softprob",
-        }
+        Self::ALL.into_iter().find(|(known, _)| *known == self).expect("every objective is listed").1
     }
 
     pub fn classifies(self) -> bool {
-        matches!(self, Self::Logistic | Self::Softprob)
+        matches!(self, Self::Logistic | Self::Softprob | Self::Softmax)
+    }
+
+    /// Whether a row's derivatives depend on the other rows of its group.
+    pub fn ranks(self) -> bool {
+        matches!(self, Self::RankNdcg | Self::RankPairwise)
     }
 
     pub fn link(self) -> Link {
         match self {
-            Self::Logistic => Link::Logit,
-            Self::SquaredError | Self::AbsoluteError => Link::Identity,
-            Self::Poisson => Link::Log,
-            Self::Softprob => Link::Softmax,
+            Self::Logistic | Self::RegLogistic => Link::Logit,
+            Self::SquaredError | Self::AbsoluteError | Self::Quantile | Self::PseudoHuber => Link::Identity,
+            Self::RankNdcg | Self::RankPairwise => Link::Identity,
+            Self::Poisson | Self::Tweedie | Self::Gamma => Link::Log,
+            Self::Softprob | Self::Softmax => Link::Softmax,
         }
     }
 }
@@ -119,25 +149,65 @@ pub(crate) struct Loss {
     pub objective: Objective,
     pub scale_pos_weight: f32,
     pub max_delta_step: f32,
+    /// `quantile_alpha`, `huber_slope` or `tweedie_variance_power`.
+    pub shape: f32,
+    /// In ranking, a pair counts if one of its rows is among this many of the best.
+    pub top_k: u32,
 }
 
 impl Loss {
+    /// With XGBoost's defaults.
+    pub fn new(objective: Objective) -> Self {
+        let shape = match objective {
+            Objective::Quantile => 0.5,
+            Objective::Tweedie => 1.5,
+            _ => 1.0,
+        };
+        let max_delta_step = if objective == Objective::Poisson { POISSON_MAX_DELTA_STEP as f32 } else { 0.0 };
+        Self { objective, scale_pos_weight: 1.0, max_delta_step, shape, top_k: 32 }
+    }
+
+    /// For a loss without curvature to size a step by: the quantile of its rows' residuals that a leaf steps to.
+    pub fn leaf_quantile(self) -> Option<f32> {
+        match self.objective {
+            Objective::AbsoluteError => Some(0.5),
+            Objective::Quantile => Some(self.shape),
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     pub fn weight(self, label: f32, weight: f32) -> f32 {
         if label == 1.0 { weight * self.scale_pos_weight } else { weight }
     }
 
-    /// The derivatives for one output of one row, from that output's prediction.
+    /// The derivatives for one output of one row, from that output's margin and prediction.
     #[inline(always)]
-    pub fn derivatives(self, prediction: f32, label: f32, weight: f32, output: usize) -> Derivatives {
+    pub fn derivatives(self, [margin, prediction]: [f32; 2], label: f32, weight: f32, output: usize) -> Derivatives {
         let variance = prediction * (1.0 - prediction);
         let (gradient, hessian) = match self.objective {
-            Objective::Logistic => (prediction - label, variance.max(LEAST_HESSIAN)),
+            Objective::Logistic | Objective::RegLogistic => (prediction - label, variance.max(LEAST_HESSIAN)),
             Objective::SquaredError => (prediction - label, 1.0),
             Objective::AbsoluteError => (f32::from(prediction > label) - f32::from(prediction < label), 1.0),
+            Objective::Quantile => (f32::from(prediction >= label) - self.shape, 1.0),
+            Objective::PseudoHuber => {
+                // The curvature of a parabola above the loss. Its own is so small far out that Newton's steps diverge.
+                let ratio = (prediction - label) / self.shape;
+                let curvature = 1.0 / (1.0 + ratio * ratio).sqrt();
+                ((prediction - label) * curvature, curvature)
+            }
             Objective::Poisson => (prediction - label, prediction * exp(self.max_delta_step)),
-            Objective::Softprob => {
+            Objective::Tweedie => {
+                let (below, above) = (self.shape - 1.0, 2.0 - self.shape);
+                let (pull, push) = (label * exp(-below * margin), exp(above * margin));
+                (push - pull, below * pull + above * push)
+            }
+            Objective::Gamma => (1.0 - label / prediction, label / prediction),
+            Objective::Softprob | Objective::Softmax => {
                 (prediction - f32::from(label == output as f32), (2.0 * variance).max(LEAST_HESSIAN))
+            }
+            Objective::RankNdcg | Objective::RankPairwise => {
+                unreachable!("a ranking's derivatives come from its queries")
             }
         };
         let weight = self.weight(label, weight);

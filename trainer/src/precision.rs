@@ -41,13 +41,17 @@ impl Precision {
         let weights = Exponents::count(targets.rows(), peers, |row| {
             let label = targets.labels[row];
             // A count's hessian is as large as the count.
-            let size = if loss.objective == Objective::Poisson && label > 0.0 { label } else { 1.0 };
+            let size = if matches!(loss.objective, Objective::Poisson | Objective::Tweedie) && label > 0.0 {
+                label
+            } else {
+                1.0
+            };
             loss.weight(label, targets.weight(row)) * size
         })?;
         // The lightest rows get `LEAST_BITS` too, but for some that together are a small part of any leaf.
         let mut extra_bits = weights.spread(|exponent| Scale::with_exponent(exponent + 1).factor, least_leaf / 32.0);
         // These gradients are a prediction less the label.
-        if matches!(loss.objective, Objective::SquaredError | Objective::Logistic) {
+        if matches!(loss.objective, Objective::SquaredError | Objective::Logistic | Objective::RegLogistic) {
             let labels = Exponents::count(targets.rows(), peers, |row| targets.labels[row])?;
             let spread = labels.spread(|_| 1.0, labels.total() * NEGLIGIBLE_LABELS);
             extra_bits += (spread + LABEL_BITS - LEAST_BITS).max(0);
@@ -204,8 +208,8 @@ mod tests {
     use crate::peers::Alone;
 
     fn precision(labels: Vec<f32>, weights: Option<Vec<f32>>) -> Precision {
-        let loss = Loss { objective: Objective::SquaredError, scale_pos_weight: 1.0, max_delta_step: 0.0 };
-        Precision::new(&Targets { labels, weights }, loss, 3.2, &Alone).unwrap()
+        let loss = Loss::new(Objective::SquaredError);
+        Precision::new(&Targets { labels, weights, groups: None }, loss, 3.2, &Alone).unwrap()
     }
 
     #[test]

@@ -13,6 +13,9 @@ pub(crate) enum Purpose {
     LevelFeatures,
     NodeFeatures,
     Digest,
+    Groups,
+    Holdout,
+    Folds,
 }
 
 impl Key {

@@ -2,7 +2,6 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-use crate::blueprint::JobResult;
 use crate::cost::at_most;
 use crate::digest::LABEL;
 use crate::plan::Values;
@@ -67,7 +66,7 @@ impl Run {
             fingerprints: claim.as_ref().map(Claim::fingerprints).unwrap_or_default(),
             metrics: outcome.map(Outcome::metrics).unwrap_or_default(),
             metrics_on: outcome.and_then(Outcome::metrics_on).map(str::to_owned),
-            output: at.result(stack, JobResult::Output),
+            output: at.output(stack),
             log: at.log(stack),
         }
     }

@@ -190,6 +190,13 @@ impl StoreVolume for Bucket {
         }
     }
 
+    async fn read_range(&self, key: &str, range: std::ops::Range<u64>) -> Result<Bytes> {
+        let request = self.client().await?.get_object().bucket(&self.name).key(key);
+        let object =
+            request.range(format!("bytes={}-{}", range.start, range.end - 1)).send().await.during("GetObject")?;
+        Ok(object.body.collect().await?.into_bytes())
+    }
+
     async fn put(&self, key: &str, bytes: Bytes, condition: Condition<'_>) -> Result<bool> {
         let request = self.client_for(bytes.len()).await?.put_object().bucket(&self.name).key(key);
         let request = request.checksum_sha256(transfer::checksum(&bytes)).body(bytes.clone().into());

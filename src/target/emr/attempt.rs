@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::script::{COMMON, HDFS, HdfsCopy, Script, Settings, step_name};
-use crate::blueprint::{Duration, JobResult, Reference, Secret};
+use crate::blueprint::{Duration, Reference, Secret};
 use crate::desired::{Desired, Job};
 use crate::job::Program;
 use crate::observe::Inputs;
@@ -64,7 +64,7 @@ impl Steps<'_> {
         let timeout = attempt.timeout.into_iter().chain(self.desired.max_runtime.filter(|_| self.shares_cluster)).min();
         let settings = Settings::default()
             .value("RECORDS", at.records(stack))
-            .value("OUTPUT", at.result(stack, JobResult::Output))
+            .value("OUTPUT", at.output(stack))
             .value("TIMEOUT_SECONDS", timeout.map_or(0, Duration::seconds))
             .value("AWAITS_NEEDS", self.shares_cluster)
             .value("MOST_TRIES", attempt.retries + 1)
@@ -98,7 +98,7 @@ impl Steps<'_> {
             "args": command.args,
             "env": env,
             "secrets": job.definition.secrets().map(|(name, _)| name).collect::<Vec<_>>(),
-            "output": at.result(stack, JobResult::Output),
+            "output": at.output(stack),
             "workers": fit.workers.unwrap_or(1),
             "follows_cluster": job.demand.workers().is_none(),
             "uses_gpus": fit.gpus_each > 0,

@@ -11,7 +11,7 @@ use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 
 use super::names::Role;
-use super::probe::{Run, TRAINER_REPORT};
+use super::probe::{Run, TRAINER_REPORTS};
 use super::records::Placement;
 use super::state::Pod;
 use crate::apply::Progress;
@@ -151,7 +151,9 @@ impl<'a> Logs<'a> {
             return reader(line);
         }
         // The trainer's report is kilobytes of JSON, and apply prints its gist at the end.
-        if let Some(progress) = self.progress.filter(|_| !line.starts_with(TRAINER_REPORT.as_bytes())) {
+        if let Some(progress) =
+            self.progress.filter(|_| !TRAINER_REPORTS.iter().any(|start| line.starts_with(start.as_bytes())))
+        {
             progress.note(&format!("{} | {}", self.attempt.address(), String::from_utf8_lossy(line).trim_end()));
         }
         let mut text = self.text.borrow_mut();

@@ -16,7 +16,7 @@ use crate::world::World;
 
 const RECENTLY: SignedDuration = SignedDuration::from_secs(90);
 /// How the one line that the trainer prints starts.
-pub const TRAINER_REPORT: &str = r#"{"device":"#;
+pub const TRAINER_REPORTS: [&str; 2] = [r#"{"device":"#, r#"{"out":"#];
 
 pub async fn probe(world: &World, claim: &Claim, placement: &Placement) -> Result<Probe> {
     let Placement { place, name, .. } = placement;
@@ -124,8 +124,10 @@ impl Run<'_> {
     /// Adds what the job itself reported.
     async fn complete(&self, mut outcome: Outcome, pods: &[Pod]) -> Outcome {
         if outcome.status == Status::Succeeded {
-            let lines = self.lines_with(pods, &[benchmarks::MARK, TRAINER_REPORT]).await;
-            let report = |line: &String| serde_json::from_str(&line[line.find(TRAINER_REPORT)?..]).ok();
+            let lines = self.lines_with(pods, &[&[benchmarks::MARK][..], &TRAINER_REPORTS].concat()).await;
+            let report = |line: &String| {
+                serde_json::from_str(&line[TRAINER_REPORTS.iter().filter_map(|start| line.find(start)).min()?..]).ok()
+            };
             match pods.iter().any(|pod| pod.role() == Role::Driver) {
                 true => outcome.benchmarks = benchmarks::lines_of(&lines.join("\n")),
                 false => outcome.report = lines.iter().rev().find_map(report),

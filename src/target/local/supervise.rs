@@ -19,7 +19,6 @@ use super::waiting::{WAKE_SIGNAL, Waiting};
 use super::{LOG_FILE, OUTCOME_FILE, RESERVE_FILE, TASK_FILE, Task, locks, work_folder};
 use crate::artifact::{Content, Selection};
 use crate::aws::may_pass;
-use crate::blueprint::JobResult;
 use crate::clock::Pace;
 use crate::job::trainer::OUTPUT_FOLDER;
 use crate::job::{Program, benchmarks};
@@ -203,7 +202,7 @@ impl Supervisor<'_> {
         let mut log = self.open_log()?;
         if tries > 1 {
             writeln!(log, "gpuplan: try {tries} of {}", self.task.retries + 1)?;
-            self.world.storage.delete_within(&attempt.result(stack, JobResult::Output), &|_| true).await?;
+            self.world.storage.delete_within(&attempt.output(stack), &|_| true).await?;
         }
         let (program, folder, stdout) = match command.program {
             Program::Trainer => (std::env::current_exe()?, self.work, File::create(self.work.join(REPORT_FILE))?),
@@ -233,7 +232,7 @@ impl Supervisor<'_> {
         outcome.status = Status::Succeeded;
         if self.task.command.program == Program::Trainer {
             outcome.report = serde_json::from_slice(&fs::read(self.work.join(REPORT_FILE))?).ok();
-            let output = self.task.attempt.result(&self.task.stack, JobResult::Output);
+            let output = self.task.attempt.output(&self.task.stack);
             for (path, file) in Content::read(&Selection::all_of(self.work.join(OUTPUT_FOLDER))).await?.files {
                 let (to, progress) = (output.join(path), ProgressBar::hidden());
                 persist(|| self.world.storage.upload(&file, &to, &progress)).await?;

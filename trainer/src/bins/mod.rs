@@ -103,7 +103,7 @@ pub(crate) fn choose(
     let mut features = Vec::<FeatureBins>::new();
     let inputs: Vec<_> = values.iter().zip(&schema.features).zip(present).collect();
     for group in inputs.chunks(GROUP_FEATURES) {
-        let numeric = group.iter().filter(|((_, feature), _)| feature.values == Values::Numbers);
+        let numeric = group.iter().filter(|((_, feature), _)| feature.values.is_ordered());
         let numeric = numeric.map(|((values, _), present)| cuts::Input {
             values,
             first_row,

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::median::weighted_medians;
+use super::quantile::weighted_quantiles;
 use crate::data::Targets;
 use crate::error::Result;
 use crate::fixed::{self, Scale};
@@ -32,18 +32,14 @@ pub(crate) fn base_scores(
     };
     let scores = match settings.objective {
         Objective::SquaredError => vec![mean(&|label| label)?],
-        Objective::Logistic => vec![mean(&|label| label)?.clamp(LEAST_MEAN, 1.0 - LEAST_MEAN)],
-        Objective::Poisson => vec![mean(&|label| label)?.max(LEAST_MEAN)],
-        Objective::AbsoluteError => {
-            let labels = (0..rows).into_par_iter().map(|row| (targets.labels[row], targets.weight(row)));
-            let lists: Vec<Vec<_>> = labels.chunks(1 << 16).collect();
-            let heaviest = peers.largest((0..rows).map(weight).fold(0.0, f64::max))?;
-            // A worker without rows still takes part.
-            let lists = if lists.is_empty() { vec![Vec::new()] } else { lists };
-            let (groups, scale) = (vec![0; lists.len()], Scale::new(heaviest, peers.count(rows)?));
-            weighted_medians(lists, &groups, scale, peers)?.into_values().collect()
+        Objective::Logistic | Objective::RegLogistic => vec![mean(&|label| label)?.clamp(LEAST_MEAN, 1.0 - LEAST_MEAN)],
+        Objective::Poisson | Objective::Tweedie => vec![mean(&|label| label)?.max(LEAST_MEAN)],
+        Objective::Gamma => vec![mean(&|label| label)?.max(f32::MIN_POSITIVE.into())],
+        Objective::AbsoluteError | Objective::Quantile | Objective::PseudoHuber => {
+            vec![quantile(targets, |label| label, loss.leaf_quantile().unwrap_or(0.5), peers)?]
         }
-        Objective::Softprob => {
+        Objective::RankNdcg | Objective::RankPairwise => vec![0.0],
+        Objective::Softprob | Objective::Softmax => {
             let log_share = |class| Ok(ln(mean(&|label| f32::from(label == class as f32))?.max(LEAST_MEAN)));
             let logs = (0..outputs).map(log_share).collect::<Result<Vec<f64>>>()?;
             let centre = logs.iter().sum::<f64>() / outputs as f64;
@@ -51,4 +47,21 @@ pub(crate) fn base_scores(
         }
     };
     Ok(scores.into_iter().map(|score| score as f32).collect())
+}
+
+/// The weighted `share` quantile of `term` over all workers' labels.
+pub(super) fn quantile(
+    targets: &Targets,
+    term: impl Fn(f32) -> f32 + Sync,
+    share: f32,
+    peers: &dyn Peers,
+) -> Result<f64> {
+    let rows = targets.rows();
+    let values = (0..rows).into_par_iter().map(|row| (term(targets.labels[row]), targets.weight(row)));
+    let lists: Vec<Vec<_>> = values.chunks(1 << 16).collect();
+    let heaviest = peers.largest((0..rows).map(|row| targets.weight(row)).fold(0.0, f32::max).into())?;
+    // A worker without rows still takes part.
+    let lists = if lists.is_empty() { vec![Vec::new()] } else { lists };
+    let (groups, scale) = (vec![0; lists.len()], Scale::new(heaviest, peers.count(rows)?));
+    Ok(weighted_quantiles(lists, &groups, share, scale, peers)?[&0])
 }

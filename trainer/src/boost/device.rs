@@ -1,9 +1,9 @@
 //! What the boosting loop asks of the hardware that holds the rows.
 
-use super::median::WeightedValues;
+use super::quantile::WeightedValues;
 use super::split::{Query, Rules, Split};
 use crate::error::Result;
-use crate::fixed::{Scale, Scales, Sums};
+use crate::fixed::{Derivatives, Scale, Scales, Sums};
 use crate::model::{Tree, add_trees};
 use crate::objective::Loss;
 use crate::peers::Peers;
@@ -31,6 +31,9 @@ pub(crate) trait Device {
     /// Computes every output's derivatives from the margins, with zeros for rows outside `sample`.
     /// Returns their magnitudes.
     fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Magnitudes>>;
+
+    /// The alternative for a ranking, whose one output's derivatives are computed by query.
+    fn set_derivatives(&mut self, derivatives: Vec<Derivatives>) -> Result<()>;
 
     /// Puts all rows in the root of a new tree for `output`.
     fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()>;

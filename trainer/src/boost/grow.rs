@@ -5,14 +5,13 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::device::{Branch, Device, NodeId};
-use super::median::weighted_medians;
+use super::quantile::weighted_quantiles;
 use super::schedule::{Schedule, Splittable};
 use super::split::{Bounds, Query, Rules, Split, Test};
 use crate::bins::{FeatureBins, total_bins};
 use crate::error::Result;
 use crate::fixed::Sums;
 use crate::model::{Condition, Fork, Node, Tree};
-use crate::objective::Objective;
 use crate::peers::Peers;
 use crate::random::{Key, Purpose};
 use crate::settings::Settings;
@@ -246,11 +245,10 @@ impl<'a, D: Device> Grower<'a, D> {
             if rules.is_heavy_enough(node.sums) { rules.weight(node.sums, node.bounds) } else { 0.0 }
         };
         let mut weights: Vec<f64> = self.nodes.iter().map(weight).collect();
-        if settings.objective == Objective::AbsoluteError {
-            // This loss has no curvature to size a step by, so each leaf steps to its rows' median.
-            let medians = weighted_medians(self.device.residuals(&parts)?, &leaves, rules.scales.hessian, self.peers)?;
-            for (leaf, median) in medians {
-                weights[leaf] = self.nodes[leaf].bounds.clamp(median);
+        if let Some(share) = settings.loss().leaf_quantile() {
+            let residuals = self.device.residuals(&parts)?;
+            for (leaf, quantile) in weighted_quantiles(residuals, &leaves, share, rules.scales.hessian, self.peers)? {
+                weights[leaf] = self.nodes[leaf].bounds.clamp(quantile);
             }
         }
         let value = |node: NodeId| (weights[node] * settings.eta) as f32;

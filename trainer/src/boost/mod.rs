@@ -3,15 +3,17 @@
 mod base;
 mod device;
 mod grow;
-mod median;
+mod quantile;
 mod schedule;
 mod split;
+mod weights;
 
 pub(crate) use base::base_scores;
 pub(crate) use device::{Branch, Device, NodeId};
 pub(crate) use grow::Budget;
-pub(crate) use median::{DigitWeights, WeightedValues};
+pub(crate) use quantile::{DigitWeights, WeightedValues};
 pub(crate) use split::{CATEGORY_PRIOR, Criteria, LEAST_GAIN, Penalties, Query, Rules, Split, Test};
+pub(crate) use weights::scale_weights;
 
 use crate::bins::FeatureBins;
 use crate::data::{Dataset, Targets};
@@ -19,12 +21,15 @@ use crate::error::{Error, Result};
 use crate::fixed::{Scale, Scales};
 use crate::metric::Metric;
 use crate::model::{Forest, Tree};
-use crate::objective::Link;
 use crate::peers::Peers;
 use crate::precision::{Magnitudes, Precision};
 use crate::random::{Key, Purpose, RowSample};
+use crate::ranking::Queries;
 use crate::settings::Settings;
 use grow::{Grower, TreePlan};
+
+/// How often a run's progress is measured, unless early stopping does so every round.
+const MILESTONES: usize = 5;
 
 /// One worker's view of a training run.
 pub(crate) struct Run<'a> {
@@ -62,13 +67,21 @@ pub(crate) struct Best {
 }
 
 impl State {
-    pub fn new(link: Link, base_scores: Vec<f32>) -> Self {
-        Self { forest: Forest::new(link, base_scores), best: None }
+    pub fn new(forest: Forest) -> Self {
+        Self { forest, best: None }
     }
 
     pub fn rounds(&self) -> usize {
         self.forest.rounds()
     }
+}
+
+/// The end of a round.
+pub(crate) struct Progress<'a> {
+    pub state: &'a State,
+    pub is_milestone: bool,
+    /// The last metric, on the evaluation data or else the training data, if it was measured.
+    pub score: Option<(Metric, f64)>,
 }
 
 impl Run<'_> {
@@ -77,10 +90,11 @@ impl Run<'_> {
         &self,
         device: &mut impl Device,
         mut state: State,
-        on_round: &mut dyn FnMut(&State),
+        on_round: &mut dyn FnMut(Progress<'_>),
     ) -> Result<Outcome> {
-        let watched = self.evaluation.filter(|_| self.patience.is_some());
-        let mut watch = watched.map(|data| Evaluation::new(device, data, &state.forest)).transpose()?;
+        let mut evaluation = self.evaluation.map(|data| Evaluation::new(data, &state.forest));
+        let (first_round, watched) = (state.rounds(), *self.settings.metrics.last().expect("settings have a metric"));
+        let queries = self.settings.objective.ranks().then(|| Queries::new(self.targets, self.peers)).transpose()?;
         let is_spent = |state: &State| {
             state.best.zip(self.patience).is_some_and(|(best, patience)| state.rounds() - best.rounds >= patience)
         };
@@ -88,34 +102,49 @@ impl Run<'_> {
         let precision = Precision::new(self.targets, self.settings.loss(), least_leaf, self.peers)?;
         let budget = self.budget.agree(self.peers)?;
         while state.rounds() < self.rounds && !is_spent(&state) {
-            let trees = self.round(device, state.rounds(), precision, budget)?;
-            if let Some(watch) = &mut watch {
-                let loss = watch.loss_with(device, self, &trees)?;
+            let trees = self.round(device, state.rounds(), queries.as_ref(), precision, budget)?;
+            state.forest.trees.extend(trees);
+            let is_milestone =
+                (state.rounds() - first_round).is_multiple_of((self.rounds - first_round).div_ceil(MILESTONES));
+            let stops_early = self.patience.is_some() && evaluation.is_some();
+            let measure = || self.measure(device, evaluation.as_mut(), &state.forest, &[watched]);
+            let score = (is_milestone || stops_early).then(measure).transpose()?.map(|scores| scores[0]);
+            if let Some((metric, score)) = score.filter(|_| stops_early) {
+                let loss = if metric.is_maximised() { -score } else { score };
                 if state.best.is_none_or(|best| loss < best.loss) {
-                    state.best = Some(Best { rounds: state.rounds() + 1, loss });
+                    state.best = Some(Best { rounds: state.rounds(), loss });
                 }
             }
-            state.forest.trees.extend(trees);
-            on_round(&state);
+            on_round(Progress { state: &state, is_milestone, score });
         }
         let (rounds_run, State { mut forest, best }) = (state.rounds(), state);
         if let Some(best) = best {
             forest.trees.truncate(best.rounds * forest.base_scores.len());
         }
+        let metrics = self.measure(device, evaluation.as_mut(), &forest, &self.settings.metrics)?;
+        Ok(Outcome { forest, rounds_run, metrics })
+    }
 
-        let (margins, targets) = match self.evaluation {
-            Some(data) => (Evaluation::new(device, data, &forest)?.margins, &data.targets),
+    fn measure(
+        &self,
+        device: &mut impl Device,
+        evaluation: Option<&mut Evaluation<'_>>,
+        forest: &Forest,
+        metrics: &[Metric],
+    ) -> Result<Vec<(Metric, f64)>> {
+        let (margins, targets) = match evaluation {
+            Some(evaluation) => (evaluation.margins(device, forest)?, &evaluation.data.targets),
             None => (device.margins()?, self.targets),
         };
         let predictions = forest.link.predict_columns(margins);
-        let measure = |&metric: &Metric| Ok((metric, metric.measure(&predictions, targets, self.peers)?));
-        Ok(Outcome { forest, rounds_run, metrics: self.settings.metrics.iter().map(measure).collect::<Result<_>>()? })
+        metrics.iter().map(|&metric| Ok((metric, metric.measure(&predictions, targets, self.peers)?))).collect()
     }
 
     fn round(
         &self,
         device: &mut impl Device,
         round: usize,
+        queries: Option<&Queries>,
         precision: Precision,
         budget: Budget,
     ) -> Result<Vec<(usize, Tree)>> {
@@ -125,7 +154,16 @@ impl Run<'_> {
                 .help("scale down very large labels or weights, lower `eta`, or raise `lambda`")
         };
         let sample = RowSample::new(Key::new(settings.seed, Purpose::Rows).with(round as u64), settings.subsample);
-        let by_worker = peers.gather(device.compute_derivatives(settings.loss(), sample)?)?;
+        let own = match queries {
+            None => device.compute_derivatives(settings.loss(), sample)?,
+            Some(queries) => {
+                let derivatives = queries.derivatives(&device.margins()?[0], settings.loss(), sample, peers)?;
+                let own =
+                    derivatives.chunks(1 << 16).map(Magnitudes::of).fold(Magnitudes::default(), Magnitudes::merge);
+                device.set_derivatives(derivatives).map(|()| vec![own])?
+            }
+        };
+        let by_worker = peers.gather(own)?;
         let magnitudes = by_worker.into_iter().reduce(Magnitudes::merge_each).unwrap_or_default();
         let mut trees = Vec::new();
         for (output, magnitude) in magnitudes.iter().enumerate() {
@@ -154,25 +192,25 @@ impl Run<'_> {
     }
 }
 
-/// The evaluation data, and the margins that some trees give it.
+/// The evaluation data, and the margins that a forest's first `trees` give it.
 struct Evaluation<'a> {
     data: &'a Dataset,
     margins: Vec<Vec<f32>>,
+    trees: usize,
 }
 
 impl<'a> Evaluation<'a> {
-    fn new(device: &mut impl Device, data: &'a Dataset, forest: &Forest) -> Result<Self> {
-        let mut margins = forest.base_margins(data.targets.rows());
-        device.evaluate(&forest.trees, &data.features, &mut margins)?;
-        Ok(Self { data, margins })
+    fn new(data: &'a Dataset, forest: &Forest) -> Self {
+        Self { data, margins: forest.base_margins(data.targets.rows()), trees: 0 }
     }
 
-    /// Early stopping's loss, once a round's `trees` are added.
-    fn loss_with(&mut self, device: &mut impl Device, run: &Run<'_>, trees: &[(usize, Tree)]) -> Result<f64> {
-        device.evaluate(trees, &self.data.features, &mut self.margins)?;
-        let metric = *run.settings.metrics.last().expect("settings have a metric");
-        let predictions = run.settings.objective.link().predict_columns(self.margins.clone());
-        let score = metric.measure(&predictions, &self.data.targets, run.peers)?;
-        Ok(if metric.ranks() { -score } else { score })
+    /// Those of the whole `forest`, which has grown or been cut back since the last call.
+    fn margins(&mut self, device: &mut impl Device, forest: &Forest) -> Result<Vec<Vec<f32>>> {
+        if forest.trees.len() < self.trees {
+            *self = Self::new(self.data, forest);
+        }
+        device.evaluate(&forest.trees[self.trees..], &self.data.features, &mut self.margins)?;
+        self.trees = forest.trees.len();
+        Ok(self.margins.clone())
     }
 }

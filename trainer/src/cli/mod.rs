@@ -1,6 +1,10 @@
 //! The `train` and `predict` commands.
 
+mod fit;
+mod folds;
+mod inputs;
 mod predict;
+mod prediction;
 mod report;
 mod train;
 mod training;
@@ -9,11 +13,16 @@ mod workers;
 use std::io::{self, Write};
 
 pub use predict::PredictArgs;
-pub use train::TrainArgs;
+pub use train::{DEFAULT_ROUNDS, TrainArgs};
 
+use crate::data::Schema;
 use crate::error::{Error, Result};
-use crate::input::{DecimalMark, ReadOptions};
-use crate::terms::Terms;
+use crate::input::{DateOrders, DecimalMark, ReadOptions, Table, read_entry};
+use crate::model::Model;
+use crate::peers::Peers;
+use crate::progress::{self, counted};
+use crate::storage::Storage;
+use crate::terms::{Terms, short_digest};
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -36,6 +45,10 @@ struct CommonArgs {
     #[arg(long, value_name = "MARK")]
     decimal: Option<DecimalMark>,
 
+    /// The order in dates such as 03/04/2024, as in %d/%m/%Y [default: what each column's dates allow]
+    #[arg(long, value_name = "FORMAT")]
+    date_format: Option<DateOrders>,
+
     /// How to print the summary
     #[arg(long, default_value = "text")]
     format: Format,
@@ -47,6 +60,7 @@ impl CommonArgs {
             columns: self.columns.clone(),
             missing_words: self.missing_words.clone(),
             decimal_mark: self.decimal,
+            date_order: self.date_format,
         }
     }
 
@@ -56,7 +70,28 @@ impl CommonArgs {
             .with_all("--column", &self.columns)
             .with_all("--na", &self.missing_words)
             .with_all("--decimal", decimal)
+            .with_all("--date-format", self.date_format)
     }
+}
+
+/// Also returns the file's digest.
+fn read_model(storage: &Storage, location: &str, peers: &dyn Peers) -> Result<(Model, String)> {
+    let content = read_entry(location, storage.list(location)?)?;
+    let digest = short_digest(&content);
+    peers.agree(Terms::default().with("the model", &digest), "give every worker the same model")?;
+    Ok((Model::read(&content).map_err(|error| error.at(location))?, digest))
+}
+
+/// For a model that was trained without names.
+fn name_features_in_order(schema: &mut Schema, names: Vec<String>, table: &Table) -> Result<()> {
+    if names.len() != schema.features.len() {
+        let (features, columns) = (counted(schema.features.len(), "feature"), counted(names.len(), "column"));
+        return Err(Error::new(format!("the model has {features} without names, but {table} has {columns}"))
+            .help("put the features in the model's order"));
+    }
+    progress::note("the model's features have no names, so the columns are taken in order");
+    schema.features.iter_mut().zip(names).for_each(|(feature, name)| feature.name = name);
+    Ok(())
 }
 
 /// A reader that has gone away, such as `head`, is not an error.

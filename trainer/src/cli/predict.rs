@@ -1,28 +1,29 @@
-//! `predict`: streams rows through a model into a CSV file.
+//! The options of `predict`, and what it says when it is done.
 
-use std::fmt::Write as _;
 use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
 
-use rayon::prelude::*;
+use serde_json::json;
 
+use super::prediction::{Measured, Prediction};
+use super::report::{metric_lines, metric_object};
 use super::workers::{Job, WorkerArgs};
-use super::{CommonArgs, Format};
+use super::{CommonArgs, Format, name_features_in_order, read_model};
 use crate::credentials::CredentialSource;
-use crate::data::{Encoder, Schema};
-use crate::error::{Error, Result, quoted};
-use crate::input::{Batch, Cells, EmptyRows, Kind, Request, Table, read_text};
-use crate::metric::likeliest;
-use crate::model::{Model, Predictor};
+use crate::data::{Roles, Schema, Values};
+use crate::error::{Error, Result, listed, quoted};
+use crate::formats::TableFormat;
+use crate::input::Table;
 use crate::peers::Peers;
+use crate::predictions::Layout;
 use crate::progress::{self, counted};
 use crate::storage::{Output, Storage};
-use crate::terms::{Terms, short_digest};
+use crate::terms::Terms;
 
 /// Predict with a model, the trainer's or XGBoost's
 #[derive(Debug, clap::Args)]
 pub struct PredictArgs {
-    /// The model, in XGBoost's JSON format; local, in S3 or in HDFS
+    /// The model, in XGBoost's JSON or UBJSON format; local, in S3 or in HDFS
     #[arg(long, value_name = "PATH")]
     model: String,
 
@@ -30,13 +31,33 @@ pub struct PredictArgs {
     #[arg(long, value_name = "PATH")]
     data: String,
 
-    /// Where to write the predictions, as CSV
+    /// Where to write the predictions: a .csv, .tsv, .csv.gz, .csv.zst or .parquet file
     #[arg(long, value_name = "OUT")]
     out: PathBuf,
 
     /// A column to copy next to the prediction, such as an identifier; repeatable
     #[arg(long, value_name = "COLUMN")]
     keep: Vec<String>,
+
+    /// Add each feature's SHAP value
+    #[arg(long)]
+    contributions: bool,
+
+    /// The column with the true values, to report the metrics
+    #[arg(long, value_name = "COLUMN")]
+    label: Option<String>,
+
+    /// The column with each row's weight in the metrics
+    #[arg(long, value_name = "COLUMN", requires = "label")]
+    weight: Option<String>,
+
+    /// The column with each row's query, for a ranking's metrics
+    #[arg(long, value_name = "COLUMN", requires = "label")]
+    group: Option<String>,
+
+    /// The data holds the codes of the categories that an XGBoost model has no names for
+    #[arg(long)]
+    category_codes: bool,
 
     #[command(flatten)]
     common: CommonArgs,
@@ -47,7 +68,13 @@ pub struct PredictArgs {
 
 impl Job for PredictArgs {
     fn terms(&self) -> Terms {
-        self.common.terms().with_all("--keep", &self.keep)
+        (self.common.terms())
+            .with_all("--keep", &self.keep)
+            .with("--contributions", self.contributions)
+            .with_all("--label", &self.label)
+            .with_all("--weight", &self.weight)
+            .with_all("--group", &self.group)
+            .with_all("the format of --out", self.format().ok().map(|format| format!("{format:?}")))
     }
 
     /// The leader writes its rows to the output. The others keep theirs in a temporary file until it asks for them.
@@ -55,27 +82,46 @@ impl Job for PredictArgs {
         if peers.leads() {
             Output::check(storage, &self.out)?;
         }
-        let json = read_text(storage, &self.model)?;
-        peers.agree(Terms::default().with("the model", short_digest(&json)), "give every worker the same model")?;
-        let mut model = Model::read(&json).map_err(|error| error.at(&self.model))?;
+        let (mut model, _) = read_model(storage, &self.model, peers)?;
         let table = self.open_table(storage, &mut model.schema, peers)?;
+        self.check_category_names(&model.schema)?;
         Output::check_is_none_of(&self.out, &table.files())?;
+        let layout = Layout::new(self.format()?, &model, &table, &table.expand(&self.keep), self.contributions)?;
+        let (weight, group) = (self.weight.as_deref(), self.group.as_deref());
+        let roles = self.label.as_deref().map(|label| Roles {
+            label,
+            weight,
+            group,
+            skips_unlabelled: true,
+            ..Roles::default()
+        });
+        let (keep, contributions) = (table.expand(&self.keep), self.contributions);
+        let prediction = Prediction {
+            model: &model,
+            table: &table,
+            layout: &layout,
+            keep,
+            contributions,
+            roles,
+            out: &self.out,
+            peers,
+        };
 
         let failed = |cause| Output::failed(&self.out, cause);
         if !peers.leads() {
             let mut kept = tempfile::tempfile().map_err(failed)?;
-            self.write_predictions(&model, &table, &mut kept, peers)?;
+            prediction.write(&mut kept)?;
             kept.rewind().map_err(failed)?;
             return peers.hand_to_leader(&mut |chunk| kept.read(chunk).map_err(failed));
         }
         let mut file = Output::create(storage, &self.out)?;
-        let rows = self.write_predictions(&model, &table, &mut file.writer, peers)?;
-        peers.take_from_others(&mut |chunk| file.writer.write_all(chunk).map_err(failed))?;
+        let mut draft = (!layout.is_plain()).then(|| file.scratch()).transpose()?;
+        let mut text: &mut (dyn Write + Send) = if let Some(draft) = &mut draft { draft } else { &mut file.writer };
+        let measured = prediction.write(&mut text)?;
+        peers.take_from_others(&mut |chunk| text.write_all(chunk).map_err(failed))?;
+        draft.iter().try_for_each(|draft| layout.convert(draft, &mut file.writer)).map_err(failed)?;
         file.commit()?;
-        super::print(&match self.common.format {
-            Format::Text => format!("Wrote {} to {}", counted(rows, "prediction"), self.out.display()),
-            Format::Json => serde_json::json!({"out": self.out.to_string_lossy(), "rows": rows}).to_string(),
-        })
+        super::print(&self.summary(&measured, layout.positive_class.as_deref()))
     }
 }
 
@@ -84,117 +130,65 @@ impl PredictArgs {
     ///
     /// What [`TrainArgs::run`](crate::TrainArgs::run) says of blocking, credentials and workers holds here too.
     pub fn run(self, credentials: Option<CredentialSource>) -> Result<(), Error> {
+        progress::show();
         Output::check_is_none_of(&self.out, &[&self.data, &self.model])?;
+        self.format()?;
         self.workers.run(&self, &Storage::new(credentials))
     }
 
-    /// Gives the features of a model without names those of the table's columns.
+    fn format(&self) -> Result<TableFormat> {
+        TableFormat::of(&self.out).map_err(|error| Output::located(&self.out, error))
+    }
+
+    fn check_category_names(&self, schema: &Schema) -> Result<()> {
+        let unnamed = schema.features.iter().filter(|feature| feature.values == Values::Codes);
+        let unnamed: Vec<&String> = unnamed.map(|feature| &feature.name).collect();
+        if unnamed.is_empty() || self.category_codes {
+            return Ok(());
+        }
+        Err(Error::new(format!("{} has no names for the categories of {}", self.model, listed(&unnamed))).help(
+            "train it with XGBoost 3.1 or later, which saves them; or, if the data holds the codes that it was \
+             trained on, such as pandas's `cat.codes`, give --category-codes",
+        ))
+    }
+
     fn open_table(&self, storage: &Storage, schema: &mut Schema, peers: &dyn Peers) -> Result<Table> {
         let mut options = self.common.read_options();
         options.missing_words.extend(schema.missing_words.iter().cloned());
-        let mut expected = [schema.feature_names(), self.keep.clone()].concat();
+        let others: Vec<String> =
+            self.keep.iter().chain(&self.label).chain(&self.weight).chain(&self.group).cloned().collect();
+        let mut expected = [schema.columns(), others.clone()].concat();
         expected.retain(|name| !name.is_empty());
         let table = Table::open(storage, &self.data, &expected, &options, peers)?;
-        self.keep.iter().try_for_each(|name| table.require(name, "which --keep names"))?;
+        table.expand(&self.keep).iter().try_for_each(|name| table.require(name, "which --keep names"))?;
 
-        if schema.features.iter().all(|feature| feature.name.is_empty()) {
-            let wanted = schema.features.len();
-            let is_feature = |name: &&String| table.columns().len() == wanted || !self.keep.contains(name);
-            let names: Vec<&String> = table.columns().iter().filter(is_feature).collect();
-            if names.len() != wanted {
-                let (features, columns) = (counted(wanted, "feature"), counted(names.len(), "column"));
-                return Err(Error::new(format!("the model has {features} without names, but {table} has {columns}"))
-                    .help("put the features in the model's order, and name every other column with --keep"));
-            }
+        if !schema.has_names() {
+            let is_feature = |name: &&String| table.columns().len() == schema.features.len() || !others.contains(name);
+            let names: Vec<String> = table.columns().iter().filter(is_feature).cloned().collect();
             if names.iter().any(|name| name.parse::<f64>().is_ok()) && options.columns.is_empty() {
                 return Err(Error::new(format!("{table} starts with numbers, which may be a row or a header"))
                     .help("name its columns with --column"));
             }
-            progress::note("the model's features have no names, so the columns are taken in order");
-            schema.features.iter_mut().zip(names).for_each(|(feature, name)| feature.name.clone_from(name));
+            name_features_in_order(schema, names, &table)
+                .map_err(|error| error.more_help("name every other column with --keep"))?;
         }
         Ok(table)
     }
 
-    /// Writes this worker's rows, after the header if it leads, and returns the number of all workers'.
-    fn write_predictions(
-        &self,
-        model: &Model,
-        table: &Table,
-        mut out: impl Write + Send,
-        peers: &dyn Peers,
-    ) -> Result<usize> {
-        let outputs = model.forest.base_scores.len();
-        let numbered = || (0..outputs).map(|class| class.to_string()).collect();
-        let classes: Vec<String> =
-            if outputs == 1 { Vec::new() } else { model.schema.classes.clone().unwrap_or_else(numbered) };
-        let mut header = vec!["prediction".to_owned()];
-        header.extend(classes.iter().map(|class| format!("probability_{class}")));
-        for name in &self.keep {
-            if header.contains(name) {
-                return Err(Error::new(format!("the output would have two columns called {}", quoted(name)))
-                    .help("keep it once, or rename it in the data"));
+    fn summary(&self, Measured { rows, metrics }: &Measured, positive_class: Option<&str>) -> String {
+        if let Format::Json = self.common.format {
+            let mut summary =
+                json!({"out": self.out.to_string_lossy(), "rows": rows, "probability_of": positive_class});
+            if !metrics.is_empty() {
+                (summary["metrics"], summary["metrics_on"]) = (metric_object(metrics), json!("eval"));
             }
-            header.push(name.clone());
+            summary["notes"] = json!(progress::notes());
+            return summary.to_string();
         }
-
-        let mut encoder = Encoder::new(&model.schema, table)?;
-        let mut requests = encoder.requests();
-        requests.extend(self.keep.iter().map(|name| Request { name: name.clone(), kind: Kind::Verbatim }));
-        let predictor = Predictor::new(&model.forest.trees);
-        let failed = |cause| Output::failed(&self.out, cause);
-        if peers.leads() {
-            write_csv(|csv| csv.write_record(&header)).and_then(|text| out.write_all(&text)).map_err(failed)?;
-        }
-        let predict = |(features, kept, rows): (Vec<Vec<f32>>, Vec<Cells>, usize)| {
-            let mut margins = model.forest.base_margins(rows);
-            predictor.add(&features, &mut margins);
-            let predictions = model.forest.link.predict_columns(margins);
-            write_csv(|csv| write_rows(csv, &predictions, &classes, &kept))
-        };
-
-        let mut rows = 0;
-        table.scan(&requests, EmptyRows::Keep, peers, &mut |batches| {
-            let encode = |Batch { mut columns, origin }| {
-                let kept = columns.split_off(model.schema.features.len());
-                rows += origin.rows();
-                (encoder.encode(columns), kept, origin.rows())
-            };
-            let encoded: Vec<_> = batches.into_iter().map(encode).collect();
-            let texts: Vec<_> = encoded.into_par_iter().map(predict).collect();
-            texts.into_iter().try_for_each(|text| out.write_all(&text?)).map_err(failed)
-        })?;
-        encoder.report_unseen(table, peers)?;
-        Ok(peers.count(rows)? as usize)
+        let mut lines = vec![format!("Wrote {} to {}", counted(*rows, "prediction"), self.out.display())];
+        lines.extend(positive_class.map(|class| format!("A prediction is the probability of {}", quoted(class))));
+        lines.extend((!metrics.is_empty()).then(|| "\nMetrics on these rows:".to_owned()));
+        lines.extend(metric_lines(metrics));
+        lines.join("\n")
     }
-}
-
-fn write_csv(write: impl FnOnce(&mut csv::Writer<Vec<u8>>) -> csv::Result<()>) -> std::io::Result<Vec<u8>> {
-    let mut csv = csv::Writer::from_writer(Vec::new());
-    write(&mut csv)?;
-    csv.into_inner().map_err(csv::IntoInnerError::into_error)
-}
-
-fn write_rows(
-    csv: &mut csv::Writer<Vec<u8>>,
-    predictions: &[Vec<f32>],
-    classes: &[String],
-    kept: &[Cells],
-) -> csv::Result<()> {
-    let mut number = String::new();
-    for row in 0..predictions[0].len() {
-        if !classes.is_empty() {
-            csv.write_field(&classes[likeliest(predictions, row)])?;
-        }
-        for column in predictions {
-            number.clear();
-            write!(number, "{}", column[row]).expect("a string takes any text");
-            csv.write_field(&number)?;
-        }
-        csv.write_record(kept.iter().map(|cells| match cells {
-            Cells::Words(words) => words.get(row).unwrap_or_default(),
-            Cells::Numbers(_) => unreachable!("kept columns are read as text"),
-        }))?;
-    }
-    Ok(())
 }

@@ -6,30 +6,35 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::Format;
+use super::folds::Folds;
+use crate::cpu::Simd;
 use crate::error::{Result, quoted};
 use crate::metric::{Charts, Metric};
 use crate::model::Model;
-use crate::objective::Link;
-use crate::progress::counted;
+use crate::objective::Objective;
+use crate::progress::{self, counted};
 
 const FEATURES_SHOWN: usize = 10;
 
 pub(super) struct Report<'a> {
     pub path: &'a Path,
     pub model: &'a Model,
+    pub objective: Objective,
     pub device: &'a str,
     pub workers: usize,
     /// The most that any worker sent, on average.
     pub bytes_sent_per_round: u64,
     pub rows: usize,
+    pub unlabelled_rows: u64,
     /// The rounds that a checkpoint supplied.
     pub rounds_resumed: usize,
     pub rounds_run: usize,
-    pub metrics: &'a [(Metric, f64)],
-    /// Whether the metrics are the evaluation data's rather than the training data's.
-    pub evaluated: bool,
+    pub metrics: Vec<(Metric, f64)>,
+    pub metrics_on: &'a str,
+    pub folds: Option<Folds>,
     pub seconds: Seconds,
     pub charts: Charts,
+    pub simd: Simd,
 }
 
 #[derive(Serialize)]
@@ -54,25 +59,32 @@ impl Report<'_> {
     }
 
     fn json(&self) -> Result<Value> {
-        let object = |entries: Vec<(&str, f64)>| -> Map<_, _> {
-            entries.into_iter().map(|(name, value)| (name.to_owned(), json!(value))).collect()
-        };
         let metrics: Vec<Metric> = self.metrics.iter().map(|(metric, _)| *metric).collect();
+        let folds = self.folds.as_ref().map(|folds| {
+            let each: Map<_, _> =
+                folds.scores.iter().map(|(metric, values)| (metric.to_string(), json!(values))).collect();
+            json!({ "spread": metric_object(&folds.spreads()), "metrics": each })
+        });
+        let importance = self.model.importance().into_iter().map(|(name, share)| (name.to_owned(), json!(share)));
         Ok(json!({
             "device": self.device,
-            "metrics": object(self.metrics.iter().map(|(metric, value)| (metric.name(), *value)).collect()),
-            "metrics_on": if self.evaluated { "eval" } else { "train" },
+            "metrics": metric_object(&self.metrics),
+            "metrics_on": self.metrics_on,
+            "folds": folds,
             "seconds": self.seconds,
             "model": self.path.to_string_lossy(),
             "rows": self.rows,
+            "unlabelled_rows": self.unlabelled_rows,
             "rounds": self.rounds_kept(),
             "rounds_run": self.rounds_run,
             "rounds_resumed": self.rounds_resumed,
             "workers": self.workers,
             "bytes_sent_per_round": self.bytes_sent_per_round,
             "classes": self.model.schema.classes,
-            "importance": object(self.model.importance()),
-            "charts": self.charts.measure(&self.model.forest, &metrics)?,
+            "importance": importance.collect::<Map<_, _>>(),
+            "contributions": self.charts.contributions(self.model, self.simd),
+            "charts": self.charts.measure(&self.model.forest, self.objective, &metrics)?,
+            "notes": progress::notes(),
         }))
     }
 
@@ -93,19 +105,20 @@ impl Report<'_> {
         if self.rounds_kept() < self.rounds_run {
             lines.push(format!("Early stopping kept the best of {} rounds", self.rounds_run));
         }
-        if let (Link::Logit, Some([_, positive])) = (self.model.forest.link, self.model.schema.classes.as_deref()) {
+        if let (Objective::Logistic, Some([_, positive])) = (self.objective, self.model.schema.classes.as_deref()) {
             lines.push(format!("A prediction is the probability of {}", quoted(positive)));
         }
-        lines.push(match self.evaluated {
-            true => "\nMetrics on the evaluation data:".to_owned(),
-            false => "\nMetrics on the training data (pass --eval for a fair estimate):".to_owned(),
+        lines.push(match (self.metrics_on, &self.folds) {
+            (_, Some(folds)) => format!("\nMetrics over {} folds, mean ± standard deviation:", folds.scores[0].1.len()),
+            ("eval", _) => "\nMetrics on the evaluation data:".to_owned(),
+            ("holdout", _) => "\nMetrics on the held-out rows:".to_owned(),
+            _ => "\nMetrics on the training data (pass --eval, --holdout or --folds for a fair estimate):".to_owned(),
         });
-        lines.extend(aligned(
-            self.metrics.iter().map(|(metric, value)| (metric.name(), format!("{value:.5}"))).collect(),
-        ));
+        let mut spreads = self.folds.iter().flat_map(Folds::spreads).map(|(_, spread)| format!(" ± {spread:.5}"));
+        lines.extend(metric_lines(&self.metrics).into_iter().map(|line| line + &spreads.next().unwrap_or_default()));
 
         let used = self.model.importance().into_iter().filter(|(_, share)| *share > 0.0).take(FEATURES_SHOWN);
-        let shares = aligned(used.map(|(name, share)| (name, format!("{:5.1}%", share * 100.0))).collect());
+        let shares = aligned(used.map(|(name, share)| (name.to_owned(), format!("{:5.1}%", share * 100.0))).collect());
         lines.push(match shares.is_empty() {
             true => "\nNo split was found: the model predicts a constant.".to_owned(),
             false => "\nFeatures by share of the gain:".to_owned(),
@@ -115,7 +128,15 @@ impl Report<'_> {
     }
 }
 
-fn aligned(rows: Vec<(&str, String)>) -> Vec<String> {
+pub(super) fn metric_object(metrics: &[(Metric, f64)]) -> Value {
+    metrics.iter().map(|(metric, value)| (metric.to_string(), json!(value))).collect::<Map<_, _>>().into()
+}
+
+pub(super) fn metric_lines(metrics: &[(Metric, f64)]) -> Vec<String> {
+    aligned(metrics.iter().map(|(metric, value)| (metric.to_string(), format!("{value:.5}"))).collect())
+}
+
+fn aligned(rows: Vec<(String, String)>) -> Vec<String> {
     let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
     rows.iter().map(|(name, value)| format!("  {name:width$}  {value}")).collect()
 }

@@ -5,13 +5,18 @@ use std::path::PathBuf;
 use super::CommonArgs;
 use super::training::Training;
 use super::workers::WorkerArgs;
-use crate::ALGORITHM_VERSION;
 use crate::checkpoint::ALGORITHM_TERM;
 use crate::credentials::CredentialSource;
+use crate::data::{Holdout, Roles, check_roles};
 use crate::error::{Error, Result};
-use crate::settings::Settings;
+use crate::formats::ModelFormat;
+use crate::settings::{Settings, names_rounds, names_threads};
 use crate::storage::{Output, Storage};
 use crate::terms::Terms;
+use crate::{ALGORITHM_VERSION, progress};
+
+/// Where nothing says how many rounds to run.
+pub const DEFAULT_ROUNDS: u32 = 100;
 
 /// Train a gradient-boosted model on a table
 #[derive(Debug, clap::Args)]
@@ -21,30 +26,38 @@ pub struct TrainArgs {
     pub(super) data: String,
 
     /// Held-out data for the metrics and for early stopping
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", group = "held_out")]
     pub(super) eval: Option<String>,
+
+    /// Hold out a share of the rows, such as 0.2, or those from a value on, such as 'date>=2013-11-01'
+    #[arg(long, value_name = "ROWS", group = "held_out")]
+    pub(super) holdout: Option<Holdout>,
+
+    /// Cross-validate on this many folds, and then train on all rows
+    #[arg(long, value_name = "N", group = "held_out", value_parser = clap::value_parser!(u32).range(2..=100))]
+    pub(super) folds: Option<u32>,
 
     /// The column to predict
     #[arg(long, value_name = "COLUMN")]
     pub(super) label: String,
 
-    /// Where to write the model, in XGBoost's JSON format
+    /// Where to write the model, in XGBoost's format: a .json or a .ubj file
     #[arg(long, value_name = "OUT")]
     pub(super) model: PathBuf,
 
-    /// binary:logistic, multi:softprob, reg:squarederror, reg:absoluteerror or count:poisson
+    /// XGBoost's name for what to learn, such as binary:logistic, multi:softprob, reg:quantileerror or rank:ndcg
     #[arg(long, value_name = "NAME", default_value = "reg:squarederror")]
     pub(super) objective: String,
 
-    /// How many boosting rounds to run
-    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
-    pub(super) rounds: u32,
+    /// How many boosting rounds to run [default: 100]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub(super) rounds: Option<u32>,
 
     /// A parameter under XGBoost's name, such as max_depth=8; repeatable
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = name_and_value)]
     pub(super) params: Vec<(String, String)>,
 
-    /// A column to learn from; repeatable [default: all but the label and the weight]
+    /// A column to learn from; repeatable [default: all that have no other role, but for identifiers]
     #[arg(long = "feature", value_name = "COLUMN")]
     pub(super) features: Vec<String>,
 
@@ -60,8 +73,24 @@ pub struct TrainArgs {
     #[arg(long, value_name = "COLUMN")]
     pub(super) weight: Option<String>,
 
+    /// The column with each row's query, for ranking; --holdout and --folds keep a group together
+    #[arg(long, value_name = "COLUMN")]
+    pub(super) group: Option<String>,
+
+    /// Which of the label's two values counts as 1 [default: the later in the alphabet]
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    pub(super) positive_class: Option<String>,
+
+    /// What a row without a label leads to
+    #[arg(long, value_name = "CHOICE", default_value = "error")]
+    pub(super) unlabelled: Unlabelled,
+
+    /// A model to continue from, the trainer's or XGBoost's; --rounds more are added to it
+    #[arg(long, value_name = "PATH")]
+    pub(super) init_model: Option<String>,
+
     /// Stop when the last metric has not improved for this many rounds, and keep the best round
-    #[arg(long, value_name = "N", requires = "eval", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", requires = "held_out", value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) early_stopping_rounds: Option<u32>,
 
     /// What to train on
@@ -90,6 +119,12 @@ pub(super) enum DeviceChoice {
     Cuda,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Unlabelled {
+    Error,
+    Skip,
+}
+
 fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE, such as max_depth=8")?;
     Ok((name.trim().to_owned(), value.to_owned()))
@@ -111,12 +146,44 @@ impl TrainArgs {
     /// the environment or the instance's role. With `--workers`, it runs this program again for each further worker,
     /// with options added to the same arguments.
     pub fn run(self, credentials: Option<CredentialSource>) -> Result<(), Error> {
+        progress::show();
         let settings = Settings::parse(&self.objective, &self.params).map_err(|problems| {
             let each = problems.into_iter().map(|problem| Error::new(problem.message).help(problem.help).to_string());
             Error::new(each.collect::<Vec<_>>().join("\n"))
         })?;
-        Output::check_is_none_of(&self.model, &[&self.data, self.eval.as_deref().unwrap_or_default()])?;
-        self.workers.run(&Training { args: &self, settings }, &Storage::new(credentials))
+        let is_split = self.folds.is_some() || matches!(self.holdout, Some(Holdout::Share(_)));
+        check_roles(self.roles(), &self.objective, is_split).into_iter().try_for_each(|(_, error)| Err(error))?;
+        if self.rounds.is_some() && settings.rounds.is_some() {
+            return Err(Error::new("--rounds and a parameter both give the number of rounds").help("keep one"));
+        }
+        let inputs = [Some(&self.data), self.eval.as_ref(), self.init_model.as_ref()];
+        Output::check_is_none_of(&self.model, &Vec::from_iter(inputs.into_iter().flatten().map(String::as_str)))?;
+        let rounds = self.rounds.or(settings.rounds).unwrap_or(DEFAULT_ROUNDS);
+        self.workers.run(&Training { args: &self, settings, rounds }, &Storage::new(credentials))
+    }
+
+    pub(super) fn model_format(&self) -> Result<ModelFormat> {
+        ModelFormat::of(&self.model).map_err(|error| Output::located(&self.model, error))
+    }
+
+    pub(super) fn roles(&self) -> Roles<'_> {
+        Roles {
+            label: &self.label,
+            weight: self.weight.as_deref(),
+            group: self.group.as_deref(),
+            features: &self.features,
+            exclude: &self.exclude,
+            text: &self.text,
+            positive_class: self.positive_class.as_deref(),
+            skips_unlabelled: self.unlabelled == Unlabelled::Skip,
+        }
+    }
+
+    /// Whose the run's metrics are.
+    pub(super) fn metrics_on(&self) -> &'static str {
+        let sources =
+            [(self.eval.is_some(), "eval"), (self.holdout.is_some(), "holdout"), (self.folds.is_some(), "folds")];
+        sources.into_iter().find(|(is_given, _)| *is_given).map_or("train", |(_, name)| name)
     }
 
     /// Adds what decides each round's trees, given the rows as numbers. Checkpoints store these terms.
@@ -127,6 +194,7 @@ impl TrainArgs {
             .with_all("--early-stopping-rounds", self.early_stopping_rounds);
         self.params
             .iter()
+            .filter(|(name, _)| !names_rounds(name) && !names_threads(name))
             .fold(terms, |terms, (name, value)| terms.with(&format!("--param {name}"), one_spelling(value)))
     }
 }

@@ -56,6 +56,11 @@ pub(super) trait Job: Sync {
     /// The options that all workers must share.
     fn terms(&self) -> Terms;
 
+    /// For each worker, unless --threads says.
+    fn threads(&self) -> Option<u16> {
+        None
+    }
+
     /// The GPUs to divide among the workers of one machine, as `CUDA_VISIBLE_DEVICES` names them.
     fn gpus(&self) -> Vec<String> {
         Vec::new()
@@ -69,7 +74,7 @@ impl WorkerArgs {
         match &self.coordinator {
             Some(coordinator) => self.run_one_worker(coordinator, job, storage),
             None if self.workers > 1 => self.run_all_workers(job, storage),
-            None => in_thread_pool(self.threads.map(usize::from), || job.work(storage, &Alone)),
+            None => in_thread_pool(self.threads(job), || job.work(storage, &Alone)),
         }
     }
 
@@ -87,7 +92,7 @@ impl WorkerArgs {
             file.commit()?;
         }
         let mesh = meeting.join(listener, &mut || Ok(()))?;
-        let outcome = self.take_part(job, storage, &mesh, self.threads.map(usize::from));
+        let outcome = self.take_part(job, storage, &mesh, self.threads(job));
         mesh.conclude(outcome)
     }
 
@@ -97,7 +102,7 @@ impl WorkerArgs {
         (listener, meeting.coordinator.port) = meeting.listen()?;
 
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let threads = self.threads.map_or((cores / meeting.workers).max(1), usize::from);
+        let threads = self.threads(job).unwrap_or((cores / meeting.workers).max(1));
         let mut options = Vec::new();
         if self.threads.is_none() {
             options.push(format!("--threads={threads}"));
@@ -109,13 +114,17 @@ impl WorkerArgs {
         let mut crew = Crew::start(&meeting, &options, &job.gpus())?;
         let mesh = meeting.join(listener, &mut || crew.check_running())?;
         let outcome = self.take_part(job, storage, &mesh, Some(threads));
-        mesh.conclude(outcome).inspect_err(|_| crew.panic_message().into_iter().for_each(progress::say))
+        mesh.conclude(outcome).inspect_err(|_| crew.last_words().into_iter().for_each(progress::say))
     }
 
     fn take_part(&self, job: &impl Job, storage: &Storage, peers: &dyn Peers, threads: Option<usize>) -> Result<()> {
         let terms = job.terms().with("--worker-timeout", self.worker_timeout);
         peers.agree(terms, "start every worker with the same options")?;
         in_thread_pool(threads, || job.work(storage, peers))
+    }
+
+    fn threads(&self, job: &impl Job) -> Option<usize> {
+        self.threads.or(job.threads()).map(usize::from)
     }
 
     fn rank(&self) -> Result<usize> {

@@ -89,14 +89,20 @@ impl Block {
 
             for (output, predictions) in predictions.chunks_exact(tile.len()).enumerate() {
                 let (derivatives, labels) = (&mut outputs[output][tile.clone()], &targets.labels[rows.clone()]);
-                let pass = Pass { loss, output, derivatives, predictions, labels, weights: &weights };
+                let margins = &self.margins(output)[tile.clone()];
+                let pass = Pass { loss, output, derivatives, margins, predictions, labels, weights: &weights };
                 // A constant objective gives each its own loop, free of branches.
                 match loss.objective {
-                    Objective::Logistic => pass.run(Objective::Logistic),
+                    Objective::Logistic | Objective::RegLogistic => pass.run(Objective::Logistic),
                     Objective::SquaredError => pass.run(Objective::SquaredError),
                     Objective::AbsoluteError => pass.run(Objective::AbsoluteError),
+                    Objective::Quantile => pass.run(Objective::Quantile),
+                    Objective::PseudoHuber => pass.run(Objective::PseudoHuber),
                     Objective::Poisson => pass.run(Objective::Poisson),
-                    Objective::Softprob => pass.run(Objective::Softprob),
+                    Objective::Tweedie => pass.run(Objective::Tweedie),
+                    Objective::Gamma => pass.run(Objective::Gamma),
+                    Objective::Softprob | Objective::Softmax => pass.run(Objective::Softprob),
+                    ranking @ (Objective::RankNdcg | Objective::RankPairwise) => pass.run(ranking),
                 }
                 magnitudes[output] = magnitudes[output].merge(Magnitudes::of(&outputs[output][tile.clone()]));
             }
@@ -117,6 +123,7 @@ struct Pass<'a> {
     loss: Loss,
     output: usize,
     derivatives: &'a mut [Derivatives],
+    margins: &'a [f32],
     predictions: &'a [f32],
     labels: &'a [f32],
     weights: &'a [f32],
@@ -126,9 +133,9 @@ impl Pass<'_> {
     #[inline(always)]
     fn run(self, objective: Objective) {
         let loss = Loss { objective, ..self.loss };
-        let inputs = self.predictions.iter().zip(self.labels).zip(self.weights);
-        for (row, ((&prediction, &label), &weight)) in self.derivatives.iter_mut().zip(inputs) {
-            *row = loss.derivatives(prediction, label, weight, self.output);
+        let inputs = self.margins.iter().zip(self.predictions).zip(self.labels).zip(self.weights);
+        for (row, (((&margin, &prediction), &label), &weight)) in self.derivatives.iter_mut().zip(inputs) {
+            *row = loss.derivatives([margin, prediction], label, weight, self.output);
         }
     }
 }

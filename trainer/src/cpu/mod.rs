@@ -109,6 +109,12 @@ impl Device for Cpu<'_> {
         Ok(self.blocks.par_iter().zip(parts).map(compute).reduce(none, Magnitudes::merge_each))
     }
 
+    fn set_derivatives(&mut self, derivatives: Vec<Derivatives>) -> Result<()> {
+        // Many are zero: those of a query whose labels are all alike.
+        (self.derivatives[0], self.is_sampled) = (derivatives, true);
+        Ok(())
+    }
+
     fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()> {
         self.tree = Some((output, scales));
         self.blocks.par_iter_mut().for_each(Block::start_tree);

@@ -67,7 +67,7 @@ impl Simd {
 
     /// `work`, and all that it calls, must be `#[inline(always)]` to be compiled for the instruction set.
     #[inline(always)]
-    pub(super) fn run<R>(self, work: impl FnOnce() -> R) -> R {
+    pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
         match self.0 {
             Level::Scalar => work(),
             // SAFETY: a `Simd` comes only from `available`, which detected the features.

@@ -29,6 +29,8 @@ struct ComputeDerivatives {
     objective: u32,
     scale_pos_weight: f32,
     max_delta_step: f32,
+    shape: f32,
+    padding: u32,
 }
 
 impl Kernel for ComputeDerivatives {
@@ -123,14 +125,21 @@ impl<'a> Rows<'a> {
             sample_threshold,
             outputs: self.outputs as u32,
             objective: match loss.objective {
-                Objective::Logistic => 0,
+                Objective::Logistic | Objective::RegLogistic => 0,
                 Objective::SquaredError => 1,
                 Objective::AbsoluteError => 2,
                 Objective::Poisson => 3,
-                Objective::Softprob => 4,
+                Objective::Softprob | Objective::Softmax => 4,
+                Objective::Quantile => 5,
+                Objective::PseudoHuber => 6,
+                Objective::Tweedie => 7,
+                Objective::Gamma => 8,
+                Objective::RankNdcg | Objective::RankPairwise => unreachable!("a ranking's derivatives are set"),
             },
             scale_pos_weight: loss.scale_pos_weight,
             max_delta_step: loss.max_delta_step,
+            shape: loss.shape,
+            padding: 0,
         };
         // SAFETY: the buffers were sized by these rows and outputs, and `magnitudes` was just sent.
         unsafe {

@@ -8,7 +8,7 @@ use super::tuning::Tuning;
 use crate::boost::Budget;
 use crate::error::{Error, Result};
 use crate::fixed::{Derivatives, Sums};
-use crate::objective::Objective;
+use crate::objective::Link;
 use crate::settings::{GrowPolicy, SettingProblem, Settings};
 
 /// The driver hands out memory in pages of this size.
@@ -38,7 +38,7 @@ pub fn estimate_gpu_memory(
     params: &[(String, String)],
 ) -> Result<GpuMemory, Vec<SettingProblem>> {
     let settings = Settings::parse(objective, params)?;
-    let outputs = if settings.objective == Objective::Softprob { settings.num_class.unwrap_or(3) } else { 1 };
+    let outputs = if settings.objective.link() == Link::Softmax { settings.num_class.unwrap_or(3) } else { 1 };
     let bins = vec![settings.max_bin; features.max(1)];
     let shape = Shape { rows, all_rows: rows, outputs, weighted: true, bins, categories: Vec::new() };
     // The widest bands have the most padding.

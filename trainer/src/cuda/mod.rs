@@ -28,7 +28,7 @@ pub(crate) use startup::open_gpu_during;
 use crate::bins::FeatureBins;
 use crate::boost::{Branch, Budget, Device, NodeId, Query, Rules, Run, Split, WeightedValues};
 use crate::error::Result;
-use crate::fixed::{Scale, Scales, Sums};
+use crate::fixed::{Derivatives, Scale, Scales, Sums};
 use crate::model::{Tree, add_trees};
 use crate::objective::Loss;
 use crate::peers::Peers;
@@ -119,6 +119,10 @@ impl Device for Cuda<'_> {
 
     fn compute_derivatives(&mut self, loss: Loss, sample: RowSample) -> Result<Vec<Magnitudes>> {
         self.rows.compute_derivatives(&mut self.queue, loss, sample)
+    }
+
+    fn set_derivatives(&mut self, derivatives: Vec<Derivatives>) -> Result<()> {
+        self.rows.derivatives.write(0, &derivatives)
     }
 
     fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()> {

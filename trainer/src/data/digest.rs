@@ -25,7 +25,10 @@ impl Dataset {
             let hashes = values.iter().zip(first_row..).map(|(value, row)| key.with(row).with(bits(value).into()));
             hashes.map(Key::bits).fold(0, u64::wrapping_add)
         };
-        let mut digest = [columns.into_par_iter().enumerate().map(hash_column).reduce(|| 0, u64::wrapping_add) as i64];
+        let groups = self.targets.groups.iter().flatten().zip(first_row..);
+        let of_groups = groups.map(|(&group, row)| Key::new(group as u64, Purpose::Digest).with(row).bits());
+        let of_columns = columns.into_par_iter().enumerate().map(hash_column).reduce(|| 0, u64::wrapping_add);
+        let mut digest = [of_groups.fold(of_columns, u64::wrapping_add) as i64];
         peers.sum(&mut digest)?;
         Ok(format!("{rows} rows of {} features, digest {:016x}", self.features.len(), digest[0]))
     }

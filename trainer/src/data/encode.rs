@@ -1,60 +1,74 @@
-//! Reads further data the way that the training data was read.
+//! Turns columns into a model's features.
 
 use foldhash::HashMap;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
-use super::{Schema, Values};
+use super::{Feature, Schema, Values};
 use crate::error::{Error, Result, quoted};
-use crate::input::{Cells, Kind, MISSING_WORDS, Request, Table};
+use crate::input::{Cells, Kind, Numbers, Request, Table, Words, is_missing_word};
 use crate::peers::Peers;
 use crate::progress;
 
+/// What people give XGBoost as `missing`, which it does not save.
+const USUAL_MISSING_NUMBERS: [f32; 3] = [-999.0, -9999.0, -99999.0];
+
 pub(crate) struct Encoder<'a> {
     schema: &'a Schema,
-    columns: Vec<Column>,
+    columns: Vec<Column<'a>>,
 }
 
-#[derive(Default)]
-struct Column {
+struct Column<'a> {
+    feature: &'a Feature,
     codes: HashMap<String, f32>,
-    unseen_rows: usize,
-    first_unseen: Option<String>,
+    strangers: Strangers,
+}
+
+/// The values of a column that the model may misread.
+#[derive(Default, Serialize, Deserialize)]
+struct Strangers {
+    rows: usize,
+    first: Option<String>,
 }
 
 impl<'a> Encoder<'a> {
-    pub fn new(schema: &'a Schema, table: &Table) -> Result<Self> {
-        let mut columns = Vec::new();
-        for feature in &schema.features {
-            table.require(&feature.name, "which is one of the model's features")?;
+    pub fn new(schema: &'a Schema) -> Self {
+        let column = |feature: &'a Feature| {
             let names = match &feature.values {
-                Values::Numbers => Vec::new(),
                 Values::Words(words) => words.iter().map(|word| word.trim_ascii().to_owned()).collect(),
                 Values::Integers(integers) => integers.iter().map(i64::to_string).collect(),
+                Values::Numbers | Values::Converted { .. } | Values::Codes => Vec::new(),
             };
             let codes = names.into_iter().enumerate().map(|(code, name)| (name, code as f32)).collect();
-            columns.push(Column { codes, ..Column::default() });
-        }
-        Ok(Self { schema, columns })
+            Column { feature, codes, strangers: Strangers::default() }
+        };
+        Self { schema, columns: schema.features.iter().map(column).collect() }
     }
 
     /// One for each feature.
-    pub fn requests(&self) -> Vec<Request> {
-        let kind = |values: &Values| match values {
-            Values::Numbers => Kind::Number,
-            // One of XGBoost's models may know a category such as `NA`.
-            Values::Words(words) if words.iter().any(|word| MISSING_WORDS.contains(&word.as_str())) => Kind::Verbatim,
-            _ => Kind::Text,
-        };
-        self.schema
-            .features
+    pub fn requests(&self, table: &Table, peers: &dyn Peers) -> Result<Vec<Request>> {
+        let features = &self.schema.features;
+        features
             .iter()
-            .map(|feature| Request { name: feature.name.clone(), kind: kind(&feature.values) })
-            .collect()
+            .try_for_each(|feature| table.require(feature.column(), "which is one of the model's features"))?;
+        let is_date =
+            |values: &Values| matches!(values, Values::Converted { conversion, .. } if conversion.takes_dates());
+        let dates: Vec<&str> =
+            features.iter().filter(|feature| is_date(&feature.values)).map(Feature::column).collect();
+        let mut date_kinds = table.date_orders(&dates, peers)?.into_iter().map(Kind::Date);
+        let mut kind = |values: &Values| match values {
+            _ if is_date(values) => date_kinds.next().expect("an order for each column of dates"),
+            Values::Numbers | Values::Converted { .. } | Values::Codes => Kind::Number,
+            // One of XGBoost's models may know the empty string as a category.
+            Values::Words(words) if words.iter().any(String::is_empty) => Kind::Verbatim,
+            Values::Words(_) | Values::Integers(_) => Kind::Text,
+        };
+        Ok(features.iter().map(|feature| Request::new(feature.column(), kind(&feature.values))).collect())
     }
 
-    /// Takes a batch's answers to [`Self::requests`].
-    pub fn encode(&mut self, cells: impl IntoIterator<Item = Cells>) -> Vec<Vec<f32>> {
-        self.columns.iter_mut().zip(cells).map(|(column, cells)| column.encode(cells, self.schema)).collect()
+    /// Takes some rows' answers to [`Self::requests`].
+    pub fn encode(&mut self, cells: Vec<Cells>) -> Vec<Vec<f32>> {
+        self.columns.par_iter_mut().zip(cells).map(|(column, cells)| column.encode(cells, self.schema)).collect()
     }
 
     /// The same for several batches, given feature by feature, onto the end of `features`.
@@ -64,61 +78,97 @@ impl<'a> Encoder<'a> {
         });
     }
 
-    /// Speaks for all workers' rows.
-    pub fn report_unseen(self, table: &Table, peers: &dyn Peers) -> Result<()> {
-        let own: Vec<_> = self.columns.into_iter().map(|column| (column.unseen_rows, column.first_unseen)).collect();
-        let by_worker = peers.gather(own)?;
+    /// Speaks for all workers' rows, which are those of `source`.
+    pub fn report_strangers(self, source: impl std::fmt::Display, peers: &dyn Peers) -> Result<()> {
+        let by_worker = peers.gather(self.columns.into_iter().map(|column| column.strangers).collect::<Vec<_>>())?;
         for (index, feature) in self.schema.features.iter().enumerate() {
-            let unseen = || by_worker.iter().filter_map(|columns| columns.get(index));
-            if let Some(example) = unseen().find_map(|(_, first)| first.as_ref()) {
-                let (name, rows, example) = (
-                    quoted(&feature.name),
-                    progress::counted(unseen().map(|(rows, _)| rows).sum(), "row"),
-                    quoted(example),
-                );
-                if self.schema.names_may_be_garbled && feature.values.has_names_outside_ascii() {
-                    let help = "XGBoost 3.2 garbles names outside ASCII that come from pandas: train it from Arrow";
-                    return Err(Error::new(format!("{table}: the model has no {example} in column {name}")).help(help));
+            let shares = || by_worker.iter().filter_map(|columns| columns.get(index));
+            let Some(first) = shares().find_map(|share| share.first.as_ref()) else { continue };
+            let (name, example) = (quoted(feature.column()), quoted(first));
+            let rows = progress::counted(shares().map(|share| share.rows).sum(), "row");
+            match &feature.values {
+                Values::Codes => {
+                    return Err(Error::new(format!("{source}: {example} in column {name} is no category's code"))
+                        .help("give the codes that XGBoost was trained on, such as pandas's `cat.codes`"));
                 }
-                progress::note(format_args!(
-                    "{table}: column {name} has {rows} with a category that training never saw, such as {example}; \
+                Values::Words(words) if self.schema.is_foreign && words.iter().any(|word| !word.is_ascii()) => {
+                    return Err(Error::new(format!("{source}: the model has no {example} in column {name}"))
+                        .help("XGBoost 3.2 garbles names outside ASCII that come from pandas: train it from Arrow"));
+                }
+                Values::Numbers if self.schema.is_foreign => progress::note(format_args!(
+                    "{source}: column {name} has {rows} with {example}, which counts as a number; if the model was \
+                     trained with that as `missing`, which XGBoost does not save, give it to --na"
+                )),
+                _ => progress::note(format_args!(
+                    "{source}: column {name} has {rows} with a category that training never saw, such as {example}; \
                      those values count as missing"
-                ));
+                )),
             }
         }
         Ok(())
     }
 }
 
-impl Column {
-    /// An unseen category becomes a missing value.
+impl Column<'_> {
     fn encode(&mut self, cells: Cells, schema: &Schema) -> Vec<f32> {
-        let words = match cells {
-            Cells::Numbers(mut values) => {
-                blank_out(&mut values, schema.missing_number);
-                return values;
+        let numbers = match cells {
+            Cells::Words(words) => return self.encode_words(words),
+            Cells::Dates(times) => times,
+            Cells::Numbers(mut numbers) => {
+                blank_out(&mut numbers, schema.missing_number);
+                numbers
             }
-            Cells::Words(words) => words,
         };
+        match &self.feature.values {
+            Values::Converted { conversion, .. } => conversion.apply(numbers),
+            Values::Codes => {
+                // pandas gives a missing category the code -1.
+                let codes: Vec<f32> =
+                    numbers.values.iter().map(|&code| if code == -1.0 { f32::NAN } else { code }).collect();
+                self.strangers.extend(codes.iter().filter(|code| **code < 0.0 || code.fract() > 0.0));
+                codes
+            }
+            _ if schema.is_foreign => {
+                self.strangers.extend(numbers.values.iter().filter(|value| USUAL_MISSING_NUMBERS.contains(value)));
+                numbers.values
+            }
+            _ => numbers.values,
+        }
+    }
+
+    /// An unseen category becomes a missing value.
+    fn encode_words(&mut self, words: Words) -> Vec<f32> {
         let find = |word: &String| {
-            // pandas writes the integers of a column with gaps as `7.0`.
             let word = word.trim_ascii();
-            let respelled = || word.strip_suffix(".0").map_or_else(|| format!("{word}.0"), str::to_owned);
-            let code = self.codes.get(word).or_else(|| self.codes.get(&respelled()));
-            code.copied().or_else(|| MISSING_WORDS.contains(&word).then_some(f32::NAN))
+            let code = self.codes.get(word).or_else(|| self.codes.get(&respelled(word)));
+            code.copied().or_else(|| (word.is_empty() || is_missing_word(word)).then_some(f32::NAN))
         };
         let codes: Vec<Option<f32>> = words.distinct.iter().map(find).collect();
-        if let Some(unseen) = codes.iter().position(Option::is_none) {
-            self.first_unseen.get_or_insert_with(|| words.distinct[unseen].clone());
-            self.unseen_rows += words.codes.iter().filter(|&&code| codes.get(code as usize) == Some(&None)).count();
+        if codes.contains(&None) {
+            let is_unseen = |code: &&u32| codes.get(**code as usize) == Some(&None);
+            self.strangers.extend(words.codes.iter().filter(is_unseen).map(|&code| &words.distinct[code as usize]));
         }
-        words.codes.iter().map(|&code| codes.get(code as usize).copied().flatten().unwrap_or(f32::NAN)).collect()
+        words.into_values(&codes.into_iter().map(|code| code.unwrap_or(f32::NAN)).collect::<Vec<_>>())
     }
 }
 
-/// Applies the `missing` parameter.
-pub(super) fn blank_out(values: &mut [f32], missing: Option<f32>) {
+impl Strangers {
+    fn extend(&mut self, values: impl Iterator<Item = impl ToString>) {
+        for value in values {
+            self.first.get_or_insert_with(|| value.to_string());
+            self.rows += 1;
+        }
+    }
+}
+
+/// pandas writes the integers of a column with gaps as `7.0`.
+pub(super) fn respelled(word: &str) -> String {
+    word.strip_suffix(".0").map_or_else(|| format!("{word}.0"), str::to_owned)
+}
+
+/// Applies the `missing` parameter, in single precision as XGBoost does.
+pub(super) fn blank_out(numbers: &mut Numbers, missing: Option<f32>) {
     if let Some(missing) = missing {
-        values.iter_mut().for_each(|value| *value = if *value == missing { f32::NAN } else { *value });
+        numbers.values.iter_mut().for_each(|value| *value = if *value == missing { f32::NAN } else { *value });
     }
 }

@@ -1,168 +1,239 @@
 //! Loads the training and the evaluation data.
 
+use std::fmt::Display;
+
 use rayon::prelude::*;
 
-use super::column::{Census, Collector, are_mostly_numerals, look_alikes};
+use super::collect::MAX_CATEGORIES;
 use super::encode::{Encoder, blank_out};
-use super::target::{Label, LabelAudit, check_weights, sole_label};
-use super::{Dataset, Feature, Schema, Targets, Values};
+use super::feature::{Chooser, Mention, categories, too_many_words};
+use super::infer::{Column, read_columns};
+use super::target::{TargetColumns, TargetReader, sole_label};
+use super::{Dataset, Feature, Holdout, Roles, Schema, Targets, Values};
 use crate::error::{Error, Result, listed, quoted};
 use crate::input::{Batch, Cells, EmptyRows, Kind, Request, Table};
-use crate::peers::Peers;
+use crate::peers::{Alone, Peers};
 use crate::progress;
 use crate::settings::Settings;
 
-/// What the user said that the columns are for.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Roles<'a> {
-    pub label: &'a str,
-    pub weight: Option<&'a str>,
-    /// Empty for every column that has no other role.
-    pub features: &'a [String],
-    pub exclude: &'a [String],
-    pub text: &'a [String],
+pub(crate) struct Loaded {
+    pub schema: Schema,
+    pub training: Dataset,
+    pub held_out: Option<Dataset>,
+    /// A monotone direction for each feature.
+    pub directions: Vec<i8>,
+    /// Over all workers.
+    pub unlabelled_rows: u64,
 }
 
-impl Roles<'_> {
-    /// The features' names, in the order given, or else in the table's.
-    pub fn features_in(&self, table: &Table) -> Result<Vec<String>> {
-        table.require(self.label, "which --label names")?;
-        self.weight.iter().try_for_each(|name| table.require(name, "which --weight names"))?;
-        for (names, flag) in [(self.features, "--feature"), (self.exclude, "--exclude"), (self.text, "--text")] {
-            names.iter().try_for_each(|name| table.require(name, &format!("which {flag} names")))?;
-        }
-        let mut taken = foldhash::HashSet::default();
-        let mut named = [self.label].into_iter().chain(self.weight).chain(self.features.iter().map(String::as_str));
-        let excluded_feature = self.exclude.iter().find(|name| self.features.contains(name)).map(String::as_str);
-        if let Some(name) = named.find(|&name| !taken.insert(name)).or(excluded_feature) {
-            return Err(Error::new(format!("the column {} is named twice", quoted(name)))
-                .help("give it to only one of --label, --weight, --feature and --exclude"));
-        }
-        if !self.features.is_empty() {
-            return Ok(self.features.to_vec());
-        }
-        let is_free = |name: &&String| !taken.contains(name.as_str()) && !self.exclude.contains(name);
-        let features: Vec<String> = table.columns().iter().filter(is_free).cloned().collect();
-        if features.is_empty() {
-            return Err(Error::new(format!("{table} has no column left to use as a feature")).help(
-                "a model needs one besides the label; fields are separated by commas, semicolons, tabs or bars",
-            ));
-        }
-        Ok(features)
-    }
-}
-
+/// `earlier` is the schema of a model to continue from, whose features and classes are kept.
 pub(crate) fn load_training(
     table: &Table,
     roles: Roles<'_>,
     settings: &Settings,
+    holdout: Option<&Holdout>,
+    earlier: Option<&Schema>,
     peers: &dyn Peers,
-) -> Result<(Schema, Dataset)> {
-    let label = Label { name: roles.label, objective: settings.objective, class_limit: settings.num_class };
-    let request = |name: &str| {
-        let kind = if roles.text.iter().any(|text| text == name) { Kind::Text } else { Kind::Either };
-        Request { name: name.to_owned(), kind }
+) -> Result<Loaded> {
+    let target_columns = target_columns(table, roles, settings, peers);
+    let text = table.expand(roles.text);
+    let inferred = |name: &String| Request::new(name, if text.contains(name) { Kind::Text } else { Kind::Infer });
+    let features = match earlier {
+        Some(schema) => Encoder::new(schema).requests(table, peers)?,
+        None => roles.features_in(table)?.iter().map(inferred).collect(),
     };
-    let mut requests = vec![request(roles.label)];
-    if !settings.objective.classifies() {
-        requests[0].kind = Kind::Outcome;
-    }
-    requests.extend(roles.weight.map(|name| Request { name: name.to_owned(), kind: Kind::Number }));
+    let directions =
+        settings.monotone.directions(&features.iter().map(|each| each.name.clone()).collect::<Vec<_>>())?;
+    let mut requests = target_columns.requests(label_kind(roles, settings, earlier));
+    let target_count = requests.len();
+    requests.extend(holdout.map(|holdout| holdout.request(table, peers)).transpose()?.flatten());
     let first_feature = requests.len();
-    requests.extend(roles.features_in(table)?.iter().map(|name| request(name)));
+    requests.extend(features);
 
-    let mut collected = collect(table, &requests, label, roles.weight, peers)?;
-    let objections: Vec<Option<Error>> = collected.iter_mut().map(|(_, whole)| whole.objection.take()).collect();
-    if collected.iter().any(|(_, whole)| whole.lost_spellings()) {
-        for (request, _) in
-            requests.iter_mut().zip(collected.drain(..)).filter(|(_, (_, whole))| whole.lost_spellings())
-        {
-            request.kind = Kind::Text;
-        }
-        collected = collect(table, &requests, label, roles.weight, peers)?;
-    }
-    let finish =
-        |((own, whole), request): ((Collector, Census), &Request)| own.finish(whole, request.kind == Kind::Either);
-    let mut columns: Vec<(Values, Vec<f32>)> = collected.into_par_iter().zip(&requests).map(finish).collect();
-
-    let mut text_columns = Vec::new();
-    for (((values, _), request), objection) in columns.iter().zip(&requests).zip(objections) {
-        let Values::Words(words) = values else { continue };
-        objection.filter(|_| are_mostly_numerals(words)).map_or(Ok(()), Err)?;
-        text_columns.push(request.name.as_str());
-        if let Some((first, second)) = look_alikes(words) {
-            let [name, first, second] = [&request.name, first, second].map(quoted);
-            progress::note(format_args!("{table}: in column {name}, {first} and {second} count as different values"));
-        }
-    }
-    if !text_columns.is_empty() {
-        progress::say(format_args!("Read as text: {}", listed(&text_columns)));
-    }
-
+    let mut columns = read_columns(table, &requests, &|batch| target_columns.check_batch(batch), peers)?;
     let mut features = columns.split_off(first_feature);
-    let numeric = features.par_iter_mut().filter(|(values, _)| *values == Values::Numbers);
-    numeric.for_each(|(_, column)| blank_out(column, settings.missing));
-    let (kinds, features): (Vec<Values>, _) = features.into_iter().unzip();
-    let (label_kind, labels) = columns.remove(0);
-    let schema = Schema {
-        features: (requests.drain(first_feature..).zip(kinds))
-            .map(|(Request { name, .. }, values)| Feature { name, values })
-            .collect(),
-        classes: if let Values::Words(classes) = label_kind { Some(classes) } else { None },
-        names_may_be_garbled: false,
-        missing_number: settings.missing,
-        missing_words: table.missing_words().to_vec(),
-    };
-    let targets = Targets { labels, weights: columns.pop().map(|(_, weights)| weights) };
-    if let Some(sole) = sole_label(&targets, table, peers)?.filter(|_| settings.objective.classifies()) {
-        return Err(one_class(table, label, sole, &schema).help("training needs rows of at least two classes"));
+    let held_by = columns.drain(target_count..).find_map(|column| column.cells).map(Cells::into_numbers);
+    let (classes, mut targets) = read_targets(target_columns, columns, earlier)?;
+    let unlabelled_rows = target_columns.count_unlabelled(&targets, "out")?;
+
+    let is_held = holdout.map(|holdout| holdout.takes(&targets, &held_by.unwrap_or_default(), settings.seed, peers));
+    let is_held = is_held.transpose()?;
+    let select = |column: &Column, is_chosen: &[bool]| column.cells.as_ref().map(|cells| cells.select(is_chosen));
+    let held_targets = is_held.as_ref().map(|is_held| targets.select(is_held));
+    let mut held_cells = vec![None; features.len()];
+    if unlabelled_rows > 0 || is_held.is_some() {
+        let mut is_training = targets.labelled();
+        is_training
+            .iter_mut()
+            .zip(is_held.iter().flatten())
+            .for_each(|(is_training, is_held)| *is_training &= !is_held);
+        targets = targets.select(&is_training);
+        features.par_iter_mut().zip(&mut held_cells).for_each(|(column, held)| {
+            *held = is_held.as_ref().and_then(|is_held| select(column, is_held));
+            column.cells = select(column, &is_training);
+        });
     }
-    Ok((schema, Dataset { features, targets }))
+    let rows = peers.count(targets.rows())?;
+    if let (Some(holdout), Some(held)) = (holdout, &held_targets) {
+        check_divides(table, holdout, rows, peers.count(held.rows())?)?;
+    }
+
+    let missing_number = settings.missing.or(earlier.and_then(|schema| schema.missing_number));
+    let chooser = Chooser { table, rows, max_bin: settings.max_bin, peers };
+    let mut chosen = Vec::new();
+    for (index, (column, &direction)) in features.iter_mut().zip(&directions).enumerate() {
+        if let Some(Cells::Numbers(numbers)) = &mut column.cells {
+            blank_out(numbers, missing_number);
+        }
+        let mention =
+            Mention { as_feature: direction != 0 || !roles.features.is_empty(), as_text: text.contains(&column.name) };
+        chosen.push(match earlier {
+            Some(schema) => Some(with_new_categories(&schema.features[index], column, table, peers)?),
+            None => chooser.values(column, mention)?.map(|values| named(&column.name, values, table)),
+        });
+    }
+    announce(table, &features, &chosen)?;
+
+    let is_kept: Vec<bool> = chosen.iter().map(Option::is_some).collect();
+    let kept = |all: Vec<Option<Cells>>| {
+        all.into_iter().zip(&is_kept).filter_map(|(cells, &is_kept)| cells.filter(|_| is_kept)).collect()
+    };
+    let (features_chosen, missing_words) = (chosen.into_iter().flatten().collect(), table.missing_words().to_vec());
+    let schema = Schema { features: features_chosen, classes, is_foreign: false, missing_number, missing_words };
+    let mut encoder = Encoder::new(&schema);
+    let training =
+        Dataset { features: encoder.encode(kept(features.into_iter().map(|column| column.cells).collect())), targets };
+    if let Some(sole) = sole_label(&training.targets, table, peers)?.filter(|_| settings.objective.classifies()) {
+        return Err(one_class(table, roles, sole, &schema).help("training needs rows of at least two classes"));
+    }
+    let held_out = held_targets.map(|targets| Dataset { features: encoder.encode(kept(held_cells)), targets });
+    if let Some(data) = &held_out {
+        let source = format!("the held-out part of {table}");
+        encoder.report_strangers(&source, peers)?;
+        check_measurable(&source, roles, &data.targets, settings, &schema, peers)?;
+    }
+    Ok(Loaded { directions: crate::input::select(&directions, &is_kept), schema, training, held_out, unlabelled_rows })
 }
 
-/// For each request, this worker's rows and the census of all. The label comes first, then the weight if there is one.
-fn collect(
-    table: &Table,
-    requests: &[Request],
-    label: Label<'_>,
-    weight: Option<&str>,
-    peers: &dyn Peers,
-) -> Result<Vec<(Collector, Census)>> {
-    let mut collectors: Vec<Collector> = requests.iter().map(|_| Collector::new(table.new_column())).collect();
-    let mut audit = LabelAudit::default();
-    table.scan(requests, EmptyRows::Skip, peers, &mut |mut batches| {
-        let mut check = |batch: &Batch| {
-            label.check_present(&batch.columns[0], &batch.origin)?;
-            audit.observe(label, &batch.columns[0], &batch.origin);
-            match (weight, batch.columns.get(1)) {
-                (Some(name), Some(Cells::Numbers(weights))) => check_weights(weights, name, &batch.origin),
-                _ => Ok(()),
-            }
-        };
-        // Each failure has its batch's number, so that the first in the table is reported however long a wave is.
-        let bad_target = batches.iter().enumerate().find_map(|(index, batch)| Some((index, check(batch).err()?)));
-        batches.truncate(bad_target.as_ref().map_or(usize::MAX, |(index, _)| *index));
+/// Fails if the first rows of a training table already have a label, a weight or a group that will be refused.
+pub(crate) fn check_start(table: &Table, roles: Roles<'_>, settings: &Settings) -> Result<()> {
+    // The positive class may come later.
+    let columns = target_columns(table, Roles { positive_class: None, ..roles }, settings, &Alone);
+    let requests = columns.requests(label_kind(roles, settings, None));
+    read_targets(columns, read_columns(table, &requests, &|batch| columns.check_batch(batch), &Alone)?, None).map(drop)
+}
 
-        let (origins, columns) = Batch::transpose(batches, requests.len());
-        let append = |((collector, cells), request): ((&mut Collector, Vec<Cells>), &Request)| {
-            let mut cells = cells.into_iter().enumerate();
-            cells.find_map(|(index, cells)| Some((index, collector.push(cells, &request.name, &origins[index]).err()?)))
-        };
-        let bad_columns: Vec<_> = collectors.par_iter_mut().zip(columns).zip(requests).filter_map(append).collect();
-        let first = bad_columns.into_iter().chain(bad_target).min_by_key(|(index, _)| *index);
-        first.map_or(Ok(()), |(_, error)| Err(error))
-    })?;
+fn target_columns<'a>(
+    table: &'a Table,
+    roles: Roles<'a>,
+    settings: &Settings,
+    peers: &'a dyn Peers,
+) -> TargetColumns<'a> {
+    TargetColumns {
+        table,
+        roles,
+        objective: settings.objective,
+        class_limit: settings.num_class,
+        empty_rows: EmptyRows::Skip,
+        peers,
+    }
+}
 
-    let mut wholes = vec![Census::default(); requests.len()];
-    for share in peers.gather(collectors.iter().map(Collector::census).collect::<Vec<_>>())? {
-        wholes.iter_mut().zip(share).for_each(|(whole, census)| whole.append(census));
+fn label_kind(roles: Roles<'_>, settings: &Settings, earlier: Option<&Schema>) -> Kind {
+    match earlier {
+        _ if !settings.objective.classifies() => Kind::Outcome,
+        Some(Schema { classes: None, .. }) => Kind::Number,
+        None if roles.positive_class.is_none() && !roles.text.iter().any(|name| name == roles.label) => Kind::Class,
+        _ => Kind::Text,
     }
-    for (whole, Request { name, .. }) in wholes.iter().zip(requests) {
-        whole.check_not_mostly_numbers()?;
-        whole.check_categories().map_err(|error| error.at(format_args!("{table}, column {}", quoted(name))))?;
+}
+
+fn read_targets(
+    target_columns: TargetColumns<'_>,
+    columns: Vec<Column>,
+    earlier: Option<&Schema>,
+) -> Result<(Option<Vec<String>>, Targets)> {
+    let too_many = |name: &str| too_many_words(target_columns.table, name).help("check that it is the label's column");
+    let cells = columns.into_iter().map(|Column { name, cells, .. }| cells.ok_or_else(|| too_many(&name)));
+    let cells: Vec<Cells> = cells.collect::<Result<_>>()?;
+    let classes = match (earlier, &cells[0]) {
+        (Some(schema), _) => schema.classes.clone(),
+        (None, Cells::Words(words)) => Some(target_columns.classes(words)?),
+        (None, _) => None,
+    };
+    let targets = target_columns.targets(cells, classes.as_deref())?;
+    Ok((classes, targets))
+}
+
+fn check_divides(table: &Table, holdout: &Holdout, training_rows: u64, held_rows: u64) -> Result<()> {
+    let extent = match (training_rows, held_rows) {
+        (0, 1..) => "every row",
+        (1.., 0) => "no row",
+        _ => return Ok(()),
+    };
+    Err(Error::new(format!("--holdout {} takes {extent} of {table}", quoted(&holdout.to_string())))
+        .help("choose a value that leaves rows on both sides"))
+}
+
+/// A converted column's feature gets a name that no column has.
+fn named(column: &str, values: Values, table: &Table) -> Feature {
+    let mut name = column.to_owned();
+    if let Values::Converted { conversion, .. } = &values {
+        name += conversion.suffix();
+        while table.has_column(&name) {
+            name.push('_');
+        }
     }
-    audit.check(label, peers)?;
-    Ok(collectors.into_iter().zip(wholes).collect())
+    Feature { name, values }
+}
+
+/// The earlier categories keep their codes.
+fn with_new_categories(earlier: &Feature, column: &Column, table: &Table, peers: &dyn Peers) -> Result<Feature> {
+    let too_many = || too_many_words(table, &column.name).help("make fewer categories of it");
+    let (Values::Words(known), Cells::Words(words)) = (&earlier.values, column.cells.as_ref().ok_or_else(too_many)?)
+    else {
+        return Ok(earlier.clone());
+    };
+    let is_known: foldhash::HashSet<String> =
+        known.iter().flat_map(|word| [word.trim_ascii().to_owned(), super::encode::respelled(word)]).collect();
+    let mut new = categories(table, &column.name, words, false, peers)?;
+    new.retain(|word| !is_known.contains(word.trim_ascii()));
+    new.sort_unstable();
+    let all = Some([known.clone(), new].concat()).filter(|all| all.len() <= MAX_CATEGORIES).ok_or_else(too_many)?;
+    Ok(Feature { name: earlier.name.clone(), values: Values::Words(all) })
+}
+
+/// Says what has become of each column that is not plain numbers. `chosen` has the feature of each.
+fn announce(table: &Table, columns: &[Column], chosen: &[Option<Feature>]) -> Result<()> {
+    let those = |is_meant: &dyn Fn(Option<&Values>) -> bool| {
+        let meant =
+            columns.iter().zip(chosen).filter(|(_, feature)| is_meant(feature.as_ref().map(|each| &each.values)));
+        Some(meant.map(|(column, _)| &column.name).collect::<Vec<_>>())
+            .filter(|names| !names.is_empty())
+            .map(|names| listed(&names))
+    };
+    let is_date = |values: Option<&Values>| matches!(values, Some(Values::Converted { conversion, .. }) if conversion.takes_dates());
+    for (kind, names) in
+        [("text", those(&|values| matches!(values, Some(Values::Words(_))))), ("dates", those(&is_date))]
+    {
+        names.into_iter().for_each(|names| progress::say(format_args!("Read as {kind}: {names}")));
+    }
+    let Some(left_out) = those(&|values| values.is_none()) else { return Ok(()) };
+    let (message, help) = ("as an identifier or a row index", "to learn from one, name it with --feature");
+    if chosen.iter().all(Option::is_none) {
+        return Err(
+            Error::new(format!("{table} has no feature but {left_out}, which is left out {message}")).help(help)
+        );
+    }
+    progress::note(format_args!("{table}: left out, {message}: {left_out}; {help}"));
+    Ok(())
+}
+
+/// Whether a table's first rows make `column` one that training leaves out.
+pub(crate) fn looks_like_identifier(table: &Table, column: &str) -> Result<bool> {
+    let column = read_columns(table, &[Request::new(column, Kind::Infer)], &|_| Ok(()), &Alone)?.remove(0);
+    let rows = column.cells.as_ref().map_or(0, Cells::rows) as u64;
+    Ok(Chooser { table, rows, max_bin: 1, peers: &Alone }.values(&column, Mention::default())?.is_none())
 }
 
 /// `outputs` is the model's number of classes, for a multiclass objective.
@@ -174,46 +245,48 @@ pub(crate) fn load_evaluation(
     outputs: usize,
     peers: &dyn Peers,
 ) -> Result<Dataset> {
-    table.require(roles.label, "which --label names")?;
-    let label = Label { name: roles.label, objective: settings.objective, class_limit: Some(outputs) };
-    let weight = roles.weight.filter(|name| table.columns().iter().any(|column| column == name));
+    let weight = roles.weight.filter(|name| table.has_column(name));
     if let (Some(name), None) = (roles.weight, weight) {
         progress::note(format_args!("{table} has no column {}, so its metrics are unweighted", quoted(name)));
     }
-    let mut encoder = Encoder::new(schema, table)?;
-    let mut requests = encoder.requests();
-    let label_kind = if schema.classes.is_some() { Kind::Text } else { Kind::Number };
-    requests.push(Request { name: roles.label.to_owned(), kind: label_kind });
-    requests.extend(weight.map(|name| Request { name: name.to_owned(), kind: Kind::Number }));
+    let columns = TargetColumns {
+        class_limit: Some(outputs),
+        ..target_columns(table, Roles { weight, ..roles }, settings, peers)
+    };
+    let (mut encoder, mut reader) = (Encoder::new(schema), TargetReader::new(columns, schema)?);
+    let requests = [encoder.requests(table, peers)?, reader.requests.clone()].concat();
 
     let mut features: Vec<_> = schema.features.iter().map(|_| table.new_column()).collect();
-    let mut targets = Targets { labels: Vec::new(), weights: weight.map(|_| Vec::new()) };
-    table.scan(&requests, EmptyRows::Skip, peers, &mut |mut batches| {
-        for Batch { columns, origin } in &mut batches {
-            let mut rest = columns.drain(features.len()..);
-            if let Some(cells) = rest.next() {
-                targets.labels.extend(label.encode(cells, schema.classes.as_deref().unwrap_or_default(), origin)?);
-            }
-            if let (Some(name), Some(all), Some(Cells::Numbers(weights))) = (weight, &mut targets.weights, rest.next())
-            {
-                check_weights(&weights, name, origin)?;
-                all.extend(weights);
-            }
-        }
-        encoder.append(Batch::transpose(batches, features.len()).1, &mut features);
+    let totals = table.scan(&requests, EmptyRows::Skip, peers, &mut |mut batches| {
+        batches.iter_mut().for_each(|batch| reader.take(batch));
+        encoder.append(Batch::transpose(batches, features.len()), &mut features);
         Ok(())
     })?;
-    encoder.report_unseen(table, peers)?;
-    if let (Some(sole), Some(metric)) =
-        (sole_label(&targets, table, peers)?, settings.metrics.iter().find(|metric| metric.ranks()))
-    {
-        let help = format!("`{}` needs two classes: add rows, or choose another `eval_metric`", metric.name());
-        return Err(one_class(table, label, sole, schema).help(help));
+    totals.check(peers)?;
+    let mut data = Dataset { features, targets: reader.finish()? };
+    encoder.report_strangers(table, peers)?;
+    if columns.count_unlabelled(&data.targets, "out")? > 0 {
+        data = data.select(&data.targets.labelled());
     }
-    Ok(Dataset { features, targets })
+    check_measurable(table, roles, &data.targets, settings, schema, peers)?;
+    Ok(data)
 }
 
-fn one_class(table: &Table, label: Label<'_>, code: f32, schema: &Schema) -> Error {
+fn check_measurable(
+    source: &dyn Display,
+    roles: Roles<'_>,
+    targets: &Targets,
+    settings: &Settings,
+    schema: &Schema,
+    peers: &dyn Peers,
+) -> Result<()> {
+    let metric = settings.metrics.iter().find(|metric| metric.needs_two_classes());
+    let Some((sole, metric)) = sole_label(targets, source, peers)?.zip(metric) else { return Ok(()) };
+    Err(one_class(source, roles, sole, schema)
+        .help(format!("`{metric}` needs two classes: add rows, or choose another `eval_metric`")))
+}
+
+fn one_class(source: &dyn Display, roles: Roles<'_>, code: f32, schema: &Schema) -> Error {
     let class = schema.classes.as_ref().map_or_else(|| code.to_string(), |classes| classes[code as usize].clone());
-    Error::new(format!("{table}, column {}: every row has the same class, {}", quoted(label.name), quoted(&class)))
+    Error::new(format!("{source}, column {}: every row has the same class, {}", quoted(roles.label), quoted(&class)))
 }

@@ -1,136 +1,256 @@
-//! What labels and weights must be.
+//! What labels, weights and groups must be.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Schema, Targets};
-use crate::error::{Error, Result, listed, quoted};
-use crate::input::{Cells, Origin, Table, parse_boolean};
-use crate::objective::Objective;
+use super::collect::Collector;
+use super::encode::respelled;
+use super::feature::{categories, too_many_words};
+use super::{Roles, Schema, Targets};
+use crate::error::{Error, Result, did_you_mean, listed, quoted};
+use crate::input::{Batch, Cells, EmptyRows, Kind, NO_CODE, Request, Table, Words, is_missing_word, parse_boolean};
+use crate::objective::{Link, Objective};
 use crate::peers::Peers;
+use crate::ranking::MAX_RELEVANCE;
 use crate::settings::{MAX_CLASSES, Settings};
+use crate::{fixed, progress};
 
-/// The label's column, and what the objective asks of it.
+/// A table's label, weight and group, and what the objective asks of them.
 #[derive(Clone, Copy)]
-pub(super) struct Label<'a> {
-    pub name: &'a str,
+pub(crate) struct TargetColumns<'a> {
+    pub table: &'a Table,
+    pub roles: Roles<'a>,
     pub objective: Objective,
     /// How many classes a multiclass label may have.
     pub class_limit: Option<usize>,
+    /// As the table was read.
+    pub empty_rows: EmptyRows,
+    pub peers: &'a dyn Peers,
 }
 
-impl Label<'_> {
-    pub fn check_present(self, cells: &Cells, origin: &Origin) -> Result<()> {
-        let Some(row) = cells.first_missing() else { return Ok(()) };
-        Err(Error::new("the label is missing").at(origin.place(row, self.name)).help("fill it in, or remove the row"))
+impl TargetColumns<'_> {
+    /// The label's comes first.
+    pub(super) fn requests(&self, label: Kind) -> Vec<Request> {
+        let Roles { weight, group, .. } = self.roles;
+        let all = [(Some(self.roles.label), label), (weight, Kind::Number), (group, Kind::Key)];
+        all.into_iter().filter_map(|(name, kind)| Some(Request::new(name?, kind))).collect()
     }
 
-    fn check_numbers(self, labels: &[f32], origin: &Origin) -> Result<()> {
-        let classes = self.class_limit.unwrap_or(MAX_CLASSES);
-        let is_valid = |label: f32| match self.objective {
-            Objective::Logistic => (0.0..=1.0).contains(&label),
-            Objective::Poisson => label >= 0.0,
-            Objective::Softprob => (0.0..classes as f32).contains(&label) && label.fract() == 0.0,
-            Objective::SquaredError | Objective::AbsoluteError => true,
+    /// Spares the rest of a long read, if a label is plainly missing.
+    pub(super) fn check_batch(&self, Batch { origin, columns }: &Batch) -> Result<()> {
+        let missing = match &columns[0] {
+            _ if self.roles.skips_unlabelled => None,
+            // `NA` may yet turn out to be a class.
+            Cells::Numbers(labels) if labels.has_missing_words && self.objective.classifies() => None,
+            Cells::Numbers(labels) | Cells::Dates(labels) => labels.values.iter().position(|label| label.is_nan()),
+            Cells::Words(words) => words.codes.iter().position(|&code| code == NO_CODE),
         };
-        let Some(row) = labels.iter().position(|&label| !is_valid(label)) else { return Ok(()) };
-        let by_name = "to take the values as names of classes, name the column with --text";
+        missing.map_or(Ok(()), |row| Err(missing_label().at(origin.place(row, self.roles.label))))
+    }
+
+    /// The classes of a training table's label, by code.
+    pub(super) fn classes(&self, words: &Words) -> Result<Vec<String>> {
+        let Self { table, roles: Roles { label, text, .. }, peers, .. } = *self;
+        let mut classes = categories(table, label, words, text.iter().any(|name| name == label), peers)?;
+        let is_binary = self.objective.link() == Link::Logit;
+        let most = if is_binary { 2 } else { self.class_limit.unwrap_or(MAX_CLASSES) };
+        if let Some(extra) = classes.get(most) {
+            let message =
+                format!("the label {} is one class too many, after {}", quoted(extra), listed(&classes[..most]));
+            let help = match is_binary {
+                true => "correct it, or use multi:softprob for more than two classes",
+                false => "correct it, or check `num_class` and the label's column",
+            };
+            let row = (0..words.codes.len()).find(|&row| words.get(row) == Some(extra));
+            self.refuse(label, row.map(|row| (row, Error::new(message).help(help))))?;
+        }
+        classes.sort_unstable();
+        if is_binary {
+            // Or of `Yes` and `no`, `no` would be the positive one.
+            classes.sort_by_key(|class| class.to_lowercase());
+        }
+        if let Some(positive) = self.roles.positive_class {
+            let place = find_class(&classes, positive).ok_or_else(|| {
+                let all = || format!("its classes are {}", listed(&classes));
+                Error::new(format!("{table} has no class {}, which --positive-class names", quoted(positive)))
+                    .help(did_you_mean(positive, classes.iter().map(String::as_str)).unwrap_or_else(all))
+            })?;
+            classes[place..].rotate_left(1);
+        }
+        Ok(classes)
+    }
+
+    /// Takes the answers to [`Self::requests`]. A row without a label, if that is allowed, gets NaN.
+    pub(super) fn targets(&self, cells: Vec<Cells>, classes: Option<&[String]>) -> Result<Targets> {
+        let (Roles { label, weight, group, .. }, mut cells) = (self.roles, cells.into_iter());
+        let labels = match cells.next().expect("the label is always asked for") {
+            Cells::Words(words) => self.encode(words, classes.unwrap_or_default())?,
+            numbers => numbers.into_numbers().values,
+        };
+        let missing = labels.iter().position(|label| label.is_nan()).filter(|_| !self.roles.skips_unlabelled);
+        let invalid = labels.iter().enumerate().find_map(|(row, &label)| Some((row, self.check_label(label).err()?)));
+        self.refuse(
+            label,
+            missing.map(|row| (row, missing_label())).into_iter().chain(invalid).min_by_key(|bad| bad.0),
+        )?;
+
+        let mut next = |name: Option<&str>, noun: &str, help: &str| {
+            let Some(name) = name else { return Ok(None) };
+            let numbers = cells.next().map(Cells::into_numbers).unwrap_or_default();
+            let problem = |(row, (label, &value)): (usize, (&f32, &f32))| match value {
+                _ if label.is_nan() => None,
+                _ if value.is_nan() => Some((row, format!("the {noun} is missing"))),
+                ..0.0 if Some(name) == weight => Some((row, format!("the {noun} is negative"))),
+                _ => None,
+            };
+            let bad = labels.iter().zip(&numbers.values).enumerate().find_map(problem);
+            self.refuse(name, bad.map(|(row, message)| (row, Error::new(message).help(help)))).map(|()| Some(numbers))
+        };
+        let weights = next(weight, "weight", "give every row a weight of 0 or more")?.map(|weights| weights.values);
+        let groups = next(group, "group", "fill it in, or remove the row")?.map(|groups| groups.exact);
+        if self.empty_rows == EmptyRows::Skip {
+            self.check_last_is_no_sum(&labels)?;
+        }
+        Ok(Targets { labels, weights, groups })
+    }
+
+    fn encode(&self, words: Words, classes: &[String]) -> Result<Vec<f32>> {
+        let code = |word: &String| {
+            find_class(classes, word).map(|class| class as f32).or(is_missing_word(word).then_some(f32::NAN))
+        };
+        let codes: Vec<Option<f32>> = words.distinct.iter().map(code).collect();
+        let unknown = words.codes.iter().position(|&code| codes.get(code as usize) == Some(&None)).map(|row| {
+            let message = format!("the training data has no class {}", quoted(words.get(row).unwrap_or_default()));
+            (row, Error::new(message).help(format!("its classes are {}", listed(classes))))
+        });
+        self.refuse(self.roles.label, unknown)?;
+        Ok(words.into_values(&codes.into_iter().map(|code| code.unwrap_or(f32::NAN)).collect::<Vec<_>>()))
+    }
+
+    fn check_label(&self, label: f32) -> Result<()> {
+        let (classes, other) = (self.class_limit.unwrap_or(MAX_CLASSES), "correct it, or choose another objective");
         let (wanted, help) = match self.objective {
-            Objective::Logistic => ("between 0 and 1".to_owned(), by_name),
-            Objective::Softprob => (format!("a whole number from 0 to {}", classes - 1), by_name),
-            _ => ("0 or more".to_owned(), "correct it, or choose another objective"),
+            _ if label.is_nan() => return Ok(()),
+            Objective::Logistic if !(0.0..=1.0).contains(&label) => (
+                "between 0 and 1".to_owned(),
+                "to take two values as classes, say which is the positive one with --positive-class",
+            ),
+            Objective::RegLogistic if !(0.0..=1.0).contains(&label) => ("between 0 and 1".to_owned(), other),
+            Objective::Softprob | Objective::Softmax
+                if !(0.0..classes as f32).contains(&label) || label.fract() > 0.0 =>
+            {
+                (
+                    format!("a whole number from 0 to {}", classes - 1),
+                    "to take the values as names of classes, name the column with --text",
+                )
+            }
+            Objective::Poisson | Objective::Tweedie if label < 0.0 => ("0 or more".to_owned(), other),
+            Objective::Gamma if label <= 0.0 => {
+                ("above 0".to_owned(), "correct it, or use reg:tweedie, which takes zeros")
+            }
+            Objective::RankNdcg | Objective::RankPairwise if !(0.0..=MAX_RELEVANCE).contains(&label) => {
+                (format!("from 0 to {MAX_RELEVANCE}"), "give each row's degree of relevance, such as 0 to 4")
+            }
+            _ => return Ok(()),
         };
-        let message = format!("the label is {}, but for {} it must be {wanted}", labels[row], self.objective.name());
-        Err(Error::new(message).at(origin.place(row, self.name)).help(help))
+        Err(Error::new(format!("the label is {label}, but for {} it must be {wanted}", self.objective.name()))
+            .help(help))
     }
 
-    fn most_classes(self) -> usize {
-        if self.objective == Objective::Logistic { 2 } else { self.class_limit.unwrap_or(MAX_CLASSES) }
+    /// A spreadsheet's total need not say so, or not in English.
+    fn check_last_is_no_sum(&self, labels: &[f32]) -> Result<()> {
+        const LEAST_TERMS: u64 = 10;
+        let label = |row: usize| if labels[row].is_nan() { 0.0 } else { f64::from(labels[row]) };
+        let own_last = labels.len().checked_sub(1).map(label);
+        let Some((rank, last)) =
+            self.peers.gather(own_last)?.into_iter().enumerate().rev().find_map(|(rank, last)| Some((rank, last?)))
+        else {
+            return Ok(());
+        };
+        let above = labels.len() - usize::from(rank == self.peers.rank());
+        let is_comparable = |row: &usize| 3.0 * label(*row).abs() >= last.abs();
+        if self.peers.count((0..above).find(is_comparable).into_iter().count())? > 0
+            || self.peers.count((0..above).filter(|&row| label(row) != 0.0).count())? < LEAST_TERMS
+            || (fixed::sum(self.peers, above, label)? - last).abs() > 1e-5 * last.abs()
+        {
+            return Ok(());
+        }
+        let error = Error::new("the last row holds the sum of the labels above it, as a spreadsheet's total does");
+        let error = error.help("delete the row; if it is data, move it up");
+        self.refuse(self.roles.label, (rank == self.peers.rank()).then_some((above, error)))
     }
 
-    /// Codes a batch of labels by the training data's `classes`.
-    pub fn encode(self, cells: Cells, classes: &[String], origin: &Origin) -> Result<Vec<f32>> {
-        self.check_present(&cells, origin)?;
-        let words = match cells {
-            Cells::Numbers(labels) => return self.check_numbers(&labels, origin).map(|()| labels),
-            Cells::Words(words) => words,
-        };
-        let codes: Vec<_> = words.distinct.iter().map(|word| classes.binary_search(word)).collect();
-        let encode = |(row, &code): (usize, &u32)| {
-            codes[code as usize].map(|class| class as f32).map_err(|_| {
-                Error::new(format!("the training data has no class {}", quoted(&words.distinct[code as usize])))
-                    .at(origin.place(row, self.name))
-                    .help(format!("its classes are {}", listed(classes)))
-            })
-        };
-        words.codes.iter().enumerate().map(encode).collect()
+    /// Fails on every worker if any has a bad row, and with the first in the table.
+    fn refuse(&self, column: &str, bad: Option<(usize, Error)>) -> Result<()> {
+        let own = bad
+            .map(|(row, error)| self.table.place(row, column, self.empty_rows).map(|place| error.at(place)))
+            .transpose()?;
+        self.peers.gather(own)?.into_iter().flatten().next().map_or(Ok(()), Err)
+    }
+
+    /// Counts the unlabelled rows of all workers, with a note if there are any.
+    pub fn count_unlabelled(&self, targets: &Targets, fate: &str) -> Result<u64> {
+        let count = self.peers.count(targets.labels.iter().filter(|label| label.is_nan()).count())?;
+        if count > 0 {
+            let (rows, column) = (progress::counted(count as usize, "row"), quoted(self.roles.label));
+            progress::note(format_args!("{}: left {rows} without a label in {column} {fate}", self.table));
+        }
+        Ok(count)
     }
 }
 
-/// What is wrong with a training label as numbers, and as words. Which counts is known only at the end, with its type.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct LabelAudit {
-    bad_number: Option<Error>,
-    /// The classes in order of appearance, each with its first place, up to one too many.
-    classes: Vec<(String, String)>,
+/// Collects the targets of a table whose classes a model already knows.
+pub(crate) struct TargetReader<'a> {
+    pub columns: TargetColumns<'a>,
+    pub requests: Vec<Request>,
+    classes: Option<&'a [String]>,
+    collectors: Vec<Collector>,
 }
 
-impl LabelAudit {
-    pub fn observe(&mut self, label: Label<'_>, cells: &Cells, origin: &Origin) {
-        match cells {
-            Cells::Numbers(labels) if self.bad_number.is_none() => {
-                self.bad_number = label.check_numbers(labels, origin).err();
-            }
-            Cells::Numbers(_) => {}
-            Cells::Words(words) => {
-                for (word, code) in words.distinct.iter().zip(0..) {
-                    let row = || words.codes.iter().position(|&each| each == code).unwrap_or(0);
-                    self.note_class(label, word, || origin.place(row(), label.name));
-                }
-            }
-        }
+impl<'a> TargetReader<'a> {
+    pub fn new(columns: TargetColumns<'a>, schema: &'a Schema) -> Result<Self> {
+        let requests = columns.requests(if schema.classes.is_some() { Kind::Text } else { Kind::Number });
+        requests.iter().try_for_each(|request| columns.table.require(&request.name, "which the metrics need"))?;
+        let collectors = requests.iter().map(|_| Collector::new(columns.table)).collect();
+        Ok(Self { columns, requests, classes: schema.classes.as_deref(), collectors })
     }
 
-    /// Judges the labels of all workers.
-    pub fn check(self, label: Label<'_>, peers: &dyn Peers) -> Result<()> {
-        let mut whole = Self::default();
-        for audit in peers.gather(self)? {
-            whole.bad_number = whole.bad_number.or(audit.bad_number);
-            audit.classes.into_iter().for_each(|(word, place)| whole.note_class(label, &word, || place));
-        }
-        match whole.classes.split_last() {
-            None => whole.bad_number.map_or(Ok(()), Err),
-            Some(((word, place), earlier)) if earlier.len() == label.most_classes() => {
-                let help = match label.objective {
-                    Objective::Logistic => "correct it, or use multi:softprob for more than two classes",
-                    _ => "correct it, or check `num_class` and the label's column",
-                };
-                let earlier: Vec<&String> = earlier.iter().map(|(word, _)| word).collect();
-                let message = format!("the label {} is one class too many, after {}", quoted(word), listed(&earlier));
-                Err(Error::new(message).at(place).help(help))
-            }
-            Some(_) => Ok(()),
-        }
+    /// Takes the batch's last columns, which answer `requests`.
+    pub fn take(&mut self, batch: &mut Batch) {
+        let own = batch.columns.drain(batch.columns.len() - self.requests.len()..);
+        self.collectors.iter_mut().zip(own).for_each(|(collector, cells)| collector.push(cells));
     }
 
-    fn note_class(&mut self, label: Label<'_>, word: &str, place: impl FnOnce() -> String) {
-        let is_truth = parse_boolean(word.as_bytes()).is_some();
-        let is_same = |(class, _): &(String, _)| class == word || (is_truth && class.eq_ignore_ascii_case(word));
-        if self.classes.len() <= label.most_classes() && !self.classes.iter().any(is_same) {
-            self.classes.push((word.to_owned(), place()));
+    pub fn finish(self) -> Result<Targets> {
+        let Self { columns, classes, collectors, .. } = self;
+        let finish = |collector: Collector| {
+            let census = collector.census();
+            collector.finish(&census).ok_or_else(|| too_many_words(columns.table, columns.roles.label))
+        };
+        let mut cells = collectors.into_iter().map(finish).collect::<Result<Vec<_>>>()?;
+        // Each worker must take the same steps, whether or not its own rows have any word.
+        if let (Some(_), Cells::Numbers(none)) = (classes, &cells[0]) {
+            cells[0] = Cells::Words(Words { codes: vec![NO_CODE; none.values.len()], ..Words::default() });
         }
+        columns.targets(cells, classes)
     }
 }
 
-pub(super) fn check_weights(weights: &[f32], name: &str, origin: &Origin) -> Result<()> {
-    let Some(row) = weights.iter().position(|weight| weight.is_nan() || *weight < 0.0) else { return Ok(()) };
-    let problem = if weights[row].is_nan() { "the weight is missing" } else { "the weight is negative" };
-    Err(Error::new(problem).at(origin.place(row, name)).help("give every row a weight of 0 or more"))
+fn missing_label() -> Error {
+    Error::new("the label is missing").help(
+        "fill it in, or leave such rows out with --unlabelled skip; if `NA` is a class, name the column with --text",
+    )
+}
+
+/// `True` is `true`, and `1.0` is `1`.
+fn find_class(classes: &[String], word: &str) -> Option<usize> {
+    let truth = |word: &str| parse_boolean(word.as_bytes());
+    let is_alike =
+        |class: &String| *class == respelled(word) || truth(word).is_some_and(|own| truth(class) == Some(own));
+    classes.iter().position(|class| class == word).or_else(|| classes.iter().position(is_alike))
 }
 
 /// The label that all workers' rows of any weight share, if there is one. Fails if there are no such rows.
-pub(super) fn sole_label(targets: &Targets, table: &Table, peers: &dyn Peers) -> Result<Option<f32>> {
+pub(super) fn sole_label(targets: &Targets, source: &dyn std::fmt::Display, peers: &dyn Peers) -> Result<Option<f32>> {
     if targets.rows() > u32::MAX as usize {
-        return Err(Error::new(format!("{table} has more than {} rows for one worker", u32::MAX))
+        return Err(Error::new(format!("{source} has more than {} rows for one worker", u32::MAX))
             .help("use more workers, or a sample of it"));
     }
     let mut own = (0..targets.rows()).filter(|&row| targets.weight(row) > 0.0).map(|row| targets.labels[row]);
@@ -139,9 +259,9 @@ pub(super) fn sole_label(targets: &Targets, table: &Table, peers: &dyn Peers) ->
     match peers.concatenate(&first_two)?[..] {
         [first, ref others @ ..] => Ok(others.iter().all(|&label| label == first).then_some(first)),
         [] if peers.count(targets.rows())? == 0 => {
-            Err(Error::new(format!("{table} has no rows")).help("check the step that wrote it"))
+            Err(Error::new(format!("{source} has no rows with a label")).help("check the step that wrote it"))
         }
-        [] => Err(Error::new(format!("every weight in {table} is 0")).help("check the weight's column")),
+        [] => Err(Error::new(format!("every weight in {source} is 0")).help("check the weight's column")),
     }
 }
 
@@ -153,7 +273,7 @@ pub(crate) fn count_outputs(
     peers: &dyn Peers,
 ) -> Result<usize> {
     match (settings.num_class, &schema.classes) {
-        _ if settings.objective != Objective::Softprob => Ok(1),
+        _ if settings.objective.link() != Link::Softmax => Ok(1),
         (Some(given), Some(classes)) if given != classes.len() => {
             Err(Error::new(format!("`num_class` is {given}, but the label has {} classes", classes.len()))
                 .help("leave it out"))

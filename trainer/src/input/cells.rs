@@ -1,51 +1,152 @@
-//! Turns one column's fields into numbers or words.
+//! Some rows of one column: numbers, dates or words.
 
-use foldhash::HashMap;
-
-use super::number::{DecimalMark, is_formatted_number, parse_boolean};
-use super::{Origin, Request};
-use crate::error::{Error, Result, quoted};
+use super::number::LARGEST_EXACT;
 
 /// The code of a missing word.
 pub(crate) const NO_CODE: u32 = u32::MAX;
 
 /// Case matters: `Na` and `Nan` are names.
-pub(crate) const MISSING_WORDS: &[&str] =
-    &["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null", "\\N"];
+const MISSING_WORDS: &[&str] =
+    &["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NaT", "NULL", "null", "\\N"];
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
-    /// Numbers if every field of the batch is one, else words.
-    Either,
-    Number,
-    /// A number that a regression is to predict.
-    Outcome,
-    Text,
-    /// Text in which nothing counts as missing, for copying to the output.
-    Verbatim,
+/// Among numbers and dates, such a word is a missing value. Among words, it may be one of them.
+pub(crate) fn is_missing_word(word: impl AsRef<[u8]>) -> bool {
+    MISSING_WORDS.iter().any(|missing| missing.as_bytes() == word.as_ref())
 }
 
+#[derive(Clone)]
 pub(crate) enum Cells {
-    /// Finite, or NaN for a missing value.
-    Numbers(Vec<f32>),
+    Numbers(Numbers),
+    /// Microseconds since 1970.
+    Dates(Numbers),
     Words(Words),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
+pub(crate) struct Numbers {
+    /// Finite, or NaN for a missing value.
+    pub values: Vec<f32>,
+    /// The whole numbers that `values` may have rounded, and 0 for the other rows. It can end early.
+    pub exact: Vec<i64>,
+    /// Whether a missing value was spelled as a word, such as `NA`.
+    pub has_missing_words: bool,
+    /// For dates that were inferred: some are placeholders, until the order of day and month is known.
+    pub lacks_date_order: bool,
+}
+
+#[derive(Clone, Default)]
 pub(crate) struct Words {
     pub distinct: Vec<String>,
     /// For each row, an index into `distinct`, or [`NO_CODE`].
     pub codes: Vec<u32>,
-    /// For [`Kind::Either`]: how many fields look like numbers, and why the first unreadable field is none.
-    pub numerals: usize,
-    pub objection: Option<Error>,
+    /// Whether the format has a null of its own, as Parquet does.
+    pub has_nulls: bool,
+    /// Only for words that were inferred.
+    pub looks: Looks,
+}
+
+/// How many values look like numbers, like dates, and like neither.
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Looks {
+    pub numbers: usize,
+    pub dates: usize,
+    pub others: usize,
+}
+
+impl Looks {
+    pub fn and(self, more: Self) -> Self {
+        Self {
+            numbers: self.numbers.saturating_add(more.numbers),
+            dates: self.dates.saturating_add(more.dates),
+            others: self.others.saturating_add(more.others),
+        }
+    }
+
+    pub fn total(self) -> usize {
+        self.numbers.saturating_add(self.dates).saturating_add(self.others)
+    }
 }
 
 impl Cells {
-    pub fn first_missing(&self) -> Option<usize> {
+    pub fn rows(&self) -> usize {
         match self {
-            Self::Numbers(values) => values.iter().position(|value| value.is_nan()),
-            Self::Words(words) => words.codes.iter().position(|&code| code == NO_CODE),
+            Self::Numbers(numbers) | Self::Dates(numbers) => numbers.values.len(),
+            Self::Words(words) => words.codes.len(),
+        }
+    }
+
+    /// The numbers, or the dates. Words have none.
+    pub fn into_numbers(self) -> Numbers {
+        match self {
+            Self::Numbers(numbers) | Self::Dates(numbers) => numbers,
+            Self::Words(_) => Numbers::default(),
+        }
+    }
+
+    pub fn into_words(self) -> Words {
+        if let Self::Words(words) = self { words } else { unreachable!("text is read as words") }
+    }
+
+    /// The rows for which `is_chosen` is true.
+    pub fn select(&self, is_chosen: &[bool]) -> Self {
+        let numbers = |all: &Numbers| Numbers {
+            values: select(&all.values, is_chosen),
+            exact: select(&all.exact, is_chosen),
+            ..*all
+        };
+        match self {
+            Self::Numbers(all) => Self::Numbers(numbers(all)),
+            Self::Dates(all) => Self::Dates(numbers(all)),
+            Self::Words(all) => {
+                Self::Words(Words { distinct: all.distinct.clone(), codes: select(&all.codes, is_chosen), ..*all })
+            }
+        }
+    }
+}
+
+pub(crate) fn select<T: Copy>(values: &[T], is_chosen: &[bool]) -> Vec<T> {
+    values.iter().zip(is_chosen).filter(|(_, is_chosen)| **is_chosen).map(|(&value, _)| value).collect()
+}
+
+impl Numbers {
+    pub fn from_whole(numbers: impl IntoIterator<Item = Option<i64>>) -> Self {
+        let both = |number: Option<i64>| (number.map_or(f32::NAN, |number| number as f32), number.unwrap_or(0));
+        let (values, exact) = numbers.into_iter().map(both).unzip();
+        Self { values, exact, ..Self::default() }
+    }
+
+    /// `whole` gives a row's number, if it is a whole one. It is asked only where `values` may have rounded it.
+    pub(super) fn new(values: Vec<f32>, whole: impl Fn(usize) -> Option<i64>) -> Self {
+        let is_large = |value: &f32| value.abs() >= LARGEST_EXACT;
+        let exact = |(row, value)| if is_large(value) { whole(row).unwrap_or(0) } else { 0 };
+        // Without a branch for each row, so that it vectorises.
+        let has_large = values.iter().fold(false, |found, value| found | is_large(value));
+        let exact = if has_large { values.iter().enumerate().map(exact).collect() } else { Vec::new() };
+        Self { values, exact, ..Self::default() }
+    }
+
+    /// `None` if the row's number is missing, or is not a whole one.
+    pub fn whole(&self, row: usize) -> Option<i64> {
+        let value = Some(self.values[row]).filter(|value| !value.is_nan())?;
+        let small = || (value.abs() < LARGEST_EXACT && value.fract() == 0.0).then_some(value as i64);
+        self.exact.get(row).copied().filter(|&exact| exact != 0).or_else(small)
+    }
+
+    pub fn append(&mut self, later: Self) {
+        if !later.exact.is_empty() {
+            self.exact.resize(self.values.len(), 0);
+            self.exact.extend(later.exact);
+        }
+        self.values.extend(later.values);
+    }
+
+    /// Takes every `missing` for a missing value.
+    pub fn blank_out(&mut self, missing: f64) {
+        let is_other = |row: usize| self.exact.get(row).is_some_and(|&exact| exact != 0 && exact as f64 != missing);
+        for (row, value) in self.values.iter_mut().enumerate() {
+            if *value == missing as f32 && !is_other(row) {
+                *value = f32::NAN;
+            }
         }
     }
 }
@@ -54,155 +155,16 @@ impl Words {
     pub fn get(&self, row: usize) -> Option<&str> {
         self.distinct.get(self.codes[row] as usize).map(String::as_str)
     }
-}
 
-/// How a file spells its values.
-#[derive(Clone, Copy)]
-pub(crate) struct Spelling<'a> {
-    decimal_mark: DecimalMark,
-    missing_words: &'a [String],
-}
-
-impl<'a> Spelling<'a> {
-    pub(super) fn new(decimal_mark: DecimalMark, missing_words: &'a [String]) -> Self {
-        Self { decimal_mark, missing_words }
+    /// For each of `distinct`, how many rows have it.
+    pub fn counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.distinct.len()];
+        self.codes.iter().for_each(|&code| counts.get_mut(code as usize).into_iter().for_each(|count| *count += 1));
+        counts
     }
 
-    /// The missing words that are numbers. They match by value, so that -999 also stands for -999.0.
-    fn missing_numbers(&self) -> Vec<f32> {
-        let parse =
-            |word: &String| DecimalMark::Point.parse(word.as_bytes()).or(self.decimal_mark.parse(word.as_bytes()));
-        self.missing_words.iter().filter_map(parse).map(|number| number as f32).collect()
+    /// Gives each row the value that `by_code` has for its word, or NaN.
+    pub fn into_values(self, by_code: &[f32]) -> Vec<f32> {
+        self.codes.into_iter().map(|code| by_code.get(code as usize).copied().unwrap_or(f32::NAN)).collect()
     }
-
-    pub(super) fn blank_out_missing_numbers(&self, values: &mut [f32]) {
-        for missing in self.missing_numbers() {
-            values.iter_mut().filter(|value| **value == missing).for_each(|value| *value = f32::NAN);
-        }
-    }
-
-    pub(super) fn read<'f>(
-        &self,
-        fields: impl ExactSizeIterator<Item = &'f [u8]> + Clone,
-        request: &Request,
-        origin: &Origin,
-    ) -> Result<Cells> {
-        let locate = |(row, error): (usize, Error)| error.at(origin.place(row, &request.name));
-        let objection = match request.kind {
-            Kind::Text | Kind::Verbatim => None,
-            Kind::Number | Kind::Outcome | Kind::Either => match self.read_numbers(fields.clone(), request) {
-                Ok(values) => return Ok(Cells::Numbers(values)),
-                Err(problem) if request.kind != Kind::Either => return Err(locate(problem)),
-                Err(problem) => Some(locate(problem)),
-            },
-        };
-        let mut words = self.read_words(fields, request.kind).map_err(locate)?;
-        if objection.is_some() {
-            let is_numeral =
-                |word: &String| self.decimal_mark.parse(word.as_bytes()).is_some() || is_formatted_number(word);
-            let numerals: Vec<bool> = words.distinct.iter().map(is_numeral).collect();
-            words.numerals = words.codes.iter().filter(|&&code| numerals.get(code as usize) == Some(&true)).count();
-            words.objection = objection;
-        }
-        Ok(Cells::Words(words))
-    }
-
-    fn read_numbers<'f>(
-        &self,
-        fields: impl ExactSizeIterator<Item = &'f [u8]>,
-        request: &Request,
-    ) -> Result<Vec<f32>, (usize, Error)> {
-        let mut values = vec![0.0; fields.len()];
-        for (row, (value, field)) in values.iter_mut().zip(fields).enumerate() {
-            *value = match self.decimal_mark.parse_plain(field) {
-                Some(number) => number as f32,
-                None => self.read_number(field.trim_ascii(), request).map_err(|error| (row, error))?,
-            };
-        }
-        self.blank_out_missing_numbers(&mut values);
-        Ok(values)
-    }
-
-    fn read_number(&self, field: &[u8], request: &Request) -> Result<f32> {
-        if self.is_missing(field) {
-            return Ok(f32::NAN);
-        }
-        if let Some(number) = self.decimal_mark.parse(field) {
-            return narrow(number);
-        }
-        if let Some(value) = parse_boolean(field).filter(|_| request.kind != Kind::Either) {
-            return Ok(value);
-        }
-        let word = String::from_utf8_lossy(field);
-        let mut help = if is_formatted_number(&word) {
-            let (mark, other) = match self.decimal_mark {
-                DecimalMark::Point => ("point", "comma"),
-                DecimalMark::Comma => ("comma", "point"),
-            };
-            format!(
-                "this file is read with a decimal {mark} (--decimal {other} changes that); \
-                 write numbers without units or thousands separators"
-            )
-        } else if request.kind == Kind::Outcome {
-            "correct it; if the labels name classes, set the objective to binary:logistic or multi:softprob".to_owned()
-        } else {
-            "correct it, or give it to --na (in a blueprint, `na_values`) if it means a missing value".to_owned()
-        };
-        if request.kind == Kind::Either {
-            help += "; if the column holds categories, name it with --text";
-        }
-        Err(Error::new(format!("{} is not a number", quoted(&word))).help(help))
-    }
-
-    fn read_words<'f>(
-        &self,
-        fields: impl ExactSizeIterator<Item = &'f [u8]>,
-        kind: Kind,
-    ) -> Result<Words, (usize, Error)> {
-        let mut words = Words { codes: Vec::with_capacity(fields.len()), ..Words::default() };
-        let mut codes = HashMap::<&[u8], u32>::default();
-        // As among numbers. Otherwise it would matter whether a batch of rows happens to hold a word.
-        let missing_numbers: Vec<f32> = self.missing_numbers().into_iter().collect();
-        let is_missing_number = |field: &[u8]| {
-            !missing_numbers.is_empty()
-                && self.decimal_mark.parse(field).is_some_and(|number| missing_numbers.contains(&(number as f32)))
-        };
-        for (row, field) in fields.enumerate() {
-            let field = if kind == Kind::Verbatim { field } else { field.trim_ascii() };
-            let code = match codes.get(field) {
-                Some(&code) => code,
-                None if kind != Kind::Verbatim && (self.is_missing(field) || is_missing_number(field)) => {
-                    *codes.entry(field).or_insert(NO_CODE)
-                }
-                None => {
-                    words.distinct.push(decode(field).map_err(|error| (row, error))?.to_owned());
-                    *codes.entry(field).or_insert(words.distinct.len() as u32 - 1)
-                }
-            };
-            words.codes.push(code);
-        }
-        Ok(words)
-    }
-
-    fn is_missing(&self, field: &[u8]) -> bool {
-        MISSING_WORDS.iter().any(|word| field == word.as_bytes())
-            || self.missing_words.iter().any(|word| field == word.as_bytes())
-    }
-}
-
-pub(super) fn decode(field: &[u8]) -> Result<&str> {
-    str::from_utf8(field).map_err(|_| {
-        Error::new(format!("{} is not UTF-8 text", quoted(&String::from_utf8_lossy(field))))
-            .help("save the file as UTF-8")
-    })
-}
-
-/// Rounds to single precision, as XGBoost does with every input.
-pub(super) fn narrow(number: f64) -> Result<f32> {
-    let value = number as f32;
-    if value.is_infinite() {
-        let problem = if number.is_infinite() { "the value is infinite" } else { "the value is beyond ±3.4e38" };
-        return Err(Error::new(problem).help("replace it with a finite number, or leave it empty"));
-    }
-    Ok(value)
 }

@@ -1,5 +1,8 @@
 //! Numbers as they are spelled in text.
 
+/// From here on, single precision no longer holds every whole number.
+pub(super) const LARGEST_EXACT: f32 = (1 << f32::MANTISSA_DIGITS) as f32;
+
 /// The character between a number's whole part and its fraction.
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum DecimalMark {
@@ -55,7 +58,7 @@ impl DecimalMark {
 
     /// Decides from a file's first fields. `1,234` is evidence for neither mark, unless semicolons separate the fields.
     ///
-    /// `None` if there is only the like of `1.234` between semicolons, where it is as likely to be thousands.
+    /// `None` if nothing between semicolons tells, since `1.234` is as likely to be thousands there.
     pub fn infer<'a>(fields: impl Iterator<Item = &'a [u8]>, delimiter: u8) -> Option<Self> {
         let (mut points, mut commas, mut doubtful_points, mut doubtful_commas) = (0, 0, 0, 0);
         for field in fields.map(<[u8]>::trim_ascii) {
@@ -65,7 +68,7 @@ impl DecimalMark {
                 None => continue,
             };
             if mark.parse(field).is_some() {
-                *(if mark.could_group_thousands(field) { doubtful } else { sure }) += 1;
+                *(if mark.may_be_thousands(field) { doubtful } else { sure }) += 1;
             }
         }
         let only_commas = points + doubtful_points == 0 && doubtful_commas > 0;
@@ -74,15 +77,23 @@ impl DecimalMark {
             b';' => commas > points || only_commas,
             _ => commas > points,
         };
-        let is_unclear = delimiter == b';' && doubtful_points > 0 && points + commas == 0;
+        let is_unclear = delimiter == b';' && points + commas == 0 && !only_commas;
         (!is_unclear).then_some(if comma { Self::Comma } else { Self::Point })
     }
 
-    fn could_group_thousands(self, number: &[u8]) -> bool {
+    /// Whether `field` is the like of `1.234`, with this mark.
+    pub fn may_be_thousands(self, field: &[u8]) -> bool {
+        let number = field.trim_ascii();
         let unsigned = number.strip_prefix(b"-").unwrap_or(number);
-        let whole_digits = unsigned.iter().take_while(|&&byte| byte != self.byte()).count();
-        (1..=3).contains(&whole_digits) && unsigned[0] != b'0' && unsigned.len() == whole_digits + 4
+        let (whole, rest) = unsigned.split_at(unsigned.len().saturating_sub(4));
+        matches!(whole, [b'1'..=b'9', ..] if whole.len() <= 3)
+            && rest[0] == self.byte()
+            && whole.iter().chain(&rest[1..]).all(u8::is_ascii_digit)
     }
+}
+
+pub(super) fn whole_number(number: f64) -> Option<i64> {
+    (number.fract() == 0.0 && number.abs() < i64::MAX as f64).then_some(number as i64)
 }
 
 /// `true` and `false`, in any case, as 1 and 0.
@@ -93,13 +104,30 @@ pub(crate) fn parse_boolean(field: &[u8]) -> Option<f32> {
 /// Whether a person would call `word` a number, though it cannot be read as one: `1,234.5`, `12,5`, `$3`, `40%`.
 ///
 /// A column of these must not silently become categories.
-pub(crate) fn is_formatted_number(word: &str) -> bool {
+pub(super) fn is_formatted_number(word: &str) -> bool {
     const DECORATIONS: &[char] = &['$', '€', '£', '¥', '₹', '₩', '₽', '%', '+', '-', '−', '(', ')', ' ', '\u{a0}'];
     const SEPARATORS: &[char] = &['.', ',', '\'', '’', ' ', '\u{a0}', '\u{202f}'];
     let groups: Vec<&str> = word.trim_matches(DECORATIONS).split(SEPARATORS).collect();
     let inner_groups = groups.get(1..groups.len() - 1).unwrap_or_default();
     groups.iter().all(|group| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit()))
         && inner_groups.iter().all(|group| group.len() == 3)
+}
+
+/// Whether a person would call `word` a number.
+pub(super) fn is_numeral(word: &str) -> bool {
+    DecimalMark::Point.parse(word.as_bytes()).is_some()
+        || (!word.contains(char::is_alphabetic) && is_formatted_number(word) && !is_range(word))
+        || DecimalMark::Comma.parse(word.as_bytes()).is_some()
+}
+
+/// Whether `word` stands for a range of numbers, as `2-10`, `3+`, `<5` and `Over 100` do.
+pub(crate) fn is_range(word: &str) -> bool {
+    const WORDS: [&str; 9] = ["over", "under", "above", "below", "more", "less", "fewer", "to", "plus"];
+    let has_word = || word.split_whitespace().any(|part| WORDS.iter().any(|known| part.eq_ignore_ascii_case(known)));
+    let is_number = |part: &str| is_formatted_number(part.trim());
+    let spans = || word.split_once(['-', '–']).is_some_and(|(from, to)| is_number(from) && is_number(to));
+    word.contains(|character: char| character.is_ascii_digit())
+        && (word.starts_with(['<', '>', '≤', '≥']) || word.ends_with('+') || spans() || has_word())
 }
 
 #[cfg(test)]

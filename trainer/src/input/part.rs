@@ -1,17 +1,20 @@
 //! One file of a table, and what its first bytes say that it holds.
 
 use std::io::{BufReader, Cursor, Read};
+use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use crate::error::{Error, Result};
-use crate::storage::{Entry, Object, Storage, Stream};
+use crate::storage::{Entry, Object, Stream};
 
 /// Once unpacked.
 const MAX_TEXT_BYTES: u64 = 2 << 30;
 
 pub(super) struct Part {
     pub name: Arc<str>,
-    pub object: Box<dyn Object>,
+    pub object: Arc<dyn Object>,
     /// The `key=value` folders above the file.
     pub partitions: Vec<(String, String)>,
 }
@@ -32,13 +35,17 @@ impl From<Entry> for Part {
         let folders = below.rsplit_once('/').map_or("", |(folders, _)| folders);
         let partitions = (folders.split('/').filter_map(|folder| folder.split_once('=')))
             .map(|(key, value)| (decode(key), decode(if value == "__HIVE_DEFAULT_PARTITION__" { "" } else { value })));
-        Self { name: name.into(), object, partitions: partitions.collect() }
+        Self { name: name.into(), object: object.into(), partitions: partitions.collect() }
     }
 }
 
 impl Part {
     pub fn partition_value(&self, column: &str) -> Option<&str> {
         self.partitions.iter().find(|(key, _)| key == column).map(|(_, value)| value.as_str())
+    }
+
+    pub fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
+        self.object.read_range(range).map_err(|cause| Error::reading(&self.name, cause))
     }
 
     /// Tells the format by the first bytes, since names often do not.
@@ -70,12 +77,12 @@ impl Part {
     }
 }
 
-/// Reads one whole file.
-pub(crate) fn read_text(storage: &Storage, location: &str) -> Result<Vec<u8>> {
-    let [entry] = <[Entry; 1]>::try_from(storage.list(location)?)
+/// Reads one whole file, which `entries` must be.
+pub(crate) fn read_entry(location: &str, entries: Vec<Entry>) -> Result<Vec<u8>> {
+    let [entry] = <[Entry; 1]>::try_from(entries)
         .map_err(|entries| Error::new(format!("{location} names {} files", entries.len())).help("give exactly one"))?;
     let Content::Text { stream, .. } = Part::from(entry).open()? else {
-        return Err(Error::new(format!("{location} is a Parquet file")).help("give a JSON file here"));
+        return Err(Error::new(format!("{location} is a Parquet file")).help("give a model here"));
     };
     let mut text = Vec::new();
     stream.take(MAX_TEXT_BYTES + 1).read_to_end(&mut text).map_err(|cause| Error::reading(location, cause))?;

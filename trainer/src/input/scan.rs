@@ -9,9 +9,10 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::share::Piece;
-use super::{Batch, DecimalMark, EmptyRows, File, Request, Spelling, Table, named_columns};
-use crate::error::Result;
-use crate::peers::Peers;
+use super::spelling::Spelling;
+use super::{Batch, EmptyRows, Extent, File, Kind, Request, Table, Totals, named_columns};
+use crate::error::{Error, Result};
+use crate::peers::{Alone, Peers};
 use crate::progress;
 
 /// The weight of the tasks that one thread gets in a wave.
@@ -26,6 +27,14 @@ pub(super) struct Task<'a> {
 
 pub(super) type Tasks<'a> = Box<dyn Iterator<Item = Result<Task<'a>>> + Send + 'a>;
 
+/// A request, and where a file holds its column.
+pub(super) struct Stored<'a> {
+    pub request: &'a Request,
+    pub position: usize,
+    /// In a column of vectors: which element, and of how many.
+    pub element: Option<(usize, usize)>,
+}
+
 /// A wave ends with the task that takes it to this weight. So a task this heavy is parsed before the next one starts.
 pub(super) fn wave_weight() -> usize {
     THREAD_WEIGHT * rayon::current_num_threads()
@@ -39,6 +48,36 @@ impl Table {
         empty_rows: EmptyRows,
         peers: &dyn Peers,
         sink: &mut (dyn FnMut(Vec<Batch>) -> Result<()> + Send),
+    ) -> Result<Totals> {
+        let mut totals = Totals::default();
+        self.scan_while(requests, empty_rows, peers, &mut |batches| {
+            batches.iter().for_each(|batch| totals.observe(&batch.origin));
+            sink(batches).map(|()| true)
+        })?;
+        Ok(totals)
+    }
+
+    /// Where this worker's `row`th row has `column`. It reads the column again, and so is for errors.
+    pub fn place(&self, mut row: usize, column: &str, empty_rows: EmptyRows) -> Result<String> {
+        let mut place = None;
+        self.scan_while(&[Request::new(column, Kind::Verbatim)], empty_rows, &Alone, &mut |batches| {
+            place = batches.iter().find_map(|Batch { origin, .. }| {
+                let found = (row < origin.rows()).then(|| origin.place(row, column));
+                row = row.saturating_sub(origin.rows());
+                found
+            });
+            Ok(place.is_none())
+        })?;
+        place.ok_or_else(|| Error::reading(self, "it changed while it was read"))
+    }
+
+    /// As [`Self::scan`], until `sink` returns false.
+    pub(super) fn scan_while(
+        &self,
+        requests: &[Request],
+        empty_rows: EmptyRows,
+        peers: &dyn Peers,
+        sink: &mut (dyn FnMut(Vec<Batch>) -> Result<bool> + Send),
     ) -> Result<()> {
         let mut read = peers.leads().then(progress::RowsRead::start);
         let mut deliver = |parsed: Vec<Result<Batch>>| {
@@ -46,12 +85,13 @@ impl Table {
             let outcome = parsed.into_iter().try_for_each(|batch| batch.map(|batch| batches.push(batch)));
             read.iter_mut().for_each(|read| read.add(batches.iter().map(|batch| batch.origin.rows()).sum()));
             peers.check_in()?;
-            sink(batches).and(outcome)
+            sink(batches).and_then(|goes_on| if goes_on { outcome.map(|()| true) } else { Ok(false) })
         };
         let parse = |task: Result<Task<'_>>| task.map_or_else(|error| vec![Err(error)], |task| (task.parse)());
-        let mut tasks = self.pieces.iter().flat_map(|piece| {
+        let tasks = self.pieces.iter().flat_map(|piece| {
             self.tasks(piece, requests, empty_rows).unwrap_or_else(|error| Box::new(iter::once(Err(error))))
         });
+        let mut tasks = tasks.take(if self.extent == Extent::Start { 1 } else { usize::MAX });
 
         let (mut unparsed, mut parsed) = (next_wave(&mut tasks), Vec::new());
         while !unparsed.is_empty() && parsed.iter().all(Result::is_ok) {
@@ -60,9 +100,11 @@ impl Table {
                 || rayon::join(|| next_wave(&mut tasks), || deliver(parsed)),
                 || unparsed.into_par_iter().with_max_len(1).flat_map_iter(parse).collect(),
             );
-            delivered?;
+            if !delivered? {
+                return Ok(());
+            }
         }
-        deliver(parsed)
+        deliver(parsed).map(drop)
     }
 
     fn tasks<'a>(&'a self, piece: &Piece, requests: &'a [Request], empty_rows: EmptyRows) -> Result<Tasks<'a>> {
@@ -73,18 +115,23 @@ impl Table {
         let positions: foldhash::HashMap<&str, usize> = file.columns().iter().map(String::as_str).zip(0..).collect();
         let (mut stored, mut from_folders) = (Vec::new(), Vec::new());
         for (index, request) in requests.iter().enumerate() {
-            match positions.get(request.name.as_str()) {
-                Some(&position) => stored.push((position, request)),
-                None => from_folders.push((index, request, part.partition_value(&request.name).unwrap_or_default())),
+            let (name, element) = match self.elements.get(&request.name) {
+                Some(element) => (&element.column, Some((element.index, element.size))),
+                None => (&request.name, None),
+            };
+            match positions.get(name.as_str()) {
+                Some(&position) => stored.push(Stored { request, position, element }),
+                None => from_folders.push((index, request, part.partition_value(name).unwrap_or_default())),
             }
         }
-        let spelling = Spelling::new(DecimalMark::Point, &self.options.missing_words);
+        let (spelling, number) = (Spelling::typed(&self.options.missing_words), piece.part);
         let tasks = match file {
             File::Text(file) => file.tasks(piece, stored, empty_rows)?,
             File::Parquet(file) => file.tasks(piece, stored, spelling)?,
         };
 
         let complete = Arc::new(move |mut batch: Batch| {
+            batch.origin.part = number;
             for &(index, request, value) in &from_folders {
                 let fields = iter::repeat_n(value.as_bytes(), batch.origin.rows());
                 batch.columns.insert(index, spelling.read(fields, request, &batch.origin)?);

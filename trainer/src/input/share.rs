@@ -111,7 +111,7 @@ mod tests {
             }
             Ok(())
         });
-        scanned.map(|()| rows).unwrap()
+        scanned.map(|_| rows).unwrap()
     }
 
     proptest! {

@@ -3,14 +3,17 @@
 //! They are measured on a sample, by the leader alone and once the model is saved, so they can neither slow a round
 //! nor change a tree.
 
+use std::ops::RangeInclusive;
+
 use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
 use super::{Metric, curve};
+use crate::cpu::Simd;
 use crate::data::{Dataset, Targets};
 use crate::error::Result;
-use crate::model::{Forest, add_trees};
-use crate::objective::Link;
+use crate::model::{Explainer, Forest, Model, add_trees};
+use crate::objective::Objective;
 use crate::peers::{Alone, Peers};
 use crate::random::{Key, Purpose, RowSample};
 
@@ -22,6 +25,9 @@ const ROWS_PER_CLASS: usize = 1000;
 const CURVE_POINTS: usize = 40;
 const ROC_CLASSES: usize = 6;
 const RESIDUAL_BINS: usize = 40;
+/// A large model's SHAP values are computed for fewer rows, so that rows times nodes stay about this many.
+const EXPLAINED_STEPS: usize = 1 << 23;
+const EXPLAINED_ROWS: RangeInclusive<usize> = 64..=1000;
 
 /// The leader's samples. The other workers' are empty.
 pub(crate) struct Charts {
@@ -31,14 +37,20 @@ pub(crate) struct Charts {
 
 impl Charts {
     /// A regression counts as one class.
-    pub fn sample(training: &Dataset, evaluation: Option<&Dataset>, classes: usize, peers: &dyn Peers) -> Result<Self> {
+    pub fn sample(
+        training: &Dataset,
+        evaluation: Option<&Dataset>,
+        classes: usize,
+        objective: Objective,
+        peers: &dyn Peers,
+    ) -> Result<Self> {
         Ok(Self {
-            training: sample(training, classes, peers)?,
-            evaluation: evaluation.map(|data| sample(data, classes, peers)).transpose()?,
+            training: sample(training, classes, objective.ranks(), peers)?,
+            evaluation: evaluation.map(|data| sample(data, classes, objective.ranks(), peers)).transpose()?,
         })
     }
 
-    pub fn measure(&self, forest: &Forest, metrics: &[Metric]) -> Result<Value> {
+    pub fn measure(&self, forest: &Forest, objective: Objective, metrics: &[Metric]) -> Result<Value> {
         let rounds = charted_rounds(forest.rounds());
         let mut charts = json!({ "rounds": rounds });
         let mut judged = (&self.training, Vec::new());
@@ -49,17 +61,48 @@ impl Charts {
             judged = (data, predictions);
         }
         let (Dataset { targets, .. }, predictions) = judged;
-        match forest.link {
-            Link::Logit | Link::Softmax => charts["roc"] = roc(&predictions, targets),
-            Link::Identity | Link::Log => charts["residuals"] = residuals(&predictions.concat(), targets),
+        if objective.classifies() {
+            charts["roc"] = roc(&predictions, targets);
+        } else if !objective.ranks() {
+            charts["residuals"] = residuals(&predictions.concat(), targets);
         }
         Ok(charts)
+    }
+
+    /// Each feature's mean absolute SHAP value, summed over the classes, on some of the rows that the metrics are of.
+    pub fn contributions(&self, model: &Model, simd: Simd) -> Value {
+        let data = self.evaluation.as_ref().unwrap_or(&self.training);
+        let nodes: usize = model.forest.trees.iter().map(|(_, tree)| tree.nodes.len()).sum();
+        let cells = (model.schema.features.len() + 1) * model.forest.base_scores.len();
+        let wanted = (EXPLAINED_STEPS / nodes.max(cells)).clamp(*EXPLAINED_ROWS.start(), *EXPLAINED_ROWS.end());
+        let step = data.targets.rows().div_ceil(wanted).max(1);
+        let Dataset { features, targets } =
+            data.select(&Vec::from_iter((0..data.targets.rows()).map(|row| row % step == 0)));
+
+        let weights: Vec<f64> = (0..targets.rows()).map(|row| targets.weight(row).into()).collect();
+        let mut means: Vec<(&str, f64)> =
+            model.schema.features.iter().map(|feature| (&feature.name[..], 0.0)).collect();
+        let values = Explainer::new(&model.forest, features.len(), simd).explain(&features);
+        for (row, weight) in values.chunks(cells).zip(&weights) {
+            let each = row.chunks(features.len() + 1).flat_map(|output| output[..features.len()].iter().enumerate());
+            each.for_each(|(feature, value)| means[feature].1 += f64::from(value.abs()) * weight);
+        }
+        means.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let total: f64 = weights.iter().sum();
+        let means: Map<_, _> =
+            means.into_iter().map(|(name, sum)| (name.to_owned(), json!(brief(sum / total)))).collect();
+        json!({ "rows": targets.rows(), "mean_absolute": means })
     }
 }
 
 /// Rows are taken by their numbers in the whole table, so any number of workers gives the same ones. A rare class gives
-/// more than its share of them, which then weigh less.
-fn sample(Dataset { features, targets }: &Dataset, classes: usize, peers: &dyn Peers) -> Result<Dataset> {
+/// more than its share of them, which then weigh less. A query is taken whole or not at all.
+fn sample(
+    Dataset { features, targets }: &Dataset,
+    classes: usize,
+    by_query: bool,
+    peers: &dyn Peers,
+) -> Result<Dataset> {
     let class_of = |row: usize| (targets.labels[row].round() as usize).min(classes - 1);
     let rows = || (0..targets.rows()).into_par_iter().with_min_len(1 << 16);
     let count = |mut counts: Vec<i64>, row| {
@@ -78,21 +121,26 @@ fn sample(Dataset { features, targets }: &Dataset, classes: usize, peers: &dyn P
 
     // The draw of a round that never comes.
     let (key, first_row) = (Key::new(0, Purpose::Rows).with(u64::MAX), peers.first_row(targets.rows())?);
-    let rows = rows().filter(|&row| RowSample::new(key, rates[class_of(row)]).takes(first_row + row as u64));
+    let number =
+        |row: usize| targets.groups.as_ref().filter(|_| by_query).map_or(first_row + row as u64, |all| all[row] as u64);
+    let rows: Vec<usize> = rows().filter(|&row| RowSample::new(key, rates[class_of(row)]).takes(number(row))).collect();
     let cells = |row: usize| {
         let weight = targets.weight(row) * (common_rate / rates[class_of(row)]) as f32;
         [targets.labels[row], weight].into_iter().chain(features.iter().map(move |column| column[row]))
     };
-    let own: Vec<f32> = rows.flat_map_iter(cells).collect();
-
-    let mut shares = vec![&own[..0]; peers.workers()];
-    shares[0] = &own;
-    let all = peers.deal(&shares)?;
+    let all = to_leader(&rows.iter().copied().flat_map(cells).collect::<Vec<f32>>(), peers)?;
+    let groups = targets.groups.as_ref().map(|all| to_leader(&Vec::from_iter(rows.iter().map(|&row| all[row])), peers));
     let column = |index: usize| all.iter().skip(index).step_by(2 + features.len()).copied().collect::<Vec<f32>>();
     Ok(Dataset {
-        targets: Targets { labels: column(0), weights: Some(column(1)) },
+        targets: Targets { labels: column(0), weights: Some(column(1)), groups: groups.transpose()? },
         features: (2..2 + features.len()).map(column).collect(),
     })
+}
+
+fn to_leader<T: bytemuck::Pod>(own: &[T], peers: &dyn Peers) -> Result<Vec<T>> {
+    let mut shares = vec![&own[..0]; peers.workers()];
+    shares[0] = own;
+    peers.deal(&shares)
 }
 
 /// The first round and the last, and others evenly between them.
@@ -115,7 +163,7 @@ fn replay(forest: &Forest, data: &Dataset, rounds: &[usize], metrics: &[Metric])
             }
         }
     }
-    let named = metrics.iter().zip(curves).map(|(metric, curve)| (metric.name().to_owned(), json!(curve)));
+    let named = metrics.iter().zip(curves).map(|(metric, curve)| (metric.to_string(), json!(curve)));
     Ok((named.collect::<Map<_, _>>().into(), predictions))
 }
 

@@ -203,7 +203,7 @@ mod tests {
             }
 
             let scores = steps.iter().map(|&step| step as f32 / levels as f32).collect();
-            let auc = area(Metric::Auc, &[scores], &Targets { labels, weights: None }, &Alone).unwrap();
+            let auc = area(Metric::Auc, &[scores], &Targets { labels, ..Targets::default() }, &Alone).unwrap();
             assert!((auc - wins / (positives * negatives)).abs() < 1e-12, "{levels} levels: {auc}");
         }
     }

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::Conversion;
+
 /// Attributes, which XGBoost carries along without reading them. Each holds JSON.
+pub(super) const ALGORITHM: &str = "gpuplan_algorithm";
 pub(super) const CLASSES: &str = "gpuplan_classes";
+pub(super) const CONVERSIONS: &str = "gpuplan_conversions";
 pub(super) const MISSING_NUMBER: &str = "gpuplan_missing";
 pub(super) const MISSING_WORDS: &str = "gpuplan_na";
-/// Vouches for category names outside ASCII, which XGBoost itself may garble.
-pub(super) const WHOLE_NAMES: &str = "gpuplan_whole_names";
+/// How the names of all of them start.
+pub(super) const OURS: &str = "gpuplan_";
 
 /// The `feature_types` entry of a categorical feature.
 pub(super) const CATEGORICAL: &str = "c";
@@ -94,19 +98,57 @@ pub(super) struct Tree {
     pub categories_nodes: Vec<usize>,
     pub categories_segments: Vec<usize>,
     pub categories_sizes: Vec<usize>,
-    pub default_left: Vec<u8>,
+    pub default_left: Vec<Flag>,
     pub id: usize,
     /// -1 for a leaf.
     pub left_children: Vec<i32>,
     pub loss_changes: Vec<f32>,
     pub parents: Vec<i32>,
     pub right_children: Vec<i32>,
-    /// The threshold, or a leaf's value.
-    pub split_conditions: Vec<f32>,
+    /// The threshold, or a leaf's value. XGBoost 1 and 2 give a split on categories NaN.
+    pub split_conditions: Vec<Option<f32>>,
     pub split_indices: Vec<usize>,
     pub split_type: Vec<u8>,
     pub sum_hessian: Vec<f32>,
     pub tree_param: BTreeMap<String, String>,
+}
+
+/// Before version 1.6, XGBoost wrote truth values.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(super) enum Flag {
+    Number(u8),
+    Truth(bool),
+}
+
+impl Flag {
+    pub fn is_set(self) -> bool {
+        !matches!(self, Self::Number(0) | Self::Truth(false))
+    }
+}
+
+/// An entry of [`CONVERSIONS`], under its feature's name.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Converted {
+    pub column: String,
+    pub conversion: Conversion,
+}
+
+/// XGBoost writes `NaN` and `Infinity`, which JSON lacks.
+pub(super) fn strict_json(text: &[u8]) -> Vec<u8> {
+    let (mut strict, mut rest, mut is_in_string) = (Vec::with_capacity(text.len()), text, false);
+    while !rest.is_empty() {
+        let (taken, given): (usize, &[u8]) = match rest {
+            [b'\\', _, ..] if is_in_string => (2, &rest[..2]),
+            _ if !is_in_string && rest.starts_with(b"NaN") => (3, b"null"),
+            _ if !is_in_string && rest.starts_with(b"Infinity") => (8, b"3.4028235e38"),
+            _ => (1, &rest[..1]),
+        };
+        is_in_string ^= given == b"\"";
+        strict.extend_from_slice(given);
+        rest = &rest[taken..];
+    }
+    strict
 }
 
 pub(super) fn strings<const N: usize>(entries: [(&str, usize); N]) -> BTreeMap<String, String> {

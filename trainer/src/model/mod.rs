@@ -1,20 +1,25 @@
-//! A trained model, and its file: XGBoost's JSON format.
+//! A trained model, and its file: XGBoost's format, in JSON or UBJSON.
 
 mod document;
 mod keys;
 mod predict;
 mod read;
+mod shap;
+mod ubjson;
 mod write;
 
 pub(crate) use keys::append_bits;
 pub(crate) use predict::{Predictor, add_trees};
+pub(crate) use shap::Explainer;
 
-use crate::data::Schema;
-use crate::objective::Link;
+use crate::data::{Schema, Values};
+use crate::objective::{Link, Loss};
 
 pub(crate) struct Model {
     pub schema: Schema,
     pub forest: Forest,
+    /// `None` for an objective of XGBoost's that can only be predicted with.
+    pub loss: Option<Loss>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -69,6 +74,18 @@ impl Forest {
 }
 
 impl Model {
+    /// The trees, for a `schema` that has further categories. Those go on to count as missing in these trees.
+    pub fn into_forest_for(mut self, schema: &Schema) -> Forest {
+        let count = |values: &Values| if let Values::Words(words) = values { words.len() as u32 } else { 0 };
+        let nodes = self.forest.trees.iter_mut().flat_map(|(_, tree)| &mut tree.nodes);
+        for Fork { feature, condition, missing_left, .. } in nodes.filter_map(|node| node.fork.as_mut()) {
+            if let (Condition::OneOf(codes), false) = (condition, *missing_left) {
+                codes.extend(count(&self.schema.features[*feature].values)..count(&schema.features[*feature].values));
+            }
+        }
+        self.forest
+    }
+
     /// Each feature's share of the gain of all splits, the greatest first.
     pub fn importance(&self) -> Vec<(&str, f64)> {
         let mut gains: Vec<(&str, f64)> = self.schema.features.iter().map(|feature| (&feature.name[..], 0.0)).collect();

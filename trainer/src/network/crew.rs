@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use super::{Key, Meeting};
 use crate::error::{Error, Result};
+use crate::memory::OUT_OF_MEMORY;
 
 /// No worker outlives it.
 pub(crate) struct Crew {
@@ -52,13 +53,12 @@ impl Crew {
         Ok(())
     }
 
-    /// The message of a worker that panicked, which reaches nobody else.
-    pub fn panic_message(&mut self) -> Option<String> {
-        self.members
-            .iter_mut()
-            .map(Member::said)
-            .zip(1..)
-            .find_map(|(said, rank)| Some(format!("worker {rank} {}", said[said.find("panicked at")?..].trim_end())))
+    /// The message of a worker that panicked or ran out of memory, which reaches nobody else.
+    pub fn last_words(&mut self) -> Option<String> {
+        self.members.iter_mut().map(Member::said).zip(1..).find_map(|(said, rank)| {
+            let ran_out = || said.find(&format!("error: {OUT_OF_MEMORY}\n"));
+            Some(format!("worker {rank} {}", said[said.find("panicked at").or_else(ran_out)?..].trim_end()))
+        })
     }
 }
 

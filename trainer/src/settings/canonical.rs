@@ -1,7 +1,7 @@
 //! One spelling for each meaning of the objective and the parameters.
 
 use super::Settings;
-use super::params::{entries, own_name};
+use super::params::{entries, names_threads, own_name};
 
 /// The objective, and the parameters that are not at their defaults, each under its first name and in one spelling.
 /// Two lists that give the same here give the same model. `None` if there is a mistake.
@@ -11,7 +11,7 @@ pub fn canonical_settings(
 ) -> Option<(&'static str, Vec<(&'static str, String)>)> {
     let defaults = Settings::parse(objective, &[]).ok()?;
     let mut canonical = Vec::new();
-    for param @ (name, value) in params {
+    for param @ (name, value) in params.iter().filter(|(name, _)| !names_threads(name)) {
         if Settings::parse(objective, std::slice::from_ref(param)).ok()? != defaults {
             canonical.push((own_name(name)?, Vec::from_iter(entries(value.trim()).map(spell)).join(",")));
         }

@@ -4,9 +4,10 @@ mod canonical;
 mod params;
 
 pub use self::canonical::canonical_settings;
+pub use self::params::{names_rounds, names_threads};
 use crate::error::{Error, Result, did_you_mean, listed, quoted};
 use crate::metric::Metric;
-use crate::objective::{Loss, Objective};
+use crate::objective::{Loss, Objective, POISSON_MAX_DELTA_STEP};
 
 pub(crate) const MAX_CLASSES: usize = 1000;
 
@@ -52,6 +53,12 @@ pub(crate) struct Settings {
     pub seed: u64,
     pub missing: Option<f32>,
     pub monotone: Monotone,
+    /// See [`Loss`].
+    pub shape: f32,
+    pub top_k: u32,
+    /// What `n_estimators` and `nthread` say, in place of the options.
+    pub rounds: Option<u32>,
+    pub threads: Option<u16>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -70,14 +77,15 @@ pub(crate) enum Monotone {
 impl Settings {
     /// XGBoost's defaults.
     fn new(objective: Objective) -> Self {
+        let loss = Loss::new(objective);
         Self {
             objective,
-            metrics: Metric::defaults(objective).to_vec(),
+            metrics: Metric::defaults(loss),
             eta: 0.3,
             gamma: 0.0,
             max_depth: 6,
             max_leaves: 0,
-            max_delta_step: if objective == Objective::Poisson { 0.7 } else { 0.0 },
+            max_delta_step: if objective == Objective::Poisson { POISSON_MAX_DELTA_STEP } else { 0.0 },
             grow_policy: GrowPolicy::Depthwise,
             min_child_weight: 1.0,
             lambda: 1.0,
@@ -93,16 +101,19 @@ impl Settings {
             seed: 0,
             missing: None,
             monotone: Monotone::ByName(Vec::new()),
+            shape: loss.shape,
+            top_k: loss.top_k,
+            rounds: None,
+            threads: None,
         }
     }
 
     pub fn parse(objective: &str, params: &[(String, String)]) -> Result<Self, Vec<SettingProblem>> {
-        let name = if objective == "reg:linear" { "reg:squarederror" } else { objective };
-        let known = Objective::ALL.into_iter().find(|known| known.name() == name);
+        let known = Objective::named(objective);
         let mut problems = Vec::new();
         if known.is_none() {
-            let names = Objective::ALL.map(Objective::name);
-            let choices = format!("the objectives are {}", listed(&names));
+            let names = Objective::ALL.map(|(_, name)| name);
+            let choices = format!("the objectives are {}", names.join(", "));
             problems.push(SettingProblem {
                 param: None,
                 message: format!("the objective {} is not supported", quoted(objective)),
@@ -110,6 +121,9 @@ impl Settings {
             });
         }
         let mut settings = Self::new(known.unwrap_or(Objective::SquaredError));
+        // The metrics depend on the loss's parameters, wherever those come in the list.
+        params::apply(&mut settings, known, params);
+        settings.metrics = Metric::defaults(settings.loss());
         problems.extend(params::apply(&mut settings, known, params));
         if problems.is_empty() { Ok(settings) } else { Err(problems) }
     }
@@ -119,7 +133,15 @@ impl Settings {
             objective: self.objective,
             scale_pos_weight: self.scale_pos_weight as f32,
             max_delta_step: self.max_delta_step as f32,
+            shape: self.shape,
+            top_k: self.top_k,
         }
+    }
+
+    /// Whether those that count in the rows' weights are as they come.
+    pub fn has_default_penalties(&self) -> bool {
+        let penalties = |settings: &Self| [settings.min_child_weight, settings.lambda, settings.alpha, settings.gamma];
+        penalties(self) == penalties(&Self::new(self.objective))
     }
 }
 

@@ -6,10 +6,23 @@ use super::{GrowPolicy, MAX_CLASSES, Monotone, SettingProblem, Settings};
 use crate::bins::MAX_BINS;
 use crate::error::{did_you_mean, listed, quoted};
 use crate::metric::Metric;
-use crate::objective::Objective;
+use crate::objective::{Link, Loss, Objective};
 
 /// Stores a value, or says what would have been valid. The objective is `None` if it is itself a mistake.
 type Setter = fn(&mut Settings, Option<Objective>, &str) -> Result<(), String>;
+
+const ROUNDS: &[&str] = &["n_estimators", "num_round", "num_boost_round"];
+const THREADS: &[&str] = &["nthread", "n_jobs"];
+
+/// Whether a parameter is XGBoost's name for the number of rounds.
+pub fn names_rounds(param: &str) -> bool {
+    ROUNDS.contains(&param)
+}
+
+/// Whether a parameter is XGBoost's name for the number of threads.
+pub fn names_threads(param: &str) -> bool {
+    THREADS.contains(&param)
+}
 
 /// Each parameter's name, then its aliases.
 const PARAMS: &[(&[&str], Setter)] = &[
@@ -34,8 +47,30 @@ const PARAMS: &[(&[&str], Setter)] = &[
     (&["missing"], missing),
     (&["monotone_constraints"], monotone_constraints),
     (&["eval_metric"], eval_metric),
+    (&["quantile_alpha"], |s, objective, value| {
+        let alone = entries(value).collect::<Vec<_>>().join(",");
+        let what = "one number between 0 and 1; for several quantiles, train a model each";
+        shape(s, Objective::Quantile, objective, number(&alone, |alpha| alpha > 1e-9 && (alpha as f32) < 1.0, what))
+    }),
+    (&["huber_slope"], |s, objective, value| shape(s, Objective::PseudoHuber, objective, positive(value))),
+    (&["tweedie_variance_power"], |s, objective, value| {
+        let is_valid = |power: f64| power as f32 > 1.0 && (power as f32) < 2.0;
+        shape(s, Objective::Tweedie, objective, number(value, is_valid, "a number between 1 and 2"))
+    }),
+    (&["lambdarank_num_pair_per_sample"], |s, objective, value| {
+        only_for(&[Objective::RankNdcg, Objective::RankPairwise], objective)?;
+        whole(value, 1..=u32::MAX as usize).map(|v| s.top_k = v as u32)
+    }),
+    (ROUNDS, |s, _, value| whole(value, 1..=u32::MAX as usize).map(|v| s.rounds = Some(v as u32))),
+    (THREADS, |s, _, value| match value {
+        "-1" | "0" => Ok(()),
+        _ => whole(value, 1..=1024).map(|v| s.threads = Some(v as u16)),
+    }),
     // These describe what the trainer does anyway, so parameters copied from XGBoost may keep them.
-    (&["tree_method"], |_, _, value| one_of(value, &["hist", "auto"])),
+    (&["tree_method"], |_, _, value| one_of(value, &["hist", "auto", "gpu_hist"])),
+    (&["lambdarank_pair_method"], |_, _, value| one_of(value, &["topk"])),
+    (&["enable_categorical"], |_, _, value| one_of(&value.to_lowercase(), &["true"])),
+    (&["verbosity"], |_, _, value| whole(value, 0..=3).map(drop)),
     (&["booster"], |_, _, value| one_of(value, &["gbtree"])),
     (&["sampling_method"], |_, _, value| one_of(value, &["uniform"])),
 ];
@@ -43,15 +78,12 @@ const PARAMS: &[(&[&str], Setter)] = &[
 /// XGBoost's parameters that are options here: their names, the flag and the blueprint key.
 const OPTIONS: &[(&[&str], &str, &str)] = &[
     (&["objective"], "--objective", "objective"),
-    (&["n_estimators", "num_round", "num_boost_round"], "--rounds", "rounds"),
     (&["early_stopping_rounds"], "--early-stopping-rounds", "early_stopping_rounds"),
-    (&["nthread", "n_jobs"], "--threads", "threads"),
     (&["device", "gpu_id"], "--device", "device"),
     (&["num_workers"], "--workers", "workers"),
 ];
 
 const UNSUPPORTED: &[&str] = &[
-    "enable_categorical",
     "interaction_constraints",
     "max_cat_threshold",
     "max_cat_to_onehot",
@@ -61,7 +93,6 @@ const UNSUPPORTED: &[&str] = &[
     "process_type",
     "updater",
     "validate_parameters",
-    "verbosity",
 ];
 
 pub(super) fn apply(
@@ -136,18 +167,25 @@ fn whole(value: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
 }
 
 fn one_of(value: &str, choices: &[&str]) -> Result<(), String> {
-    match value {
-        _ if choices.contains(&value) => Ok(()),
-        "gpu_hist" => Err("use `hist`, and choose the GPU with the device `cuda`".to_owned()),
-        _ => Err(format!("use {}", choices.iter().map(|choice| quoted(choice)).collect::<Vec<_>>().join(" or "))),
+    let listed = || choices.iter().map(|choice| quoted(choice)).collect::<Vec<_>>().join(" or ");
+    if choices.contains(&value) { Ok(()) } else { Err(format!("use {}", listed())) }
+}
+
+fn only_for(wanted: &[Objective], objective: Option<Objective>) -> Result<(), String> {
+    let names = || wanted.iter().map(|objective| objective.name()).collect::<Vec<_>>().join(" and ");
+    match objective {
+        Some(other) if !wanted.contains(&other) => Err(format!("remove it: it applies only to {}", names())),
+        _ => Ok(()),
     }
 }
 
-fn only_for(wanted: Objective, objective: Option<Objective>) -> Result<(), String> {
-    match objective {
-        Some(other) if other != wanted => Err(format!("remove it: it applies only to {}", wanted.name())),
-        _ => Ok(()),
-    }
+fn shape(
+    settings: &mut Settings,
+    owner: Objective,
+    objective: Option<Objective>,
+    value: Result<f64, String>,
+) -> Result<(), String> {
+    only_for(&[owner], objective).and(value).map(|value| settings.shape = value as f32)
 }
 
 /// The entries of `a,b`, which XGBoost's users also write as `(a, b)` or `[a, b]`.
@@ -165,22 +203,26 @@ fn grow_policy(settings: &mut Settings, _: Option<Objective>, value: &str) -> Re
 
 fn scale_pos_weight(settings: &mut Settings, objective: Option<Objective>, value: &str) -> Result<(), String> {
     settings.scale_pos_weight = positive(value)?;
-    if settings.scale_pos_weight == 1.0 { Ok(()) } else { only_for(Objective::Logistic, objective) }
+    if settings.scale_pos_weight == 1.0 {
+        Ok(())
+    } else {
+        only_for(&[Objective::Logistic, Objective::RegLogistic], objective)
+    }
 }
 
 fn base_score(settings: &mut Settings, objective: Option<Objective>, value: &str) -> Result<(), String> {
-    let score = match objective {
-        Some(Objective::Logistic) => {
+    let score = match objective.map(Objective::link) {
+        Some(Link::Logit) => {
             number(value, |score| score > 1e-30 && (score as f32) < 1.0, "a probability between 0 and 1")
         }
-        Some(Objective::Poisson) => positive(value),
+        Some(Link::Log) => positive(value),
         _ => number(value, |_| true, "a number"),
     };
     score.map(|score| settings.base_score = Some(score as f32))
 }
 
 fn num_class(settings: &mut Settings, objective: Option<Objective>, value: &str) -> Result<(), String> {
-    only_for(Objective::Softprob, objective)?;
+    only_for(&[Objective::Softprob, Objective::Softmax], objective)?;
     whole(value, 2..=MAX_CLASSES).map(|classes| settings.num_class = Some(classes))
 }
 
@@ -208,12 +250,12 @@ fn monotone_constraints(settings: &mut Settings, _: Option<Objective>, value: &s
 }
 
 fn eval_metric(settings: &mut Settings, objective: Option<Objective>, value: &str) -> Result<(), String> {
-    let objectives = Objective::ALL.into_iter().filter(|&each| objective.is_none_or(|chosen| chosen == each));
-    let available: Vec<Metric> = objectives.flat_map(Metric::available).copied().collect();
-    let find = |name| available.iter().copied().find(|metric| metric.name() == name);
+    let any = || Objective::ALL.map(|(objective, _)| Loss::new(objective)).into();
+    let losses: Vec<Loss> = objective.map_or_else(any, |_| vec![settings.loss()]);
+    let find = |name| losses.iter().find_map(|&loss| Metric::parse(name, loss));
     settings.metrics =
         entries(value).map(find).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()).ok_or_else(|| {
-            let mut names: Vec<&str> = available.iter().map(|metric| metric.name()).collect();
+            let mut names: Vec<&str> = losses.iter().copied().flat_map(Metric::available).map(Metric::stem).collect();
             names.sort_unstable();
             names.dedup();
             format!("with this objective, choose from {}", listed(&names))

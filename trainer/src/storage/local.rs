@@ -6,18 +6,22 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::names::{invalid_glob, is_bookkeeping, literal_folders};
+use super::table_formats::refuse_versioned_tables;
 use super::{Entry, Object, Stream};
 use crate::error::{Error, Result};
 
 pub(super) fn list(location: &str) -> Result<Vec<Entry>> {
+    walk(location).and_then(|entries| refuse_versioned(location, &entries).map(|()| entries))
+}
+
+pub(crate) fn walk(location: &str) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     let path = Path::new(location);
     match literal_folders(location) {
         Some(root) if !path.exists() => {
             for found in glob::glob(location).map_err(invalid_glob)? {
                 let found = found.map_err(Error::from_cause)?;
-                let mut names = below(&found, Path::new(root)).iter();
-                if !names.try_fold(false, |skip, name| Ok(skip | is_bookkeeping(&name.to_string_lossy())?))? {
+                if !below(&found, Path::new(root)).iter().any(|name| is_bookkeeping(&name.to_string_lossy())) {
                     collect(&found, Path::new(root), &mut entries)?;
                 }
             }
@@ -28,6 +32,19 @@ pub(super) fn list(location: &str) -> Result<Vec<Entry>> {
         _ => collect(path, path, &mut entries)?,
     }
     Ok(entries)
+}
+
+/// A file that is named by itself is taken at the user's word.
+pub(crate) fn refuse_versioned(location: &str, entries: &[Entry]) -> Result<()> {
+    let real = entries.iter().filter(|entry| entry.name != location).map(|entry| fs::canonicalize(&entry.name));
+    let real: Vec<PathBuf> = real.collect::<io::Result<_>>().map_err(Error::from_cause)?;
+    refuse_versioned_tables(real.iter().filter_map(|path| path.to_str()), |folder| Ok(names_in(folder)))
+}
+
+/// A folder that cannot be read is still there.
+fn names_in(folder: &str) -> Option<Vec<String>> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    Path::new(folder).is_dir().then(|| entries.map(|entry| entry.file_name().display().to_string()).collect())
 }
 
 pub(super) fn find(path: &str) -> Result<Option<Box<dyn Object>>> {
@@ -47,7 +64,7 @@ fn collect(path: &Path, root: &Path, entries: &mut Vec<Entry>) -> Result<()> {
     if metadata.is_dir() {
         for entry in fs::read_dir(path).map_err(failed)? {
             let entry = entry.map_err(failed)?;
-            if !is_bookkeeping(&entry.file_name().to_string_lossy())? {
+            if !is_bookkeeping(&entry.file_name().to_string_lossy()) {
                 collect(&entry.path(), root, entries)?;
             }
         }

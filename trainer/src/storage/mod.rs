@@ -1,10 +1,11 @@
 //! Files, wherever they are: on this machine, in S3 or in HDFS.
 
 mod download;
-mod local;
+pub(crate) mod local;
 mod names;
 mod output;
 mod s3;
+pub(crate) mod table_formats;
 mod webhdfs;
 
 use std::fs;
@@ -15,6 +16,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use tokio::runtime::Runtime;
 
+pub(crate) use names::is_bookkeeping;
 pub(crate) use output::Output;
 
 use crate::credentials::CredentialSource;

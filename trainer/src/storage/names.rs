@@ -3,12 +3,8 @@
 use crate::error::{Error, Result};
 
 /// Whether a name inside a folder is a writer's bookkeeping, such as `_SUCCESS` or `.part-0.crc`.
-pub(super) fn is_bookkeeping(name: &str) -> Result<bool> {
-    if name == "_delta_log" {
-        return Err(Error::new("it is a Delta table, whose folder also holds deleted rows")
-            .help("export its current version as plain Parquet"));
-    }
-    Ok(name.starts_with('.') || (name.starts_with('_') && !name.contains('=')) || name.ends_with("_$folder$"))
+pub(crate) fn is_bookkeeping(name: &str) -> bool {
+    name.starts_with('.') || (name.starts_with('_') && !name.contains('=')) || name.ends_with("_$folder$")
 }
 
 /// The folders of `pattern` before its first wildcard, with their final slash; `None` if it has no wildcard.

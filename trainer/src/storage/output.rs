@@ -1,11 +1,12 @@
-//! Writes results: a file appears whole or not at all.
+//! Writes results: a file appears whole or not at all. Until then it has no name, so even a kill leaves no draft.
 
 use std::fmt::Display;
 use std::fs;
 use std::io::{self, BufWriter, Seek};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
+use rustix::fs::{AtFlags, CWD};
 
 use super::{Place, Remote, Storage};
 use crate::error::{Error, Result};
@@ -18,7 +19,7 @@ pub(crate) struct Output<'a> {
 }
 
 enum Ending {
-    Rename { from: TempPath, to: PathBuf },
+    Link { folder: PathBuf, to: PathBuf },
     Upload(Box<dyn Remote>),
 }
 
@@ -29,8 +30,8 @@ impl<'a> Output<'a> {
             return Err(not_a_file(destination));
         }
         match Self::create(storage, destination)?.ending {
-            Ending::Rename { .. } => Ok(()),
-            Ending::Upload(remote) => remote.check_writable().map_err(|error| located(destination, error)),
+            Ending::Link { .. } => Ok(()),
+            Ending::Upload(remote) => remote.check_writable().map_err(|error| Self::located(destination, error)),
         }
     }
 
@@ -49,7 +50,7 @@ impl<'a> Output<'a> {
     pub fn create(storage: &Storage, destination: &'a Path) -> Result<Self> {
         let failed = |cause| Self::failed(destination, cause);
         let place = destination.to_str().map(|location| storage.locate(location)).transpose();
-        let path = match place.map_err(|error| located(destination, error))? {
+        let path = match place.map_err(|error| Self::located(destination, error))? {
             Some(Place::Remote(remote)) => {
                 let writer = BufWriter::new(tempfile::tempfile().map_err(failed)?);
                 return Ok(Self { destination, writer, ending: Ending::Upload(remote) });
@@ -61,34 +62,66 @@ impl<'a> Output<'a> {
             return Err(not_a_file(destination));
         }
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-        let mut builder = tempfile::Builder::new();
-        // The umask decides who may read it, as for any new file.
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let file = fs::create_dir_all(folder).and_then(|()| builder.prefix(".gpuplan-").tempfile_in(folder));
-        let (file, from) = file.map_err(failed)?.into_parts();
-        Ok(Self { destination, writer: BufWriter::new(file), ending: Ending::Rename { from, to: path.to_owned() } })
+        let file = fs::create_dir_all(folder).and_then(|()| unnamed_file(folder)).map_err(failed)?;
+        let ending = Ending::Link { folder: folder.to_owned(), to: path.to_owned() };
+        Ok(Self { destination, writer: BufWriter::new(file), ending })
+    }
+
+    /// Another temporary file, on the same disk.
+    pub fn scratch(&self) -> Result<fs::File> {
+        let file = if let Ending::Link { folder, .. } = &self.ending {
+            tempfile::tempfile_in(folder)
+        } else {
+            tempfile::tempfile()
+        };
+        file.map_err(|cause| Self::failed(self.destination, cause))
     }
 
     pub fn commit(self) -> Result<()> {
         let failed = |cause: io::Error| Self::failed(self.destination, cause);
         let mut file = self.writer.into_inner().map_err(|cause| failed(cause.into()))?;
         match self.ending {
-            Ending::Rename { from, to } => file.sync_all().and_then(|()| Ok(from.persist(to)?)).map_err(failed),
+            Ending::Link { folder, to } => give_name(&mut file, &folder, &to).map_err(failed),
             Ending::Upload(remote) => {
                 let size = file.stream_position().and_then(|size| file.rewind().map(|()| size)).map_err(failed)?;
-                remote.upload(file, size).map_err(|error| located(self.destination, error))
+                remote.upload(file, size).map_err(|error| Self::located(self.destination, error))
             }
         }
     }
 
     pub fn failed(destination: &Path, cause: impl Display) -> Error {
-        located(destination, Error::from_cause(cause))
+        Self::located(destination, Error::from_cause(cause))
+    }
+
+    pub fn located(destination: &Path, error: Error) -> Error {
+        error.at(format_args!("cannot write {}", destination.display()))
     }
 }
 
-fn located(destination: &Path, error: Error) -> Error {
-    error.at(format_args!("cannot write {}", destination.display()))
+/// The umask decides who may read it, as for any new file.
+fn unnamed_file(folder: &Path) -> io::Result<fs::File> {
+    #[cfg(target_os = "linux")]
+    if let Ok(file) =
+        std::os::unix::fs::OpenOptionsExt::custom_flags(fs::File::options().read(true).write(true), libc::O_TMPFILE)
+            .open(folder)
+    {
+        return Ok(file);
+    }
+    tempfile::tempfile_in(folder)
+}
+
+/// Where the file system cannot link a file that has no name, it is copied.
+fn give_name(file: &mut fs::File, folder: &Path, to: &Path) -> io::Result<()> {
+    file.sync_all()?;
+    let own_path = format!("/proc/self/fd/{}", file.as_raw_fd());
+    let named = tempfile::Builder::new().prefix(".gpuplan-").make_in(folder, |name| {
+        rustix::fs::linkat(CWD, &own_path, CWD, name, AtFlags::SYMLINK_FOLLOW).or_else(|_| {
+            let mut copy = fs::File::create_new(name)?;
+            let copied = file.rewind().and_then(|()| io::copy(file, &mut copy)).and_then(|_| copy.sync_all());
+            copied.inspect_err(|_| drop(fs::remove_file(name)))
+        })
+    })?;
+    Ok(named.persist(to).map(drop)?)
 }
 
 fn not_a_file(destination: &Path) -> Error {

@@ -1,5 +1,6 @@
 //! Objects in S3, or in a store that speaks its protocol.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use tokio::runtime::Runtime;
 
 use super::download::RemoteFile;
 use super::names::{Glob, is_bookkeeping, literal_folders};
+use super::table_formats::{names_below, refuse_versioned_tables};
 use super::{Entry, Object, Remote};
 use crate::credentials::CredentialSource;
 use crate::error::{Error, Result, quoted};
@@ -23,6 +25,8 @@ const LEAST_PART_BYTES: u64 = 8 << 20;
 /// S3's limit for one upload.
 const MAX_PARTS: u64 = 10_000;
 const PARTS_IN_FLIGHT: usize = 4;
+/// One page of a listing.
+const NAMES_LOOKED_AT: usize = 1000;
 
 pub(super) struct S3 {
     runtime: Arc<Runtime>,
@@ -39,6 +43,21 @@ impl S3 {
         Ok(Self { runtime, store, bucket: bucket.to_owned(), key: key.to_owned() })
     }
 
+    /// `listed` has all keys below `root`.
+    fn names_in(&self, folder: &str, root: &str, listed: &BTreeSet<String>) -> Result<Option<Vec<String>>> {
+        if root.is_empty() || folder.starts_with(&format!("{}/", root.trim_end_matches('/'))) {
+            return Ok(names_below(listed, folder));
+        }
+        let first = self.store.list(Some(&parse(folder)?)).take(NAMES_LOOKED_AT);
+        let name = |meta: ObjectMeta| meta.location.filename().unwrap_or_default().to_owned();
+        match self.runtime.block_on(first.map_ok(name).try_collect::<Vec<_>>()) {
+            Ok(names) => Ok((!names.is_empty()).then_some(names)),
+            // A policy often grants only the data's own prefix.
+            Err(cause) if is_denied(&cause) => Ok(None),
+            Err(cause) => Err(unreadable(cause)),
+        }
+    }
+
     fn object(&self, meta: ObjectMeta) -> Box<dyn Object> {
         let (store, size) = (self.store.clone(), meta.size);
         let fetch = move |range| {
@@ -53,7 +72,11 @@ impl S3 {
 
 impl Remote for S3 {
     fn list(&self) -> Result<Vec<Entry>> {
-        let (root, objects) = self.runtime.block_on(select(&self.store, &self.key))?;
+        let Selection { root, objects, listed } = self.runtime.block_on(select(&self.store, &self.key))?;
+        if let Some(listed) = &listed {
+            let files = objects.iter().map(|meta| meta.location.as_ref());
+            refuse_versioned_tables(files, |folder| self.names_in(folder, root, listed))?;
+        }
         let entries = objects.into_iter().map(|meta| Entry {
             name: format!("s3://{}/{}", self.bucket, meta.location),
             below: meta.location.as_ref().get(root.len()..).unwrap_or_default().to_owned(),
@@ -174,33 +197,43 @@ fn path_style() -> Result<Option<bool>> {
     choice.map(|choice| choice.parse().map_err(|_| invalid(&choice))).transpose()
 }
 
-/// The objects that `key` names, and the prefix below which their folders are partitions.
-async fn select<'a>(store: &AmazonS3, key: &'a str) -> Result<(&'a str, Vec<ObjectMeta>)> {
+/// The objects that a key names.
+struct Selection<'a> {
+    /// The prefix below which their folders are partitions.
+    root: &'a str,
+    objects: Vec<ObjectMeta>,
+    /// Every key below it, unless one object was named.
+    listed: Option<BTreeSet<String>>,
+}
+
+async fn select<'a>(store: &AmazonS3, key: &'a str) -> Result<Selection<'a>> {
     if !key.is_empty() && !key.ends_with('/') {
         match store.head(&parse(key)?).await {
-            Ok(meta) => return Ok((key, vec![meta])),
+            Ok(meta) => return Ok(Selection { root: key, objects: vec![meta], listed: None }),
             // A policy that grants `folder/*` denies this look at `folder`.
             Err(object_store::Error::NotFound { .. } | object_store::Error::PermissionDenied { .. }) => {}
             Err(cause) => return Err(unreadable(cause)),
         }
     }
-    let list = async |root: &'a str| -> Result<Vec<ObjectMeta>> {
-        let mut data = Vec::new();
-        for meta in store.list(Some(&parse(root)?)).try_collect::<Vec<_>>().await.map_err(unreadable)? {
-            let mut names = meta.location.as_ref().get(root.len()..).unwrap_or_default().split('/');
-            if !names.try_fold(false, |skip, name| Ok(skip | is_bookkeeping(name)?))? {
-                data.push(meta);
-            }
-        }
-        Ok(data)
+    let list = async |root: &'a str| -> Result<Selection<'a>> {
+        let mut objects: Vec<ObjectMeta> = store.list(Some(&parse(root)?)).try_collect().await.map_err(unreadable)?;
+        let listed = Some(objects.iter().map(|meta| meta.location.to_string()).collect());
+        objects.retain(|meta| {
+            !meta.location.as_ref().get(root.len()..).unwrap_or_default().split('/').any(is_bookkeeping)
+        });
+        Ok(Selection { root, objects, listed })
     };
     let in_folder = list(key).await?;
-    let Some(root) = literal_folders(key).filter(|_| in_folder.is_empty()) else { return Ok((key, in_folder)) };
+    let Some(root) = literal_folders(key).filter(|_| in_folder.objects.is_empty()) else { return Ok(in_folder) };
 
-    let glob = Glob::new(key)?;
-    let mut objects = list(root).await?;
-    objects.retain(|meta| glob.selects(meta.location.as_ref()));
-    Ok((root, objects))
+    let (glob, mut selection) = (Glob::new(key)?, list(root).await?);
+    selection.objects.retain(|meta| glob.selects(meta.location.as_ref()));
+    Ok(selection)
+}
+
+/// object_store gives a listing's failures no kind.
+fn is_denied(cause: &object_store::Error) -> bool {
+    matches!(cause, object_store::Error::PermissionDenied { .. }) || cause.to_string().contains("403 Forbidden")
 }
 
 fn parse(key: &str) -> Result<Path> {

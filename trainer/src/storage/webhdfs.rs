@@ -10,6 +10,7 @@ use tokio::runtime::Runtime;
 
 use super::download::RemoteFile;
 use super::names::{Glob, is_bookkeeping, literal_folders};
+use super::table_formats::refuse_versioned_tables;
 use super::{Entry, Object, Remote};
 use crate::error::{Error, Result, quoted};
 use crate::webhdfs::{Client, Status};
@@ -74,7 +75,7 @@ impl WebHdfs {
         while let Some(folder) = folders.pop() {
             for status in self.client.children(&folder).await.map_err(Error::from_cause)? {
                 let path = format!("{folder}/{}", status.path_suffix);
-                if is_bookkeeping(&status.path_suffix)? {
+                if is_bookkeeping(&status.path_suffix) {
                     continue;
                 } else if status.is_folder() {
                     folders.extend(glob.is_none_or(|glob| glob.reaches_into(&path)).then_some(path));
@@ -100,14 +101,17 @@ impl WebHdfs {
 
 impl Remote for WebHdfs {
     fn list(&self) -> Result<Vec<Entry>> {
-        self.runtime.block_on(async {
-            match (self.status().await?, literal_folders(&self.path)) {
-                (Some(status), _) if status.is_folder() => self.walk(&self.path, None).await,
-                (Some(status), _) => Ok(vec![self.entry(self.path.clone(), self.path.len(), status)]),
-                (None, Some(root)) => self.walk(root, Some(&Glob::new(&self.path)?)).await,
-                (None, None) => Ok(Vec::new()),
-            }
-        })
+        let entries = match (self.runtime.block_on(self.status())?, literal_folders(&self.path)) {
+            (Some(status), _) if status.is_folder() => self.runtime.block_on(self.walk(&self.path, None))?,
+            (Some(status), _) => return Ok(vec![self.entry(self.path.clone(), self.path.len(), status)]),
+            (None, Some(root)) => self.runtime.block_on(self.walk(root, Some(&Glob::new(&self.path)?)))?,
+            (None, None) => Vec::new(),
+        };
+        refuse_versioned_tables(entries.iter().map(|entry| &entry.name[self.prefix.len()..]), |folder| {
+            let children = self.runtime.block_on(self.client.children(folder)).map_err(Error::from_cause)?;
+            Ok((!children.is_empty()).then(|| children.into_iter().map(|child| child.path_suffix).collect()))
+        })?;
+        Ok(entries)
     }
 
     fn find(&self) -> Result<Option<Box<dyn Object>>> {

@@ -11,7 +11,8 @@ use crate::bins;
 use crate::boost::{Budget, Criteria, Outcome, Run, State, base_scores};
 use crate::cpu::{Cpu, Simd};
 use crate::data::{Dataset, Feature, Schema, Targets, Values};
-use crate::objective::Objective;
+use crate::model::Forest;
+use crate::objective::{Link, Objective};
 use crate::peers::{Alone, Peers};
 use crate::settings::Settings;
 
@@ -49,7 +50,7 @@ struct Case {
 
 prop_compose! {
     fn cases(rows: Range<usize>, features: Range<usize>)(
-        objective in select(&Objective::ALL[..]),
+        objective in select(Objective::ALL.map(|(objective, _)| objective).to_vec()),
         params in subsequence(PARAMS, 0..=6),
         mut shapes in prop::collection::vec((select(&[1, 2, 3, 5, 40, 255, 256, 300, 100_000][..]), any::<bool>(), any::<bool>()), features),
         rows in rows,
@@ -85,6 +86,9 @@ impl Case {
     fn data(&self, rows: Range<usize>) -> Dataset {
         let mut features = vec![Vec::new(); self.shapes.len()];
         let (mut labels, mut weights) = (Vec::new(), Vec::new());
+        // A query's rows lie far apart, and so on several workers.
+        let groups =
+            self.objective.ranks().then(|| rows.clone().map(|row| (row % (1 + self.rows / 40)) as i64).collect());
         for row in rows {
             let mut random = fastrand::Rng::with_seed(self.seed ^ row as u64);
             let mut signal = random.f32();
@@ -96,13 +100,19 @@ impl Case {
             }
             labels.push(match self.objective {
                 Objective::Logistic => f32::from(signal % 1.5 > 1.0),
-                Objective::Softprob | Objective::Poisson => (signal % 3.0).floor(),
-                Objective::SquaredError | Objective::AbsoluteError => signal * 10.0 - 12.0,
+                Objective::RegLogistic | Objective::Gamma => 1.0 / (1.0 + signal),
+                Objective::Softprob | Objective::Softmax | Objective::Poisson | Objective::Tweedie => {
+                    (signal % 3.0).floor()
+                }
+                Objective::RankNdcg | Objective::RankPairwise => (signal % 3.0).floor(),
+                Objective::SquaredError | Objective::AbsoluteError | Objective::Quantile | Objective::PseudoHuber => {
+                    signal * 10.0 - 12.0
+                }
             });
             let factor = if row % 1201 == 4 { self.outlier } else { 1.0 };
             weights.push(if row % 7 == 3 { 0.0 } else { factor * (0.1 + random.f32() * 3.0) });
         }
-        Dataset { features, targets: Targets { labels, weights: self.weighted.then_some(weights) } }
+        Dataset { features, targets: Targets { labels, weights: self.weighted.then_some(weights), groups } }
     }
 
     /// Trains on `rows`, this worker's share. The evaluation data is shared out alike.
@@ -115,7 +125,7 @@ impl Case {
             let evaluation = self.data(self.rows + rows.start..self.rows + rows.end);
             let features = bins::choose(&values, &schema, settings, peers).unwrap();
             let columns = bins::Column::assign_all(values.clone(), &features, peers).unwrap();
-            let outputs = if self.objective == Objective::Softprob { 3 } else { 1 };
+            let outputs = if self.objective.link() == Link::Softmax { 3 } else { 1 };
             let scores = base_scores(&targets, outputs, settings, peers).unwrap();
             let margins: Vec<f32> = scores.iter().map(|&score| self.objective.link().base_margin(score)).collect();
             let directions = settings.monotone.directions(&schema.feature_names()).unwrap();
@@ -130,7 +140,7 @@ impl Case {
                 patience: Some(1),
                 peers,
             };
-            let start = State::new(self.objective.link(), scores);
+            let start = State::new(Forest::new(self.objective.link(), scores));
             let Engine::Cpu { simd, budget, .. } = engine else {
                 return run
                     .boost(&mut Reference::new(&features, &columns, &targets, &margins), start, &mut |_| {})
@@ -171,7 +181,7 @@ impl Case {
 }
 
 proptest! {
-    #![proptest_config(super::seeded(80))]
+    #![proptest_config(super::seeded(130))]
 
     #[test]
     fn small_tables(case in cases(1..1500, 1..9), cuts: [Index; 2]) {

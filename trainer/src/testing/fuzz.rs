@@ -14,14 +14,17 @@ use tempfile::NamedTempFile;
 
 use super::{fuzz, on_workers};
 use crate::checkpoint::Checkpoints;
+use crate::cpu::Simd;
 use crate::data::{Roles, load_training};
 use crate::error::Result;
-use crate::input::{ReadOptions, Table, survey};
-use crate::model::Model;
+use crate::formats::ModelFormat;
+use crate::input::{ReadOptions, Table};
+use crate::model::{Explainer, Model};
 use crate::peers::{Alone, Peers, out_of_step};
 use crate::precision::Magnitudes;
 use crate::settings::Settings;
 use crate::storage::Storage;
+use crate::survey::{Files, Reading, Survey};
 use crate::terms::short_digest;
 
 const TABLE: &str = "size,colour,y\n1.5,red,0\n-2e3,\"a, \"\"b\"\"\nc\",1\nNA,,1\n7,red,0\n8,blue,1\n";
@@ -45,11 +48,10 @@ fn file_with(content: &[u8]) -> NamedTempFile {
 
 fn load(file: &NamedTempFile, peers: &dyn Peers) -> Result<usize> {
     let (path, expected) = (file.path().to_str().unwrap(), ["y".to_owned()]);
-    survey(path, &|_| true, &expected, &[])?;
+    Survey::open(Files::local(path, &|_| true)?.unwrap(), &expected, &Reading::default())?.rows()?;
     let table = Table::open(&Storage::new(None), path, &expected, &ReadOptions::default(), peers)?;
-    let roles = Roles { label: "y", weight: None, features: &[], exclude: &[], text: &[] };
-    roles.features_in(&table)?;
-    let (_, data) = load_training(&table, roles, &settings(), peers)?;
+    let roles = Roles { label: "y", ..Roles::default() };
+    let data = load_training(&table, roles, &settings(), None, None, peers)?.training;
     assert!(data.features.iter().all(|column| column.len() == data.targets.rows()));
     Ok(data.targets.rows())
 }
@@ -67,7 +69,25 @@ fn text_tables() {
         packed.finish().unwrap(),
     ];
     assert!(samples.iter().all(|sample| load(&file_with(sample), &Alone).is_ok()));
-    let words = ["y", "true", "NA", "1,000", "1 000,5", "5%", "\"\"", "sep=|\n", ",,", "|", "\r\n"];
+    let words = [
+        "y",
+        "true",
+        "NA",
+        "1,000",
+        "1 000,5",
+        "5%",
+        "\"\"",
+        "sep=|\n",
+        ",,",
+        "|",
+        "\r\n",
+        "\\\"",
+        "Total",
+        "1/2/24 1:05 PM",
+        "2024-01-31",
+        "20240101",
+        "2-10",
+    ];
     fuzz(3000, &words, |mutator| drop(load(&file_with(&mutator.bytes(&samples)), &Alone)));
 }
 
@@ -123,13 +143,24 @@ fn a_parquet_footer_cannot_exhaust_the_stack_or_the_memory() {
 
 fn predict(model: &Model) {
     let column = vec![0.0, 3.0, -1.0, 1e30, f32::NAN];
-    let margins = model.forest.margins(&vec![column; model.schema.features.len()]);
+    let features = vec![column; model.schema.features.len()];
+    Explainer::new(&model.forest, features.len(), Simd::available()[0]).explain(&features);
+    let margins = model.forest.margins(&features);
     assert_eq!(model.forest.link.predict_columns(margins).len(), model.forest.base_scores.len());
 }
 
 #[test]
 fn models() {
     fuzz(5000, MODEL_WORDS, |mutator| Model::read(&mutator.bytes(&MODELS)).iter().for_each(predict));
+    let as_ubjson = MODELS.map(|json| {
+        let mut content = Vec::new();
+        Model::read(json).unwrap().write(ModelFormat::Ubjson, &mut content).unwrap();
+        assert!(Model::read(&content).is_ok());
+        content
+    });
+    fuzz(3000, &["[$d#i\x7f", "[$Z#L", "[[[["], |mutator| {
+        Model::read(&mutator.bytes(&as_ubjson)).iter().for_each(predict)
+    });
 }
 
 #[test]

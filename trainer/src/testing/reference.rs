@@ -87,11 +87,17 @@ impl Device for Reference<'_> {
             let mut predictions = row.margins.clone();
             loss.objective.link().predict(&mut predictions, 1);
             let weight = if sample.takes(number) { row.weight } else { 0.0 };
-            let derivatives = |output| loss.derivatives(predictions[output], row.label, weight, output);
+            let derivatives =
+                |output: usize| loss.derivatives([row.margins[output], predictions[output]], row.label, weight, output);
             row.derivatives = (0..predictions.len()).map(derivatives).collect();
             magnitudes = Magnitudes::merge_each(magnitudes, row.derivatives.chunks(1).map(Magnitudes::of).collect());
         }
         Ok(magnitudes)
+    }
+
+    fn set_derivatives(&mut self, derivatives: Vec<Derivatives>) -> Result<()> {
+        self.rows.iter_mut().zip(derivatives).for_each(|(row, own)| row.derivatives = vec![own]);
+        Ok(())
     }
 
     fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()> {

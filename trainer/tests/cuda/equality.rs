@@ -44,11 +44,25 @@ fn every_objective_with_and_without_weights_and_sampling() {
         "--label=yes --objective=binary:logistic",
         "--label=count --objective=count:poisson",
         "--label=class --objective=multi:softprob",
+        "--label=amount --objective=reg:quantileerror --param=quantile_alpha=0.8",
+        "--label=amount --objective=reg:pseudohubererror --param=huber_slope=0.7",
+        "--label=count --objective=reg:tweedie --param=tweedie_variance_power=1.3",
+        "--label=amount --objective=reg:gamma --holdout=0.2",
+        "--label=count --objective=rank:ndcg --group=class --param=min_child_weight=0",
     ] {
         for extra in ["", "--weight=weight --param=subsample=0.6 --param=seed=11"] {
             assert_same_trees(&machine, &format!("{MIXED} {task} {extra} --rounds=4 --param=max_depth=5"), 10);
         }
     }
+}
+
+#[test]
+fn folds_and_a_model_to_continue_from() {
+    let Some(machine) = machine() else { return };
+    machine.write("mixed.csv", mixed(1201, 40));
+    let task = format!("{MIXED} --label=class --objective=multi:softprob --rounds=2 --param=max_depth=3");
+    machine.write("earlier.json", assert_same_model(&machine, &format!("{task} --folds=2")));
+    assert_same_trees(&machine, &format!("{task} --init-model=earlier.json"), 3);
 }
 
 #[test]

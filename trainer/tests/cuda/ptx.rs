@@ -46,7 +46,7 @@ fn inexact(ptx: &str) -> Vec<&str> {
         let has = |part| parts.contains(&part);
         let is_exact = match parts[0] {
             // Without a rounding mode of its own, an operation may be fused with its neighbour.
-            "add" | "sub" | "mul" | "div" | "rcp" => has("rn"),
+            "add" | "sub" | "mul" | "div" | "rcp" | "sqrt" => has("rn"),
             // A declaration, or an instruction with one right answer.
             "" | "ld" | "st" | "mov" | "selp" | "setp" | "cvt" | "abs" | "neg" | "min" | "max" => true,
             _ => false,

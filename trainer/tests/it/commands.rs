@@ -36,7 +36,7 @@ fn every_mistake_in_the_settings_is_found_at_once() {
         ("eta", "fast"),
         ("lambda", "1"),
         ("reg_lambda", "2"),
-        ("n_estimators", "5"),
+        ("device", "cuda"),
         ("interaction_constraints", "[[0,1]]"),
         ("subsample", "0"),
         ("eval_metric", "auc,f1"),
@@ -48,7 +48,7 @@ fn every_mistake_in_the_settings_is_found_at_once() {
         (Some("max_dept"), "did you mean `max_depth`?"),
         (Some("eta"), "a number above 0"),
         (Some("reg_lambda"), "keep one"),
-        (Some("n_estimators"), "--rounds"),
+        (Some("device"), "--device"),
         (Some("interaction_constraints"), "remove it"),
         (Some("subsample"), "at most 1"),
         (Some("eval_metric"), "`logloss`"),
@@ -75,6 +75,33 @@ fn aliases_give_the_same_model() {
 }
 
 #[test]
+fn xgboosts_names_for_the_options_and_objectives_work() {
+    let scratch = Scratch::with_flights();
+    let pasted =
+        "--param=n_estimators=3 --param=nthread=1 --param=tree_method=gpu_hist --param=enable_categorical=True";
+    assert!(scratch.run(&format!("train {FLIGHTS} --model=a.json {pasted}")).succeeded().stderr.contains("(1 thread,"));
+    assert!(scratch.read("a.json") == scratch.model(&format!("{FLIGHTS} --rounds=3")));
+    scratch.refuses(&format!("{FLIGHTS} --rounds=3 --param=num_round=4"), &["both give the number of rounds"]);
+    for (label, names) in
+        [("late", ["binary:logistic", "reg:logistic"]), ("origin", ["multi:softprob", "multi:softmax"])]
+    {
+        let [first, second] =
+            names.map(|name| scratch.model(&format!("--data=train.csv --label={label} --objective={name} --rounds=2")));
+        assert!(first.replace(names[0], names[1]) == second, "{names:?}");
+    }
+}
+
+#[test]
+fn the_progress_lines_give_the_metric() {
+    let scratch = Scratch::with_flights();
+    for (option, whose) in [("", "train"), ("--eval=test.csv", "eval"), ("--holdout=0.2", "holdout")] {
+        let finished = scratch.run(&format!("train {FLIGHTS} --model=model.json --rounds=10 {option}")).succeeded();
+        let last = finished.stderr.lines().last().unwrap().split_once(&format!(", {whose}-logloss ")).unwrap().1;
+        assert!(finished.stdout.contains(&format!("logloss  {last}")), "{}", finished.stdout);
+    }
+}
+
+#[test]
 fn options_that_cannot_work_are_refused() {
     let scratch = Scratch::with_flights();
     for (options, phrase) in [
@@ -89,6 +116,12 @@ fn options_that_cannot_work_are_refused() {
         ("--param=monotone_constraints=tmp:1", "did you mean `temp`?"),
         ("--param=monotone_constraints=dest:1", "`dest` holds text"),
         ("--feature=late", "named twice"),
+        ("--holdout=1", "between 0 and 1"),
+        ("--holdout=month>=June", "from a number, or from a date"),
+        ("--holdout=0.2 --folds=3", "cannot be used with"),
+        ("--group=dest", "--group has no effect"),
+        ("--param=quantile_alpha=0.9", "only to reg:quantileerror"),
+        ("--date-format=%Y", "%d/%m/%Y"),
         ("--exclude=Dest", "did you mean `dest`?"),
     ] {
         scratch.refuses(&format!("{FLIGHTS} {options}"), &[phrase]);

@@ -4,7 +4,7 @@ use std::fs;
 
 use gpuplan_trainer::ALGORITHM_VERSION;
 
-use crate::support::{FLIGHTS, Scratch, in_crate};
+use crate::support::{FLIGHTS, Scratch, in_crate, table};
 
 const SAMPLED: &str = "--rounds=3 --param=max_depth=4 --param=subsample=0.8 --param=colsample_bynode=0.7";
 
@@ -18,6 +18,11 @@ fn a_changed_model_needs_a_new_algorithm_version() {
             "absolute",
             "--label=distance --objective=reg:absoluteerror --param=grow_policy=lossguide --param=max_leaves=6",
         ),
+        ("quantile", "--label=distance --objective=reg:quantileerror --param=quantile_alpha=0.9 --holdout=0.2"),
+        ("huber", "--label=distance --objective=reg:pseudohubererror"),
+        ("tweedie", "--label=precip --objective=reg:tweedie --unlabelled=skip"),
+        ("gamma", "--label=distance --objective=reg:gamma"),
+        ("ndcg", "--label=late --objective=rank:ndcg --group=dest"),
         ("poisson", "--label=day --objective=count:poisson"),
         ("softprob", "--label=origin --objective=multi:softprob --param=max_leaves=4"),
     ] {
@@ -63,7 +68,7 @@ fn a_damaged_model_is_refused() {
     let scratch = Scratch::with_flights();
     let model = fs::read_to_string(in_crate("tests/samples/algorithm-1/logistic.json")).unwrap();
     for (damaged, phrase) in [
-        (model[..model.len() / 2].to_owned(), "not a model in XGBoost's JSON format"),
+        (model[..model.len() / 2].to_owned(), "not a model in XGBoost's JSON or UBJSON format"),
         (model.replace(r#""left_children":[1,"#, r#""left_children":[0,"#), "damaged at tree 0"),
         (model.replace(r#""right_children":[2,"#, r#""right_children":[999,"#), "damaged at tree 0"),
         (model.replace(r#""split_indices":["#, r#""split_indices":[99,"#), "damaged at tree 0"),
@@ -74,4 +79,24 @@ fn a_damaged_model_is_refused() {
         scratch.write("model.json", damaged);
         scratch.run("predict --model=model.json --data=test.csv --out=out.csv").failed_with(&["model.json: ", phrase]);
     }
+}
+
+/// The sample has each way of converting a column.
+#[test]
+fn a_saved_model_converts_columns_as_it_did() {
+    let scratch = Scratch::new();
+    let row = |row: usize| {
+        let [a, b, c, d] = [1, 2, 4, 8].map(|bit| usize::from(row & bit > 0));
+        let (wide, label) = if row < 16 { (7, 0) } else { ((1 << 60) + d, row - 16) };
+        format!("2024-03-0{},2024-03-01 10:00:0{b},2024030{c},{wide},{label}", a + 1)
+    };
+    let model =
+        scratch.model_of(table("day,time,ymd,code,y", 32, row), "--label=y --rounds=1 --param=eta=1 --param=lambda=0");
+    let path = in_crate("tests/samples/algorithm-2/conversions.json");
+    if !path.exists() && std::env::var_os("GPUPLAN_WRITE_SAMPLES").is_some() {
+        fs::write(&path, model).unwrap();
+    }
+    scratch.write("model.json", fs::read(path).unwrap());
+    assert_eq!(scratch.feature_names(), ["day__days", "time__seconds", "ymd__offset", "code__rank"]);
+    assert_eq!(scratch.predictions("t.csv")[16..], Vec::from_iter((0..16).map(f64::from)));
 }

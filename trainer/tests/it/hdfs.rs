@@ -33,6 +33,8 @@ fn files_folders_and_globs_read_as_local_ones_do_and_results_are_written() {
     scratch.write("parts/site=a b+c/part-0.csv", &text);
     scratch.write("parts/site=c/part-0.csv", scratch.read("test.csv"));
     scratch.write("parts/_SUCCESS", "done");
+    scratch.write("lake/t/month=1/part-0.csv", "x,late\n1,0\n2,1\n");
+    scratch.write("lake/t/_delta_log/0.json", "{}");
     scratch.write("parts-other/part-0.csv", "not this");
     scratch.execute(Command::new(&python).args(["-c", UPLOAD, &format!("{http}/webhdfs/v1/trainer")])).succeeded();
 
@@ -70,4 +72,7 @@ fn files_folders_and_globs_read_as_local_ones_do_and_results_are_written() {
     scratch.run(&format!("train --data=train.csv {OPTIONS} --model={root}/parts")).failed_with(&["it is a folder"]);
     let under_a_file = format!("train --data=train.csv {OPTIONS} --model={root}/big.csv/model.json");
     scratch.run(&under_a_file).failed_with(&["cannot write", "HDFS refused"]);
+    for data in ["lake/t", "lake/t/month=1", "lake/*/*/*.csv"] {
+        scratch.refuses(&format!("--data={root}/{data} {OPTIONS}"), &["lake/t is a Delta table"]);
+    }
 }

@@ -11,7 +11,6 @@ fn what_is_ambiguous_is_refused() {
         ("x;y\n950;1\n1.200;2\n12.500;3\n", &["decimals or thousands", "--decimal point"]),
         ("c\ty\n\"\t1\nb\t2\nc\t3\n\"\t4\nb\t2\n", &["line 2", "lone quote"]),
         ("c,y\na,1\nc,y\nb,2\n", &["line 3", "header is repeated"]),
-        ("c,y\n\"5\\\" disk\",1\n", &["line 2", "Spark"]),
     ] {
         let scratch = Scratch::new();
         scratch.write("t.csv", content);

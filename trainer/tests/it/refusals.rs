@@ -68,6 +68,8 @@ fn labels_must_suit_the_objective() {
     let scratch = Scratch::new();
     for (label, options, phrase) in [
         ("-1", "--objective=count:poisson", "must be 0 or more"),
+        ("-1", "--objective=reg:tweedie", "must be 0 or more"),
+        ("2", "--objective=reg:logistic", "between 0 and 1"),
         ("1.5", "--objective=multi:softprob", "a whole number"),
         ("3", "--objective=multi:softprob --param=num_class=3", "from 0 to 2"),
         ("tall", "--objective=reg:squarederror", "`tall` is not a number"),
@@ -93,13 +95,11 @@ fn a_bad_location_is_named() {
     scratch.write("mixed/a.csv", "x,y\n1,2\n");
     scratch.write("mixed/b.csv", "z,y\n1,2\n");
     scratch.write("done/_SUCCESS", "");
-    scratch.write("delta/_delta_log/0.json", "{}");
     for (data, phrase) in [
         ("absent.csv", "cannot read absent.csv"),
         ("*.tsv", "found no file at *.tsv"),
         ("done", "found no file at done"),
         ("mixed", "mixed/b.csv lacks the column `x`"),
-        ("delta", "Delta table"),
         ("gs://bucket/data", "gs:// is not supported"),
         ("hdfs://host/data", "set GPUPLAN_WEBHDFS"),
         ("webhdfs://host/data", "host or port"),
@@ -115,9 +115,10 @@ fn limits_are_stated() {
     for (content, phrase) in [
         (format!("y{columns}\n"), "20001 columns; the limit is 20000"),
         (format!("x,y\n1,1\n{},1\n", "9".repeat(5 << 20)), "line 3: the row is longer than the limit of 4 MiB"),
-        (table("id,y", 70_000, |row| format!("n{row},1")), "line 65537, column `id`: the column has more than 65535"),
     ] {
         scratch.write("t.csv", content);
         scratch.refuses("--data=t.csv --label=y", &[phrase]);
     }
+    scratch.write("t.csv", table("id,y", 70_000, |row| format!("n{row},1")));
+    scratch.refuses("--data=t.csv --label=y --feature=id", &["column `id`: it has more than 65535"]);
 }

@@ -31,6 +31,8 @@ fn objects_folders_and_globs_read_as_local_files_do_and_results_are_written() {
     scratch.write("my+parts/site=a%3Ab/part-0.csv", &text);
     scratch.write("my+parts/site=c/part-0.csv", scratch.read("test.csv"));
     scratch.write("my+parts/_SUCCESS", "done");
+    scratch.write("lake/t/month=1/part-0.csv", "x,late\n1,0\n2,1\n");
+    scratch.write("lake/t/_delta_log/0.json", "{}");
     scratch.write("my+parts-other/part-0.csv", "not this");
     scratch.train(&format!("--data=train.csv {OPTIONS}"));
     let predictions = scratch.predict("--data=test.csv");
@@ -70,4 +72,7 @@ fn objects_folders_and_globs_read_as_local_files_do_and_results_are_written() {
         &["found no file at s3://trainer-input/absent"],
     );
     scratch.refuses(&format!("--data=s3://trainer-absent/a.csv {OPTIONS}"), &["cannot read s3://trainer-absent/a.csv"]);
+    for data in ["lake/t", "lake/t/month=1", "lake/*/*/*.csv"] {
+        scratch.refuses(&format!("--data=s3://trainer-input/{data} {OPTIONS}"), &["lake/t is a Delta table"]);
+    }
 }

@@ -96,6 +96,21 @@ impl Scratch {
         self.read("model.json")
     }
 
+    /// Trains on `content` as `t.csv`, which must give one model for one worker and for three.
+    #[track_caller]
+    pub fn model_of(&self, content: impl AsRef<[u8]>, arguments: &str) -> String {
+        self.write("t.csv", content);
+        let [three, one] = [3, 1].map(|workers| self.model(&format!("--data=t.csv {arguments} --workers={workers}")));
+        assert!(one == three, "three workers give another model with {arguments}");
+        one
+    }
+
+    /// Those of `model.json`.
+    pub fn feature_names(&self) -> Vec<String> {
+        let mut model: Value = serde_json::from_str(&self.read("model.json")).unwrap();
+        serde_json::from_value(model["learner"]["feature_names"].take()).unwrap()
+    }
+
     /// Predicts with `model.json`, and returns the output file.
     #[track_caller]
     pub fn predict(&self, arguments: &str) -> String {
@@ -134,6 +149,11 @@ impl Finished {
 
 pub fn metric(summary: &Value, name: &str) -> f64 {
     summary["metrics"][name].as_f64().unwrap()
+}
+
+#[track_caller]
+pub fn assert_noted(summary: &Value, phrase: &str) {
+    assert!(summary["notes"].to_string().contains(phrase), "no {phrase:?} in {}", summary["notes"]);
 }
 
 /// A CSV file whose rows are made from their number.

@@ -3,12 +3,15 @@
 use std::io::Write;
 use std::process::Command;
 
-use gpuplan_trainer::{Survey, survey};
+use gpuplan_trainer::{Files, Reading, Survey};
 
 use crate::support::{Scratch, table, tier};
 
-fn survey_of(scratch: &Scratch, name: &str) -> Survey {
-    survey(scratch.path(name).to_str().unwrap(), &|_| true, &["y".to_owned()], &[]).unwrap()
+/// The columns and the number of rows.
+fn survey_of(scratch: &Scratch, name: &str) -> (String, u64) {
+    let files = Files::local(scratch.path(name).to_str().unwrap(), &|_| true).unwrap().unwrap();
+    let survey = Survey::open(files, &["y".to_owned()], &Reading::default()).unwrap();
+    (survey.columns().join(","), survey.rows().unwrap())
 }
 
 /// Each row takes two lines.
@@ -22,10 +25,7 @@ fn a_small_table_is_counted_exactly() {
     scratch.write("parts/day=1/a.csv", noisy_table(70) + "\n,,\n");
     scratch.write("parts/day=1/blank.csv", "\n");
     scratch.write("parts/day=2/a.csv", noisy_table(5).trim_end());
-    assert_eq!(
-        survey_of(&scratch, "parts"),
-        Survey { columns: ["x", "note", "y", "day"].map(Into::into).into(), rows: 75 }
-    );
+    assert_eq!(survey_of(&scratch, "parts"), ("x,note,y,day".into(), 75));
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_large_table_is_estimated_from_its_start() {
         for copy in 0..4 {
             scratch.write(&format!("{name}/b{copy}"), &bytes);
         }
-        let rows = survey_of(&scratch, name).rows as usize;
+        let rows = survey_of(&scratch, name).1 as usize;
         assert!(rows.abs_diff(4 * ROWS) < 4 * ROWS / 20, "{name}: {rows}");
     }
 }
@@ -61,8 +61,5 @@ fn parquet_is_counted_from_its_footers() {
                   table = pa.table({'x': rows, 'y': rows, 'day': [row % 3 for row in rows]})\n\
                   pq.write_to_dataset(table, 'parts', partition_cols=['day'])";
     scratch.execute(Command::new(python).args(["-c", script])).succeeded();
-    assert_eq!(
-        survey_of(&scratch, "parts"),
-        Survey { columns: ["x", "y", "day"].map(Into::into).into(), rows: 300_001 }
-    );
+    assert_eq!(survey_of(&scratch, "parts"), ("x,y,day".into(), 300_001));
 }

@@ -1,7 +1,5 @@
 """test_peers.py TRAINER FUNCTION, in a folder that holds the flights data. peers.rs runs each function as a test."""
 
-import datetime
-import decimal
 import json
 import subprocess
 import sys
@@ -9,8 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 import xgboost as xgb
 
 TEXT = ["carrier", "origin", "dest"]
@@ -20,6 +16,10 @@ TASKS = [
     ("reg:absoluteerror", "distance", "mae"),
     ("count:poisson", "day", "poisson-nloglik"),
     ("multi:softprob", "month", "mlogloss,merror,auc"),
+    ("reg:logistic", "late", "rmse,logloss"),
+    ("reg:pseudohubererror", "day", "mphe"),
+    ("reg:tweedie", "day", "tweedie-nloglik@1.5,tweedie-nloglik@1.2"),
+    ("reg:gamma", "distance", "gamma-deviance,gamma-nloglik"),
 ]
 
 
@@ -29,9 +29,9 @@ def run(*arguments, expect=(0,)):
     return finished
 
 
-def train(data, label, *options, **params):
+def train(data, label, *options, rounds=8, **params):
     options += tuple(f"--param={name}={value}" for name, value in params.items())
-    fixed = ["--model=model.json", "--format=json", "--rounds=8"]
+    fixed = ["--model=model.json", "--format=json", f"--rounds={rounds}"]
     return json.loads(run("train", f"--data={data}", f"--label={label}", *fixed, *options).stdout)
 
 
@@ -94,8 +94,7 @@ def we_predict_the_same_with_xgboosts_models():
         frame["sched_dep_time"] = (frame.sched_dep_time // 100).astype("category")
     test = test[test.sched_dep_time.isin(training.sched_dep_time)]
     test.to_csv("test.csv", index=False)
-    others = [("reg:gamma", "distance", ""), ("reg:logistic", "late", ""), ("binary:logitraw", "late", "")]
-    for objective, label, _ in TASKS + others:
+    for objective, label, _ in [*TASKS, ("binary:logitraw", "late", "")]:
         params = {"objective": objective, "num_parallel_tree": 2, "subsample": 0.8}
         params |= {"num_class": 12} if label == "month" else {}
         booster = xgb.train(params, matrix(training, label), 3)
@@ -122,6 +121,8 @@ def parameters_mean_what_they_do_in_xgboost():
         "reg:squarederror": signal,
         "binary:logistic": (signal > 1) * 1,
         "count:poisson": random.poisson(np.exp(signal / 3)),
+        "reg:tweedie": random.poisson(np.exp(signal / 3)) * random.uniform(1, 2, len(frame)),
+        "reg:gamma": np.exp(signal / 3),
         "multi:softprob": np.digitize(signal, [0, 1]),
     }
     variations = [
@@ -148,103 +149,77 @@ def parameters_mean_what_they_do_in_xgboost():
             assert_close(predict("t.csv"), theirs, (objective, variation), 1e-4)
 
 
-def parquet_gives_the_same_model_as_csv():
-    expected = model_of("train.csv")
-    frame = pd.read_csv("train.csv")
-    for codec in ["none", "snappy", "gzip", "zstd", "lz4"]:
-        frame.to_parquet("t.parquet", compression=codec, row_group_size=5000)
-        assert model_of("t.parquet") == expected, codec
+def objectives_are_within_three_percent_of_xgboost():
+    """Both are measured by XGBoost's metric, which ours has to equal. A query is a day's flights."""
+    training, test = (pd.read_csv(name).drop(columns=TEXT).dropna() for name in ("train.csv", "test.csv"))
+    for frame, name in ((training, "train.csv"), (test, "test.csv")):
+        frame["query"] = frame.month * 31 + frame.day
+        frame["grade"] = frame.pop("late") + (frame.distance > 1500) * 2
+        frame.to_csv(name, index=False)
+    tasks = [
+        ("reg:quantileerror", "wind_speed", "quantile", {"quantile_alpha": 0.9}),
+        ("reg:quantileerror", "distance", "quantile", {"quantile_alpha": 0.2}),
+        ("reg:pseudohubererror", "wind_speed", "mphe", {"huber_slope": 10}),
+        ("reg:tweedie", "wind_speed", "tweedie-nloglik@1.3", {"tweedie_variance_power": 1.3}),
+        ("reg:gamma", "distance", "gamma-deviance", {}),
+        ("rank:ndcg", "grade", "ndcg@32", {}),
+        ("rank:ndcg", "grade", "ndcg@5", {"lambdarank_num_pair_per_sample": 5}),
+        ("rank:pairwise", "grade", "ndcg@32", {}),
+    ]
+    for objective, label, metric, params in tasks:
+        ranks = objective.startswith("rank")
+        unused = ["query", "distance" if ranks else "grade"]
 
-    narrow = frame.astype({"month": "uint8", "temp": "float32", "wind_dir": "Int16", "dest": "category", "late": bool})
-    narrow.set_axis(frame.index[::-1].to_list()).to_parquet("t.parquet", data_page_version="2.0")
-    assert model_of("t.parquet") == expected
-    assert np.array_equal(predict("t.parquet"), predict("train.csv"))
+        def rows(frame, label=label, ranks=ranks, unused=unused):
+            frame = frame.sort_values("query", kind="stable")
+            return matrix(frame.drop(columns=unused), label, qid=frame["query"] if ranks else None)
 
-    frame.assign(nested=[[1, 2]] * len(frame)).iloc[:, [17, *range(17)]].to_parquet("t.parquet")
-    assert model_of("t.parquet", "--exclude=nested") == expected
-    assert "`nested` holds lists" in run("train", "--data=t.parquet", "--label=late", "--model=m", expect=[1]).stderr
+        def score(booster, metric=metric, params=params, rows=rows):
+            booster.set_param({"eval_metric": metric, **params})
+            return float(booster.eval(rows(test)).split(":")[-1])
 
-    frame.to_parquet("by-origin", partition_cols=["origin"])
-    in_order = frame.sort_values("origin", kind="stable")
-    in_order[[*frame.columns.drop("origin"), "origin"]].to_csv("sorted.csv", index=False)
-    assert model_of("by-origin") == model_of("sorted.csv")
+        group = ["--group=query"] if ranks else []
+        options = [f"--objective={objective}", "--eval=test.csv", *group, *(f"--exclude={name}" for name in unused)]
+        ours = train("train.csv", label, *options, rounds=60, eta=0.1, **params)["metrics"][metric]
+        assert_close(ours, score(xgb.Booster(model_file="model.json")), objective)
+        predicted = run("predict", "--model=model.json", "--data=test.csv", "--out=p", f"--label={label}", *group)
+        assert f"{ours:.5f}" in predicted.stdout, predicted.stdout
+        theirs = score(xgb.train({"objective": objective, "eta": 0.1, **params}, rows(training), 60))
+        assert ours >= 0.97 * theirs if ranks else ours <= 1.03 * theirs, (objective, ours, theirs)
 
-    frame.loc[7000, "temp"] = np.inf
-    frame.to_parquet("t.parquet", row_group_size=5000)
-    refusal = run("train", "--data=t.parquet", "--label=late", "--model=m", expect=[1]).stderr
-    assert "t.parquet, row 7001, column `temp`: the value is infinite" in refusal
-
-
-def row_groups_of_any_size_keep_their_order_and_their_first_error():
-    # With 300 columns a batch has about 3,500 rows, so the larger groups are read in slices.
-    frame = pd.DataFrame(np.random.default_rng(1).integers(9, size=(20_000, 300)), dtype=float).add_prefix("x")
-    frame.to_csv("t.csv", index=False)
-    options = ["--label=x0", "--rounds=1", "--param=subsample=0.5", "--model=m"]
-    run("train", "--data=t.csv", *options)
-    expected = Path("m").read_bytes()
-
-    def write_parts():
-        Path("parts").mkdir(exist_ok=True)
-        for start, end, group in [(0, 900, 200), (900, 16_000, 11_000), (16_000, 20_000, 4000)]:
-            frame[start:end].to_parquet(f"parts/{start:05}", row_group_size=group, index=False)
-
-    write_parts()
-    for threads in (1, 2, 7):
-        run("train", "--data=parts", f"--threads={threads}", *options)
-        assert Path("m").read_bytes() == expected, threads
-
-    frame.loc[5000, "x0"], frame.loc[9000, "x299"], frame.loc[16_000, "x1"] = np.nan, np.inf, np.inf
-    for first_error in ("row 4101, column `x0`: the label is missing", "row 8101, column `x299`: the value is inf"):
-        write_parts()
-        for threads in (1, 2, 7):
-            refusal = run("train", "--data=parts", f"--threads={threads}", *options, expect=[1]).stderr
-            assert f"00900, {first_error}" in refusal, refusal
-        frame.loc[5000, "x0"] = 1
+    # Its `map` takes only labels of 0 and 1.
+    test["grade"] %= 2
+    test.to_csv("test.csv", index=False)
+    for metric in ("map", "map@3", "ndcg"):
+        ours = train("train.csv", label, *options, eval_metric=metric)["metrics"][metric]
+        assert_close(ours, score(xgb.Booster(model_file="model.json"), metric), metric)
 
 
-def parquet_types_read_as_their_text():
-    moment = datetime.datetime(1969, 7, 20, 20, 17, 40)
-    columns = {
-        "big": (pa.uint64(), 2**64 - 1, "18446744073709551615"),
-        "price": (pa.decimal128(20, 3), decimal.Decimal("-0.05"), "-0.050"),
-        "half": (pa.float16(), np.float16(1.5), "1.5"),
-        "flag": (pa.bool_(), True, "true"),
-        "day": (pa.date32(), moment.date(), "1969-07-20"),
-        "millis": (pa.timestamp("ms"), moment, "1969-07-20 20:17:40"),
-        "nanos": (pa.timestamp("ns"), moment, "1969-07-20 20:17:40"),
-        "code": (pa.string(), "007", "007"),
-    }
-    arrays = {name: pa.array([value, None], kind) for name, (kind, value, _) in columns.items()}
-    for as_spark_does in (False, True):
-        table = pa.table(arrays | {"y": [1, 2]})
-        pq.write_table(table, "t.parquet", use_deprecated_int96_timestamps=as_spark_does)
-        train("t.parquet", "y")
-        assert xgb.Booster(model_file="model.json").feature_types == ["float"] * 4 + ["c"] * 3 + ["float"]
-        predict("t.parquet", *(f"--keep={name}" for name in columns))
-        rows = [line.split(",")[1:] for line in Path("out.csv").read_text().splitlines()[1:]]
-        assert rows == [[text for *_, text in columns.values()], [""] * len(columns)], rows
+def contributions_are_xgboosts_shap_values():
+    training, test = frames()
+    test = test[:300]
+    test.to_csv("test.csv", index=False)
 
+    def check(label, context):
+        run("predict", "--model=model.json", "--data=test.csv", "--out=out.csv", "--contributions")
+        ours = pd.read_csv("out.csv").filter(like="contribution_")
+        theirs = xgb.Booster(model_file="model.json").predict(matrix(test, label), pred_contribs=True)
+        np.testing.assert_allclose(ours.to_numpy(), theirs.reshape(len(test), -1), rtol=0, atol=1e-4, err_msg=context)
+        return ours
 
-def damaged_parquet_is_refused_without_a_crash():
-    pd.read_csv("train.csv", nrows=60).to_parquet("t.parquet", compression="none")
-    whole, random, refused = Path("t.parquet").read_bytes(), np.random.default_rng(1), 0
-    for _ in range(150):
-        damaged = bytearray(whole)
-        for position in random.integers(len(whole), size=4):
-            damaged[position] = random.integers(256)
-        Path("t.parquet").write_bytes(damaged)
-        refused += run("train", "--data=t.parquet", "--label=late", "--model=m", "--rounds=1", expect=[0, 1]).returncode
-    assert refused > 30
+    summary = train("train.csv", "late", "--objective=binary:logistic", "--eval=test.csv", rounds=40, max_depth=8)
+    ours = check("late", "logistic")
+    assert list(ours) == [f"contribution_{name}" for name in [*test.columns.drop("late"), "bias"]]
+    assert summary["contributions"]["rows"] == len(test)
+    for name, mean in summary["contributions"]["mean_absolute"].items():
+        assert_close(mean, ours[f"contribution_{name}"].abs().mean(), name, 1e-4)
 
-    # The library's decoder trusts the lengths in this encoding.
-    encoding = {"use_dictionary": False, "column_encoding": {"x": "DELTA_LENGTH_BYTE_ARRAY"}}
-    table = pa.table({"x": ["<", ">"], "late": [0, 1]})
-    pq.write_table(table, "t.parquet", compression="none", write_statistics=False, **encoding)
-    damaged = bytearray(Path("t.parquet").read_bytes())
-    first_length = damaged.index(b"\x80\x01\x04\x02\x02") + 4
-    damaged[first_length] = 100
-    Path("t.parquet").write_bytes(damaged)
-    assert "it is damaged" in run("train", "--data=t.parquet", "--label=late", "--model=m", expect=[1]).stderr
+    train("train.csv", "month", "--objective=multi:softprob", rounds=2)
+    assert list(check("month", "softprob"))[16:18] == ["contribution_0_bias", "contribution_1_day"]
+    train("train.csv", "day", "--objective=count:poisson", rounds=3, max_depth=0, subsample=0.5)
+    check("day", "deep")
+    xgb.train({"objective": "binary:logistic"}, matrix(training, "late"), 10).save_model("model.json")
+    check("late", "theirs")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,9 @@
 #pragma once
 #include "common.cuh"
 
-enum class Objective : u32 { Logistic, SquaredError, AbsoluteError, Poisson, Softprob };
+enum class Objective : u32 {
+    Logistic, SquaredError, AbsoluteError, Poisson, Softprob, Quantile, PseudoHuber, Tweedie, Gamma
+};
 
 __device__ inline float portable_exp(float x) {
     constexpr float ROUNDER = 1.5f * (1 << 23);
@@ -77,6 +79,8 @@ struct ComputeDerivatives {
     Objective objective;
     float scale_pos_weight;
     float max_delta_step;
+    float shape;
+    u32 padding;
 };
 
 // What all outputs of a row share.
@@ -118,6 +122,22 @@ __device__ inline Derivatives unweighted(const ComputeDerivatives& args, Example
     case Objective::Poisson: {
         const float mean = portable_exp(margin);
         return {mean - label, mean * portable_exp(args.max_delta_step)};
+    }
+    case Objective::Quantile:
+        return {float(margin >= label) - args.shape, 1.0f};
+    case Objective::PseudoHuber: {
+        const float ratio = (margin - label) / args.shape;
+        const float curvature = 1.0f / sqrtf(1.0f + ratio * ratio);
+        return {(margin - label) * curvature, curvature};
+    }
+    case Objective::Tweedie: {
+        const float below = args.shape - 1.0f, above = 2.0f - args.shape;
+        const float pull = label * portable_exp(-below * margin), push = portable_exp(above * margin);
+        return {push - pull, below * pull + above * push};
+    }
+    case Objective::Gamma: {
+        const float ratio = label / portable_exp(margin);
+        return {1.0f - ratio, ratio};
     }
     case Objective::Softprob:
         break;

@@ -11,9 +11,11 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::damaged;
 use super::guard::caught;
-use crate::error::Result;
-use crate::input::cells::narrow;
-use crate::input::{Cells, Kind, Origin, Request, Spelling};
+use crate::error::{Error, Result};
+use crate::input::date::DAY;
+use crate::input::number::whole_number;
+use crate::input::spelling::{Spelling, narrow};
+use crate::input::{Cells, Date, Kind, Numbers, Origin, Request};
 
 pub(super) struct Column {
     reader: ColumnReader,
@@ -24,6 +26,7 @@ pub(super) struct Column {
 #[derive(Clone, Copy)]
 enum Meaning {
     Plain,
+    String,
     Unsigned,
     Decimal { scale: i32 },
     HalfFloat,
@@ -35,6 +38,10 @@ enum Meaning {
 /// A batch of one column, with NaN or the empty string for a null.
 enum Values {
     Numbers(Vec<f64>),
+    /// Those of 64 bits, which a double may round.
+    Integers(Vec<Option<i64>>),
+    /// In microseconds.
+    Dates(Vec<Option<i64>>),
     /// Also numbers that are wanted as text, or that only text can hold exactly.
     Text(Vec<ByteArray>),
 }
@@ -52,50 +59,67 @@ impl Column {
             (_, Legacy::DATE) => Meaning::Date,
             (_, Legacy::DECIMAL) => Meaning::Decimal { scale: column.type_scale() },
             (_, Legacy::UINT_32 | Legacy::UINT_64) => Meaning::Unsigned,
+            (_, Legacy::UTF8) => Meaning::String,
             _ => Meaning::Plain,
         };
         Self { reader, meaning }
     }
 
     pub fn read(&mut self, request: &Request, spelling: &Spelling<'_>, origin: &Origin) -> Result<Cells> {
-        let as_text = matches!(request.kind, Kind::Text | Kind::Verbatim);
-        match caught(|| self.decode(origin.rows(), as_text)).map_err(|cause| damaged(&origin.file, cause))? {
-            Values::Numbers(numbers) => {
-                let mut values: Vec<f32> = numbers.iter().map(|&number| number as f32).collect();
-                spelling.blank_out_missing_numbers(&mut values);
-                // Without a branch for each row, so that it vectorises.
-                if values.iter().fold(false, |found, value| found | value.is_infinite()) {
-                    for (row, _) in values.iter().enumerate().filter(|(_, value)| value.is_infinite()) {
-                        narrow(numbers[row]).map_err(|error| error.at(origin.place(row, &request.name)))?;
-                    }
-                }
-                Ok(Cells::Numbers(values))
+        match caught(|| self.decode(origin.rows(), request.kind)).map_err(|cause| damaged(&origin.file, cause))? {
+            Values::Numbers(numbers) => checked_numbers(&numbers, None, request, spelling, origin),
+            Values::Integers(exact) => {
+                let numbers: Vec<f64> = exact.iter().map(|number| number.map_or(f64::NAN, |n| n as f64)).collect();
+                checked_numbers(&numbers, Some(&exact), request, spelling, origin)
             }
-            Values::Text(fields) => spelling.read(fields.iter().map(ByteArray::data), request, origin),
+            Values::Dates(times) => {
+                let missing = spelling.missing_words.iter().filter_map(|word| Date::parse(word.as_bytes()));
+                let missing: Vec<Date> = missing.collect();
+                let known = times.into_iter().map(|time| time.filter(|&time| !missing.contains(&Date::Plain(time))));
+                Ok(Cells::Dates(Numbers::from_whole(known)))
+            }
+            Values::Text(fields) => {
+                spelling.read(fields.iter().map(ByteArray::data), request, origin).map_err(|error| {
+                    match fields.iter().position(|field| str::from_utf8(field.data()).is_err()) {
+                        Some(row) if !matches!(self.meaning, Meaning::String) => {
+                            Error::new("the column holds binary data")
+                                .at(origin.place(row, &request.name))
+                                .help("leave it out with --exclude, or write it as a string")
+                        }
+                        _ => error,
+                    }
+                })
+            }
         }
     }
 
-    fn decode(&mut self, rows: usize, as_text: bool) -> Result<Values, ParquetError> {
+    fn decode(&mut self, rows: usize, kind: Kind) -> Result<Values, ParquetError> {
         use {ColumnReader as Reader, Meaning as M};
-        let batch = Decoder { rows, as_text };
+        let batch = Decoder { rows, kind };
         match (&mut self.reader, self.meaning) {
             (Reader::BoolColumnReader(reader), _) => batch.numbers(reader, |v| v, f64::from),
             (Reader::FloatColumnReader(reader), _) => batch.numbers(reader, |v| v, f64::from),
             (Reader::DoubleColumnReader(reader), _) => batch.numbers(reader, |v| v, |v| v),
             (Reader::Int32ColumnReader(reader), M::Unsigned) => batch.numbers(reader, |v| v as u32, f64::from),
             (Reader::Int32ColumnReader(reader), M::Decimal { scale }) => batch.decimals(reader, i128::from, scale),
+            (Reader::Int32ColumnReader(reader), M::Date) if batch.takes_dates() => {
+                batch.dates(reader, |days| i64::from(days).saturating_mul(DAY))
+            }
             (Reader::Int32ColumnReader(reader), M::Date) => batch.text(reader, |days| {
                 DateTime::from_timestamp(i64::from(days) * 86_400, 0)
                     .map_or_else(|| spell(days), |t| spell(t.date_naive()))
             }),
             (Reader::Int32ColumnReader(reader), _) => batch.numbers(reader, |v| v, f64::from),
-            (Reader::Int64ColumnReader(reader), M::Unsigned) => batch.numbers(reader, |v| v as u64, |v| v as f64),
+            (Reader::Int64ColumnReader(reader), M::Unsigned) => batch.text(reader, |v| spell(v as u64)),
             (Reader::Int64ColumnReader(reader), M::Decimal { scale }) => batch.decimals(reader, i128::from, scale),
             (Reader::Int64ColumnReader(reader), M::Timestamp { nanoseconds_per_unit }) => {
-                batch.text(reader, |units| timestamp(units, nanoseconds_per_unit))
+                batch.timestamps(reader, |units| units, nanoseconds_per_unit)
             }
-            (Reader::Int64ColumnReader(reader), _) => batch.numbers(reader, |v| v, |v| v as f64),
-            (Reader::Int96ColumnReader(reader), _) => batch.text(reader, |time| timestamp(time.to_micros(), 1_000)),
+            (Reader::Int64ColumnReader(reader), _) if takes_numbers(kind) => {
+                batch.values(reader, Some, None).map(Values::Integers)
+            }
+            (Reader::Int64ColumnReader(reader), _) => batch.text(reader, spell),
+            (Reader::Int96ColumnReader(reader), _) => batch.timestamps(reader, |time| time.to_micros(), 1_000),
             (Reader::ByteArrayColumnReader(reader), M::Decimal { scale }) => {
                 batch.decimals(reader, |bytes| big_endian(bytes.data()), scale)
             }
@@ -116,19 +140,73 @@ impl Column {
     }
 }
 
+/// `exact` has the same numbers, if they came as integers.
+pub(super) fn checked_numbers(
+    numbers: &[f64],
+    exact: Option<&[Option<i64>]>,
+    request: &Request,
+    spelling: &Spelling<'_>,
+    origin: &Origin,
+) -> Result<Cells> {
+    if !takes_numbers(request.kind) {
+        let fields: Vec<_> =
+            numbers.iter().map(|number| if number.is_nan() { spell("") } else { spell(number) }).collect();
+        return spelling.read(fields.iter().map(ByteArray::data), request, origin);
+    }
+    let values = numbers.iter().map(|&number| number as f32).collect();
+    let mut cells = Numbers::new(values, |row| exact.map_or_else(|| whole_number(numbers[row]), |exact| exact[row]));
+    spelling.missing_numbers().for_each(|missing| cells.blank_out(missing));
+    // Without a branch for each row, so that it vectorises.
+    if cells.values.iter().fold(false, |found, value| found | value.is_infinite()) {
+        for (row, _) in cells.values.iter().enumerate().filter(|(_, value)| value.is_infinite()) {
+            narrow(numbers[row]).map_err(|error| error.at(origin.place(row, &request.name)))?;
+        }
+    }
+    Ok(Cells::Numbers(cells))
+}
+
+fn takes_numbers(kind: Kind) -> bool {
+    matches!(kind, Kind::Infer | Kind::Class | Kind::Number | Kind::Outcome)
+}
+
 struct Decoder {
     rows: usize,
-    as_text: bool,
+    kind: Kind,
 }
 
 impl Decoder {
+    fn takes_dates(&self) -> bool {
+        matches!(self.kind, Kind::Infer | Kind::Date(_))
+    }
+
+    fn dates<T: DataType>(
+        &self,
+        reader: &mut ColumnReaderImpl<T>,
+        microseconds: impl Fn(T::T) -> i64,
+    ) -> Result<Values, ParquetError> {
+        self.values(reader, |value| Some(microseconds(value)), None).map(Values::Dates)
+    }
+
+    fn timestamps<T: DataType>(
+        &self,
+        reader: &mut ColumnReaderImpl<T>,
+        units: impl Fn(T::T) -> i64,
+        nanoseconds_per_unit: i64,
+    ) -> Result<Values, ParquetError> {
+        match nanoseconds_per_unit / 1000 {
+            _ if !self.takes_dates() => self.text(reader, |value| timestamp(units(value), nanoseconds_per_unit)),
+            0 => self.dates(reader, |value| units(value).div_euclid(1000)),
+            per_unit => self.dates(reader, |value| units(value).saturating_mul(per_unit)),
+        }
+    }
+
     fn numbers<T: DataType, N: Display>(
         &self,
         reader: &mut ColumnReaderImpl<T>,
         number: impl Fn(T::T) -> N,
         widen: impl Fn(N) -> f64,
     ) -> Result<Values, ParquetError> {
-        if self.as_text {
+        if !takes_numbers(self.kind) {
             return self.values(reader, |value| spell(number(value)), spell("")).map(Values::Text);
         }
         self.values(reader, |value| widen(number(value)), f64::NAN).map(Values::Numbers)

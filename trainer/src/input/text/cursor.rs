@@ -17,15 +17,17 @@ enum Quoting {
     Quoted,
     /// Either the field has closed, or this is the first of a doubled quote.
     AfterQuote,
+    AfterBackslash,
 }
 
 impl Quoting {
-    const ALL: [Self; 4] = [Self::Undecided, Self::Bare, Self::Quoted, Self::AfterQuote];
+    const ALL: [Self; 5] = [Self::Undecided, Self::Bare, Self::Quoted, Self::AfterQuote, Self::AfterBackslash];
 
     fn after(self, byte: u8, syntax: Syntax) -> Self {
         match (self, byte) {
             (Self::Quoted, b'"') => Self::AfterQuote,
-            (Self::Quoted, _) | (Self::Undecided | Self::AfterQuote, b'"') => Self::Quoted,
+            (Self::Quoted, _) if byte == syntax.escape => Self::AfterBackslash,
+            (Self::Quoted | Self::AfterBackslash, _) | (Self::Undecided | Self::AfterQuote, b'"') => Self::Quoted,
             (Self::Undecided, b' ') => Self::Undecided,
             _ if syntax.ends_field(byte) => Self::Undecided,
             _ => Self::Bare,
@@ -39,7 +41,7 @@ pub(in crate::input) struct Stretch {
     bytes: u64,
     lines: u64,
     /// The state at the end, for each at the start.
-    endings: [Quoting; 4],
+    endings: [Quoting; 5],
 }
 
 impl Stretch {
@@ -49,8 +51,8 @@ impl Stretch {
         self.bytes += text.len() as u64;
         self.lines += syntax.count_lines(text);
         let mut from = 0;
-        for end in memchr::memchr_iter(b'"', text).chain([text.len()]) {
-            // Between two quotes, only the last byte that is not a space has a lasting effect.
+        for end in memchr::memchr2_iter(b'"', syntax.escape, text).chain([text.len()]) {
+            // Between two quotes or escapes, only the last byte that is not a space has a lasting effect.
             let between = &text[from..end];
             let telling = between.iter().rfind(|&&byte| byte != b' ').or(between.last());
             for &byte in telling.into_iter().chain(text.get(end)) {
@@ -87,7 +89,7 @@ impl Cursor {
             self.offset += 1;
             self.line += u64::from(byte == syntax.newline);
             self.quoting = self.quoting.after(byte, syntax);
-            if matches!(byte, b'\n' | b'\r') && self.quoting != Quoting::Quoted {
+            if byte == syntax.newline && self.quoting != Quoting::Quoted {
                 break;
             }
         }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::records::{Records, Syntax};
 use crate::error::{Error, Result};
-use crate::input::cells::decode;
+use crate::input::spelling::decode;
 use crate::input::{DecimalMark, ReadOptions};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -14,7 +14,7 @@ const RECORDS_SEARCHED: usize = 50;
 pub(super) struct Header {
     pub syntax: Syntax,
     pub columns: Vec<String>,
-    pub decimal_mark: DecimalMark,
+    pub decimal_mark: Option<DecimalMark>,
     /// The byte and the line at which the rows start.
     pub body_start: usize,
     pub body_line: u64,
@@ -55,6 +55,7 @@ impl Reading {
             && let Ok(Some(line)) = reader.next(&mut spans)
         {
             let fields = spans.drain(..).map(|span| span.of(reader.text()).trim_ascii().to_vec()).collect();
+            reader.finish_line();
             records.push(Record { fields, line, end: reader.position(), end_line: reader.line() });
         }
         Self { syntax, records }
@@ -81,7 +82,8 @@ impl Header {
             return Ok(None);
         }
         let newline = if head.contains(&b'\n') { b'\n' } else { b'\r' };
-        let readings = DELIMITERS.map(|delimiter| Reading::new(head, Syntax { delimiter, newline }, RECORDS_SEARCHED));
+        let readings = DELIMITERS
+            .map(|delimiter| Reading::new(head, Syntax { delimiter, newline, escape: b'"' }, RECORDS_SEARCHED));
         let given = &options.columns;
         let names = (if given.is_empty() { expected } else { given }).iter().map(String::as_bytes).collect();
         let candidates =
@@ -99,10 +101,8 @@ impl Header {
         } else {
             Self::from_names(&readings, given)?
         };
-        header.decimal_mark = options.decimal_mark.or_else(|| header.infer_decimal_mark(head)).ok_or_else(|| {
-            Error::new("in numbers such as `1.200`, the point may mark decimals or thousands")
-                .help("for decimals, give --decimal point; thousands separators have to be removed")
-        })?;
+        header.learn_from_rows(head);
+        header.decimal_mark = options.decimal_mark.or(header.decimal_mark);
         Ok(Some(header))
     }
 
@@ -132,7 +132,7 @@ impl Header {
             notes.push(format!("column {} has no name, and is not used", column + 1));
         }
         let (body_start, body_line) = (record.end, record.end_line);
-        Ok(Self { syntax: reading.syntax, columns, decimal_mark: DecimalMark::Point, body_start, body_line, notes })
+        Ok(Self { syntax: reading.syntax, columns, decimal_mark: None, body_start, body_line, notes })
     }
 
     fn from_names(readings: &[Reading], names: &[String]) -> Result<Self> {
@@ -155,14 +155,18 @@ impl Header {
                 .help("make the names agree, or leave --column out"));
         }
         let columns = names.to_vec();
-        Ok(Self { syntax, columns, decimal_mark: DecimalMark::Point, body_start: 0, body_line: 1, notes: Vec::new() })
+        Ok(Self { syntax, columns, decimal_mark: None, body_start: 0, body_line: 1, notes: Vec::new() })
     }
 
-    fn infer_decimal_mark(&self, head: &[u8]) -> Option<DecimalMark> {
+    /// Infers the escape and the decimal mark.
+    fn learn_from_rows(&mut self, head: &[u8]) {
         let mut body = head[self.body_start..].to_vec();
         let mut records = Records::new(&mut body, self.syntax, self.body_line);
         let mut spans = Vec::new();
         while let Ok(Some(_)) = records.next(&mut spans) {}
-        DecimalMark::infer(spans.iter().map(|span| span.of(&body)), self.syntax.delimiter)
+        if records.met_other_escape {
+            self.syntax.escape = b'\\';
+        }
+        self.decimal_mark = DecimalMark::infer(spans.iter().map(|span| span.of(&body)), self.syntax.delimiter);
     }
 }

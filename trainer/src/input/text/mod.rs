@@ -2,6 +2,7 @@
 
 mod cursor;
 mod header;
+mod parser;
 mod records;
 
 use std::io::{self, BufRead, BufReader, Read};
@@ -11,13 +12,15 @@ use std::sync::Arc;
 pub(super) use cursor::{Cursor, Stretch};
 
 use super::part::Part;
-use super::scan::{Task, Tasks};
+use super::scan::{Stored, Task, Tasks};
 use super::share::Piece;
-use super::{Batch, EmptyRows, Origin, ReadOptions, Request, Spelling};
+use super::spelling::Spelling;
+use super::{EmptyRows, ReadOptions};
 use crate::error::{Error, Result};
 use crate::peers::Peers;
 use crate::storage::Stream;
 use header::Header;
+use parser::Parser;
 use records::{Records, Syntax};
 
 /// A block and its fields' spans stay in the second-level cache while its columns are converted.
@@ -123,16 +126,10 @@ impl<'a> TextFile<'a> {
         Ok(())
     }
 
-    /// `requests` pairs each request with its column's position.
-    pub fn tasks(
-        mut self,
-        piece: &Piece,
-        requests: Vec<(usize, &'a Request)>,
-        empty_rows: EmptyRows,
-    ) -> Result<Tasks<'a>> {
+    pub fn tasks(mut self, piece: &Piece, requests: Vec<Stored<'a>>, empty_rows: EmptyRows) -> Result<Tasks<'a>> {
         self.narrow(piece).map_err(|cause| Error::reading(&self.part.name, cause))?;
         let Self { header: Header { syntax, columns, decimal_mark, .. }, mut blocks, missing_words, .. } = self;
-        let (name, spelling) = (blocks.name.clone(), Spelling::new(decimal_mark, missing_words));
+        let (name, spelling) = (blocks.name.clone(), Spelling { decimal_mark, missing_words, has_nulls: false });
         let parser = Arc::new(Parser { name, syntax, columns, spelling, requests, empty_rows });
         Ok(Box::new(std::iter::from_fn(move || blocks.next(syntax).transpose()).map(move |block| {
             let (block, parser) = (block?, Arc::clone(&parser));
@@ -193,83 +190,5 @@ impl Blocks {
             }
         }
         Ok(self.pending.len())
-    }
-}
-
-struct Parser<'a> {
-    name: Arc<str>,
-    syntax: Syntax,
-    columns: Vec<String>,
-    spelling: Spelling<'a>,
-    requests: Vec<(usize, &'a Request)>,
-    empty_rows: EmptyRows,
-}
-
-impl Parser<'_> {
-    fn width(&self) -> usize {
-        self.columns.len()
-    }
-
-    fn parse(&self, Block { mut text, first_line }: Block) -> Result<Batch> {
-        let at_line = |error: Error, line: u64| error.at(format_args!("{}, line {line}", self.name));
-        let mut spans = Vec::with_capacity(text.len() / 3);
-        let mut lines = Vec::new();
-        let mut records = Records::new(&mut text, self.syntax, first_line);
-        while let Some(line) = records.next(&mut spans).map_err(|error| at_line(error, records.line()))? {
-            let row_start = lines.len() * self.width();
-            let row = &spans[row_start..];
-            let is_empty = row.iter().all(|span| span.of(records.text()).trim_ascii().is_empty());
-            if is_empty && (self.empty_rows == EmptyRows::Skip || row.len() != self.width()) {
-                spans.truncate(row_start);
-            } else if row.len() == self.width() {
-                let fields = row.iter().map(|span| span.of(records.text()));
-                self.check_is_one_row(fields, records.line() > line).map_err(|error| at_line(error, line))?;
-                lines.push(line);
-            } else {
-                return Err(at_line(self.ragged(row.len()), line));
-            }
-        }
-
-        let origin = Origin { file: self.name.clone(), unit: "line", positions: lines };
-        let columns = self.requests.iter().map(|&(column, request)| {
-            self.spelling.read(spans.chunks_exact(self.width()).map(|row| row[column].of(&text)), request, &origin)
-        });
-        Ok(Batch { columns: columns.collect::<Result<_>>()?, origin })
-    }
-
-    fn check_is_one_row<'f>(
-        &self,
-        mut fields: impl Iterator<Item = &'f [u8]> + Clone,
-        has_line_breaks: bool,
-    ) -> Result<()> {
-        let is_name = |(field, name): (&[u8], &String)| field.trim_ascii() == name.as_bytes();
-        if self.width() > 1 && fields.clone().zip(&self.columns).all(is_name) {
-            return Err(Error::new("the header is repeated").help("remove this line, or give the files as a folder"));
-        }
-        if has_line_breaks && fields.any(|field| self.lies_between_lone_quotes(field)) {
-            return Err(Error::new("a lone quote joins this row to the ones below it")
-                .help("write that value as four quote marks"));
-        }
-        Ok(())
-    }
-
-    /// Two fields that are each just a quote mark read as one quoted field, with whole rows inside it.
-    fn lies_between_lone_quotes(&self, field: &[u8]) -> bool {
-        let count = |byte| memchr::memchr_iter(byte, field).count();
-        let is_edge = |byte: Option<&u8>| byte.is_some_and(|&byte| self.syntax.ends_field(byte));
-        let lines = count(self.syntax.newline);
-        let has_whole_rows =
-            lines > 0 && self.width() > 1 && count(self.syntax.delimiter) == lines * (self.width() - 1);
-        has_whole_rows && is_edge(field.first()) && is_edge(field.last())
-    }
-
-    fn ragged(&self, fields: usize) -> Error {
-        let help = if fields > self.width() {
-            format!("put values that contain {:?} in quotes", char::from(self.syntax.delimiter))
-        } else {
-            "add the missing fields, or remove the line; the file may have been cut short".to_owned()
-        };
-        let plural = if fields == 1 { "" } else { "s" };
-        Error::new(format!("the row has {fields} field{plural}, but the table has {} columns", self.width())).help(help)
     }
 }

@@ -3,7 +3,7 @@
 //! The `csv` crate is not used here because it cannot cut a stream for parallel parsing, and because it reads past a
 //! misplaced quote, which would silently merge rows.
 
-use memchr::{memchr, memchr_iter, memrchr2};
+use memchr::{memchr_iter, memchr2, memrchr};
 use wide::u8x16;
 
 use crate::error::Error;
@@ -16,6 +16,8 @@ pub(super) struct Syntax {
     pub delimiter: u8,
     /// The byte that counts as a line in messages. Both CR and LF end a record.
     pub newline: u8,
+    /// What comes before a quote within quotes: another quote or, as Spark writes it, a backslash.
+    pub escape: u8,
 }
 
 /// A field's place in its block.
@@ -26,6 +28,8 @@ pub(super) struct Span {
 }
 
 impl Span {
+    pub const EMPTY: Self = Self { start: 0, end: 0 };
+
     #[inline]
     pub fn of(self, text: &[u8]) -> &[u8] {
         &text[self.start as usize..self.end as usize]
@@ -43,10 +47,10 @@ impl Syntax {
         loop {
             let mut quotes = memchr_iter(b'"', &text[unquoted_from..]).map(|offset| unquoted_from + offset);
             let opening = quotes.find(|&quote| self.starts_field(&text[..quote]));
-            if let Some(offset) = memrchr2(b'\n', b'\r', &text[unquoted_from..opening.unwrap_or(text.len())]) {
+            if let Some(offset) = memrchr(self.newline, &text[unquoted_from..opening.unwrap_or(text.len())]) {
                 whole = unquoted_from + offset + 1;
             }
-            match opening.and_then(|opening| closing_quote(text, opening)) {
+            match opening.and_then(|opening| closing_quote(text, opening, self.escape)) {
                 Some(closing) => unquoted_from = closing + 1,
                 None => return whole,
             }
@@ -79,28 +83,30 @@ impl Syntax {
     }
 }
 
-fn closing_quote(text: &[u8], opening: usize) -> Option<usize> {
+fn closing_quote(text: &[u8], opening: usize, escape: u8) -> Option<usize> {
     let mut from = opening + 1;
     loop {
-        let quote = from + memchr(b'"', &text[from..])?;
-        if text.get(quote + 1) != Some(&b'"') {
-            return Some(quote);
+        let found = from + memchr2(b'"', escape, text.get(from..)?)?;
+        if text[found] == b'"' && (escape != b'"' || text.get(found + 1) != Some(&b'"')) {
+            return Some(found);
         }
-        from = quote + 2;
+        from = found + 2;
     }
 }
 
-/// Walks a block's records. Doubled quotes are undone in place, so every field is a span of the block.
+/// Walks a block's records. Escapes are undone in place, so every field is a span of the block.
 pub(super) struct Records<'a> {
     text: &'a mut [u8],
     syntax: Syntax,
     position: usize,
     line: u64,
+    /// Whether a field made sense only with the other kind of escape.
+    pub met_other_escape: bool,
 }
 
 impl<'a> Records<'a> {
     pub fn new(text: &'a mut [u8], syntax: Syntax, first_line: u64) -> Self {
-        Self { text, syntax, position: 0, line: first_line }
+        Self { text, syntax, position: 0, line: first_line, met_other_escape: false }
     }
 
     pub fn text(&self) -> &[u8] {
@@ -155,6 +161,26 @@ impl<'a> Records<'a> {
         }
     }
 
+    /// Moves from the end of a record to the start of the next line.
+    pub fn finish_line(&mut self) {
+        let rest = &self.text[self.position..];
+        let returns = rest.iter().take_while(|&&byte| byte == b'\r' && byte != self.syntax.newline).count();
+        if rest.get(returns) == Some(&self.syntax.newline) {
+            (self.position, self.line) = (self.position + returns + 1, self.line + 1);
+        }
+    }
+
+    /// At the start of a line: moves past it if it is blank, and returns its number.
+    pub fn next_blank_line(&mut self) -> Option<u64> {
+        let (start, line) = (self.position, self.line);
+        self.position = self.skip_spaces(start);
+        self.finish_line();
+        if self.line == line {
+            self.position = start;
+        }
+        (self.line > line).then_some(line)
+    }
+
     fn skip_blank_lines(&mut self) {
         loop {
             let next = self.skip_spaces(self.position);
@@ -173,21 +199,27 @@ impl<'a> Records<'a> {
 
     /// The field's content, and the position of what ends it.
     fn quoted_field(&mut self, opening: usize) -> Result<(Span, usize), Error> {
-        let help = "put the whole field in quotes, and double each quote inside it, \
-                    as Spark does when its `escape` option is a quote";
-        let misplaced = |problem| Error::new(problem).help(help);
-        let closing = closing_quote(self.text, opening).ok_or_else(|| misplaced("a quote is never closed"))?;
-        let end = self.skip_spaces(closing + 1);
-        if self.text.get(end).is_some_and(|&byte| !self.syntax.ends_field(byte)) {
-            return Err(misplaced("a quoted field goes on after its closing quote"));
-        }
+        let misplaced =
+            |problem| Error::new(problem).help("put the whole field in quotes, and double each quote inside it");
+        let bounds = |escape: u8| {
+            let closing = closing_quote(self.text, opening, escape).ok_or("a quote is never closed")?;
+            let end = self.skip_spaces(closing + 1);
+            match self.text.get(end).is_none_or(|&byte| self.syntax.ends_field(byte)) {
+                true => Ok((escape, closing, end)),
+                false => Err("a quoted field goes on after its closing quote"),
+            }
+        };
+        // A file's first escape may come long after the rows that its syntax was inferred from.
+        let other = if self.syntax.escape == b'"' { b'\\' } else { b'"' };
+        let (escape, closing, end) =
+            bounds(self.syntax.escape).or_else(|problem| bounds(other).map_err(|_| misplaced(problem)))?;
+        self.met_other_escape |= escape == other;
         let (mut read, mut written) = (opening + 1, opening + 1);
         while read < closing {
-            let byte = self.text[read];
-            self.line += u64::from(byte == self.syntax.newline);
-            self.text[written] = byte;
-            written += 1;
-            read += if byte == b'"' { 2 } else { 1 };
+            read += usize::from(self.text[read] == escape && [b'"', escape].contains(&self.text[read + 1]));
+            self.line += u64::from(self.text[read] == self.syntax.newline);
+            self.text[written] = self.text[read];
+            (read, written) = (read + 1, written + 1);
         }
         Ok((Span { start: opening as u32 + 1, end: written as u32 }, end))
     }
@@ -199,7 +231,7 @@ mod tests {
 
     use super::*;
 
-    const COMMAS: Syntax = Syntax { delimiter: b',', newline: b'\n' };
+    const COMMAS: Syntax = Syntax { delimiter: b',', newline: b'\n', escape: b'"' };
 
     fn split(text: &[u8]) -> Vec<Vec<Vec<u8>>> {
         let mut text = text.to_vec();

@@ -1,4 +1,4 @@
-//! Exact weighted medians of rows that are spread over workers, from sums alone.
+//! Exact weighted quantiles of rows that are spread over workers, from sums alone.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::fixed::Scale;
 use crate::math::{from_key, to_key};
 use crate::peers::Peers;
 
-/// For each value of a byte, a weight in the search for the lower median and one in that for the upper.
+/// For each value of a byte, a weight in the search for the lower quantile and one in that for the upper.
 pub(crate) type DigitWeights = [[i64; 2]; 256];
 
 /// Lists of values and their weights, wherever they are kept.
@@ -36,13 +36,14 @@ impl WeightedValues for Vec<Vec<(f32, f32)>> {
     }
 }
 
-/// The median of each group, where `groups` has that of each of the `lists`. It is zero without weight, and the
+/// The `share` quantile of each group, where `groups` has that of each of the `lists`. It is zero without weight, and the
 /// midpoint where two values tie.
 ///
-/// The lower and the upper median are each found a byte at a time, from the weight under each possible next byte.
-pub(super) fn weighted_medians(
+/// The lower and the upper quantile are each found a byte at a time, from the weight under each possible next byte.
+pub(super) fn weighted_quantiles(
     mut lists: impl WeightedValues,
     groups: &[usize],
+    share: f32,
     scale: Scale,
     peers: &dyn Peers,
 ) -> Result<BTreeMap<usize, f64>> {
@@ -59,7 +60,9 @@ pub(super) fn weighted_medians(
         for ([lower, upper], weights) in searches.values_mut().zip(&weights) {
             if shift == 24 {
                 let total: i64 = weights.iter().map(|both| both[0]).sum();
-                (lower.below, upper.below) = ((total - 1) / 2, total / 2);
+                // In units of 2⁻³², so that it is exact.
+                let part = i128::from(total) * (f64::from(share) * (1u64 << 32) as f64) as i128;
+                [lower.below, upper.below] = [part - 1, part].map(|part| (part >> 32).max(0) as i64);
             }
             lower.descend(weights.iter().map(|both| both[0]), shift);
             upper.descend(weights.iter().map(|both| both[1]), shift);
@@ -108,7 +111,7 @@ mod tests {
             let rows: Vec<_> = rows.iter().map(|&(value, times)| (value, times as f32)).collect();
             let (first, second) = rows.split_at(rows.len() / 3);
             let lists = vec![first.to_vec(), vec![(5.0, 1.0)], second.to_vec()];
-            let medians = weighted_medians(lists, &[7, 2, 7], Scale::new(4.0, 30), &Alone).unwrap();
+            let medians = weighted_quantiles(lists, &[7, 2, 7], 0.5, Scale::new(4.0, 30), &Alone).unwrap();
             prop_assert_eq!(medians, [(2, 5.0), (7, expected)].into());
         }
     }

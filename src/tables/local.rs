@@ -1,0 +1,35 @@
+//! The tables on this machine, as the trainer will find them once they have been uploaded.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use gpuplan_trainer::{Error, Files};
+
+use super::check_job;
+use crate::blueprint::{Loaded, Text};
+use crate::desired::{Desired, local_input};
+use crate::diagnostic::{Diagnostic, KeyPath};
+
+/// The keys that decide how a table is read, and what is asked of it.
+const READING_KEYS: [&str; 7] = ["columns", "na_values", "decimal", "label", "objective", "unlabelled", "text_columns"];
+
+/// Fills in each train job's `table`.
+pub fn check_local(desired: &mut Desired, loaded: &Loaded) -> Vec<Diagnostic> {
+    let open = |job: &str, key: &str, input: &Text| {
+        // A value that was dropped or made up would lead to findings about something else.
+        let is_broken = |key: &&str| loaded.is_broken(&KeyPath::job(job).child(*key));
+        if READING_KEYS.iter().chain([&key]).any(is_broken) { None } else { files(desired, input) }
+    };
+    let (findings, sizes): (Vec<_>, Vec<_>) = desired.jobs.keys().map(|name| check_job(desired, name, &open)).unzip();
+    desired.jobs.values_mut().zip(sizes).for_each(|(job, size)| job.table = size);
+    findings.concat()
+}
+
+/// `None` unless the input is local and there. What is missing or unreadable is reported elsewhere.
+pub(super) fn files(desired: &Desired, input: &Text) -> Option<Result<Files, Error>> {
+    let (_, selection, inner) = local_input(input, &desired.artifacts)?;
+    let uploaded: HashSet<PathBuf> =
+        selection.files().map(|file| file.ok().map(|(_, path)| path)).collect::<Option<_>>()?;
+    Files::local(&format!("{}{inner}", selection.root.display()), &|file| uploaded.contains(Path::new(file)))
+        .transpose()
+}

@@ -1,0 +1,139 @@
+//! The tables in S3 and HDFS, by ranged reads.
+//!
+//! The trainer's reader blocks, and the store is asynchronous. So the checks run on the blocks that have been fetched
+//! and note which others they wanted, and run again once those are there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use gpuplan_trainer::{Error, Files, HostFile};
+
+use super::{MAX_MODEL_BYTES, check_job, local};
+use crate::artifact::{Globs, RemoteFiles};
+use crate::blueprint::{Reference, Text};
+use crate::desired::{Desired, Source, split_glob};
+use crate::diagnostic::Unchecked;
+use crate::observe::Inputs;
+use crate::plan::sources::is_written_first;
+use crate::plan::{Operation, Plan};
+use crate::store::{CONCURRENCY, Location, Storage};
+
+const BLOCK_BYTES: u64 = 512 << 10;
+/// For one job. They are far more than the start of a table takes.
+const MAX_ROUNDS: usize = 40;
+const MAX_BLOCKS: usize = 128;
+
+#[derive(Default)]
+struct Blocks {
+    /// By file and first byte.
+    fetched: BTreeMap<(Location, u64), Bytes>,
+    /// With the byte after the last.
+    wanted: BTreeSet<(Location, u64, u64)>,
+}
+
+#[derive(Clone, Default)]
+struct Cache(Arc<Mutex<Blocks>>);
+
+/// For the jobs that `plan` starts. A table that cannot be read here may be for the nodes' role alone, and is noted.
+pub async fn check_remote(plan: &mut Plan, desired: &Desired, inputs: &Inputs, storage: &Storage) {
+    let starting = plan.operations.iter().flat_map(Operation::attempts).map(|attempt| &attempt.at.job);
+    let cache = Cache::default();
+    for name in starting.filter(|_| !inputs.listings.is_empty()) {
+        let open = |job: &str, key: &str, input: &Text| {
+            local::files(desired, input).or_else(|| cache.files(desired, inputs, job, input, key.ends_with("model")))
+        };
+        let (mut rounds, mut blocks) = (0, 0);
+        let checked = loop {
+            let (findings, _) = check_job(desired, name, &open);
+            let wanted = std::mem::take(&mut cache.blocks().wanted);
+            (rounds, blocks) = (rounds + 1, blocks + wanted.len());
+            if wanted.is_empty() {
+                break Ok(findings);
+            } else if rounds > MAX_ROUNDS || blocks > MAX_BLOCKS {
+                break Err(anyhow::anyhow!("that would take too long a read"));
+            } else if let Err(error) = cache.fetch(wanted, storage).await {
+                break Err(error);
+            }
+        };
+        match checked {
+            Ok(findings) => plan.diagnostics.extend(findings),
+            Err(error) => {
+                let reason = format!("the tables that `{name}` reads were not looked into: {error:#}");
+                plan.unchecked.push(Unchecked { code: "columns", reason });
+            }
+        }
+    }
+}
+
+impl Cache {
+    fn blocks(&self) -> MutexGuard<'_, Blocks> {
+        self.0.lock().expect("nothing panics with the blocks in hand")
+    }
+
+    /// `None` unless the input is remote, and will be as it is now when `job` starts.
+    fn files(
+        &self,
+        desired: &Desired,
+        inputs: &Inputs,
+        job: &str,
+        input: &Text,
+        is_model: bool,
+    ) -> Option<Result<Files, Error>> {
+        let (Reference::Artifact(name), inner) = input.split_reference()? else { return None };
+        let (Source::Remote(root, _), listing) = (&desired.artifacts.get(name)?.source, inputs.listings.get(name)?)
+        else {
+            return None;
+        };
+        if is_written_first(&RemoteFiles::new(root.clone(), Vec::new()), &desired.jobs[job], desired) {
+            return None;
+        }
+        let (base, include) = if inner.is_empty() { ("", Vec::new()) } else { split_glob(inner) };
+        let (base, globs) = (base.trim_matches('/'), Globs::new(&include).ok()?);
+        let file = |(path, entry): (&String, &crate::store::Entry)| {
+            let rest =
+                path.strip_prefix(base).filter(|rest| base.is_empty() || rest.is_empty() || rest.starts_with('/'))?;
+            let (below, at, cache, size) =
+                (rest.trim_start_matches('/').to_owned(), root.join(path), self.clone(), entry.size);
+            let name = at.to_string();
+            let read = Arc::new(move |range: Range<u64>| {
+                // A model is read to its end, so all of it is asked for at once.
+                let ahead = if is_model && size <= MAX_MODEL_BYTES { size } else { range.end };
+                cache.read(&at, size, range, ahead)
+            });
+            globs.choose(below.as_ref()).then_some(HostFile { name, below, size, read })
+        };
+        let files = Vec::from_iter(listing.iter().filter_map(file));
+        (!files.is_empty()).then(|| Files::of_host(&format!("{root}{inner}"), files))
+    }
+
+    /// Fails unless all blocks up to `ahead` are there.
+    fn read(&self, at: &Location, size: u64, range: Range<u64>, ahead: u64) -> io::Result<Bytes> {
+        let (mut blocks, mut bytes) = (self.blocks(), Vec::new());
+        for start in (range.start - range.start % BLOCK_BYTES..ahead.min(size)).step_by(BLOCK_BYTES as usize) {
+            let within = |offset: u64, block: &Bytes| (offset.saturating_sub(start) as usize).min(block.len());
+            match blocks.fetched.get(&(at.clone(), start)) {
+                Some(block) => bytes.extend_from_slice(&block[within(range.start, block)..within(range.end, block)]),
+                None => drop(blocks.wanted.insert((at.clone(), start, size.min(start + BLOCK_BYTES)))),
+            }
+        }
+        let is_whole = bytes.len() as u64 == range.end - range.start;
+        is_whole.then(|| bytes.into()).ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+    }
+
+    async fn fetch(&self, wanted: BTreeSet<(Location, u64, u64)>, storage: &Storage) -> anyhow::Result<()> {
+        let read = async |(at, start, end): (Location, u64, u64)| {
+            let block = storage.read_range(&at, start..end).await?;
+            anyhow::ensure!(block.len() as u64 == end - start, "{at} has just changed");
+            Ok(((at, start), block))
+        };
+        let mut reads = stream::iter(wanted).map(read).buffer_unordered(CONCURRENCY);
+        while let Some((place, block)) = reads.next().await.transpose()? {
+            self.blocks().fetched.insert(place, block);
+        }
+        Ok(())
+    }
+}
