@@ -110,9 +110,9 @@ fn whatever_training_accepts_passes() {
 }
 
 #[test]
-fn a_table_that_cannot_be_read_is_listed_as_unchecked() {
+fn a_table_that_cannot_be_read_is_an_error() {
     let project = Project::new(&[TRAIN, "data = 'train.csv'\nlabel = 'y'"].concat());
     project.write("train.csv", jar_running("Spreadsheet"));
-    let ran = project.run("validate --format json").exits(0).says("a zip archive or a spreadsheet");
-    assert_eq!(ran.json()["unchecked"][0]["code"], "columns");
+    let ran = project.run("validate --format json").exits(1).says("a zip archive or a spreadsheet");
+    assert_eq!(ran.json()["diagnostics"][0]["code"], "bad-table");
 }

@@ -29,4 +29,5 @@ mod s3;
 mod s3_compatible;
 mod secrets;
 mod support;
+mod tables;
 mod webhdfs;

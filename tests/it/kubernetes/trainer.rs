@@ -34,7 +34,7 @@ fn two_workers_give_the_model_of_one() {
     project.set("jobs/fit/params", "{ subsample = 0.7 }");
     project.set(
         "jobs/score",
-        "{ kind = 'predict', model = '{{jobs.fit.model}}', data = 'train.csv', workers = 2, worker.memory = '256m' }",
+        "{ kind = 'predict', model = '{{jobs.fit.model}}', data = 'train.csv', label = 'y', workers = 2, worker.memory = '256m' }",
     );
     project.set("kubernetes/volcano", "{}");
     assert_eq!(super::manifest(&project, "PodGroup")["spec"]["minMember"], 2);
@@ -46,6 +46,7 @@ fn two_workers_give_the_model_of_one() {
     assert!(fit["metrics"]["rmse"].is_f64() && fit["device"] == "cpu", "{fit}");
     assert!(namespace.bed.object(&fit["model"]) == project.read("one.json").trim_end());
     assert!(namespace.bed.object(&project.output("score")["predictions"]) == project.read("one.csv").trim_end());
+    assert_eq!(project.output("score")["metrics"], fit["metrics"]);
     assert_eq!(namespace.own_kinds(), [""; 0]);
     project.assert_settled();
 }

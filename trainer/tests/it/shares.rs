@@ -135,7 +135,7 @@ fn an_error_is_the_one_that_a_single_worker_reports() {
         (&[(350, "1,yes,1,1")][..], "worker 3: "),
         (&[(150, "1,,1"), (350, "2,,1")], "worker 1: "),
         (&[(150, "\"1,yes,1"), (350, "\"1\",yes,1")], "worker 1: "),
-        (&[(350, "oops,yes,1")], ""),
+        (&[(350, "oops,yes,1")], "worker 3: "),
         (&[(250, "1,maybe,1"), (350, "1,never,1")], ""),
     ] {
         let fault = |row| faults.iter().find(|(at, _)| *at == row).map(|(_, text)| text.to_string());
@@ -146,5 +146,5 @@ fn an_error_is_the_one_that_a_single_worker_reports() {
         assert_eq!(error("--workers=4"), format!("{on_worker}{alone}"));
     }
     scratch.write("ids.csv", table("id,y", 70_000, |row| format!("row{row},1")));
-    scratch.refuses("--data=ids.csv --label=y --workers=2", &["column `id`", "more than 65535 different"]);
+    scratch.refuses("--data=ids.csv --label=y --feature=id --workers=2", &["column `id`", "more than 65535 different"]);
 }
