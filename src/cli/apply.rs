@@ -159,6 +159,7 @@ impl Apply<'_> {
             }
         }
         self.checked.record_origin(self.world).await?;
+        let input_names = planned.plan.input_names.clone();
         let (ref operations, summary) = self.act(planned, unfinished).await?;
         if summary.errors.is_empty() {
             unfinished.set(None);
@@ -178,7 +179,7 @@ impl Apply<'_> {
                 complain(format_args!("\nDetached. To follow the rest: {}", self.input.command("apply")));
             }
         }
-        Ok(self.explain(summary).await)
+        Ok(self.explain(summary, &input_names).await)
     }
 
     /// Carries out a plan that was agreed to, and its successor if it goes out of date. Returns the last one's operations.
@@ -192,9 +193,7 @@ impl Apply<'_> {
             for (attempt, note) in
                 summary.outcomes.iter().flat_map(|(at, outcome)| outcome.notes().map(move |note| (at, note)))
             {
-                let note =
-                    planned.plan.input_names.iter().fold(note.to_owned(), |note, (uri, name)| note.replace(uri, name));
-                let note = self.world.secrets.mask_prose(&in_blueprint_words(&note));
+                let note = self.reword(note, &planned.plan.input_names);
                 self.progress.note(&format!("note: {}: {note}", attempt.address()));
             }
             let reasons = summary.errors.iter().map(|error| error.downcast_ref().map(|Outdated(why)| why.as_str()));
@@ -222,6 +221,12 @@ impl Apply<'_> {
         }
     }
 
+    /// What the trainer said, with a job's keys for its flags and the user's files for their uploads.
+    fn reword(&self, text: &str, input_names: &[(String, String)]) -> String {
+        let text = input_names.iter().fold(text.to_owned(), |text, (uri, name)| text.replace(uri, name));
+        self.world.secrets.mask_prose(&in_blueprint_words(&text))
+    }
+
     /// `--rerun` asks for one more run, however often the apply plans.
     async fn drop_reruns_under_way(&self, rerun: &mut Vec<String>, operations: &[Operation]) -> Result<()> {
         if !rerun.is_empty() {
@@ -236,7 +241,7 @@ impl Apply<'_> {
         Ok(())
     }
 
-    async fn explain(&self, Summary { mut outcomes, mut errors }: Summary) -> Exit {
+    async fn explain(&self, Summary { mut outcomes, mut errors }: Summary, input_names: &[(String, String)]) -> Exit {
         outcomes.retain(|(_, outcome)| outcome.status != Status::Succeeded);
         // A skipped job is only the echo of another's failure.
         if outcomes.iter().any(|(_, outcome)| outcome.status != Status::Skipped) {
@@ -255,7 +260,7 @@ impl Apply<'_> {
             let tail = log_tail(&self.world.storage, &attempt.log(&self.world.stack)).await;
             let is_trainers =
                 self.checked.desired.jobs.get(&attempt.job).is_some_and(|job| job.definition.work.spark().is_none());
-            let tail = if is_trainers { in_blueprint_words(&tail) } else { tail };
+            let tail = if is_trainers { self.reword(&tail, input_names) } else { tail };
             let ending = attempt.id.describe(outcome.status);
             let cause = if_new(failure::of_attempt(self.world, attempt, outcome).await).unwrap_or_default();
             Exit::report(&anyhow!("{}: {ending}{code}{reason}{tail}{cause}", attempt.address()));

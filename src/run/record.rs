@@ -11,6 +11,7 @@ use crate::blueprint::Duration;
 use crate::digest::Digest;
 use crate::job::benchmarks;
 use crate::secrets::Fingerprints;
+use crate::secrets::Masker;
 use crate::stack::{Folder, Stack};
 use crate::store::{Location, Record};
 use crate::target::{emr, kubernetes, local};
@@ -142,6 +143,13 @@ impl Outcome {
     /// Whose the trainer's metrics are, such as `train` or `eval`.
     pub fn metrics_on(&self) -> Option<&str> {
         self.report.as_ref()?["metrics_on"].as_str()
+    }
+
+    /// Takes the line that the trainer printed. Its notes quote URIs and values, so they are masked as its log is.
+    pub fn set_report(&mut self, report: Option<Json>, masker: &Masker) {
+        self.report = report;
+        let notes = self.report.iter_mut().filter_map(|report| report.get_mut("notes")?.as_array_mut()).flatten();
+        notes.for_each(|note| *note = masker.mask(note.as_str().unwrap_or_default()).into());
     }
 
     /// What the trainer had to say of its inputs.

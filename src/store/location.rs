@@ -90,6 +90,14 @@ impl Location {
         }
     }
 
+    /// Another place in the same bucket, or on the same server.
+    pub fn at_key(&self, other: &str) -> Self {
+        let mut moved = self.clone();
+        let (Self::S3 { key, .. } | Self::WebHdfs { key, .. } | Self::Disk { path: key }) = &mut moved;
+        other.clone_into(key);
+        moved
+    }
+
     pub fn file_name(&self) -> &str {
         self.key().rsplit('/').next().unwrap_or_default()
     }

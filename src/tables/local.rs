@@ -5,13 +5,28 @@ use std::path::{Path, PathBuf};
 
 use gpuplan_trainer::{Error, Files};
 
-use super::check_job;
+use super::{TableSize, check_job};
 use crate::blueprint::{Loaded, Text};
 use crate::desired::{Desired, local_input};
 use crate::diagnostic::{Diagnostic, KeyPath};
 
 /// The keys that decide how a table is read, and what is asked of it.
-const READING_KEYS: [&str; 7] = ["columns", "na_values", "decimal", "label", "objective", "unlabelled", "text_columns"];
+const READING_KEYS: &[&str] = &[
+    "columns",
+    "na_values",
+    "decimal",
+    "label",
+    "objective",
+    "unlabelled",
+    "text_columns",
+    "features",
+    "exclude",
+    "positive_class",
+    "weight",
+    "group",
+    "init_model",
+    "category_codes",
+];
 
 /// Fills in each train job's `table`.
 pub fn check_local(desired: &mut Desired, loaded: &Loaded) -> Vec<Diagnostic> {
@@ -20,8 +35,10 @@ pub fn check_local(desired: &mut Desired, loaded: &Loaded) -> Vec<Diagnostic> {
         let is_broken = |key: &&str| loaded.is_broken(&KeyPath::job(job).child(*key));
         if READING_KEYS.iter().chain([&key]).any(is_broken) { None } else { files(desired, input) }
     };
-    let (findings, sizes): (Vec<_>, Vec<_>) = desired.jobs.keys().map(|name| check_job(desired, name, &open)).unzip();
-    desired.jobs.values_mut().zip(sizes).for_each(|(job, size)| job.table = size);
+    let (findings, tables): (Vec<_>, Vec<_>) = desired.jobs.keys().map(|name| check_job(desired, name, &open)).unzip();
+    for (job, table) in desired.jobs.values_mut().zip(tables) {
+        job.table = table.and_then(|(table, features)| Some(TableSize { rows: table.rows().ok()?, features }));
+    }
     findings.concat()
 }
 

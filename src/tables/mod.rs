@@ -6,7 +6,7 @@ mod remote;
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use gpuplan_trainer::{Error, Files, Survey};
+use gpuplan_trainer::{Error, Files, Labels, Prospect, Roles, SavedModel, Survey};
 
 pub use self::local::check_local;
 pub use self::remote::check_remote;
@@ -37,91 +37,97 @@ struct Checker<'a> {
     findings: Vec<Diagnostic>,
 }
 
-/// Also gives a train job's size.
-fn check_job(desired: &Desired, name: &str, open: Open<'_>) -> (Vec<Diagnostic>, Option<TableSize>) {
+/// Also gives a train job's table, and its number of features.
+fn check_job(desired: &Desired, name: &str, open: Open<'_>) -> (Vec<Diagnostic>, Option<(Rc<Survey>, usize)>) {
     let mut checker = Checker { desired, open, name, findings: Vec::new() };
-    let size = match &desired.jobs[name].definition.work {
+    let table = match &desired.jobs[name].definition.work {
         Work::Train(train) => checker.train(train),
         Work::Predict(predict) => checker.predict(predict).and(None),
         Work::Spark(_) => None,
     };
-    (checker.findings, size)
+    (checker.findings, table)
 }
 
 impl Checker<'_> {
-    fn train(&mut self, train: &Train) -> Option<TableSize> {
-        let data = Rc::new(self.survey("data", &train.data, &roles(train).expected(), &train.reading)?);
+    fn train(&mut self, train: &Train) -> Option<(Rc<Survey>, usize)> {
         let key = KeyPath::job(self.name);
-        let mut named = vec![(key.child("label"), &train.label)];
-        named.extend(train.weight.iter().map(|name| (key.child("weight"), name)));
-        named.extend(train.group.iter().map(|name| (key.child("group"), name)));
-        let has_targets = self.require(&data, named);
-        if let Some(Holdout::From { column, .. }) = &train.holdout {
-            self.require(&data, [(key.child("holdout").child("column"), column)]);
-        }
-        for (list, names) in
-            [("features", &train.features), ("exclude", &train.exclude), ("text_columns", &train.text_columns)]
-        {
-            self.require(&data, names.iter().enumerate().map(|(index, name)| (key.child(list).child(index), name)));
-        }
-        // An earlier model brings its own classes.
-        let has_targets = has_targets && train.init_model.is_none();
-        if has_targets {
-            self.refuse("data", data.check_rows(roles(train), objective(train), &params(train)));
+        let (data, features) = self.training_table(train);
+        let mut labels = features.labels;
+        if let Some(data) = &data {
+            let targets =
+                [("label", Some(&train.label)), ("weight", train.weight.as_ref()), ("group", train.group.as_ref())];
+            if self.require(data, targets.into_iter().filter_map(|(role, name)| Some((key.child(role), name?)))) {
+                let found =
+                    self.refuse("data", data.check_rows(roles(train), objective(train), &params(train), labels));
+                labels = labels.or(found.flatten());
+            }
+            if let Some(Holdout::From { column, .. }) = &train.holdout {
+                self.require(data, [(key.child("holdout").child("column"), column)]);
+            }
+            for (list, names) in
+                [("features", &train.features), ("exclude", &train.exclude), ("text_columns", &train.text_columns)]
+            {
+                self.require(data, names.iter().enumerate().map(|(index, name)| (key.child(list).child(index), name)));
+            }
+            if train.init_model.is_some() {
+                self.require_features("data", data, &features, "`init_model`");
+            }
         }
 
-        let earlier = train.init_model.as_ref().and_then(|model| self.model("init_model", model));
-        earlier.iter().for_each(|features| self.require_features("data", &data, features, "`init_model`"));
-        let features = earlier.unwrap_or_else(|| Features::of_training(train, Rc::clone(&data)));
         let expected = [roles(train).expected(), features.columns.clone()].concat();
         if let Some(eval) = train.eval.as_ref().and_then(|eval| self.survey("eval", eval, &expected, &train.reading)) {
             self.require_features("eval", &eval, &features, "training");
-            let targets = [&train.label].into_iter().chain(&train.group).map(|name| (key.child("eval"), name));
-            if has_targets && self.require(&eval, targets) {
-                let roles = gpuplan_trainer::Roles {
-                    weight: roles(train).weight.filter(|name| has(&eval, name)),
-                    ..roles(train)
-                };
-                self.refuse("eval", eval.check_rows(roles, objective(train), &params(train)));
+            // A name that `data` lacks too has been reported.
+            let targets = Vec::from_iter([&train.label].into_iter().chain(&train.group));
+            let are_known = data.iter().all(|data| targets.iter().all(|name| has(data, name)));
+            if are_known && self.require(&eval, targets.into_iter().map(|name| (key.child("eval"), name))) {
+                let roles = Roles { weight: roles(train).weight.filter(|name| has(&eval, name)), ..roles(train) };
+                self.refuse("eval", eval.check_rows(roles, objective(train), &params(train), labels));
             }
         }
-        Some(TableSize { rows: data.rows().ok()?, features: features.columns.len() })
+        Some((data?, features.columns.len()))
+    }
+
+    /// With the features that are known of the model that it will give.
+    fn training_table(&mut self, train: &Train) -> (Option<Rc<Survey>>, Features) {
+        let data = self.survey("data", &train.data, &roles(train).expected(), &train.reading).map(Rc::new);
+        let features = match &train.init_model {
+            Some(earlier) => self.model("init_model", earlier, |model| model.check_continues_with(objective(train))),
+            None => Some(Features::of_training(train, data.clone())),
+        };
+        (data, features.unwrap_or_default())
     }
 
     fn predict(&mut self, predict: &Predict) -> Option<()> {
-        let features = self.model("model", &predict.model);
+        let check = |model: &SavedModel| if predict.category_codes { Ok(()) } else { model.check_category_names() };
+        let features = self.model("model", &predict.model, check).unwrap_or_default();
         let key = KeyPath::job(self.name);
         let kept = predict.keep.iter().enumerate().map(|(index, name)| (key.child("keep").child(index), name));
         let targets = [("label", &predict.label), ("weight", &predict.weight), ("group", &predict.group)];
         let named = Vec::from_iter(
             kept.chain(targets.iter().filter_map(|(role, name)| Some((key.child(*role), name.as_ref()?)))),
         );
-        let expected =
-            named.iter().map(|(_, name)| *name).chain(features.iter().flat_map(|features| &features.columns));
+        let expected = named.iter().map(|(_, name)| *name).chain(&features.columns);
         let data = self.survey("data", &predict.data, &Vec::from_iter(expected.cloned()), &predict.reading)?;
         self.require(&data, named);
-        features.map(|features| self.require_features("data", &data, &features, "the model"))
+        self.require_features("data", &data, &features, "the model");
+        Some(())
     }
 
     /// What a model reads, be it a file or another job's result. That job's own mistakes are reported with it.
-    fn model(&mut self, key: &str, model: &Text) -> Option<Features> {
+    fn model(&mut self, key: &str, model: &Text, check: impl Fn(&SavedModel) -> Result<(), Error>) -> Option<Features> {
         let Some((Reference::Job(job, JobResult::Model), "")) = model.split_reference() else {
             let files = (self.open)(self.name, key, model)?;
             let files = self.refuse(key, files).filter(|files| files.bytes() <= MAX_MODEL_BYTES)?;
-            return Some(Features { columns: self.refuse(key, files.model_columns())?, inferred_from: None });
+            let model = self.refuse(key, files.model())?;
+            self.refuse(key, check(&model));
+            return Some(Features { columns: model.columns(), labels: Some(model.labels()), inferred_from: None });
         };
         let (name, upstream) = self.desired.jobs.get_key_value(job)?;
         // In a cycle, which is reported elsewhere, this would not end.
         let is_earlier = self.desired.jobs.get_index_of(job) < self.desired.jobs.get_index_of(self.name);
         let (Work::Train(train), true) = (&upstream.definition.work, is_earlier) else { return None };
-        let mut other = Checker { name, findings: Vec::new(), ..*self };
-        match &train.init_model {
-            Some(earlier) => other.model("init_model", earlier),
-            None => Some(Features::of_training(
-                train,
-                other.survey("data", &train.data, &roles(train).expected(), &train.reading)?.into(),
-            )),
-        }
+        Some(Checker { name, findings: Vec::new(), ..*self }.training_table(train).1)
     }
 
     fn survey(&mut self, key: &str, input: &Text, expected: &[String], reading: &Reading) -> Option<Survey> {
@@ -158,16 +164,22 @@ impl Checker<'_> {
     }
 
     fn require_features(&mut self, key: &str, table: &Survey, features: &Features, user: &str) {
-        let lacking = features.columns.iter().filter(|name| !has(table, name) && !features.may_leave_out(name));
-        let lacking = Vec::from_iter(lacking.take(MOST_LISTED).cloned());
-        if let Some(first) = lacking.first() {
-            let message = format!("the table has no column {}, which {user} needs", listed(&lacking));
-            let guess = closest(first, table.columns().iter().map(String::as_str))
-                .map(|meant| format!("if `{meant}` is that column, rename it"));
-            let help = guess.unwrap_or_else(|| "add it, or leave it out of training with `exclude`".to_owned());
-            self.findings
-                .push(Diagnostic::error(Code::UnknownColumn, message, help).at(KeyPath::job(self.name).child(key)));
-        }
+        let lacking = features.columns.iter().filter(|name| !has(table, name));
+        let lacking =
+            lacking.map(|name| (name, features.prospect(name))).filter(|(_, kept)| *kept != Prospect::LeftOut);
+        let (lacking, prospects): (Vec<_>, Vec<_>) =
+            lacking.take(MOST_LISTED).map(|(name, kept)| (name.clone(), kept)).unzip();
+        let Some(first) = lacking.first() else { return };
+        let message = format!("the table has no column {}, which {user} needs", listed(&lacking));
+        let guess = closest(first, table.columns().iter().map(String::as_str))
+            .map(|meant| format!("if `{meant}` is that column, rename it"));
+        let help = guess.unwrap_or_else(|| "add it, or leave it out of training with `exclude`".to_owned());
+        // Training holds `eval` to the same first rows, before it reads the rest.
+        let problem = match prospects.contains(&Prospect::Kept) || key == "eval" {
+            true => Diagnostic::error(Code::UnknownColumn, message, help),
+            false => Diagnostic::warning(Code::UnknownColumn, message + " unless it is an identifier", help),
+        };
+        self.findings.push(problem.at(KeyPath::job(self.name).child(key)));
     }
 }
 
@@ -188,27 +200,30 @@ fn listed(columns: &[String]) -> String {
     shown.join(", ") + &if rest > 0 { format!(" and {rest} more") } else { String::new() }
 }
 
-/// The columns that a model reads, or will once it is trained.
+/// The columns that a model is known to read, or will once it is trained.
+#[derive(Default)]
 struct Features {
     columns: Vec<String>,
+    labels: Option<Labels>,
     /// The training table, if they are all that it has: it then decides which are identifiers.
     inferred_from: Option<Rc<Survey>>,
 }
 
 impl Features {
-    fn of_training(train: &Train, data: Rc<Survey>) -> Self {
+    fn of_training(train: &Train, data: Option<Rc<Survey>>) -> Self {
+        let Some(data) = data else { return Self { columns: train.features.clone(), ..Self::default() } };
         if !train.features.is_empty() {
             let columns = data.expand(&train.features).into_iter().filter(|name| has(&data, name)).collect();
-            return Self { columns, inferred_from: None };
+            return Self { columns, ..Self::default() };
         }
         let excluded = data.expand(&train.exclude);
         let others: HashSet<&String> =
             [&train.label].into_iter().chain(&train.weight).chain(&train.group).chain(&excluded).collect();
         let columns = data.columns().iter().filter(|column| !others.contains(column)).cloned().collect();
-        Self { columns, inferred_from: Some(data) }
+        Self { columns, labels: None, inferred_from: Some(data) }
     }
 
-    fn may_leave_out(&self, column: &str) -> bool {
-        self.inferred_from.as_ref().is_some_and(|data| data.looks_like_identifier(column))
+    fn prospect(&self, column: &str) -> Prospect {
+        self.inferred_from.as_ref().map_or(Prospect::Kept, |data| data.prospect(column))
     }
 }

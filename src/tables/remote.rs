@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use gpuplan_trainer::{Error, Files, HostFile};
+use gpuplan_trainer::{Error, Files, HostFile, check_plain_file};
 
 use super::{MAX_MODEL_BYTES, check_job, local};
 use crate::artifact::{Globs, RemoteFiles};
@@ -26,6 +26,7 @@ const BLOCK_BYTES: u64 = 512 << 10;
 /// For one job. They are far more than the start of a table takes.
 const MAX_ROUNDS: usize = 40;
 const MAX_BLOCKS: usize = 128;
+const NAMES_LOOKED_AT: usize = 20;
 
 #[derive(Default)]
 struct Blocks {
@@ -33,6 +34,8 @@ struct Blocks {
     fetched: BTreeMap<(Location, u64), Bytes>,
     /// With the byte after the last.
     wanted: BTreeSet<(Location, u64, u64)>,
+    /// Some of the names in each folder that was asked about. `None` until it has been listed.
+    folders: BTreeMap<Location, Option<Vec<String>>>,
 }
 
 #[derive(Clone, Default)]
@@ -51,7 +54,7 @@ pub async fn check_remote(plan: &mut Plan, desired: &Desired, inputs: &Inputs, s
             let (findings, _) = check_job(desired, name, &open);
             let wanted = std::mem::take(&mut cache.blocks().wanted);
             (rounds, blocks) = (rounds + 1, blocks + wanted.len());
-            if wanted.is_empty() {
+            if !cache.list_folders(storage).await && wanted.is_empty() {
                 break Ok(findings);
             } else if rounds > MAX_ROUNDS || blocks > MAX_BLOCKS {
                 break Err(anyhow::anyhow!("that would take too long a read"));
@@ -107,7 +110,29 @@ impl Cache {
             globs.choose(below.as_ref()).then_some(HostFile { name, below, size, read })
         };
         let files = Vec::from_iter(listing.iter().filter_map(file));
-        (!files.is_empty()).then(|| Files::of_host(&format!("{root}{inner}"), files))
+        // The listing shows neither what a glob left out, nor what is above it. A file that is named is read as it is.
+        let first = files.iter().find(|file| !file.below.is_empty()).map(|file| root.join(base).join(&file.below));
+        let plain =
+            first.map_or(Ok(()), |file| check_plain_file(file.key(), |folder| self.names_in(file.at_key(folder))));
+        (!files.is_empty()).then(|| plain.and_then(|()| Files::of_host(&format!("{root}{inner}"), files)))
+    }
+
+    fn names_in(&self, folder: Location) -> Option<Vec<String>> {
+        self.blocks().folders.entry(folder).or_default().clone().filter(|names| !names.is_empty())
+    }
+
+    /// Returns whether any was wanted. One that cannot be listed counts as empty: a policy often grants only the data's.
+    async fn list_folders(&self, storage: &Storage) -> bool {
+        let wanted =
+            Vec::from_iter(self.blocks().folders.iter().filter(|(_, names)| names.is_none()).map(|(at, _)| at.clone()));
+        let list = async |folder: Location| {
+            let listing = storage.volume(&folder).list_until(folder.key(), NAMES_LOOKED_AT).await.unwrap_or_default();
+            (folder, Some(listing.into_keys().collect()))
+        };
+        let listed: Vec<_> = stream::iter(wanted).map(list).buffer_unordered(CONCURRENCY).collect().await;
+        let was_wanted = !listed.is_empty();
+        self.blocks().folders.extend(listed);
+        was_wanted
     }
 
     /// Fails unless all blocks up to `ahead` are there.

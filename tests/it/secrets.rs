@@ -181,6 +181,23 @@ fn render_masks_on_every_target() {
     }
 }
 
+fn add_job_that_notes_a_secret(project: &Project) {
+    let rows = String::from_iter((0..40).map(|row| format!("r{row},{row},{}\n", row % 2)));
+    project.write("keyed.csv", format!("hunter2,x,y\n{rows}"));
+    project.set(
+        "jobs/fit",
+        "{ kind = 'train', data = 'keyed.csv', label = 'y', rounds = 1, env_vars.CONN = '{{vars.conn}}' }",
+    );
+}
+
+#[test]
+fn the_trainers_notes_are_masked_before_they_are_stored() {
+    let project = project("true");
+    add_job_that_notes_a_secret(&project);
+    clean(project.run(&format!("apply --yes {GIVEN}"))).exits(0).says("row index: `***`");
+    assert_folder_is_clean(&project, ".gpuplan/s/runs");
+}
+
 #[test]
 fn an_emr_node_masks_the_log_that_it_stores() {
     let Some(bed) = Bed::executing() else { return };
@@ -188,8 +205,9 @@ fn an_emr_node_masks_the_log_that_it_stores() {
     project.set("store", "'s3://store/gpuplan'");
     project.set("emr", "{ region = 'us-east-1', release = 'emr-7.14.0', primary.instance_type = 'm5.xlarge' }");
     project.write("app.py", "import os, sys\nprint('got', sys.argv[2], os.environ['CONN'])\n");
-    clean(project.run(&format!("apply --yes {GIVEN}"))).exits(0);
-    project.run("logs").exits(0).says("got *** ***");
+    add_job_that_notes_a_secret(&project);
+    clean(project.run(&format!("apply --yes {GIVEN}"))).exits(0).says("row index: `***`");
+    project.run("logs app").exits(0).says("got *** ***");
     bed.aws(&format!("s3 sync s3://store/gpuplan/s/runs {}", project.path("copy").display()));
     assert_folder_is_clean(&project, "copy");
 }

@@ -32,7 +32,14 @@ fn what_the_start_of_a_table_shows_is_found_at_once() {
                 [jobs.narrow]\nkind = 'train'\ndata = 'orders.csv'\nlabel = 'size'\neval = 'new.csv'\n\
                 [jobs.score]\nkind = 'predict'\nmodel = '{{jobs.fit.model}}'\ndata = 'new.csv'\nkeep = ['rout']\n";
     let ran = project(&[jobs, FIT].concat()).run("validate --format json").exits(1);
-    let found = ["5 bad-table", "10 bad-table", "16 unknown-column", "16 unknown-column", "20 unknown-column", "21 unknown-column"];
+    let found = [
+        "5 bad-table",
+        "10 bad-table",
+        "16 unknown-column",
+        "16 unknown-column",
+        "20 unknown-column",
+        "21 unknown-column",
+    ];
     assert_eq!(ran.diagnostics(), found);
     ran.says("\"orders.csv, line 11, column `late`: the label is missing")
         .says(r#"`unlabelled = \"skip\"`"#)
@@ -49,6 +56,38 @@ fn a_models_file_says_which_columns_it_needs() {
     project.run("validate").exits(0);
     project.write("new.csv", "route\nair\n");
     project.run("validate").exits(1).says("no column `day`, which the model needs");
+}
+
+#[test]
+fn a_job_is_held_to_what_is_known_and_to_no_more() {
+    let upstream = "[jobs.prep]\nkind = 'predict'\nmodel = 's3://lake/m.json'\ndata = 'new.csv'\n";
+    let check = |keys: &str| {
+        let project = project(&format!("[jobs.fit]\nkind = 'train'\n{keys}\n{upstream}"));
+        project.write("few.csv", "route,late\nair,yes\n");
+        project.write("codes.csv", "route,late\nair,0\nsea,1\n");
+        project.run("train --data codes.csv --label late --model m.json").exits(0);
+        project.run("validate --format json").diagnostics()
+    };
+    let binary = "label = 'late'\nobjective = 'binary:logistic'";
+    let continued = format!("data = 'orders.csv'\n{binary}\ninit_model = 's3://lake/m.json'\neval = 'few.csv'");
+    assert_eq!(check(&format!("{continued}\nunlabelled = 'skip'")), [""; 0]);
+    assert_eq!(check(&continued), ["5 bad-table"]);
+    assert_eq!(check(&format!("eval = 'few.csv'\ndata = 'codes.csv'\n{binary}")), ["5 bad-table"]);
+    assert_eq!(check(&format!("init_model = 'm.json'\ndata = 'codes.csv'\n{binary}")), ["5 bad-table"]);
+    assert_eq!(
+        check(&format!("eval = 'new.csv'\ndata = '{{{{jobs.prep.predictions}}}}'\n{binary}")),
+        ["5 unknown-column"]
+    );
+}
+
+#[test]
+fn a_column_that_may_yet_be_an_identifier_is_only_warned_of() {
+    let project =
+        project(&[FIT, "[jobs.score]\nkind = 'predict'\nmodel = '{{jobs.fit.model}}'\ndata = 'new.csv'"].concat());
+    project.write("new.csv", "day,size\n2024-04-01,1\n");
+    project.run("validate").exits(1);
+    project.write("orders.csv", orders(100_000));
+    project.run("validate").exits(0).says("no column `route`, which the model needs unless it is an identifier");
 }
 
 #[test]
@@ -72,7 +111,11 @@ fn keys_that_cannot_work_are_refused() {
         ("date_format = 'soon'", "9 bad-value"),
         ("publish = 'model.pkl'", "9 bad-destination"),
     ] {
-        assert_eq!(project(&[FIT, keys].concat()).run("validate --format json").exits(1).diagnostics(), [found], "{keys}");
+        assert_eq!(
+            project(&[FIT, keys].concat()).run("validate --format json").exits(1).diagnostics(),
+            [found],
+            "{keys}"
+        );
     }
 }
 
@@ -87,14 +130,16 @@ fn jobs_take_the_trainers_keys_and_apply_shows_its_notes() {
     let project = project(&[FIT, more].concat());
     project.apply().says(
         "note: jobs.fit: orders.csv: left out, as an identifier or a row index: `order`; \
-         to learn from one, name it with `features`",
+         to keep one, list it and all other features with `features`",
     );
     let whose = ["fit", "more", "score"].map(|job| project.output(job)["metrics_on"].clone());
     assert_eq!(whose, ["holdout", "folds", "eval"]);
     assert!(project.output("score")["predictions"].as_str().unwrap().ends_with("/predictions.parquet"));
 
     let shared = "--data orders.csv --label late --objective binary:logistic --unlabelled skip";
-    project.run(&format!("train {shared} --positive-class no --holdout 'day>=2024-03-22' --rounds 4 --model a.ubj")).exits(0);
+    project
+        .run(&format!("train {shared} --positive-class no --holdout 'day>=2024-03-22' --rounds 4 --model a.ubj"))
+        .exits(0);
     project.run(&format!("train {shared} --init-model a.ubj --rounds 2 --model b.json")).exits(0);
     project.run("predict --model b.json --data orders.csv --keep order --contributions --out p.parquet").exits(0);
     let bytes = |path| std::fs::read(project.path(path)).unwrap();
@@ -116,7 +161,11 @@ fn a_live_plan_reads_only_the_start_of_a_remote_table() {
     let project = bed.host(project(&[FIT, score].concat()));
     project.write("orders.csv", orders(400_000));
     project.run("train --data train.csv --label y --feature size --rounds 1 --model m.json").exits(0);
-    project.run("predict --model m.json --data orders.csv --keep order --keep day --keep route --keep late --out o.parquet").exits(0);
+    project
+        .run(
+            "predict --model m.json --data orders.csv --keep order --keep day --keep route --keep late --out o.parquet",
+        )
+        .exits(0);
     bed.aws("s3 mb s3://lake");
     for (file, key) in [("orders.csv", "csv/part-0"), ("o.parquet", "parquet/part-0"), ("new.csv", "new.csv")] {
         bed.aws(&format!("s3 cp {} s3://lake/{key}", project.path(file).display()));
@@ -133,6 +182,9 @@ fn a_live_plan_reads_only_the_start_of_a_remote_table() {
         assert!((2..9).contains(&bed.take_requests().iter().filter(is_read).count()), "{data}");
     }
 
+    bed.aws(&format!("s3 cp {} s3://lake/parquet/_delta_log/0.json", project.path("new.csv").display()));
+    project.run("plan").exits(1).says("parquet is a Delta table");
+    project.set("jobs/fit/data", "'s3://lake/csv'");
     bed.fault(json!({ "operation": "GetObject", "deny": true, "count": 1000 }));
     assert!(project.plan()["unchecked"].to_string().contains("the tables that `fit` reads were not looked into"));
 }

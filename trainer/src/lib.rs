@@ -50,12 +50,12 @@ pub mod webhdfs;
 pub use cli::{DEFAULT_ROUNDS, PredictArgs, TrainArgs};
 pub use credentials::{CredentialSource, Credentials};
 pub use cuda::{GpuMemory, estimate_gpu_memory};
-pub use data::{Roles, check_roles};
+pub use data::{Labels, Prospect, Roles, check_roles};
 pub use error::Error;
 pub use formats::{model_extension, predictions_extension};
 pub use memory::Allocator;
 pub use settings::{SettingProblem, canonical_settings, check_settings, names_rounds, names_threads};
-pub use survey::{Files, HostFile, Reading, Survey, check_date_format, check_holdout};
+pub use survey::{Files, HostFile, Reading, SavedModel, Survey, check_date_format, check_holdout, check_plain_file};
 
 /// Changes whenever the same data and settings would give another model file.
 pub const ALGORITHM_VERSION: u32 = 2;

@@ -7,7 +7,6 @@ use crate::math::{exp, ln, sigmoid};
 
 /// Keeps a leaf's weight finite when its rows are predicted with certainty.
 const LEAST_HESSIAN: f32 = 1e-16;
-pub(crate) const POISSON_MAX_DELTA_STEP: f64 = 0.7;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Objective {
@@ -29,6 +28,11 @@ pub(crate) enum Objective {
 }
 
 impl Objective {
+    /// Where the hessian falls exponentially with the margin, an unbounded Newton step diverges.
+    pub fn default_max_delta_step(self) -> f64 {
+        if matches!(self, Self::Poisson | Self::Gamma) { 0.7 } else { 0.0 }
+    }
+
     pub const ALL: [(Self, &str); 13] = [
         (Self::Logistic, "binary:logistic"),
         (Self::Softprob, "multi:softprob"),
@@ -163,7 +167,7 @@ impl Loss {
             Objective::Tweedie => 1.5,
             _ => 1.0,
         };
-        let max_delta_step = if objective == Objective::Poisson { POISSON_MAX_DELTA_STEP as f32 } else { 0.0 };
+        let max_delta_step = objective.default_max_delta_step() as f32;
         Self { objective, scale_pos_weight: 1.0, max_delta_step, shape, top_k: 32 }
     }
 

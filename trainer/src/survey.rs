@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 
-use crate::data::{self, Holdout, Roles};
+use crate::data::{self, Holdout, Labels, Prospect, Roles};
 use crate::error::{Error, Result};
 use crate::input::{DateOrders, DecimalMark, ReadOptions, Table, read_entry};
 use crate::model::Model;
+use crate::objective::Objective;
 use crate::settings::Settings;
 use crate::storage::table_formats::{names_below, refuse_versioned_tables};
 use crate::storage::{self, Entry, Object, Stream};
@@ -76,10 +77,34 @@ impl Files {
         self.entries.iter().map(|entry| entry.object.size()).sum()
     }
 
-    /// The columns that the model in this file reads. There are none if it has no names for them.
-    pub fn model_columns(self) -> Result<Vec<String>, Error> {
-        let Model { schema, .. } = Model::read(&read_entry(&self.location, self.entries)?)?;
-        Ok(if schema.has_names() { schema.columns() } else { Vec::new() })
+    /// Reads the one file whole.
+    pub fn model(self) -> Result<SavedModel, Error> {
+        Model::read(&read_entry(&self.location, self.entries)?).map(SavedModel)
+    }
+}
+
+/// A model from a file.
+pub struct SavedModel(Model);
+
+impl SavedModel {
+    /// Those that it reads. There are none if it has no names for them.
+    pub fn columns(&self) -> Vec<String> {
+        if self.0.schema.has_names() { self.0.schema.columns() } else { Vec::new() }
+    }
+
+    /// As it was trained on them.
+    pub fn labels(&self) -> Labels {
+        self.0.schema.labels()
+    }
+
+    /// Fails unless training for `objective` can go on from it.
+    pub fn check_continues_with(&self, objective: &str) -> Result<(), Error> {
+        Objective::named(objective).map_or(Ok(()), |objective| self.0.check_continues_with(objective))
+    }
+
+    /// Fails if it takes codes for some categories.
+    pub fn check_category_names(&self) -> Result<(), Error> {
+        self.0.check_category_names()
     }
 }
 
@@ -111,15 +136,29 @@ impl Survey {
     }
 
     /// Fails if the first rows are malformed, or have a label, a weight or a group that training will refuse.
+    /// `labels` are those of the training table or of a model, and the result is what the rows have, if any.
+    ///
     /// Mistakes in the objective and the parameters are for [`check_settings`](crate::check_settings) to find.
-    pub fn check_rows(&self, roles: Roles<'_>, objective: &str, params: &[(String, String)]) -> Result<(), Error> {
-        Settings::parse(objective, params).map_or(Ok(()), |settings| data::check_start(&self.0, roles, &settings))
+    pub fn check_rows(
+        &self,
+        roles: Roles<'_>,
+        objective: &str,
+        params: &[(String, String)],
+        labels: Option<Labels>,
+    ) -> Result<Option<Labels>, Error> {
+        Settings::parse(objective, params)
+            .map_or(Ok(None), |settings| data::check_start(&self.0, roles, &settings, labels))
     }
 
-    /// Whether the first rows make `column` one that training leaves out, unless it is named as a feature.
-    pub fn looks_like_identifier(&self, column: &str) -> bool {
-        data::looks_like_identifier(&self.0, column).unwrap_or(false)
+    /// For a column that is not named as a feature.
+    pub fn prospect(&self, column: &str) -> Prospect {
+        data::prospect(&self.0, column).unwrap_or(Prospect::Kept)
     }
+}
+
+/// Fails if the file at `path` is part of a Delta, Hudi or Iceberg table. `names_in` gives some of a folder's names.
+pub fn check_plain_file(path: &str, mut names_in: impl FnMut(&str) -> Option<Vec<String>>) -> Result<(), Error> {
+    refuse_versioned_tables([path].into_iter(), |folder| Ok(names_in(folder)))
 }
 
 /// Why `--holdout` would refuse this value, if it would.

@@ -12,6 +12,7 @@ use super::records::{Placement, started_marker};
 use super::state::{Event, Job, Pod};
 use crate::job::benchmarks;
 use crate::run::{Claim, Outcome, Probe, Status};
+use crate::secrets::Masker;
 use crate::world::World;
 
 const RECENTLY: SignedDuration = SignedDuration::from_secs(90);
@@ -38,7 +39,7 @@ pub async fn probe(world: &World, claim: &Claim, placement: &Placement) -> Resul
         Probe::Ended(evidence.outcome(Status::Failed, reason))
     };
     Ok(match evidence.verdict() {
-        Verdict::Ended(outcome) => Probe::Ended(run.complete(outcome, &pods).await),
+        Verdict::Ended(outcome) => Probe::Ended(run.complete(outcome, &pods, &world.secrets.in_stored_logs()).await),
         Verdict::Waiting(wait) if wait.is_overdue => never_started(run.explain(&job, &wait).await),
         Verdict::Waiting(Wait { pod: Some(pod), .. }) if pod.role() == Role::Executor && pod.hindrance().is_none() => {
             Probe::Running
@@ -122,7 +123,7 @@ impl Run<'_> {
     }
 
     /// Adds what the job itself reported.
-    async fn complete(&self, mut outcome: Outcome, pods: &[Pod]) -> Outcome {
+    async fn complete(&self, mut outcome: Outcome, pods: &[Pod], masker: &Masker) -> Outcome {
         if outcome.status == Status::Succeeded {
             let lines = self.lines_with(pods, &[&[benchmarks::MARK][..], &TRAINER_REPORTS].concat()).await;
             let report = |line: &String| {
@@ -130,7 +131,7 @@ impl Run<'_> {
             };
             match pods.iter().any(|pod| pod.role() == Role::Driver) {
                 true => outcome.benchmarks = benchmarks::lines_of(&lines.join("\n")),
-                false => outcome.report = lines.iter().rev().find_map(report),
+                false => outcome.set_report(lines.iter().rev().find_map(report), masker),
             }
         } else if !self.lines_with(pods, &["termination reason: OOMKilled"]).await.is_empty() {
             // Spark deletes a dead executor's pod, and only quotes its status.

@@ -231,7 +231,7 @@ impl Supervisor<'_> {
         }
         outcome.status = Status::Succeeded;
         if self.task.command.program == Program::Trainer {
-            outcome.report = serde_json::from_slice(&fs::read(self.work.join(REPORT_FILE))?).ok();
+            outcome.set_report(serde_json::from_slice(&fs::read(self.work.join(REPORT_FILE))?).ok(), &self.task.masker);
             let output = self.task.attempt.output(&self.task.stack);
             for (path, file) in Content::read(&Selection::all_of(self.work.join(OUTPUT_FOLDER))).await?.files {
                 let (to, progress) = (output.join(path), ProgressBar::hidden());

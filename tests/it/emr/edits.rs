@@ -24,13 +24,15 @@ args = ["{{artifacts.data}}"]
 [jobs.fit]
 kind = "train"
 data = "train.csv"
-eval = "train.csv"
 label = "y"
+objective = "binary:logistic"
+holdout = 0.2
 
 [jobs.score]
 kind = "predict"
-model = "train.csv"
+model = "a.json"
 data = "train.csv"
+label = "y"
 "#;
 
 #[derive(Clone, Copy, Debug)]
@@ -182,14 +184,21 @@ const EDITS: &[(&str, &str, Effect)] = &[
     ("jobs/etl/args", "['{{artifacts.data}}', '']", Reruns("etl")),
     ("jobs/etl", "", Shows("delete jobs.etl")),
     ("jobs/fit/data", "'data/a.csv'", Reruns("fit")),
-    ("jobs/fit/eval", "", Reruns("fit")),
-    ("jobs/fit/label", "'size'", Reruns("fit")),
-    ("jobs/fit/objective", "'binary:logistic'", Reruns("fit")),
+    ("jobs/fit", "{ kind = 'train', data = 'train.csv', label = 'y', eval = 'train.csv' }", Shows("eval = ")),
+    ("jobs/fit", "{ kind = 'train', data = 'train.csv', label = 'y', folds = 3 }", Shows("folds = 3")),
+    ("jobs/fit/holdout", "{ column = 'size', from = 150 }", Reruns("fit")),
+    ("jobs/fit/label", "'late'", Reruns("fit")),
+    ("jobs/fit/objective", "", Reruns("fit")),
+    ("jobs/fit/group", "'size'", Reruns("fit")),
+    ("jobs/fit/positive_class", "0", Reruns("fit")),
+    ("jobs/fit/unlabelled", "'skip'", Reruns("fit")),
+    ("jobs/fit/init_model", "'a.json'", Reruns("fit")),
+    ("jobs/fit/date_format", "'%d/%m/%Y'", Reruns("fit")),
     ("jobs/fit/rounds", "5", Reruns("fit")),
     ("jobs/fit/params", "{ eta = 0.1 }", Reruns("fit")),
     ("jobs/fit/features", "['size']", Reruns("fit")),
     ("jobs/fit/exclude", "['size']", Reruns("fit")),
-    ("jobs/fit/columns", "['size', 'colour', 'y']", Reruns("fit")),
+    ("jobs/fit/columns", "['size', 'colour', 'y', 'late']", Reruns("fit")),
     ("jobs/fit/text_columns", "['size']", Reruns("fit")),
     ("jobs/fit/na_values", "['?']", Reruns("fit")),
     ("jobs/fit/decimal", "'comma'", Reruns("fit")),
@@ -201,7 +210,13 @@ const EDITS: &[(&str, &str, Effect)] = &[
     ("jobs/fit/worker", "{ cores = 2, memory = '4g', timeout = '5m' }", NextAttempt),
     ("jobs/fit/worker/pod_template", "'pod.yaml'", Shows("means nothing without [kubernetes]")),
     ("jobs/fit/image", "'trainer:1'", Shows("means nothing without [kubernetes]")),
-    ("jobs/score/model", "'data/a.csv'", Reruns("score")),
+    ("jobs/score/model", "'b.json'", Reruns("score")),
+    ("jobs/score/contributions", "true", Reruns("score")),
+    ("jobs/score/category_codes", "true", Reruns("score")),
+    ("jobs/score/label", "", Reruns("score")),
+    ("jobs/score/weight", "'size'", Reruns("score")),
+    ("jobs/score/group", "'size'", Reruns("score")),
+    ("jobs/score/date_format", "'%d/%m/%Y'", Reruns("score")),
     ("jobs/score/keep", "['size']", Reruns("score")),
     ("jobs/score", "{ kind = 'spark', application = 'app.jar' }", Reruns("score")),
 ];
@@ -213,6 +228,11 @@ fn no_edit_vanishes() {
     project.write("app.py", "pass");
     project.write("data/a.csv", "x,y\n1,0\n");
     project.write("data/b.csv", "b");
+    project.write("train.csv", "size,colour,y,late\n1,red,0,1\n2,blue,1,0\n");
+    for (model, rounds) in [("a", 1), ("b", 2)] {
+        let options = "--data train.csv --label y --objective binary:logistic";
+        project.run(&format!("train {options} --rounds {rounds} --model {model}.json")).exits(0);
+    }
     project.set("emr/subnet", &format!("'{}'", default_subnet(&bed, 0)));
     let other_subnet = format!("'{}'", default_subnet(&bed, 1));
     project.run("apply --yes --detach").exits(0);

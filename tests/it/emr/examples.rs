@@ -44,9 +44,15 @@ fn emr_train_goes_from_nothing_to_a_model_and_an_ended_cluster() {
 fn a_workers_error_reaches_the_log() {
     let Some(bed) = Bed::executing() else { return };
     let project = bed.host(Project::example("emr-train.toml"));
-    project.set("jobs/fit/objective", "'count:poisson'");
-    project.set("jobs/fit/label", "'dest'");
-    project.run("apply --yes").exits(3).says("is not a number").says("gpuplan: worker");
+    // Only training reads a feature's values.
+    project.write("stray.csv", "x,late\n1,0\n2,1\n3,0\noops,1\n");
+    project.set("jobs/fit/data", "'stray.csv'");
+    project.set("jobs/fit/eval", "'stray.csv'");
+    project
+        .run("apply --yes")
+        .exits(3)
+        .says("stray.csv, line 5, column `x`: `oops` is not a number")
+        .says("gpuplan: worker");
 }
 
 #[test]

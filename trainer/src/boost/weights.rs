@@ -13,7 +13,9 @@ const LEAST_MEAN_WEIGHT: f64 = 0.1;
 
 /// Multiplies all weights by one factor, which changes no metric.
 pub(crate) fn scale_weights(targets: &mut Targets, settings: &Settings, peers: &dyn Peers) -> Result<()> {
-    let factor = for_small_weights(targets, settings, peers)? * for_large_residuals(targets, settings, peers)?;
+    let factor = for_small_weights(targets, settings, peers)?
+        * for_large_residuals(targets, settings, peers)?
+        * for_tails(settings);
     if factor != 1.0 {
         targets.weights =
             Some((0..targets.rows()).map(|row| (f64::from(targets.weight(row)) * factor) as f32).collect());
@@ -46,4 +48,10 @@ fn for_large_residuals(targets: &Targets, settings: &Settings, peers: &dyn Peers
     let median = quantile(targets, |label| label, 0.5, peers)? as f32;
     let ratio = quantile(targets, |label| (label - median).abs(), 0.5, peers)? / f64::from(settings.loss().shape);
     Ok((1.0 + ratio * ratio).sqrt())
+}
+
+/// A leaf's quantile rests on the rows beyond it. So a weight of 1 is as many rows as put one there.
+fn for_tails(settings: &Settings) -> f64 {
+    let share = settings.loss().leaf_quantile().map_or(0.5, f64::from);
+    share.min(1.0 - share) / share.max(1.0 - share)
 }

@@ -4,7 +4,7 @@ use super::train::TrainArgs;
 use super::{name_features_in_order, read_model};
 use crate::bins::{self, FeatureBins};
 use crate::boost::scale_weights;
-use crate::data::{self, Dataset, Loaded, Schema, Values};
+use crate::data::{self, Dataset, Loaded, Prospect, Schema, Values};
 use crate::error::{Error, Result, quoted};
 use crate::input::{ReadOptions, Table};
 use crate::metric::Charts;
@@ -101,7 +101,7 @@ fn open_evaluation(
     table.require(&args.label, "which the training data has")?;
     for name in columns.iter().filter(|name| !table.has_column(name)) {
         let start = Table::open_start(&args.data, storage.list(&args.data)?, &expected, options)?;
-        if !args.features.is_empty() || !data::looks_like_identifier(&start, name)? {
+        if !args.features.is_empty() || data::prospect(&start, name)? != Prospect::LeftOut {
             table.require(name, "which the training data has")?;
         }
     }
@@ -116,15 +116,9 @@ fn check_can_continue(
     columns: &[String],
     table: &Table,
 ) -> Result<()> {
-    let (objective, outputs) = (settings.objective, model.forest.base_scores.len());
-    if model
-        .loss
-        .is_none_or(|own| (own.objective.link(), own.objective.ranks()) != (objective.link(), objective.ranks()))
-    {
-        let own = model.loss.map_or("its own objective", |own| own.objective.name());
-        return Err(Error::new(format!("it was trained for {own}, which {} cannot go on from", objective.name()))
-            .help("give its objective to --objective"));
-    } else if settings.num_class.is_some_and(|given| given != outputs) {
+    model.check_continues_with(settings.objective)?;
+    let outputs = model.forest.base_scores.len();
+    if settings.num_class.is_some_and(|given| given != outputs) {
         return Err(Error::new(format!("it has {outputs} classes, which is not `num_class`")).help("leave that out"));
     } else if let Some(given) = &args.positive_class
         && model.schema.classes.as_ref().and_then(|classes| classes.last()) != Some(given)

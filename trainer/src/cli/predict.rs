@@ -10,8 +10,8 @@ use super::report::{metric_lines, metric_object};
 use super::workers::{Job, WorkerArgs};
 use super::{CommonArgs, Format, name_features_in_order, read_model};
 use crate::credentials::CredentialSource;
-use crate::data::{Roles, Schema, Values};
-use crate::error::{Error, Result, listed, quoted};
+use crate::data::{Roles, Schema};
+use crate::error::{Error, Result, quoted};
 use crate::formats::TableFormat;
 use crate::input::Table;
 use crate::peers::Peers;
@@ -84,7 +84,9 @@ impl Job for PredictArgs {
         }
         let (mut model, _) = read_model(storage, &self.model, peers)?;
         let table = self.open_table(storage, &mut model.schema, peers)?;
-        self.check_category_names(&model.schema)?;
+        if !self.category_codes {
+            model.check_category_names().map_err(|error| error.at(&self.model))?;
+        }
         Output::check_is_none_of(&self.out, &table.files())?;
         let layout = Layout::new(self.format()?, &model, &table, &table.expand(&self.keep), self.contributions)?;
         let (weight, group) = (self.weight.as_deref(), self.group.as_deref());
@@ -138,18 +140,6 @@ impl PredictArgs {
 
     fn format(&self) -> Result<TableFormat> {
         TableFormat::of(&self.out).map_err(|error| Output::located(&self.out, error))
-    }
-
-    fn check_category_names(&self, schema: &Schema) -> Result<()> {
-        let unnamed = schema.features.iter().filter(|feature| feature.values == Values::Codes);
-        let unnamed: Vec<&String> = unnamed.map(|feature| &feature.name).collect();
-        if unnamed.is_empty() || self.category_codes {
-            return Ok(());
-        }
-        Err(Error::new(format!("{} has no names for the categories of {}", self.model, listed(&unnamed))).help(
-            "train it with XGBoost 3.1 or later, which saves them; or, if the data holds the codes that it was \
-             trained on, such as pandas's `cat.codes`, give --category-codes",
-        ))
     }
 
     fn open_table(&self, storage: &Storage, schema: &mut Schema, peers: &dyn Peers) -> Result<Table> {

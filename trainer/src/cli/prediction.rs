@@ -150,6 +150,10 @@ impl Prediction<'_> {
         let predictions: Vec<Vec<f32>> = predictions.iter().map(|column| select(column, &labelled)).collect();
         let targets = targets.select(&labelled);
         let measure = |metric: Metric| Ok((metric, metric.measure(&predictions, &targets, self.peers)?));
-        Metric::defaults(loss).into_iter().map(measure).collect()
+        let mut metrics = Metric::defaults(loss).into_iter().map(measure).collect::<Result<Vec<_>>>()?;
+        for (metric, _) in metrics.extract_if(.., |(metric, value)| value.is_nan() && metric.needs_two_classes()) {
+            progress::note(format_args!("{} has one class, so there is no `{metric}`", self.table));
+        }
+        Ok(metrics)
     }
 }

@@ -1,6 +1,6 @@
 //! Brings dates and large whole numbers within single precision, in their order and without merging them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -34,13 +34,20 @@ pub(crate) enum Conversion {
 impl Conversion {
     pub fn for_dates(times: &Numbers, peers: &dyn Peers) -> Result<Self> {
         let own = || (0..times.values.len()).filter_map(|row| times.whole(row));
-        let shares = peers.gather((own().min(), own().all(|time| time % DAY == 0)))?;
-        Ok(match shares.iter().filter_map(|share| share.0).min() {
-            Some(first) if !shares.iter().all(|share| share.1) => {
-                Self::Seconds { since: first.div_euclid(DAY) * (DAY / SECOND) }
-            }
-            _ => Self::Days,
-        })
+        if !peers.gather(own().all(|time| time % DAY == 0))?.contains(&false) {
+            return Ok(Self::Days);
+        }
+        // From the median day, which a stand-in such as the year 1 does not move.
+        let mut rows = BTreeMap::<i64, u64>::new();
+        own().for_each(|time| *rows.entry(time.div_euclid(DAY)).or_default() += 1);
+        let mut days = peers.gather(Vec::from_iter(rows))?.concat();
+        days.sort_unstable();
+        let (all, mut so_far) = (days.iter().map(|(_, rows)| rows).sum(), 0);
+        let median = days.iter().find(|(_, rows)| {
+            so_far += rows;
+            2 * so_far >= all
+        });
+        Ok(Self::Seconds { since: median.map_or(0, |(day, _)| day * (DAY / SECOND)) })
     }
 
     /// `None` if single precision merges fewer of them than share one of `max_bin` bins anyway.

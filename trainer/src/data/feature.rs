@@ -40,8 +40,9 @@ impl Chooser<'_> {
     pub fn values(&self, column: &Column, mention: Mention) -> Result<Option<Values>> {
         let (name, may_drop) = (&column.name, !mention.as_feature && !mention.as_text);
         let converted = |conversion| Values::Converted { column: name.clone(), conversion };
-        let is_unique =
-            |distinct: usize| self.rows >= LEAST_ROWS_FOR_IDENTIFIERS && distinct as u64 > self.rows - self.rows.div_ceil(3);
+        let is_unique = |distinct: usize| {
+            self.rows >= LEAST_ROWS_FOR_IDENTIFIERS && distinct as u64 > self.rows - self.rows.div_ceil(3)
+        };
         Ok(match &column.cells {
             None if may_drop => None,
             None => return Err(too_many_words(self.table, name).help("leave it out, or make fewer categories of it")),
@@ -116,7 +117,7 @@ fn is_unnamed(name: &str) -> bool {
 }
 
 /// Numbers that are all different may as well be measurements, so only the name can tell.
-fn names_an_identifier(name: &str) -> bool {
+pub(super) fn names_an_identifier(name: &str) -> bool {
     // `PassengerId` and `userID` end in a word, and `paid` does not.
     let starts_word = |(index, pair): (usize, &[u8])| {
         (!pair[0].is_ascii_alphabetic() || (pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()))

@@ -79,13 +79,23 @@ fn seeming_type(whole: &Census, rows: Looks) -> Option<Type> {
         let ranges = whole.words.iter().filter(|word| Looks::of(word, 1).others == 1 && is_range(word)).count();
         ranges == votes.others && rows.others > 1 && votes.numbers <= MAX_NUMBERS_BESIDE_RANGES
     };
+    let are_seasons =
+        || !whole.words.is_empty() && whole.words.iter().all(|word| is_missing_word(word) || is_season(word));
     if votes.numbers > 0 && votes.numbers >= votes.total() - votes.numbers && !is_scale() {
         Some(Type::Numbers)
-    } else if whole.lacks_date_order || (votes.dates > 0 && votes.dates >= votes.total() - votes.dates) {
+    } else if whole.lacks_date_order
+        || (votes.dates > 0 && votes.dates >= votes.total() - votes.dates && !are_seasons())
+    {
         Some(Type::Dates)
     } else {
         None
     }
+}
+
+/// Such as `2012-13`. Those before it look like months.
+fn is_season(word: &str) -> bool {
+    let years = word.split_once(['-', '/']).and_then(|(first, last)| first.parse::<u16>().ok().zip(last.parse().ok()));
+    years.is_some_and(|(first, last): (u16, u16)| (first % 100 + 1) % 100 == last)
 }
 
 fn booleans_as_numbers(cells: Cells, whole: &Census) -> Cells {

@@ -6,10 +6,10 @@ use rayon::prelude::*;
 
 use super::collect::MAX_CATEGORIES;
 use super::encode::{Encoder, blank_out};
-use super::feature::{Chooser, Mention, categories, too_many_words};
+use super::feature::{Chooser, Mention, categories, names_an_identifier, too_many_words};
 use super::infer::{Column, read_columns};
 use super::target::{TargetColumns, TargetReader, sole_label};
-use super::{Dataset, Feature, Holdout, Roles, Schema, Targets, Values};
+use super::{Dataset, Feature, Holdout, Labels, Roles, Schema, Targets, Values};
 use crate::error::{Error, Result, listed, quoted};
 use crate::input::{Batch, Cells, EmptyRows, Kind, Request, Table};
 use crate::peers::{Alone, Peers};
@@ -44,7 +44,7 @@ pub(crate) fn load_training(
     };
     let directions =
         settings.monotone.directions(&features.iter().map(|each| each.name.clone()).collect::<Vec<_>>())?;
-    let mut requests = target_columns.requests(label_kind(roles, settings, earlier));
+    let mut requests = target_columns.requests(label_kind(roles, settings, earlier.map(Schema::labels)));
     let target_count = requests.len();
     requests.extend(holdout.map(|holdout| holdout.request(table, peers)).transpose()?.flatten());
     let first_feature = requests.len();
@@ -115,12 +115,20 @@ pub(crate) fn load_training(
     Ok(Loaded { directions: crate::input::select(&directions, &is_kept), schema, training, held_out, unlabelled_rows })
 }
 
-/// Fails if the first rows of a training table already have a label, a weight or a group that will be refused.
-pub(crate) fn check_start(table: &Table, roles: Roles<'_>, settings: &Settings) -> Result<()> {
+/// Fails if the first rows of a table already have a label, a weight or a group that will be refused.
+/// `labels` are those that have been seen elsewhere. Returns what these are, if there are any.
+pub(crate) fn check_start(
+    table: &Table,
+    roles: Roles<'_>,
+    settings: &Settings,
+    labels: Option<Labels>,
+) -> Result<Option<Labels>> {
     // The positive class may come later.
     let columns = target_columns(table, Roles { positive_class: None, ..roles }, settings, &Alone);
-    let requests = columns.requests(label_kind(roles, settings, None));
-    read_targets(columns, read_columns(table, &requests, &|batch| columns.check_batch(batch), &Alone)?, None).map(drop)
+    let requests = columns.requests(label_kind(roles, settings, labels));
+    let (classes, targets) =
+        read_targets(columns, read_columns(table, &requests, &|batch| columns.check_batch(batch), &Alone)?, None)?;
+    Ok(targets.labelled().contains(&true).then(|| Schema { classes, ..Schema::default() }.labels()))
 }
 
 fn target_columns<'a>(
@@ -139,10 +147,10 @@ fn target_columns<'a>(
     }
 }
 
-fn label_kind(roles: Roles<'_>, settings: &Settings, earlier: Option<&Schema>) -> Kind {
-    match earlier {
+fn label_kind(roles: Roles<'_>, settings: &Settings, known: Option<Labels>) -> Kind {
+    match known {
         _ if !settings.objective.classifies() => Kind::Outcome,
-        Some(Schema { classes: None, .. }) => Kind::Number,
+        Some(Labels::Numbers) => Kind::Number,
         None if roles.positive_class.is_none() && !roles.text.iter().any(|name| name == roles.label) => Kind::Class,
         _ => Kind::Text,
     }
@@ -219,7 +227,11 @@ fn announce(table: &Table, columns: &[Column], chosen: &[Option<Feature>]) -> Re
         names.into_iter().for_each(|names| progress::say(format_args!("Read as {kind}: {names}")));
     }
     let Some(left_out) = those(&|values| values.is_none()) else { return Ok(()) };
-    let (message, help) = ("as an identifier or a row index", "to learn from one, name it with --feature");
+    let mut message = "as an identifier or a row index".to_owned();
+    if columns.iter().any(|column| column.cells.is_none()) {
+        message += &format!(", or for having over {MAX_CATEGORIES} categories");
+    }
+    let help = "to keep one, list it and all other features with --feature";
     if chosen.iter().all(Option::is_none) {
         return Err(
             Error::new(format!("{table} has no feature but {left_out}, which is left out {message}")).help(help)
@@ -229,11 +241,28 @@ fn announce(table: &Table, columns: &[Column], chosen: &[Option<Feature>]) -> Re
     Ok(())
 }
 
-/// Whether a table's first rows make `column` one that training leaves out.
-pub(crate) fn looks_like_identifier(table: &Table, column: &str) -> Result<bool> {
+/// What a table's first rows say of whether training keeps a column.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Prospect {
+    /// It is a feature.
+    Kept,
+    /// It is a feature, unless the other rows make it an identifier.
+    LikelyKept,
+    /// It looks like an identifier.
+    LeftOut,
+}
+
+pub(crate) fn prospect(table: &Table, column: &str) -> Result<Prospect> {
     let column = read_columns(table, &[Request::new(column, Kind::Infer)], &|_| Ok(()), &Alone)?.remove(0);
     let rows = column.cells.as_ref().map_or(0, Cells::rows) as u64;
-    Ok(Chooser { table, rows, max_bin: 1, peers: &Alone }.values(&column, Mention::default())?.is_none())
+    let is_all = || table.files().len() == 1 && table.estimate_rows().is_ok_and(|all| all == rows);
+    Ok(match (Chooser { table, rows, max_bin: 1, peers: &Alone }).values(&column, Mention::default())? {
+        None => Prospect::LeftOut,
+        Some(values) if (!values.is_ordered() || names_an_identifier(&column.name)) && !is_all() => {
+            Prospect::LikelyKept
+        }
+        Some(_) => Prospect::Kept,
+    })
 }
 
 /// `outputs` is the model's number of classes, for a multiclass objective.

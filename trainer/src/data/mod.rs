@@ -13,7 +13,8 @@ mod target;
 
 pub(crate) use conversion::Conversion;
 pub(crate) use encode::Encoder;
-pub(crate) use load::{Loaded, check_start, load_evaluation, load_training, looks_like_identifier};
+pub use load::Prospect;
+pub(crate) use load::{Loaded, check_start, load_evaluation, load_training, prospect};
 pub use roles::{Roles, check_roles};
 pub(crate) use split::{Holdout, assign_folds};
 pub(crate) use target::{TargetColumns, TargetReader, count_outputs};
@@ -79,6 +80,15 @@ pub(crate) struct Schema {
     pub missing_words: Vec<String>,
 }
 
+/// How a table gives its labels.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Labels {
+    /// Also for classes that go by their codes.
+    Numbers,
+    /// Of classes.
+    Names,
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Feature {
     pub name: String,
@@ -115,6 +125,10 @@ impl Values {
 }
 
 impl Schema {
+    pub fn labels(&self) -> Labels {
+        if self.classes.is_some() { Labels::Names } else { Labels::Numbers }
+    }
+
     pub fn feature_names(&self) -> Vec<String> {
         self.features.iter().map(|feature| feature.name.clone()).collect()
     }

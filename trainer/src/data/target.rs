@@ -158,13 +158,18 @@ impl TargetColumns<'_> {
     fn check_last_is_no_sum(&self, labels: &[f32]) -> Result<()> {
         const LEAST_TERMS: u64 = 10;
         let label = |row: usize| if labels[row].is_nan() { 0.0 } else { f64::from(labels[row]) };
-        let own_last = labels.len().checked_sub(1).map(label);
-        let Some((rank, last)) =
-            self.peers.gather(own_last)?.into_iter().enumerate().rev().find_map(|(rank, last)| Some((rank, last?)))
+        let last_row = labels.iter().rposition(|label| !label.is_nan());
+        let Some((rank, last)) = self
+            .peers
+            .gather(last_row.map(label))?
+            .into_iter()
+            .enumerate()
+            .rev()
+            .find_map(|(rank, last)| Some((rank, last?)))
         else {
             return Ok(());
         };
-        let above = labels.len() - usize::from(rank == self.peers.rank());
+        let above = last_row.filter(|_| rank == self.peers.rank()).unwrap_or(labels.len());
         let is_comparable = |row: &usize| 3.0 * label(*row).abs() >= last.abs();
         if self.peers.count((0..above).find(is_comparable).into_iter().count())? > 0
             || self.peers.count((0..above).filter(|&row| label(row) != 0.0).count())? < LEAST_TERMS
@@ -261,7 +266,8 @@ pub(super) fn sole_label(targets: &Targets, source: &dyn std::fmt::Display, peer
         [] if peers.count(targets.rows())? == 0 => {
             Err(Error::new(format!("{source} has no rows with a label")).help("check the step that wrote it"))
         }
-        [] => Err(Error::new(format!("every weight in {source} is 0")).help("check the weight's column")),
+        [] => Err(Error::new(format!("every weight in {source} is 0"))
+            .help("check the weight's column, and scale up any below 1e-38")),
     }
 }
 

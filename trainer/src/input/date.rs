@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::{NaiveDate, NaiveTime};
+use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const SECOND: i64 = 1_000_000;
@@ -24,6 +24,27 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+/// With their hours ahead of UTC. A name that two zones share is the American one, as in RFC 2822, or else British.
+const ZONES: [(&str, i64); 18] = [
+    ("EST", -5),
+    ("EDT", -4),
+    ("CST", -6),
+    ("CDT", -5),
+    ("MST", -7),
+    ("MDT", -6),
+    ("PST", -8),
+    ("PDT", -7),
+    ("BST", 1),
+    ("CET", 1),
+    ("CEST", 2),
+    ("EET", 2),
+    ("EEST", 3),
+    ("MSK", 3),
+    ("JST", 9),
+    ("KST", 9),
+    ("AEST", 10),
+    ("AEDT", 11),
+];
 const ORDERS: [(&str, &str); 3] = [("dmy", "%d/%m/%Y"), ("mdy", "%m/%d/%Y"), ("ymd", "%y/%m/%d")];
 
 /// Which of [`ORDERS`] the three numbers of a date such as `03/04/2024` may be in.
@@ -64,7 +85,7 @@ impl FromStr for DateOrders {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Date {
-    /// It starts with its year, or names its month.
+    /// It starts with its year, or names its month. A time of day or a duration counts from 1970 too.
     Plain(i64),
     /// What it is in each of [`ORDERS`].
     Numeric([Option<i64>; 3]),
@@ -72,6 +93,19 @@ pub(crate) enum Date {
 
 impl Date {
     pub fn parse(field: &[u8]) -> Option<Self> {
+        Self::on_a_day(field)
+            .or_else(|| Self::with_year_last(field))
+            .or_else(|| Scanner(field).duration().map(Self::Plain))
+    }
+
+    /// As C's `ctime` writes it: `Wed Jan 31 13:05:00 2024`.
+    fn with_year_last(field: &[u8]) -> Option<Self> {
+        let (rest, year) = field.split_last_chunk::<5>().filter(|(_, year)| year[0] == b' ')?;
+        let (day, time) = rest.split_at(rest.iter().position(|&byte| byte == b':')?.checked_sub(3)?);
+        Self::on_a_day(&[day, year, time].concat())
+    }
+
+    fn on_a_day(field: &[u8]) -> Option<Self> {
         let mut text = Scanner(field);
         if text.name(&WEEKDAYS).is_some() {
             text.separator();
@@ -109,6 +143,8 @@ enum Token {
     /// With its number of digits.
     Number(u32, usize),
     Month(u32),
+    /// By its first month.
+    Quarter(u32),
 }
 
 struct Scanner<'a>(&'a [u8]);
@@ -147,6 +183,9 @@ impl<'a> Scanner<'a> {
     }
 
     fn token(&mut self) -> Option<Token> {
+        if let Some(quarter) = ["Q1", "Q2", "Q3", "Q4"].iter().position(|quarter| self.skip(quarter)) {
+            return Some(Token::Quarter(3 * quarter as u32 + 1));
+        }
         self.name(&MONTHS)
             .map(Token::Month)
             .or_else(|| self.number().map(|(value, digits)| Token::Number(value, digits)))
@@ -154,14 +193,20 @@ impl<'a> Scanner<'a> {
 
     /// In days since 1970.
     fn days(&mut self) -> Option<Date> {
-        use Token::{Month, Number};
-        let (first, mark, second) = (self.token()?, self.separator(), self.token()?);
+        use Token::{Month, Number, Quarter};
         let plain = |year, month, day| days_since_1970(year, month, day).map(Date::Plain);
+        let first = self.token()?;
+        if let (Number(day, 8), [b'T' | b' ', ..]) = (first, self.0) {
+            return plain(day / 10_000, day / 100 % 100, day % 100);
+        }
+        let (mark, second) = (self.separator(), self.token()?);
         if self.0.is_empty() {
             return match (first, mark, second) {
-                (Number(year @ 1800..2200, 4), b"-" | b"/", Number(month, 2)) | (Month(month), _, Number(year, 4)) => {
-                    plain(year, month, 1)
-                }
+                (Number(year @ 1800..2200, 4), b"-" | b"/", Number(month, 2))
+                | (Number(month, 2), b"-" | b"/", Number(year @ 1800..2200, 4))
+                | (Number(year, 4), _, Month(month) | Quarter(month))
+                | (Month(month) | Quarter(month), _, Number(year, 4)) => plain(year, month, 1),
+                (Month(month), b"-", Number(year, 2)) => plain(with_century(year), month, 1),
                 _ => None,
             };
         }
@@ -192,10 +237,38 @@ impl<'a> Scanner<'a> {
 
     /// The rest, as the time since midnight in UTC.
     fn time(&mut self) -> Option<i64> {
-        self.take_while(|byte| b"T ,:".contains(byte));
-        let (mut hour, _) = self.number()?;
-        let (minute, _) = self.skip(":").then(|| self.number())??;
-        let (second, _) = if self.skip(":") { self.number()? } else { (0, 0) };
+        let is_iso = self.take_while(|byte| b"T ,:".contains(byte)) == b"T";
+        let (seconds, micros) = self.clock(is_iso)?;
+        (seconds < 86_400).then_some((seconds - self.offset()?) * SECOND + micros)
+    }
+
+    /// The rest, if it is `13:05`, `125:05:00`, or pandas's `5 days 05:05:00`.
+    fn duration(&mut self) -> Option<i64> {
+        let mut ahead = Self(self.0);
+        let (sign, (days, _)) = (if ahead.skip("-") { -1 } else { 1 }, ahead.number()?);
+        let has_days = ahead.skip(" days") || ahead.skip(" day");
+        if has_days {
+            ahead.take_while(|byte| b" ,+".contains(byte));
+            *self = ahead;
+        } else if !matches!(ahead.0, [b':', _, b'0'..=b'9', ..]) {
+            return None;
+        }
+        let (seconds, micros) = self.clock(false)?;
+        let days = (sign * i64::from(days) * i64::from(has_days)).checked_mul(DAY)?;
+        days.checked_add(seconds * SECOND + micros).filter(|_| self.0.is_empty())
+    }
+
+    /// Whole seconds, and microseconds. ISO 8601 may leave out the colons, or the minutes.
+    fn clock(&mut self, is_iso: bool) -> Option<(i64, i64)> {
+        let first = self.number()?;
+        let mark = if self.0.starts_with(b".") { "." } else { ":" };
+        let next = |text: &mut Self| text.skip(mark).then(|| text.number().map(|(value, _)| value));
+        let (mut hour, minute, second) = match first {
+            (all, 6) if is_iso => (all / 10_000, all / 100 % 100, all % 100),
+            (both, 4) if is_iso => (both / 100, both % 100, 0),
+            (hour, ..=3) => (hour, next(self).or(is_iso.then_some(Some(0)))??, next(self).unwrap_or(Some(0))?),
+            _ => return None,
+        };
         let fraction = if self.skip(".") || self.skip(",") { self.take_while(u8::is_ascii_digit) } else { &[] };
         let micros = fraction.iter().chain(b"000000").take(6).fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
 
@@ -204,13 +277,15 @@ impl<'a> Scanner<'a> {
         if let Some(half) = ["AM", "PM"].iter().position(|half| self.skip(half)) {
             hour = Some(hour).filter(|&hour| hour <= 12)? % 12 + 12 * half as u32;
         }
-        let since_midnight = NaiveTime::from_hms_opt(hour, minute, second)? - NaiveTime::MIN;
-        Some((since_midnight.num_seconds() - self.offset()?) * SECOND + micros)
+        (minute < 60 && second < 60).then(|| ((hour * 3600 + minute * 60 + second).into(), micros))
     }
 
     /// The rest, as the seconds by which its time zone is ahead of UTC.
     fn offset(&mut self) -> Option<i64> {
         while [" ", "UTC", "GMT", "Z"].iter().any(|word| self.skip(word)) {}
+        if let Some((_, hours)) = ZONES.iter().find(|(name, _)| name.as_bytes() == self.0) {
+            return Some(hours * 3600);
+        }
         let sign = match self.0.split_off_first() {
             None => return Some(0),
             Some(b'+') => 1,
@@ -222,6 +297,8 @@ impl<'a> Scanner<'a> {
             (hours, ..=2) => (hours, if self.skip(":") { self.number()?.0 } else { 0 }),
             _ => return None,
         };
+        // Go adds the zone's name.
+        self.take_while(|&byte| byte == b' ' || byte.is_ascii_uppercase());
         (self.0.is_empty() && hours < 24 && minutes < 60).then(|| sign * i64::from(hours * 3600 + minutes * 60))
     }
 }
@@ -251,22 +328,39 @@ mod tests {
         let spellings = "2024-01-31|2024/1/31|2024.01.31|31/01/2024|1/31/2024|1/31/24|31.01.2024|31. 1. 2024|31-Jan-24|\
                          31JAN2024|Jan 31, 2024|Wednesday, January 31, 2024|31 January 2024|2024-01-31 00:00:00";
         spellings.split('|').for_each(|text| assert_eq!(read(text), Some(MIDNIGHT), "{text}"));
-        ["2024-01", "Jan-2024"].iter().for_each(|text| assert_eq!(read(text), Some(MIDNIGHT - 30 * DAY), "{text}"));
+        let months = "2024-01|Jan-2024|2024 Jan|01/2024|Jan-24|2024Q1|Q1 2024";
+        months.split('|').for_each(|text| assert_eq!(read(text), Some(MIDNIGHT - 30 * DAY), "{text}"));
     }
 
     #[test]
     fn spellings_of_one_moment() {
         let spellings = "2024-01-31T13:05:00Z|2024-01-31 13:05|1/31/2024 1:05 PM|1/31/2024, 1:05:00\u{202f}pm|\
                          2024-01-31 14:05:00+01|2024-01-31T07:35:00.000-05:30|2024-02-01 00:05:00 +1100|\
-                         Wed, 31 Jan 2024 13:05:00 GMT|2024-01-31 13:05:00.000000999 UTC|31JAN2024:13:05:00";
+                         Wed, 31 Jan 2024 13:05:00 GMT|2024-01-31 13:05:00.000000999 UTC|31JAN2024:13:05:00|\
+                         2024-01-31 08:05 EST|2024-01-31 14:05:00 +0100 CET|Wed Jan 31 13:05:00 +0000 2024|\
+                         31-JAN-24 01.05.00.000000 PM|20240131T130500Z|20240131 13:05";
         spellings.split('|').for_each(|text| assert_eq!(read(text), Some(MIDNIGHT + 47_100 * SECOND), "{text}"));
         assert_eq!(read("2024-01-31 12:00:01.25 AM"), Some(MIDNIGHT + 1_250_000));
     }
 
     #[test]
+    fn times_of_day_and_durations() {
+        let times = [
+            ("13:05", 47_100),
+            ("1:05:00 PM", 47_100),
+            ("25:00:01", 90_001),
+            ("1 days 01:00:01", 90_001),
+            ("-1 days +23:00:00", -3600),
+            ("1970-01-01T13", 46_800),
+        ];
+        times.iter().for_each(|(text, seconds)| assert_eq!(read(text), Some(seconds * SECOND), "{text}"));
+    }
+
+    #[test]
     fn what_is_no_date() {
         let others = "|2-10|1.2.10|10.0.0.1|2024-02-30|13/13/2024|555-12-3456|May|Mar 5|2024-01-31x|2024-01-31 25:00|\
-                      2024-01/31|1234-05|2024-01-31 13:05 EST|99999999999-1-1";
+                      2024-01/31|1234-05|2024-01-31 13:05 XYZ|99999999999-1-1|20240131|13.05|16:9|1:100|10:11:12:13|5 days|\
+                      999999999 days 00:00:00";
         others.split('|').for_each(|text| assert_eq!(Date::parse(text.as_bytes()), None, "{text}"));
     }
 

@@ -72,6 +72,8 @@ pub(crate) struct Origin {
     part: usize,
     /// The rows that start with a word such as `Total`, and the word.
     totals: Vec<(usize, String)>,
+    /// The first row with quotes that may be stray ones, around several rows.
+    doubtful_quotes: Option<usize>,
     /// How many of the rows are blank lines in a file of one column.
     pub blank_lines: usize,
 }
@@ -89,7 +91,15 @@ impl Batch {
 
 impl Origin {
     fn new(file: &Arc<str>, unit: &'static str, positions: Vec<u64>) -> Self {
-        Self { file: Arc::clone(file), unit, positions, part: 0, totals: Vec::new(), blank_lines: 0 }
+        Self {
+            file: Arc::clone(file),
+            unit,
+            positions,
+            part: 0,
+            totals: Vec::new(),
+            doubtful_quotes: None,
+            blank_lines: 0,
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -128,11 +138,20 @@ struct Element {
     size: usize,
 }
 
+/// A Parquet column's type, other than a number.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Declared {
+    String,
+    Boolean,
+    Date,
+    Timestamp { is_utc: bool },
+}
+
 /// What the first file says of the table.
 #[derive(Default)]
 struct Header {
     columns: Vec<String>,
-    string_columns: Vec<String>,
+    declared_types: Vec<(String, Declared)>,
     vector_sizes: Vec<(String, usize)>,
     /// Too few for a compressed file.
     rows_per_byte: f64,
@@ -153,8 +172,8 @@ pub(crate) struct Table {
     /// The same, with each column of vectors replaced by its elements.
     columns: Vec<String>,
     elements: foldhash::HashMap<String, Element>,
-    /// Those that the first file declares as strings.
-    string_columns: Vec<String>,
+    /// By the first file.
+    declared_types: Vec<(String, Declared)>,
     expected: Vec<String>,
     options: ReadOptions,
 }
@@ -185,8 +204,8 @@ impl Table {
     }
 
     fn opened(mut self, peers: &dyn Peers) -> Result<Self> {
-        let Header { columns, string_columns, vector_sizes, rows_per_byte } = self.first_header()?;
-        (self.stored_columns, self.string_columns) = (columns, string_columns);
+        let Header { columns, declared_types, vector_sizes, rows_per_byte } = self.first_header()?;
+        (self.stored_columns, self.declared_types) = (columns, declared_types);
         for column in &self.stored_columns {
             let Some(&(_, size)) = vector_sizes.iter().find(|(name, _)| name == column) else {
                 self.columns.push(column.clone());
@@ -224,8 +243,8 @@ impl Table {
                 // It cannot tell the size of its vectors.
                 File::Parquet(file) if file.rows() == 0 => empty = Some(Header { columns, ..Header::default() }),
                 File::Parquet(file) => {
-                    let (rows_per_byte, string_columns) = (file.rows() as f64 / size, file.string_columns());
-                    return Ok(Header { columns, string_columns, vector_sizes: file.vector_sizes()?, rows_per_byte });
+                    let (rows_per_byte, declared_types) = (file.rows() as f64 / size, file.declared_types());
+                    return Ok(Header { columns, declared_types, vector_sizes: file.vector_sizes()?, rows_per_byte });
                 }
             }
         }
@@ -249,8 +268,8 @@ impl Table {
         names.iter().flat_map(expand).collect()
     }
 
-    pub fn declares_as_string(&self, name: &str) -> bool {
-        self.string_columns.iter().any(|column| column == name)
+    pub fn declared_type(&self, name: &str) -> Option<Declared> {
+        self.declared_types.iter().find(|(column, _)| column == name).map(|(_, declared)| *declared)
     }
 
     /// An empty column with room for this worker's rows. One that grew in steps would leave the memory full of holes.

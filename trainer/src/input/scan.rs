@@ -49,11 +49,19 @@ impl Table {
         peers: &dyn Peers,
         sink: &mut (dyn FnMut(Vec<Batch>) -> Result<()> + Send),
     ) -> Result<Totals> {
-        let mut totals = Totals::default();
+        let (mut totals, mut doubtful) = (Totals::default(), None);
         self.scan_while(requests, empty_rows, peers, &mut |batches| {
-            batches.iter().for_each(|batch| totals.observe(&batch.origin));
+            for Batch { origin, .. } in &batches {
+                totals.observe(origin);
+                doubtful = doubtful.take().or_else(|| Some(origin.place_of_row(origin.doubtful_quotes?)));
+            }
             sink(batches).map(|()| true)
         })?;
+        if let Some(place) = peers.gather(doubtful)?.into_iter().flatten().next() {
+            progress::note(format_args!(
+                "{place}: quotes make one row of lines that each look like one; check that they are meant"
+            ));
+        }
         Ok(totals)
     }
 

@@ -147,7 +147,12 @@ impl<'a> Spelling<'a> {
             (Some(date), Some(orders)) => date.read(orders).map(Some).ok_or_else(|| unclear_date(field, date, orders)),
             (None, _) => {
                 let message = format!("{} is not a date", quoted(&String::from_utf8_lossy(field)));
-                Err(Error::new(message).help(stray_word_help(field)))
+                let for_numbers = "write it as 2024-01-31; or, if --holdout goes by this column, give that a number";
+                Err(Error::new(message).help(if self.mark().parse(field).is_some() {
+                    for_numbers
+                } else {
+                    stray_word_help(field)
+                }))
             }
         };
         let times = fields.enumerate().map(|(row, field)| read(field.trim_ascii()).map_err(|error| (row, error)));
@@ -184,7 +189,7 @@ impl<'a> Spelling<'a> {
     }
 
     /// Among numbers or dates.
-    fn is_missing(&self, field: &[u8], has_missing_words: &mut bool) -> bool {
+    pub fn is_missing(&self, field: &[u8], has_missing_words: &mut bool) -> bool {
         let (is_given, is_word) = (self.is_given_as_missing(field), is_missing_word(field));
         *has_missing_words |= is_word && !is_given;
         is_given || is_word

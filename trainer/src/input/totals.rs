@@ -8,7 +8,26 @@ use super::Origin;
 use crate::error::{Error, Result, quoted};
 use crate::peers::Peers;
 
-const TOTAL_WORDS: [&str; 5] = ["total", "totals", "grand total", "total result", "sum"];
+const TOTAL_WORDS: &[&str] = &[
+    "total",
+    "totals",
+    "grand total",
+    "total result",
+    "sum",
+    "gesamt",
+    "gesamtergebnis",
+    "summe",
+    "total general",
+    "total général",
+    "totale",
+    "totaal",
+    "Итого",
+    "合計",
+    "合计",
+    "总计",
+];
+/// An average or a source may follow the total.
+const MAX_ROWS_BELOW: usize = 3;
 
 pub(super) fn is_total_word(field: &[u8]) -> bool {
     let word = field.strip_suffix(b":").unwrap_or(field);
@@ -20,28 +39,32 @@ pub(super) fn is_total_word(field: &[u8]) -> bool {
 pub(crate) struct Totals {
     /// The words of those within a file, where they are a category like any other.
     inner: BTreeSet<String>,
-    /// For each file, its number and, if its last row so far is such a row, the word and the place.
-    endings: Vec<(usize, Option<(String, String)>)>,
+    files: Vec<Ending>,
+}
+
+/// Of the rows that have been seen of one file.
+#[derive(Serialize, Deserialize)]
+struct Ending {
+    part: usize,
+    rows: usize,
+    /// Those near the end: the row, its word and its place.
+    totals: Vec<(usize, String, String)>,
 }
 
 impl Totals {
     pub(super) fn observe(&mut self, origin: &Origin) {
-        let Some(last) = origin.rows().checked_sub(1) else { return };
-        let mut ending = None;
-        for (row, word) in &origin.totals {
-            match *row == last {
-                true => ending = Some((word.clone(), origin.place_of_row(last))),
-                false => drop(self.inner.insert(word.clone())),
-            }
-        }
-        self.push((origin.part, ending));
+        let totals = origin.totals.iter().map(|(row, word)| (*row, word.clone(), origin.place_of_row(*row))).collect();
+        self.push(Ending { part: origin.part, rows: origin.rows(), totals });
     }
 
-    fn push(&mut self, ending: (usize, Option<(String, String)>)) {
-        if let Some((_, Some((word, _)))) = self.endings.pop_if(|(part, _)| *part == ending.0) {
-            self.inner.insert(word);
-        }
-        self.endings.push(ending);
+    fn push(&mut self, later: Ending) {
+        let earlier = self.files.pop_if(|file| file.part == later.part);
+        let mut file = earlier.unwrap_or(Ending { part: later.part, rows: 0, totals: Vec::new() });
+        file.totals.extend(later.totals.into_iter().map(|(row, word, place)| (file.rows + row, word, place)));
+        file.rows += later.rows;
+        let inner = file.totals.extract_if(.., |(row, ..)| file.rows - *row > MAX_ROWS_BELOW + 1);
+        self.inner.extend(inner.map(|(_, word, _)| word));
+        self.files.push(file);
     }
 
     /// Fails if, over all workers' rows, a file ends in a total.
@@ -55,11 +78,13 @@ impl Totals {
         let mut whole = Self::default();
         for share in peers.gather(self)? {
             whole.inner.extend(share.inner);
-            share.endings.into_iter().for_each(|ending| whole.push(ending));
+            share.files.into_iter().for_each(|file| whole.push(file));
         }
-        let mut endings = whole.endings.into_iter().filter_map(|(_, ending)| ending);
-        let total = endings.find(|(word, _)| !whole.inner.contains(word));
-        Ok(total
-            .map(|(word, place)| format!("{place}: the last row, {}, looks like a spreadsheet's total", quoted(&word))))
+        let total = |Ending { totals, .. }: &Ending| {
+            let is_sole = |word: &String| totals.iter().filter(|other| other.1 == *word).count() == 1;
+            let (_, word, place) = totals.iter().find(|(_, word, _)| is_sole(word) && !whole.inner.contains(word))?;
+            Some(format!("{place}: the row {} looks like a spreadsheet's total", quoted(word)))
+        };
+        Ok(whole.files.iter().find_map(total))
     }
 }

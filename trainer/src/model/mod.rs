@@ -13,7 +13,8 @@ pub(crate) use predict::{Predictor, add_trees};
 pub(crate) use shap::Explainer;
 
 use crate::data::{Schema, Values};
-use crate::objective::{Link, Loss};
+use crate::error::{Error, Result, listed};
+use crate::objective::{Link, Loss, Objective};
 
 pub(crate) struct Model {
     pub schema: Schema,
@@ -74,6 +75,28 @@ impl Forest {
 }
 
 impl Model {
+    pub fn check_continues_with(&self, objective: Objective) -> Result<()> {
+        let kind = |objective: Objective| (objective.link(), objective.ranks());
+        if self.loss.is_some_and(|own| kind(own.objective) == kind(objective)) {
+            return Ok(());
+        }
+        let own = self.loss.map_or("its own objective", |own| own.objective.name());
+        Err(Error::new(format!("it was trained for {own}, which {} cannot go on from", objective.name()))
+            .help("give its objective to --objective"))
+    }
+
+    pub fn check_category_names(&self) -> Result<()> {
+        let unnamed = self.schema.features.iter().filter(|feature| feature.values == Values::Codes);
+        let unnamed: Vec<&String> = unnamed.map(|feature| &feature.name).collect();
+        if unnamed.is_empty() {
+            return Ok(());
+        }
+        Err(Error::new(format!("it has no names for the categories of {}", listed(&unnamed))).help(
+            "train it with XGBoost 3.1 or later, which saves them; or, if the data holds the codes that it was \
+             trained on, such as pandas's `cat.codes`, give --category-codes",
+        ))
+    }
+
     /// The trees, for a `schema` that has further categories. Those go on to count as missing in these trees.
     pub fn into_forest_for(mut self, schema: &Schema) -> Forest {
         let count = |values: &Values| if let Values::Words(words) = values { words.len() as u32 } else { 0 };

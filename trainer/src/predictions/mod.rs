@@ -14,14 +14,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::error::{Error, Result, quoted};
 use crate::formats::{Compression, TableFormat};
-use crate::input::{Table, Words};
+use crate::input::{Declared, Table, Words};
 use crate::metric::likeliest;
 use crate::model::Model;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Content {
     Floats,
-    Strings,
+    Declared(Declared),
     /// Text that may spell numbers.
     Unknown,
 }
@@ -61,9 +61,8 @@ impl Layout {
             (_, names) => (names.unwrap_or_else(|| (0..outputs).map(|class| class.to_string()).collect()), None),
         };
         let probability = |class: &String| (format!("probability_{class}"), Content::Floats);
-        let kept = |name: &String| {
-            (name.clone(), if table.declares_as_string(name) { Content::Strings } else { Content::Unknown })
-        };
+        let kept =
+            |name: &String| (name.clone(), table.declared_type(name).map_or(Content::Unknown, Content::Declared));
 
         let mut columns =
             vec![("prediction".to_owned(), if outputs == 1 { Content::Floats } else { Content::Unknown })];

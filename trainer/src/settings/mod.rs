@@ -7,7 +7,7 @@ pub use self::canonical::canonical_settings;
 pub use self::params::{names_rounds, names_threads};
 use crate::error::{Error, Result, did_you_mean, listed, quoted};
 use crate::metric::Metric;
-use crate::objective::{Loss, Objective, POISSON_MAX_DELTA_STEP};
+use crate::objective::{Loss, Objective};
 
 pub(crate) const MAX_CLASSES: usize = 1000;
 
@@ -85,7 +85,7 @@ impl Settings {
             gamma: 0.0,
             max_depth: 6,
             max_leaves: 0,
-            max_delta_step: if objective == Objective::Poisson { POISSON_MAX_DELTA_STEP } else { 0.0 },
+            max_delta_step: objective.default_max_delta_step(),
             grow_policy: GrowPolicy::Depthwise,
             min_child_weight: 1.0,
             lambda: 1.0,

@@ -90,4 +90,17 @@ fn moments_a_second_apart_stay_apart() {
     );
     assert!(metric(&scratch.train("--data=t.csv --label=y"), "rmse") < 0.01);
     assert_eq!(scratch.feature_names(), ["at__seconds_", "at__seconds"]);
+    scratch.write("t.csv", scratch.read("t.csv") + "0001-01-01 00:00:00,1,0\n");
+    assert!(metric(&scratch.train("--data=t.csv --label=y"), "rmse") < 0.01);
+    assert!(scratch.model("--data=t.csv --label=y --workers=3") == scratch.model("--data=t.csv --label=y"));
+}
+
+#[test]
+fn seasons_are_categories() {
+    let scratch = Scratch::new();
+    scratch.model_of(
+        table("season,y", 160, |row| format!("20{:02}-{:02},{}", row % 16, row % 16 + 1, row % 2)),
+        "--label=y",
+    );
+    assert_eq!(scratch.feature_names(), ["season"]);
 }

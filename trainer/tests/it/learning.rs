@@ -184,3 +184,14 @@ fn rare_positives_are_found() {
     let predictions = scratch.predictions("t.csv");
     assert!(predictions[7] > 0.99 && predictions[8] < 1e-6, "{:?}", &predictions[7..9]);
 }
+
+#[test]
+fn gamma_does_not_diverge_on_labels_of_many_magnitudes() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "t.csv",
+        table("x,y", 2000, |row| format!("{},{}", row % 200, ((row % 200) as f64 / 10.0 - 10.0).exp())),
+    );
+    let summary = scratch.train("--data=t.csv --label=y --objective=reg:gamma --param=eval_metric=gamma-deviance");
+    assert!(metric(&summary, "gamma-deviance") < 0.01, "{summary}");
+}

@@ -1,6 +1,6 @@
 //! No row is lost or invented in silence.
 
-use crate::support::{Scratch, table};
+use crate::support::{Scratch, assert_noted, table};
 
 #[test]
 fn stray_quotes_do_not_swallow_the_rows_between_them() {
@@ -20,6 +20,10 @@ fn stray_quotes_do_not_swallow_the_rows_between_them() {
     }
     scratch.write("t.csv", "address,y\n\"1 Main St, Flat 2\nLeeds\",5\nb,6\n");
     assert_eq!(scratch.train("--data=t.csv --label=y")["rows"], 2);
+    scratch.write("t.csv", "x,t,y\n4,\"p,4\n6,p,?\n7,p,?\n8,p,?\n9,p\",8\n1,p,2\n");
+    scratch.refuses("--data=t.csv --label=y --na=?", &["line 2: a lone quote joins this row"]);
+    scratch.write("t.csv", "text,y\nb,ham\n\"Hi Bob, thanks\nSee you\",spam\n");
+    assert_noted(&scratch.train("--data=t.csv --label=y --objective=binary:logistic"), "line 3: quotes make one row");
 }
 
 #[test]
@@ -71,9 +75,11 @@ fn a_spreadsheets_total_is_refused() {
     let rows = table("city,x,y", 40, |row| format!("c{},{},{}", row % 3, row + 1, 3 * row + 3));
     scratch.model_of(&rows, "--label=y");
     for (last, phrase) in [
-        ("Total,820,2460\n", "the last row, `Total`, looks like a spreadsheet's total"),
+        ("Total,820,2460\n", "the row `Total` looks like a spreadsheet's total"),
         ("Grand Total,,61.5\n,,\n\n", "`Grand Total`"),
-        ("Summe,820,2460\n", "the sum of the labels above it"),
+        ("Total,820,2460\nAverage,20.5,61.5\n", "`Total`"),
+        ("Summe,,61.5\n", "`Summe`"),
+        ("Razem,820,2460\n", "the sum of the labels above it"),
         (",,2460", "the sum of the labels above it"),
     ] {
         scratch.write("total.csv", format!("{rows}{last}"));
@@ -83,7 +89,7 @@ fn a_spreadsheets_total_is_refused() {
     }
     scratch.write("total.csv", format!("{rows}Total,820,2460\n"));
     let log = scratch.run("predict --model=model.json --data=total.csv --out=p.csv").succeeded().stderr;
-    assert!(log.contains("line 42: the last row, `Total`"), "{log}");
+    assert!(log.contains("line 42: the row `Total`"), "{log}");
     scratch.model_of(table("brand,y", 40, |row| format!("{},{}", ["Shell", "Total"][row % 2], row % 3)), "--label=y");
 }
 

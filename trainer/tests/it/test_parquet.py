@@ -122,6 +122,7 @@ def dates_large_integers_and_na_are_the_same_as_in_csv():
             "moment": start + pd.to_timedelta(steps[:, 1] * 1500, "ms"),
             # Summer time begins among these.
             "zoned": (start + pd.to_timedelta(steps[:, 2], "h")).tz_localize("UTC").tz_convert("Europe/Berlin"),
+            "clock": (start + pd.to_timedelta(steps[:, 4] * 901, "s")).time,
             "code": 10**18 + steps[:, 3],
             "region": np.array(["NA", "EU", None])[steps[:, 4] % 3],
             "late": (steps[:, :4].sum(axis=1) + 20 * (steps[:, 4] % 3) > 120) * 1,
@@ -131,8 +132,9 @@ def dates_large_integers_and_na_are_the_same_as_in_csv():
     frame.to_csv("t.csv", index=False)
     expected = model_of("t.csv")
     booster = xgb.Booster(model_file="model.json")
-    assert booster.feature_names == ["day__days", "moment__seconds", "zoned__seconds", "code__offset", "region"]
-    assert len(booster.get_score()) == 5
+    times = ["day__days", "moment__seconds", "zoned__seconds", "clock__seconds"]
+    assert booster.feature_names == [*times, "code__offset", "region"]
+    assert len(booster.get_score()) == 6
     for as_spark_does in (False, True):
         frame.to_parquet("t.parquet", row_group_size=700, use_deprecated_int96_timestamps=as_spark_does)
         assert model_of("t.parquet") == model_of("t.parquet", "--workers=2") == expected
@@ -189,6 +191,9 @@ def a_binary_column_is_named_as_one():
 
 def predictions_are_written_with_their_types():
     kept = {"id": [2**60, 7], "price": [1.5, None], "zip": ["007", "12"], "digits": ["1", "2"], "note": ["=1+1", None]}
+    moments = pd.to_datetime(["2024-01-31 13:05:00.25", None]).as_unit("us")
+    kept |= {"flag": [True, False], "day": [datetime.date(2024, 1, 31), None], "at": moments}
+    kept |= {"utc": moments.tz_localize("UTC")}
     frame = pd.DataFrame(kept | {"x": [1, 2], "y": [5, 9]})
     frame.to_parquet("t.parquet")
     train("t.parquet", "y", "--feature=x")

@@ -142,8 +142,9 @@ def parameters_mean_what_they_do_in_xgboost():
         own = [{"scale_pos_weight": 3, "base_score": 0.5}] if objective == "binary:logistic" else []
         # Under a `max_delta_step`, which is Poisson's default, XGBoost's gain departs from the penalised loss.
         own += [] if objective == "count:poisson" else [{"alpha": 8}]
+        shared = {"multi:softprob": {"num_class": 3}, "reg:gamma": {"max_delta_step": 0}}.get(objective, {})
         for variation in variations + own:
-            params = {"max_depth": 3} | ({"num_class": 3} if objective == "multi:softprob" else {}) | variation
+            params = {"max_depth": 3} | shared | variation
             train("t.csv", "y", f"--objective={objective}", "--weight=w", **params)
             theirs = xgb.train({"objective": objective, "nthread": 1, **params}, rows, 8).predict(rows)
             assert_close(predict("t.csv"), theirs, (objective, variation), 1e-4)

@@ -104,7 +104,7 @@ def main() -> int:
             return 1
     for _, log in results:
         sys.stdout.buffer.write(log)
-    # Only training reports in JSON, and nothing else may get into the attempt's record.
+    # Nothing but JSON may get into the attempt's record.
     with contextlib.suppress(ValueError):
         Path("report.json").write_text(json.dumps(json.loads(results[0][0])))
     return 0

@@ -3,12 +3,14 @@
 Takes a JSON description, then the command. The oldest supported nodes have Python 3.6.
 """
 
+import contextlib
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any, Dict, List
 
 # YARN writes a container's variables into a shell script, between double quotes, after expanding its own markers.
@@ -56,6 +58,20 @@ def pieces_to_mask(value: bytes) -> List[bytes]:
     return [line for line in lines if len(line) >= (1 if len(lines) == 1 else SHORTEST_MASKED_LINE)]
 
 
+def mask(text: bytes, pieces: List[bytes]) -> bytes:
+    for piece in pieces:
+        text = text.replace(piece, b"***")
+    return text
+
+
+def mask_notes(file: Path, pieces: List[bytes]) -> None:
+    """The trainer's report repeats them from its log. Another job's file of that name is left alone."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        report = json.loads(file.read_text())
+        report["notes"] = [mask(note.encode(), pieces).decode(errors="replace") for note in report["notes"]]
+        file.write_text(json.dumps(report))
+
+
 def main() -> int:
     task = json.loads(sys.argv[1])
     values = {name: read(name, reference, task["region"]) for name, reference in task["secrets"].items()}
@@ -72,10 +88,9 @@ def main() -> int:
         [program, *arguments], env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as job:
         for line in job.stdout or ():
-            for piece in pieces:
-                line = line.replace(piece, b"***")
-            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.write(mask(line, pieces))
             sys.stdout.buffer.flush()
+    mask_notes(Path("report.json"), pieces)
     return job.returncode if job.returncode >= 0 else 128 - job.returncode
 
 

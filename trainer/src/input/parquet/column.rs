@@ -32,6 +32,7 @@ enum Meaning {
     HalfFloat,
     Uuid,
     Date,
+    TimeOfDay { nanoseconds_per_unit: i64 },
     Timestamp { nanoseconds_per_unit: i64 },
 }
 
@@ -50,12 +51,17 @@ impl Column {
     pub fn new(column: ColumnDescPtr, reader: ColumnReader) -> Self {
         use ConvertedType as Legacy;
         let timestamp = |nanoseconds_per_unit| Meaning::Timestamp { nanoseconds_per_unit };
+        let time = |nanoseconds_per_unit| Meaning::TimeOfDay { nanoseconds_per_unit };
         let meaning = match (column.logical_type_ref(), column.converted_type()) {
             (Some(LogicalType::Float16), _) => Meaning::HalfFloat,
             (Some(LogicalType::Uuid), _) => Meaning::Uuid,
             (Some(LogicalType::Timestamp(kind)), _) if kind.unit == TimeUnit::NANOS => timestamp(1),
             (_, Legacy::TIMESTAMP_MICROS) => timestamp(1_000),
             (_, Legacy::TIMESTAMP_MILLIS) => timestamp(1_000_000),
+            (Some(LogicalType::Time(kind)), _) if kind.unit == TimeUnit::NANOS => time(1),
+            (Some(LogicalType::Time(kind)), _) if kind.unit == TimeUnit::MICROS => time(1_000),
+            (_, Legacy::TIME_MICROS) => time(1_000),
+            (Some(LogicalType::Time(_)), _) | (_, Legacy::TIME_MILLIS) => time(1_000_000),
             (_, Legacy::DATE) => Meaning::Date,
             (_, Legacy::DECIMAL) => Meaning::Decimal { scale: column.type_scale() },
             (_, Legacy::UINT_32 | Legacy::UINT_64) => Meaning::Unsigned,
@@ -109,6 +115,12 @@ impl Column {
                 DateTime::from_timestamp(i64::from(days) * 86_400, 0)
                     .map_or_else(|| spell(days), |t| spell(t.date_naive()))
             }),
+            (Reader::Int32ColumnReader(reader), M::TimeOfDay { nanoseconds_per_unit }) if batch.takes_dates() => {
+                batch.timestamps(reader, i64::from, nanoseconds_per_unit)
+            }
+            (Reader::Int64ColumnReader(reader), M::TimeOfDay { nanoseconds_per_unit }) if batch.takes_dates() => {
+                batch.timestamps(reader, |units| units, nanoseconds_per_unit)
+            }
             (Reader::Int32ColumnReader(reader), _) => batch.numbers(reader, |v| v, f64::from),
             (Reader::Int64ColumnReader(reader), M::Unsigned) => batch.text(reader, |v| spell(v as u64)),
             (Reader::Int64ColumnReader(reader), M::Decimal { scale }) => batch.decimals(reader, i128::from, scale),

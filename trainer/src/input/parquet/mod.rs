@@ -9,13 +9,14 @@ mod window;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use parquet::basic::ConvertedType;
+use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::column::reader::{ColumnReader, get_column_reader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::serialized_reader::SerializedPageReader;
-use parquet::schema::types::ColumnDescPtr;
+use parquet::schema::types::{ColumnDescPtr, Type};
 
+use super::Declared;
 use super::part::Part;
 use super::scan::{Stored, THREAD_WEIGHT, Task, Tasks, wave_weight};
 use super::share::Piece;
@@ -62,11 +63,23 @@ impl<'a> ParquetFile<'a> {
         &self.columns
     }
 
-    pub fn string_columns(&self) -> Vec<String> {
+    pub fn declared_types(&self) -> Vec<(String, Declared)> {
         let fields = self.metadata.file_metadata().schema_descr().root_schema().get_fields();
-        let strings = fields.iter().zip(&self.columns);
-        let strings = strings.filter(|(field, _)| field.get_basic_info().converted_type() == ConvertedType::UTF8);
-        strings.map(|(_, name)| name.clone()).collect()
+        let declared = |field: &Type| {
+            let info = field.get_basic_info();
+            match (info.logical_type_ref(), info.converted_type(), field.get_physical_type()) {
+                (Some(LogicalType::Timestamp(kind)), ..) => {
+                    Some(Declared::Timestamp { is_utc: kind.is_adjusted_to_u_t_c })
+                }
+                (_, _, Physical::INT96) => Some(Declared::Timestamp { is_utc: true }),
+                (_, ConvertedType::DATE, _) => Some(Declared::Date),
+                (_, ConvertedType::UTF8, _) => Some(Declared::String),
+                (_, _, Physical::BOOLEAN) => Some(Declared::Boolean),
+                _ => None,
+            }
+        };
+        let flat = fields.iter().zip(&self.columns).filter(|(field, _)| field.is_primitive());
+        flat.filter_map(|(field, name)| Some((name.clone(), declared(field)?))).collect()
     }
 
     /// Each column of vectors, and the size of the first. One that is too long to use is not among them.

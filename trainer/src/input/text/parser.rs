@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::input::scan::Stored;
 use crate::input::spelling::Spelling;
 use crate::input::totals::is_total_word;
-use crate::input::{Batch, DecimalMark, EmptyRows, Origin, is_missing_word};
+use crate::input::{Batch, DecimalMark, EmptyRows, Origin};
 
 pub(super) struct Parser<'a> {
     pub name: Arc<str>,
@@ -46,7 +46,9 @@ impl Parser<'_> {
             if first_filled.is_none() && (self.empty_rows == EmptyRows::Skip || !is_whole) {
                 spans.truncate(row_start);
             } else if is_whole {
-                self.check_is_one_row(fields, records.line() - line).map_err(|error| at_line(error, line))?;
+                if self.may_be_several_rows(fields, records.line() - line).map_err(|error| at_line(error, line))? {
+                    origin.doubtful_quotes.get_or_insert(origin.positions.len());
+                }
                 let total = first_filled.filter(|field| is_total_word(field)).map(String::from_utf8_lossy);
                 origin.totals.extend(total.map(|word| (origin.positions.len(), word.into_owned())));
                 origin.positions.push(line);
@@ -62,29 +64,30 @@ impl Parser<'_> {
         Ok(Batch { columns: columns.collect::<Result<_>>()?, origin })
     }
 
-    fn check_is_one_row<'f>(&self, fields: impl Iterator<Item = &'f [u8]> + Clone, line_breaks: u64) -> Result<()> {
+    /// Fails if the record is plainly not one row.
+    fn may_be_several_rows<'f>(
+        &self,
+        fields: impl Iterator<Item = &'f [u8]> + Clone,
+        line_breaks: u64,
+    ) -> Result<bool> {
         let is_name = |(field, name): (&[u8], &String)| field.trim_ascii() == name.as_bytes();
         if self.width() > 1 && fields.clone().zip(&self.columns).all(is_name) {
             return Err(Error::new("the header is repeated").help("remove this line, or give the files as a folder"));
         }
-        if line_breaks > 0 && self.is_several_rows(&fields.collect::<Vec<_>>()) {
+        let seems_so = line_breaks > 0 && self.holds_rows(&fields.clone().collect::<Vec<_>>());
+        // Two lines of prose may well have a comma each.
+        if seems_so && fields.into_iter().any(is_number) {
             return Err(Error::new(format!("a lone quote joins this row to the {line_breaks} below it"))
                 .help("put values that hold a quote in quotes, and double each quote inside"));
         }
-        Ok(())
+        Ok(seems_so)
     }
 
-    /// Two stray quotes read as one quoted field, with rows inside it. Without them, each line is a row: as wide as
-    /// the table, and with numbers where this one has them.
-    fn is_several_rows(&self, fields: &[&[u8]]) -> bool {
-        let is_number = |field: &[u8]| {
-            [DecimalMark::Point, DecimalMark::Comma].iter().any(|mark| mark.parse(field.trim_ascii()).is_some())
-        };
+    /// Two stray quotes read as one quoted field, with rows inside it. Without them, the first line, the last and most
+    /// of all are rows: as wide as the table, and with numbers where this one has them.
+    fn holds_rows(&self, fields: &[&[u8]]) -> bool {
         let fits = |(inner, outer): (&[u8], &&[u8])| {
-            !is_number(outer)
-                || is_number(inner)
-                || inner.trim_ascii().is_empty()
-                || is_missing_word(inner.trim_ascii())
+            !is_number(outer) || is_number(inner) || self.spelling.is_missing(inner.trim_ascii(), &mut false)
         };
         let is_row = |line: &[u8]| {
             let inner = line.split(|&byte| byte == self.syntax.delimiter);
@@ -97,7 +100,9 @@ impl Parser<'_> {
         };
         let text = fields.iter().map(unquoted).collect::<Vec<_>>().join(&self.syntax.delimiter);
         let lines = text.split(|&byte| byte == self.syntax.newline).filter(|line| !line.trim_ascii().is_empty());
-        lines.clone().count() > 1 && lines.into_iter().all(is_row)
+        let are_rows: Vec<bool> = lines.map(is_row).collect();
+        matches!(are_rows[..], [true, .., true])
+            && 2 * are_rows.iter().filter(|&&is_row| is_row).count() > are_rows.len()
     }
 
     fn ragged(&self, fields: usize) -> Error {
@@ -109,4 +114,8 @@ impl Parser<'_> {
         let plural = if fields == 1 { "" } else { "s" };
         Error::new(format!("the row has {fields} field{plural}, but the table has {} columns", self.width())).help(help)
     }
+}
+
+fn is_number(field: &[u8]) -> bool {
+    [DecimalMark::Point, DecimalMark::Comma].iter().any(|mark| mark.parse(field.trim_ascii()).is_some())
 }
