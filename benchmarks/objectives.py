@@ -37,6 +37,7 @@ class Task:
 TASKS = [
     Task("ggplot2", "diamonds", "price", "reg:quantileerror", {"quantile_alpha": 0.9}),
     Task("modeldata", "ames", "Sale_Price", "reg:quantileerror", {"quantile_alpha": 0.1}),
+    Task("Ecdat", "MedExp", "med", "reg:quantileerror", {"quantile_alpha": 0.99}),
     Task("Ecdat", "MedExp", "med", "reg:tweedie", {"tweedie_variance_power": 1.5}),
     Task("dslabs", "us_contagious_diseases", "count", "reg:tweedie", {"tweedie_variance_power": 1.3}),
     Task("ggplot2", "diamonds", "price", "reg:gamma"),
@@ -102,7 +103,9 @@ def score(task: Task, frame: pd.DataFrame, predicted: Array) -> tuple[str, float
     if task.objective == "reg:gamma":
         return "deviance", float(2 * np.mean(labels / predicted - np.log(labels / predicted) - 1))
     one, two = 1 - shape, 2 - shape
-    return "deviance", float(2 * np.mean(labels**two / one / two - labels * predicted**one / one + predicted**two / two))
+    return "deviance", float(
+        2 * np.mean(labels**two / one / two - labels * predicted**one / one + predicted**two / two)
+    )
 
 
 def compare_objectives(trainer: Path) -> None:

@@ -158,9 +158,9 @@ fn a_failed_job_exits_3_with_its_log_and_skips_its_dependents() {
     project.set("jobs/score", SCORE);
     project.set("jobs/fit/retries", "1");
     project.set("jobs/fit/publish", "'model.json'");
-    project.write("train.csv", project.read("train.csv") + "1,2,3,4,5\n");
+    project.write("train.csv", project.read("train.csv") + "oops,red,1\n");
     let failed = project.run("apply --yes").exits(3).says("error: jobs.fit: attempt 1 failed with exit status 1");
-    let failed = failed.says("  | gpuplan: try 2 of 2").says("202");
+    let failed = failed.says("  | gpuplan: try 2 of 2").says("  | error: train.csv, line 202");
     assert!(!failed.stderr.contains("error: jobs.score") && !project.path("model.json").exists());
     assert_eq!(
         (&project.output("fit")["model"], &project.output("score")["status"]),

@@ -70,7 +70,7 @@ fn names_stay_text_and_secrets_stay_out() {
     let trained = page(&project, "");
     assert_has(&trained, &["&lt;script&gt;alert(1)", "&lt;b&gt;a", "b&amp;c", r"d\u{202e}", "postgres://me:***@db"]);
 
-    project.write("train.csv", "size,y\n1,2\n2,hunter2000\n");
+    project.write("train.csv", "size,y\n1,2\nhunter2000,3\n");
     project.set("jobs/fit/objective", "'reg:squarederror'");
     project.run("apply --yes").exits(3);
     let failed = page(&project, "");

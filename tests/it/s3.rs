@@ -269,6 +269,7 @@ fn what_a_failed_upload_left_at_a_destination_is_still_gpuplans_to_delete() {
     assert!(!bed.aws("s3 ls --recursive s3://store/data").contains("a.bin"));
 
     bed.aws(&format!("s3 cp {} s3://store/data/theirs.csv", project.path("train.csv").display()));
+    project.write("data/a.csv", project.read("train.csv"));
     project.set("jobs/fit", "{ kind = 'train', data = '{{artifacts.data}}', label = 'y' }");
     project.run("plan").exits(0).says("warning[unfingerprinted-input]").says("theirs.csv");
 }

@@ -30,7 +30,11 @@ pub(crate) enum Objective {
 impl Objective {
     /// Where the hessian falls exponentially with the margin, an unbounded Newton step diverges.
     pub fn default_max_delta_step(self) -> f64 {
-        if matches!(self, Self::Poisson | Self::Gamma) { 0.7 } else { 0.0 }
+        match self {
+            Self::Poisson => 0.7,
+            Self::Gamma => 3.0,
+            _ => 0.0,
+        }
     }
 
     pub const ALL: [(Self, &str); 13] = [

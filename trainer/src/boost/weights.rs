@@ -50,8 +50,8 @@ fn for_large_residuals(targets: &Targets, settings: &Settings, peers: &dyn Peers
     Ok((1.0 + ratio * ratio).sqrt())
 }
 
-/// A leaf's quantile rests on the rows beyond it. So a weight of 1 is as many rows as put one there.
+/// A leaf's quantile rests on the rows beyond it, and with none it is an outlier. So the rows that put two there weigh 1.
 fn for_tails(settings: &Settings) -> f64 {
-    let share = settings.loss().leaf_quantile().map_or(0.5, f64::from);
-    share.min(1.0 - share) / share.max(1.0 - share)
+    let share = f64::from(settings.loss().shape);
+    if settings.objective == Objective::Quantile { share.min(1.0 - share) / 2.0 } else { 1.0 }
 }
