@@ -3,6 +3,7 @@
 use super::fit::{Fit, Fitter};
 use crate::data::{Dataset, assign_folds};
 use crate::error::{Error, Result};
+use crate::input::select;
 use crate::metric::Metric;
 use crate::{bins, progress};
 
@@ -20,7 +21,7 @@ impl Folds {
         let rows_of =
             |fold: u32, is_in: bool| Vec::from_iter(folds.iter().map(|&own| (own == u64::from(fold)) == is_in));
         for fold in 0..count {
-            let labels = data.targets.select(&rows_of(fold, true)).labels;
+            let labels = select(&data.targets.labels, &rows_of(fold, true));
             let extremes = [f32::min, f32::max].map(|pick| labels.iter().copied().reduce(pick));
             let shares = peers.concatenate(&Vec::from_iter(extremes.into_iter().flatten()))?;
             let needs_two = settings.metrics.iter().any(|metric| metric.needs_two_classes());

@@ -99,10 +99,13 @@ fn open_evaluation(
     let table = Table::open(storage, path, &expected, options, peers)?;
     Output::check_is_none_of(&args.model, &table.files())?;
     table.require(&args.label, "which the training data has")?;
-    for name in columns.iter().filter(|name| !table.has_column(name)) {
+    let lacking = Vec::from_iter(columns.iter().filter(|name| !table.has_column(name)));
+    if !lacking.is_empty() {
         let start = Table::open_start(&args.data, storage.list(&args.data)?, &expected, options)?;
-        if !args.features.is_empty() || data::prospect(&start, name)? != Prospect::LeftOut {
-            table.require(name, "which the training data has")?;
+        for name in lacking {
+            if !args.features.is_empty() || data::prospect(&start, name)? != Prospect::LeftOut {
+                table.require(name, "which the training data has")?;
+            }
         }
     }
     Ok(table)
