@@ -147,6 +147,19 @@ def dates_large_integers_and_na_are_the_same_as_in_csv():
     assert train("t.parquet", "region", "--objective=binary:logistic")["classes"] == ["EU", "NA"]
 
 
+def a_duration_is_the_same_in_any_unit_and_in_csv():
+    seconds = np.random.default_rng(1).integers(-100_000, 200_000, 600)
+    frame = pd.DataFrame({"wait": pd.to_timedelta(seconds, "s"), "late": (seconds % 90_000 > 40_000) * 1})
+    frame.loc[::7, "wait"] = pd.NaT
+    frame.to_csv("t.csv", index=False)
+    expected = model_of("t.csv")
+    assert xgb.Booster(model_file="model.json").feature_names == ["wait__seconds"]
+    for unit in ("s", "ms", "us", "ns"):
+        frame.astype({"wait": f"timedelta64[{unit}]"}).to_parquet("t.parquet")
+        assert model_of("t.parquet") == expected, unit
+        assert np.array_equal(predict("t.parquet"), predict("t.csv")), unit
+
+
 def sparks_vectors_are_a_feature_for_each_element():
     values = np.random.default_rng(1).integers(0, 3, (600, 4)).astype(float)
     late = (values @ [1, 2, 3, 4] > 9) * 1

@@ -28,12 +28,19 @@ enum Meaning {
     Plain,
     String,
     Unsigned,
-    Decimal { scale: i32 },
+    Decimal {
+        scale: i32,
+    },
     HalfFloat,
     Uuid,
     Date,
-    TimeOfDay { nanoseconds_per_unit: i64 },
-    Timestamp { nanoseconds_per_unit: i64 },
+    /// A time of day, or a duration.
+    Time {
+        nanoseconds_per_unit: i64,
+    },
+    Timestamp {
+        nanoseconds_per_unit: i64,
+    },
 }
 
 /// A batch of one column, with NaN or the empty string for a null.
@@ -48,10 +55,11 @@ enum Values {
 }
 
 impl Column {
-    pub fn new(column: ColumnDescPtr, reader: ColumnReader) -> Self {
+    /// `duration_unit` is in nanoseconds.
+    pub fn new(column: ColumnDescPtr, reader: ColumnReader, duration_unit: Option<i64>) -> Self {
         use ConvertedType as Legacy;
         let timestamp = |nanoseconds_per_unit| Meaning::Timestamp { nanoseconds_per_unit };
-        let time = |nanoseconds_per_unit| Meaning::TimeOfDay { nanoseconds_per_unit };
+        let time = |nanoseconds_per_unit| Meaning::Time { nanoseconds_per_unit };
         let meaning = match (column.logical_type_ref(), column.converted_type()) {
             (Some(LogicalType::Float16), _) => Meaning::HalfFloat,
             (Some(LogicalType::Uuid), _) => Meaning::Uuid,
@@ -66,7 +74,7 @@ impl Column {
             (_, Legacy::DECIMAL) => Meaning::Decimal { scale: column.type_scale() },
             (_, Legacy::UINT_32 | Legacy::UINT_64) => Meaning::Unsigned,
             (_, Legacy::UTF8) => Meaning::String,
-            _ => Meaning::Plain,
+            _ => duration_unit.map_or(Meaning::Plain, time),
         };
         Self { reader, meaning }
     }
@@ -115,10 +123,10 @@ impl Column {
                 DateTime::from_timestamp(i64::from(days) * 86_400, 0)
                     .map_or_else(|| spell(days), |t| spell(t.date_naive()))
             }),
-            (Reader::Int32ColumnReader(reader), M::TimeOfDay { nanoseconds_per_unit }) if batch.takes_dates() => {
+            (Reader::Int32ColumnReader(reader), M::Time { nanoseconds_per_unit }) if batch.takes_dates() => {
                 batch.timestamps(reader, i64::from, nanoseconds_per_unit)
             }
-            (Reader::Int64ColumnReader(reader), M::TimeOfDay { nanoseconds_per_unit }) if batch.takes_dates() => {
+            (Reader::Int64ColumnReader(reader), M::Time { nanoseconds_per_unit }) if batch.takes_dates() => {
                 batch.timestamps(reader, |units| units, nanoseconds_per_unit)
             }
             (Reader::Int32ColumnReader(reader), _) => batch.numbers(reader, |v| v, f64::from),

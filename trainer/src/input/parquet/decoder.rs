@@ -43,10 +43,10 @@ impl Decoder<'_> {
     pub fn decode(&self, group: usize, readers: &mut Vec<Reader>, rows: Range<u64>) -> Result<Vec<Result<Batch>>> {
         if readers.is_empty() {
             let open = |source: &Source| match *source {
-                Source::Flat { leaf, .. } => self
-                    .file
-                    .open_leaf(group, leaf)
-                    .map(|(column, reader)| Reader::Flat(Column::new(column, reader).into())),
+                Source::Flat { leaf, .. } => self.file.open_leaf(group, leaf).map(|(column, reader)| {
+                    let duration_unit = self.file.duration_units.get(column.name()).copied();
+                    Reader::Flat(Column::new(column, reader, duration_unit).into())
+                }),
                 Source::Vectors { leaves, .. } => {
                     self.file.open_vectors(group, leaves).map(|v| Reader::Vectors(v.into()))
                 }

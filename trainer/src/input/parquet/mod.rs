@@ -2,10 +2,12 @@
 
 mod column;
 mod decoder;
+mod durations;
 mod guard;
 mod vector;
 mod window;
 
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -37,6 +39,7 @@ pub(super) struct ParquetFile<'a> {
     part: &'a Part,
     metadata: ParquetMetaData,
     columns: Vec<String>,
+    duration_units: HashMap<String, i64>,
     extent: Extent,
 }
 
@@ -56,7 +59,10 @@ impl<'a> ParquetFile<'a> {
         // pandas stores a frame's unnamed index under this name.
         let name =
             |name: &str| if name.starts_with("__index_level_") { String::new() } else { name.trim_ascii().to_owned() };
-        Ok(Self { part, columns: fields.iter().map(|field| name(field.name())).collect(), metadata, extent })
+        let columns = fields.iter().map(|field| name(field.name())).collect();
+        let duration_units = caught(|| Ok(durations::units(metadata.file_metadata()).unwrap_or_default()))
+            .map_err(|cause| damaged(&part.name, cause))?;
+        Ok(Self { part, columns, duration_units, metadata, extent })
     }
 
     pub fn columns(&self) -> &[String] {
@@ -154,7 +160,7 @@ impl<'a> ParquetFile<'a> {
                 flat[schema.get_column_root_idx(leaf)] = Some(leaf);
             }
         }
-        let (mut sources, mut vectors) = (Vec::new(), std::collections::BTreeMap::new());
+        let (mut sources, mut vectors) = (Vec::new(), BTreeMap::new());
         for (request, &Stored { position, element, .. }) in requests.iter().enumerate() {
             match element {
                 Some((element, size)) => {
