@@ -11,7 +11,7 @@ mod variables;
 
 pub use self::jar::{EntryPoint, Runtime, bad_jar, jar};
 pub use self::kubernetes::is_set_by_gpuplan;
-use crate::blueprint::{Job, Loaded, Text, Work, check_name};
+use crate::blueprint::{Blueprint, Job, JobResult, Loaded, Reference, Text, Work, check_name};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 
 pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
@@ -31,7 +31,10 @@ pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
             let help = "raise `max_runtime`, or lower the timeout";
             findings.push(Diagnostic::warning(Code::ConflictingKeys, message, help).at(key.child("timeout")));
         }
-        findings.extend(run_on_references(job, &key));
+        for (key, text) in texts(job, &key) {
+            findings
+                .extend(missing_result(text, blueprint).or_else(|| run_on_reference(text)).map(|found| found.at(key)));
+        }
         if blueprint.kubernetes.is_none() {
             findings.extend(kubernetes::misplaced_keys(job, &key));
         }
@@ -48,14 +51,33 @@ pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
     findings
 }
 
-fn run_on_references(job: &Job, key: &KeyPath) -> Vec<Diagnostic> {
+/// The texts of a job that may hold references, each with its key.
+fn texts<'a>(job: &'a Job, key: &KeyPath) -> Vec<(KeyPath, &'a Text)> {
     let mut texts: Vec<_> = job.work.inputs().into_iter().map(|(input, text)| (key.child(input), text)).collect();
+    texts.extend(job.plain_variables().map(|(name, text)| (key.child("env_vars").child(name), text)));
     if let Work::Spark(spark) = &job.work {
-        texts.extend(spark.args.iter().enumerate().map(|(index, text)| (key.child("args").child(index), text)));
+        texts.extend(spark.conf.iter().map(|(name, text)| (key.child("conf").child(name), text)));
+        for (list, items) in spark.shipped().into_iter().chain([("args", &spark.args)]) {
+            texts.extend(items.iter().enumerate().map(|(index, text)| (key.child(list).child(index), text)));
+        }
     }
-    let warn = |(key, text): (KeyPath, &Text)| {
-        let message = format!("the URI of `{}` does not end in a slash", text.run_on_reference()?);
-        Some(Diagnostic::warning(Code::BadTemplate, message, "put a / after the reference").at(key))
-    };
-    texts.into_iter().filter_map(warn).collect()
+    texts
+}
+
+/// A `train` or `predict` job's output is one file, whose extension follows `publish`.
+fn missing_result(text: &Text, blueprint: &Blueprint) -> Option<Diagnostic> {
+    text.paths_below_references().find_map(|(reference, rest)| {
+        let Reference::Job(name, JobResult::Output) = reference else { return None };
+        let (job, path) = (blueprint.jobs.get(name)?, rest.split([',', ' ', '#', '"', '\'', ';', ':']).next()?);
+        let (file, result) = (job.result_file()?, job.work.result().name());
+        (!path.is_empty() && path != file && !path.contains(['*', '?', '[', '{'])).then(|| {
+            let message = format!("`{name}` writes {file}, and no {path}");
+            Diagnostic::error(Code::MissingFile, message, format!("write {{{{jobs.{name}.{result}}}}}"))
+        })
+    })
+}
+
+fn run_on_reference(text: &Text) -> Option<Diagnostic> {
+    let message = format!("the URI of `{}` does not end in a slash", text.run_on_reference()?);
+    Some(Diagnostic::warning(Code::BadTemplate, message, "put a / after the reference"))
 }

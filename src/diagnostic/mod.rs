@@ -83,7 +83,7 @@ impl Diagnostic {
 }
 
 /// A check that could not be made. It is listed, so that silence always means "checked".
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Unchecked {
     pub code: &'static str,
     pub reason: String,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gpuplan_trainer::{Error, Files};
 
-use super::{TableSize, check_job};
+use super::{Checked, TableSize, check_job};
 use crate::blueprint::{Loaded, Text};
 use crate::desired::{Desired, local_input};
 use crate::diagnostic::{Diagnostic, KeyPath};
@@ -35,11 +35,14 @@ pub fn check_local(desired: &mut Desired, loaded: &Loaded) -> Vec<Diagnostic> {
         let is_broken = |key: &&str| loaded.is_broken(&KeyPath::job(job).child(*key));
         if READING_KEYS.iter().chain([&key]).any(is_broken) { None } else { files(desired, input) }
     };
-    let (findings, tables): (Vec<_>, Vec<_>) = desired.jobs.keys().map(|name| check_job(desired, name, &open)).unzip();
-    for (job, table) in desired.jobs.values_mut().zip(tables) {
+    let checked = Vec::from_iter(desired.jobs.keys().map(|name| check_job(desired, name, &open)));
+    let mut all = Vec::new();
+    for (job, Checked { findings, unchecked, table }) in desired.jobs.values_mut().zip(checked) {
         job.table = table.and_then(|(table, features)| Some(TableSize { rows: table.rows().ok()?, features }));
+        desired.unchecked.extend(unchecked);
+        all.extend(findings);
     }
-    findings.concat()
+    all
 }
 
 /// `None` unless the input is local and there. What is missing or unreadable is reported elsewhere.

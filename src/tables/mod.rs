@@ -12,7 +12,7 @@ pub use self::local::check_local;
 pub use self::remote::check_remote;
 use crate::blueprint::{Holdout, JobResult, Predict, Reading, Reference, Text, Train, Work};
 use crate::desired::Desired;
-use crate::diagnostic::{Code, Diagnostic, KeyPath, closest};
+use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked, closest};
 use crate::job::trainer::{in_blueprint_words, objective, params, roles};
 
 const MOST_LISTED: usize = 12;
@@ -35,17 +35,24 @@ struct Checker<'a> {
     open: Open<'a>,
     name: &'a str,
     findings: Vec<Diagnostic>,
+    unchecked: Vec<Unchecked>,
 }
 
-/// Also gives a train job's table, and its number of features.
-fn check_job(desired: &Desired, name: &str, open: Open<'_>) -> (Vec<Diagnostic>, Option<(Rc<Survey>, usize)>) {
-    let mut checker = Checker { desired, open, name, findings: Vec::new() };
+struct Checked {
+    findings: Vec<Diagnostic>,
+    unchecked: Vec<Unchecked>,
+    /// A train job's, with its number of features.
+    table: Option<(Rc<Survey>, usize)>,
+}
+
+fn check_job(desired: &Desired, name: &str, open: Open<'_>) -> Checked {
+    let mut checker = Checker { desired, open, name, findings: Vec::new(), unchecked: Vec::new() };
     let table = match &desired.jobs[name].definition.work {
         Work::Train(train) => checker.train(train),
         Work::Predict(predict) => checker.predict(predict).and(None),
         Work::Spark(_) => None,
     };
-    (checker.findings, table)
+    Checked { findings: checker.findings, unchecked: checker.unchecked, table }
 }
 
 impl Checker<'_> {
@@ -118,7 +125,13 @@ impl Checker<'_> {
     fn model(&mut self, key: &str, model: &Text, check: impl Fn(&SavedModel) -> Result<(), Error>) -> Option<Features> {
         let Some((Reference::Job(job, JobResult::Model), "")) = model.split_reference() else {
             let files = (self.open)(self.name, key, model)?;
-            let files = self.refuse(key, files).filter(|files| files.bytes() <= MAX_MODEL_BYTES)?;
+            let files = self.refuse(key, files)?;
+            if files.bytes() > MAX_MODEL_BYTES {
+                let (key, limit) = (KeyPath::job(self.name).child(key), MAX_MODEL_BYTES >> 20);
+                let reason = format!("`{key}` has over {limit} MiB, so the columns that it needs were not read");
+                self.unchecked.push(Unchecked { code: "columns", reason });
+                return None;
+            }
             let model = self.refuse(key, files.model())?;
             self.refuse(key, check(&model));
             return Some(Features { columns: model.columns(), labels: Some(model.labels()), inferred_from: None });
@@ -127,7 +140,7 @@ impl Checker<'_> {
         // In a cycle, which is reported elsewhere, this would not end.
         let is_earlier = self.desired.jobs.get_index_of(job) < self.desired.jobs.get_index_of(self.name);
         let (Work::Train(train), true) = (&upstream.definition.work, is_earlier) else { return None };
-        Some(Checker { name, findings: Vec::new(), ..*self }.training_table(train).1)
+        Some(Checker { name, findings: Vec::new(), unchecked: Vec::new(), ..*self }.training_table(train).1)
     }
 
     fn survey(&mut self, key: &str, input: &Text, expected: &[String], reading: &Reading) -> Option<Survey> {

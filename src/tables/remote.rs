@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use gpuplan_trainer::{Error, Files, HostFile, check_plain_file};
 
-use super::{MAX_MODEL_BYTES, check_job, local};
+use super::{Checked, MAX_MODEL_BYTES, check_job, local};
 use crate::artifact::{Globs, RemoteFiles};
 use crate::blueprint::{Reference, Text};
 use crate::desired::{Desired, Source, split_glob};
@@ -51,11 +51,11 @@ pub async fn check_remote(plan: &mut Plan, desired: &Desired, inputs: &Inputs, s
         };
         let (mut rounds, mut blocks) = (0, 0);
         let checked = loop {
-            let (findings, _) = check_job(desired, name, &open);
+            let checked = check_job(desired, name, &open);
             let wanted = std::mem::take(&mut cache.blocks().wanted);
             (rounds, blocks) = (rounds + 1, blocks + wanted.len());
             if !cache.list_folders(storage).await && wanted.is_empty() {
-                break Ok(findings);
+                break Ok(checked);
             } else if rounds > MAX_ROUNDS || blocks > MAX_BLOCKS {
                 break Err(anyhow::anyhow!("that would take too long a read"));
             } else if let Err(error) = cache.fetch(wanted, storage).await {
@@ -63,7 +63,10 @@ pub async fn check_remote(plan: &mut Plan, desired: &Desired, inputs: &Inputs, s
             }
         };
         match checked {
-            Ok(findings) => plan.diagnostics.extend(findings),
+            Ok(Checked { findings, unchecked, .. }) => {
+                plan.diagnostics.extend(findings);
+                plan.unchecked.extend(unchecked.into_iter().filter(|found| !desired.unchecked.contains(found)));
+            }
             Err(error) => {
                 let reason = format!("the tables that `{name}` reads were not looked into: {error:#}");
                 plan.unchecked.push(Unchecked { code: "columns", reason });
@@ -87,10 +90,8 @@ impl Cache {
         is_model: bool,
     ) -> Option<Result<Files, Error>> {
         let (Reference::Artifact(name), inner) = input.split_reference()? else { return None };
-        let (Source::Remote(root, _), listing) = (&desired.artifacts.get(name)?.source, inputs.listings.get(name)?)
-        else {
-            return None;
-        };
+        let (artifact, listing) = (desired.artifacts.get(name)?, inputs.listings.get(name)?);
+        let Source::Remote(root, included) = &artifact.source else { return None };
         if is_written_first(&RemoteFiles::new(root.clone(), Vec::new()), &desired.jobs[job], desired) {
             return None;
         }
@@ -114,7 +115,10 @@ impl Cache {
         let first = files.iter().find(|file| !file.below.is_empty()).map(|file| root.join(base).join(&file.below));
         let plain =
             first.map_or(Ok(()), |file| check_plain_file(file.key(), |folder| self.names_in(file.at_key(folder))));
-        (!files.is_empty()).then(|| plain.and_then(|()| Files::of_host(&format!("{root}{inner}"), files)))
+        // An empty artifact has been reported, and a job may add to a copy in HDFS.
+        let is_all_listed = included.written.is_empty() && artifact.destination.is_none() && !listing.is_empty();
+        (is_all_listed || !files.is_empty())
+            .then(|| plain.and_then(|()| Files::of_host(&format!("{root}{inner}"), files)))
     }
 
     fn names_in(&self, folder: Location) -> Option<Vec<String>> {

@@ -59,6 +59,51 @@ fn a_models_file_says_which_columns_it_needs() {
 }
 
 #[test]
+fn a_model_too_large_to_read_is_listed_as_unchecked() {
+    let project = project("[jobs.score]\nkind = 'predict'\nmodel = 'm.json'\ndata = 'new.csv'\n");
+    project.run("train --data orders.csv --label size --exclude late --model m.json").exits(0);
+    assert_eq!(project.plan()["unchecked"], json!([]));
+    project.write("m.json", project.read("m.json") + &" ".repeat(16 << 20));
+    let reason = "`jobs.score.model` has over 16 MiB, so the columns that it needs were not read";
+    assert_eq!(project.plan()["unchecked"], json!([{ "code": "columns", "reason": reason }]));
+}
+
+#[test]
+fn categories_without_names_need_category_codes() {
+    let project = project("[jobs.score]\nkind = 'predict'\nmodel = 'm.json'\ndata = 'new.csv'\n");
+    project.run("train --data orders.csv --label size --feature route --model m.json").exits(0);
+    let mut model: serde_json::Value = serde_json::from_str(&project.read("m.json")).unwrap();
+    // As XGBoost saved it before 3.1.
+    model["learner"]["gradient_booster"]["model"].as_object_mut().unwrap().remove("cats").unwrap();
+    model["learner"]["attributes"] = json!({});
+    project.write("m.json", model.to_string());
+    project.run("validate").exits(1).says("`category_codes`");
+    project.set("jobs/score/category_codes", "true");
+    project.run("validate").exits(0);
+}
+
+#[test]
+fn a_path_into_an_output_must_be_the_file_that_publish_makes_it() {
+    let check = |publish: &str, keys: &str| {
+        let project = project(&format!("[jobs.use]\n{keys}\n{FIT}publish = '{publish}'"));
+        project.write("app.py", "");
+        project.run("validate --format json").diagnostics()
+    };
+    let spark = "kind = 'spark'\napplication = 'app.py'";
+    for keys in [
+        "kind = 'predict'\ndata = 'orders.csv'\nmodel = '{{jobs.fit.output}}/model.json'".to_owned(),
+        format!("{spark}\nargs = ['--model={{{{jobs.fit.output}}}}/model.json,a']"),
+        format!("{spark}\nfiles = ['{{{{jobs.fit.output}}}}/model.json#m']"),
+        format!("{spark}\nconf.'spark.model' = '{{{{jobs.fit.output}}}}/model.json'"),
+        format!("{spark}\nenv_vars.MODEL = '{{{{jobs.fit.output}}}}/model.json'"),
+    ] {
+        assert_eq!(check("m.json", &keys), [""; 0], "{keys}");
+        assert_eq!(check("m.ubj", &keys), ["6 missing-file"], "{keys}");
+        assert_eq!(check("m.ubj", &keys.replace(".json", ".*")), [""; 0], "{keys}");
+    }
+}
+
+#[test]
 fn a_job_is_held_to_what_is_known_and_to_no_more() {
     let upstream = "[jobs.prep]\nkind = 'predict'\nmodel = 's3://lake/m.json'\ndata = 'new.csv'\n";
     let check = |keys: &str| {
@@ -184,7 +229,10 @@ fn a_live_plan_reads_only_the_start_of_a_remote_table() {
 
     bed.aws(&format!("s3 cp {} s3://lake/parquet/_delta_log/0.json", project.path("new.csv").display()));
     project.run("plan").exits(1).says("parquet is a Delta table");
-    project.set("jobs/fit/data", "'s3://lake/csv'");
+    project.set("artifacts/lake", "{ source = 's3://lake/csv' }");
+    project.set("jobs/fit/data", "'{{artifacts.lake}}/prat-0'");
+    project.run("plan").exits(1).says("there is nothing at s3://lake/csv/prat-0");
+    project.set("jobs/fit/data", "'{{artifacts.lake}}'");
     bed.fault(json!({ "operation": "GetObject", "deny": true, "count": 1000 }));
     assert!(project.plan()["unchecked"].to_string().contains("the tables that `fit` reads were not looked into"));
 }

@@ -61,6 +61,9 @@ impl Files {
 
     /// Those of `files` that the trainer would take for data.
     pub fn of_host(location: &str, mut files: Vec<HostFile>) -> Result<Self, Error> {
+        if files.is_empty() {
+            return Err(Error::new(format!("there is nothing at {location}")).help("correct the path"));
+        }
         let listed = files.iter().map(|file| file.below.clone()).collect();
         files.retain(|file| !file.below.split('/').any(storage::is_bookkeeping));
         let paths = files.iter().map(|file| file.below.as_str());
