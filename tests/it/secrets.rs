@@ -45,13 +45,13 @@ fn assert_clean(text: &str) {
 }
 
 #[track_caller]
-fn clean(ran: Ran) -> Ran {
+pub fn clean(ran: Ran) -> Ran {
     assert_clean(&format!("{}\n{}", ran.stdout, ran.stderr));
     ran
 }
 
 #[track_caller]
-fn assert_folder_is_clean(project: &Project, folder: &str) {
+pub fn assert_folder_is_clean(project: &Project, folder: &str) {
     let entries = walkdir::WalkDir::new(project.path(folder)).into_iter().map(Result::unwrap);
     let files = Vec::from_iter(entries.filter(|entry| entry.file_type().is_file()));
     assert!(files.iter().any(|file| file.file_name() == "log.txt"));
@@ -181,7 +181,7 @@ fn render_masks_on_every_target() {
     }
 }
 
-fn add_job_that_notes_a_secret(project: &Project) {
+pub fn add_job_that_notes_a_secret(project: &Project) {
     let rows = String::from_iter((0..40).map(|row| format!("r{row},{row},{}\n", row % 2)));
     project.write("keyed.csv", format!("hunter2,x,y\n{rows}"));
     project.set(

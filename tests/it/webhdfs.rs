@@ -83,6 +83,19 @@ fn uploading_to(destination: &str) -> Project {
 }
 
 #[test]
+fn a_live_plan_looks_into_a_table() {
+    let Some(hdfs) = Hdfs::new() else { return };
+    // Of several blocks, so that a range is asked for.
+    let rows = String::from_iter((0..200_000).map(|row| format!("{row},{}\n", row % 7)));
+    hdfs.write("rows/part-0.csv", &format!("x,size\n{rows}"));
+    let job = format!("jobs.fit = {{ kind = 'train', data = '{}', label = 'sise' }}", hdfs.uri("rows"));
+    let project = Project::new(&[HEAD, &job].concat());
+    project.run("plan").exits(1).says("did you mean `size`?");
+    project.set("jobs/fit/label", "'size'");
+    assert_eq!(project.plan()["unchecked"], json!([]));
+}
+
+#[test]
 fn files_arrive_whole_under_their_own_names() {
     let Some(hdfs) = Hdfs::new() else { return };
     let project = uploading_to(&hdfs.uri("data"));

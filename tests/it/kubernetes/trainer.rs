@@ -1,6 +1,7 @@
 //! The trainer's workers, as real pods.
 
 use super::{Namespace, cluster};
+use crate::secrets::{add_job_that_notes_a_secret, assert_folder_is_clean, clean};
 use crate::support::Project;
 
 impl Namespace {
@@ -49,4 +50,16 @@ fn two_workers_give_the_model_of_one() {
     assert_eq!(project.output("score")["metrics"], fit["metrics"]);
     assert_eq!(namespace.own_kinds(), [""; 0]);
     project.assert_settled();
+}
+
+#[test]
+fn notes_are_masked_before_they_are_stored() {
+    let Some(namespace) = Namespace::new() else { return };
+    let project = namespace.trainers_project();
+    project.set("vars/conn", "{ secret = true }");
+    add_job_that_notes_a_secret(&project);
+    project.set("jobs/fit/worker", "{ memory = '256m' }");
+    clean(project.run("apply --yes --var conn=hunter2")).exits(0).says("row index: `***`");
+    namespace.bed.aws(&format!("s3 sync s3://store/{}/pods/runs {}", namespace.name, project.path("copy").display()));
+    assert_folder_is_clean(&project, "copy");
 }

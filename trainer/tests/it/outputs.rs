@@ -48,6 +48,17 @@ fn a_formula_stays_text_in_kept_cells_and_class_names() {
     assert!(ends.eq([("'=A1", "'=1+1"), ("b", "@name"), ("c", "-5")]), "{output}");
 }
 
+#[test]
+fn rows_of_one_class_get_a_note_instead_of_an_auc() {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", table("x,y", 40, |row| format!("{row},{}", row / 20)));
+    scratch.write("one.csv", "x,y\n1,0\n2,0\n");
+    scratch.train("--data=t.csv --label=y --objective=binary:logistic");
+    let ran = scratch.run("predict --model=model.json --data=one.csv --label=y --out=p.csv").succeeded();
+    assert!(ran.stderr.contains("one.csv has one class, so there is no `auc`"), "{}", ran.stderr);
+    assert!(ran.stdout.contains("logloss") && !ran.stdout.contains("auc"), "{}", ran.stdout);
+}
+
 fn thousand_classes(scratch: &Scratch, rows: usize) {
     scratch.write("t.csv", table("x,y", rows, |row| format!("{},k{}", row % 1000, row % 1000)));
 }
