@@ -37,9 +37,10 @@ impl Conversion {
         if !peers.gather(own().all(|time| time % DAY == 0))?.contains(&false) {
             return Ok(Self::Days);
         }
-        // From the median day, which a stand-in such as the year 1 does not move.
+        // From the median day, which a stand-in such as the year 1 does not move. It is rounded towards zero, where
+        // short negative durations keep their precision.
         let mut rows = BTreeMap::<i64, u64>::new();
-        own().for_each(|time| *rows.entry(time.div_euclid(DAY)).or_default() += 1);
+        own().for_each(|time| *rows.entry(time / DAY).or_default() += 1);
         let mut days = peers.gather(Vec::from_iter(rows))?.concat();
         days.sort_unstable();
         let (all, mut so_far) = (days.iter().map(|(_, rows)| rows).sum(), 0);

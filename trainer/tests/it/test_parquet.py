@@ -159,6 +159,11 @@ def a_duration_is_the_same_in_any_unit_and_in_csv():
         assert model_of("t.parquet") == expected, unit
         assert np.array_equal(predict("t.parquet"), predict("t.csv")), unit
 
+    skew = np.tile(np.arange(-5, 3), 10)
+    pd.DataFrame({"skew": pd.to_timedelta(skew, "ms"), "y": skew}).to_parquet("t.parquet")
+    train("t.parquet", "y", eta=1, reg_lambda=0)
+    np.testing.assert_allclose(predict("t.parquet"), skew, atol=1e-3)
+
 
 def sparks_vectors_are_a_feature_for_each_element():
     values = np.random.default_rng(1).integers(0, 3, (600, 4)).astype(float)
