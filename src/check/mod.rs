@@ -11,7 +11,7 @@ mod variables;
 
 pub use self::jar::{EntryPoint, Runtime, bad_jar, jar};
 pub use self::kubernetes::is_set_by_gpuplan;
-use crate::blueprint::{Blueprint, Job, JobResult, Loaded, Reference, Text, Work, check_name};
+use crate::blueprint::{Job, JobResult, Loaded, Reference, Text, Work, check_name};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 
 pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
@@ -32,8 +32,7 @@ pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
             findings.push(Diagnostic::warning(Code::ConflictingKeys, message, help).at(key.child("timeout")));
         }
         for (key, text) in texts(job, &key) {
-            findings
-                .extend(missing_result(text, blueprint).or_else(|| run_on_reference(text)).map(|found| found.at(key)));
+            findings.extend(missing_result(text, loaded).or_else(|| run_on_reference(text)).map(|found| found.at(key)));
         }
         if blueprint.kubernetes.is_none() {
             findings.extend(kubernetes::misplaced_keys(job, &key));
@@ -65,14 +64,19 @@ fn texts<'a>(job: &'a Job, key: &KeyPath) -> Vec<(KeyPath, &'a Text)> {
 }
 
 /// A `train` or `predict` job's output is one file, whose extension follows `publish`.
-fn missing_result(text: &Text, blueprint: &Blueprint) -> Option<Diagnostic> {
+fn missing_result(text: &Text, loaded: &Loaded) -> Option<Diagnostic> {
     text.paths_below_references().find_map(|(reference, rest)| {
         let Reference::Job(name, JobResult::Output) = reference else { return None };
-        let (job, path) = (blueprint.jobs.get(name)?, rest.split([',', ' ', '#', '"', '\'', ';', ':']).next()?);
-        let (file, result) = (job.result_file()?, job.work.result().name());
-        (!path.is_empty() && path != file && !path.contains(['*', '?', '[', '{'])).then(|| {
+        let job = loaded.blueprint.jobs.get(name)?;
+        let is_format_known = !loaded.is_broken(&KeyPath::job(name).child("publish"))
+            && job.published_format().is_none_or(|format| format.is_ok());
+        let (file, result) = (job.result_file().filter(|_| is_format_known)?, job.work.result().name());
+        let after = rest.trim_start_matches(|next: char| next.is_alphanumeric() || "._-".contains(next));
+        let path = rest.strip_suffix(after)?.trim_end_matches('.');
+        let is_pattern = after.starts_with(['*', '?', '[', '{', '%', '$']);
+        (!path.is_empty() && path != file && !is_pattern).then(|| {
             let message = format!("`{name}` writes {file}, and no {path}");
-            Diagnostic::error(Code::MissingFile, message, format!("write {{{{jobs.{name}.{result}}}}}"))
+            Diagnostic::error(Code::UnknownReference, message, format!("write {{{{jobs.{name}.{result}}}}}"))
         })
     })
 }

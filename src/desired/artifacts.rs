@@ -73,6 +73,7 @@ fn globs(include: &[String]) -> Result<Globs, Problem> {
 pub fn split_glob(written: &str) -> (&str, Vec<String>) {
     let Some(first) = written.find(GLOB_CHARACTERS) else { return (written, Vec::new()) };
     let (base, glob) = written[..first].rfind('/').map_or((".", written), |slash| written.split_at(slash + 1));
+    let glob = glob.trim_end_matches('/');
     (base, vec![glob.to_owned(), format!("{glob}/**")])
 }
 

@@ -89,7 +89,8 @@ impl Cache {
         input: &Text,
         is_model: bool,
     ) -> Option<Result<Files, Error>> {
-        let (Reference::Artifact(name), inner) = input.split_reference()? else { return None };
+        let is_below = |(_, inner): &(_, &str)| inner.is_empty() || inner.starts_with('/');
+        let (Reference::Artifact(name), inner) = input.split_reference().filter(is_below)? else { return None };
         let (artifact, listing) = (desired.artifacts.get(name)?, inputs.listings.get(name)?);
         let Source::Remote(root, included) = &artifact.source else { return None };
         if is_written_first(&RemoteFiles::new(root.clone(), Vec::new()), &desired.jobs[job], desired) {
@@ -115,8 +116,10 @@ impl Cache {
         let first = files.iter().find(|file| !file.below.is_empty()).map(|file| root.join(base).join(&file.below));
         let plain =
             first.map_or(Ok(()), |file| check_plain_file(file.key(), |folder| self.names_in(file.at_key(folder))));
-        // An empty artifact has been reported, and a job may add to a copy in HDFS.
-        let is_all_listed = included.written.is_empty() && artifact.destination.is_none() && !listing.is_empty();
+        // An empty artifact has been reported. The trainer has its own rules for globs, and a Spark job may add files.
+        let follows_spark =
+            desired.jobs[job].upstream.iter().any(|job| desired.jobs[job].definition.work.spark().is_some());
+        let is_all_listed = !listing.is_empty() && included.written.is_empty() && include.is_empty() && !follows_spark;
         (is_all_listed || !files.is_empty())
             .then(|| plain.and_then(|()| Files::of_host(&format!("{root}{inner}"), files)))
     }

@@ -93,13 +93,15 @@ fn a_path_into_an_output_must_be_the_file_that_publish_makes_it() {
     for keys in [
         "kind = 'predict'\ndata = 'orders.csv'\nmodel = '{{jobs.fit.output}}/model.json'".to_owned(),
         format!("{spark}\nargs = ['--model={{{{jobs.fit.output}}}}/model.json,a']"),
+        format!("{spark}\nargs = ['select * from json.`{{{{jobs.fit.output}}}}/model.json`']"),
         format!("{spark}\nfiles = ['{{{{jobs.fit.output}}}}/model.json#m']"),
         format!("{spark}\nconf.'spark.model' = '{{{{jobs.fit.output}}}}/model.json'"),
         format!("{spark}\nenv_vars.MODEL = '{{{{jobs.fit.output}}}}/model.json'"),
     ] {
         assert_eq!(check("m.json", &keys), [""; 0], "{keys}");
-        assert_eq!(check("m.ubj", &keys), ["6 missing-file"], "{keys}");
+        assert_eq!(check("m.ubj", &keys), ["6 unknown-reference"], "{keys}");
         assert_eq!(check("m.ubj", &keys.replace(".json", ".*")), [""; 0], "{keys}");
+        assert_eq!(check("m.pkl", &keys.replace(".json", ".pkl")), ["13 bad-destination"], "{keys}");
     }
 }
 
@@ -232,6 +234,12 @@ fn a_live_plan_reads_only_the_start_of_a_remote_table() {
     project.set("artifacts/lake", "{ source = 's3://lake/csv' }");
     project.set("jobs/fit/data", "'{{artifacts.lake}}/prat-0'");
     project.run("plan").exits(1).says("there is nothing at s3://lake/csv/prat-0");
+    bed.aws(&format!("s3 cp {} s3://lake/days/day=1/part-0", project.path("orders.csv").display()));
+    project.set("artifacts/days", "{ source = 's3://lake/days' }");
+    for data in ["{{artifacts.days}}/day=*/", "s3://lake/days/day=*/"] {
+        project.set("jobs/fit/data", &format!("'{data}'"));
+        project.run("plan").exits(1).says("day=1/part-0, line 11");
+    }
     project.set("jobs/fit/data", "'{{artifacts.lake}}'");
     bed.fault(json!({ "operation": "GetObject", "deny": true, "count": 1000 }));
     assert!(project.plan()["unchecked"].to_string().contains("the tables that `fit` reads were not looked into"));
