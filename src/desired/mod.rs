@@ -13,8 +13,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-pub use self::artifacts::split_glob;
-pub use self::artifacts::{Artifact, Destination, Source};
+pub use self::artifacts::{Artifact, Destination, Source, split_glob};
 pub use self::contents::local_input;
 use self::uris::Uris;
 use crate::blueprint::{self, BorrowedEmr, Duration, Loaded, Reference, Work};

@@ -88,7 +88,8 @@ impl Job for PredictArgs {
             model.check_category_names().map_err(|error| error.at(&self.model))?;
         }
         Output::check_is_none_of(&self.out, &table.files())?;
-        let layout = Layout::new(self.format()?, &model, &table, &table.expand(&self.keep), self.contributions)?;
+        let (keep, contributions) = (table.expand(&self.keep), self.contributions);
+        let layout = Layout::new(self.format()?, &model, &table, &keep, contributions)?;
         let (weight, group) = (self.weight.as_deref(), self.group.as_deref());
         let roles = self.label.as_deref().map(|label| Roles {
             label,
@@ -97,7 +98,6 @@ impl Job for PredictArgs {
             skips_unlabelled: true,
             ..Roles::default()
         });
-        let (keep, contributions) = (table.expand(&self.keep), self.contributions);
         let prediction = Prediction {
             model: &model,
             table: &table,

@@ -76,10 +76,6 @@ impl Conversion {
         }
     }
 
-    pub fn takes_dates(&self) -> bool {
-        matches!(self, Self::Days | Self::Seconds { .. })
-    }
-
     pub fn apply(&self, mut numbers: Numbers) -> Vec<f32> {
         for row in 0..numbers.values.len() {
             let (whole, value) = (numbers.whole(row), f64::from(numbers.values[row]));

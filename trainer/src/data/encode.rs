@@ -51,13 +51,12 @@ impl<'a> Encoder<'a> {
         features
             .iter()
             .try_for_each(|feature| table.require(feature.column(), "which is one of the model's features"))?;
-        let is_date =
-            |values: &Values| matches!(values, Values::Converted { conversion, .. } if conversion.takes_dates());
+
         let dates: Vec<&str> =
-            features.iter().filter(|feature| is_date(&feature.values)).map(Feature::column).collect();
+            features.iter().filter(|feature| feature.values.are_dates()).map(Feature::column).collect();
         let mut date_kinds = table.date_orders(&dates, peers)?.into_iter().map(Kind::Date);
         let mut kind = |values: &Values| match values {
-            _ if is_date(values) => date_kinds.next().expect("an order for each column of dates"),
+            _ if values.are_dates() => date_kinds.next().expect("an order for each column of dates"),
             Values::Numbers | Values::Converted { .. } | Values::Codes => Kind::Number,
             // One of XGBoost's models may know the empty string as a category.
             Values::Words(words) if words.iter().any(String::is_empty) => Kind::Verbatim,

@@ -220,7 +220,7 @@ fn announce(table: &Table, columns: &[Column], chosen: &[Option<Feature>]) -> Re
             .filter(|names| !names.is_empty())
             .map(|names| listed(&names))
     };
-    let is_date = |values: Option<&Values>| matches!(values, Some(Values::Converted { conversion, .. }) if conversion.takes_dates());
+    let is_date = |values: Option<&Values>| values.is_some_and(Values::are_dates);
     for (kind, names) in
         [("text", those(&|values| matches!(values, Some(Values::Words(_))))), ("dates", those(&is_date))]
     {

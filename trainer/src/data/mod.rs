@@ -119,6 +119,10 @@ impl Feature {
 }
 
 impl Values {
+    pub fn are_dates(&self) -> bool {
+        matches!(self, Self::Converted { conversion: Conversion::Days | Conversion::Seconds { .. }, .. })
+    }
+
     pub fn is_ordered(&self) -> bool {
         matches!(self, Self::Numbers | Self::Converted { .. })
     }
