@@ -59,6 +59,7 @@ impl Inputs {
         }
         let open = |path: &String| open_evaluation(args, path, &columns, &options, storage, peers);
         let eval_table = args.eval.as_ref().map(open).transpose()?;
+        eval_table.iter().try_for_each(|eval| table.check_same_unit(&args.label, eval))?;
 
         let earlier_schema = earlier.as_ref().map(|(model, _)| &model.schema);
         let Loaded { schema, mut training, held_out, directions, unlabelled_rows } =

@@ -152,6 +152,7 @@ pub(crate) enum Declared {
 struct Header {
     columns: Vec<String>,
     declared_types: Vec<(String, Declared)>,
+    duration_units: Option<parquet::DurationUnits>,
     vector_sizes: Vec<(String, usize)>,
     /// Too few for a compressed file.
     rows_per_byte: f64,
@@ -174,6 +175,8 @@ pub(crate) struct Table {
     elements: foldhash::HashMap<String, Element>,
     /// By the first file.
     declared_types: Vec<(String, Declared)>,
+    /// The same, unless that is text.
+    duration_units: Option<parquet::DurationUnits>,
     expected: Vec<String>,
     options: ReadOptions,
 }
@@ -204,8 +207,8 @@ impl Table {
     }
 
     fn opened(mut self, peers: &dyn Peers) -> Result<Self> {
-        let Header { columns, declared_types, vector_sizes, rows_per_byte } = self.first_header()?;
-        (self.stored_columns, self.declared_types) = (columns, declared_types);
+        let Header { columns, declared_types, duration_units, vector_sizes, rows_per_byte } = self.first_header()?;
+        (self.stored_columns, self.declared_types, self.duration_units) = (columns, declared_types, duration_units);
         for column in &self.stored_columns {
             let Some(&(_, size)) = vector_sizes.iter().find(|(name, _)| name == column) else {
                 self.columns.push(column.clone());
@@ -244,7 +247,8 @@ impl Table {
                 File::Parquet(file) if file.rows() == 0 => empty = Some(Header { columns, ..Header::default() }),
                 File::Parquet(file) => {
                     let (rows_per_byte, declared_types) = (file.rows() as f64 / size, file.declared_types());
-                    return Ok(Header { columns, declared_types, vector_sizes: file.vector_sizes()?, rows_per_byte });
+                    let (duration_units, vector_sizes) = (Some(file.duration_units.clone()), file.vector_sizes()?);
+                    return Ok(Header { columns, declared_types, duration_units, vector_sizes, rows_per_byte });
                 }
             }
         }
@@ -270,6 +274,12 @@ impl Table {
 
     pub fn declared_type(&self, name: &str) -> Option<Declared> {
         self.declared_types.iter().find(|(column, _)| column == name).map(|(_, declared)| *declared)
+    }
+
+    /// Fails if the numbers in `column` mean something else in `other`.
+    pub fn check_same_unit(&self, column: &str, other: &Self) -> Result<()> {
+        let both = self.duration_units.as_ref().zip(other.duration_units.as_ref());
+        both.map_or(Ok(()), |(own, others)| own.check_same(column, others, other))
     }
 
     /// An empty column with room for this worker's rows. One that grew in steps would leave the memory full of holes.

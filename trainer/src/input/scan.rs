@@ -120,6 +120,12 @@ impl Table {
         let Some(file) = self.open_part(part)? else { return Ok(Box::new(iter::empty())) };
         self.check_same_columns(part, &named_columns(&file, part)?)?;
 
+        if let (Some(first), File::Parquet(file)) = (&self.duration_units, &file) {
+            for request in requests.iter().filter(|request| matches!(request.kind, Kind::Number | Kind::Outcome)) {
+                first.check_same(&request.name, &file.duration_units, &part.name)?;
+            }
+        }
+
         let positions: foldhash::HashMap<&str, usize> = file.columns().iter().map(String::as_str).zip(0..).collect();
         let (mut stored, mut from_folders) = (Vec::new(), Vec::new());
         for (index, request) in requests.iter().enumerate() {

@@ -38,6 +38,7 @@ checks! {
         row_groups_of_any_size_keep_their_order_and_their_first_error,
         parquet_types_read_as_their_text,
         a_duration_is_the_same_in_any_unit_and_in_csv,
+        durations_that_count_as_numbers_need_one_unit,
         damaged_parquet_is_refused_without_a_crash,
         dates_large_integers_and_na_are_the_same_as_in_csv,
         sparks_vectors_are_a_feature_for_each_element,

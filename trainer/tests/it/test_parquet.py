@@ -165,6 +165,23 @@ def a_duration_is_the_same_in_any_unit_and_in_csv():
     np.testing.assert_allclose(predict("t.parquet"), skew, atol=1e-3)
 
 
+def durations_that_count_as_numbers_need_one_unit():
+    seconds = np.arange(40) % 8
+    frame = pd.DataFrame({"wait": pd.to_timedelta(seconds, "s"), "x": seconds})
+    Path("parts").mkdir()
+    for unit in ("ms", "ns"):
+        frame.astype({"wait": f"timedelta64[{unit}]"}).to_parquet(f"parts/{unit}.parquet")
+    refusal = "parts/ns.parquet stores the durations of `wait` in another unit"
+    for data in (["--data=parts"], ["--data=parts/ms.parquet", "--eval=parts/ns.parquet"]):
+        assert refusal in run("train", *data, "--label=wait", "--model=m", expect=[1]).stderr
+    train("parts/ns.parquet", "wait", "--eval=parts/ns.parquet")
+
+    train("parts", "x", eta=1, reg_lambda=0)
+    np.testing.assert_allclose(predict("parts"), np.tile(seconds, 2), atol=1e-3)
+    frame.assign(wait=seconds).to_parquet("parts/ns.parquet")
+    assert refusal in run("train", "--data=parts", "--label=x", "--model=m", expect=[1]).stderr
+
+
 def sparks_vectors_are_a_feature_for_each_element():
     values = np.random.default_rng(1).integers(0, 3, (600, 4)).astype(float)
     late = (values @ [1, 2, 3, 4] > 9) * 1

@@ -44,7 +44,7 @@ impl Decoder<'_> {
         if readers.is_empty() {
             let open = |source: &Source| match *source {
                 Source::Flat { leaf, .. } => self.file.open_leaf(group, leaf).map(|(column, reader)| {
-                    let duration_unit = self.file.duration_units.get(column.name()).copied();
+                    let duration_unit = self.file.duration_units.of(column.name());
                     Reader::Flat(Column::new(column, reader, duration_unit).into())
                 }),
                 Source::Vectors { leaves, .. } => {

@@ -7,7 +7,7 @@ mod guard;
 mod vector;
 mod window;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -26,6 +26,7 @@ use super::spelling::Spelling;
 use super::{Extent, MAX_COLUMNS};
 use crate::error::{Error, Result, quoted};
 use decoder::{Decoder, Source};
+pub(super) use durations::DurationUnits;
 use guard::{CheckedPages, caught, check_footer};
 use vector::Vectors;
 use window::Window;
@@ -39,7 +40,7 @@ pub(super) struct ParquetFile<'a> {
     part: &'a Part,
     metadata: ParquetMetaData,
     columns: Vec<String>,
-    duration_units: HashMap<String, i64>,
+    pub duration_units: DurationUnits,
     extent: Extent,
 }
 
@@ -60,8 +61,8 @@ impl<'a> ParquetFile<'a> {
         let name =
             |name: &str| if name.starts_with("__index_level_") { String::new() } else { name.trim_ascii().to_owned() };
         let columns = fields.iter().map(|field| name(field.name())).collect();
-        let duration_units = caught(|| Ok(durations::units(metadata.file_metadata()).unwrap_or_default()))
-            .map_err(|cause| damaged(&part.name, cause))?;
+        let duration_units =
+            caught(|| Ok(DurationUnits::read(metadata.file_metadata()))).map_err(|cause| damaged(&part.name, cause))?;
         Ok(Self { part, columns, duration_units, metadata, extent })
     }
 
