@@ -14,24 +14,28 @@ const HELP: &str = "use fewer rows, features or classes, more memory, or workers
 
 thread_local!(static MAY_FAIL: Cell<bool> = const { Cell::new(false) });
 
-/// The system's allocator, but a failure is an error message and exit status 1, not an abort.
+/// A smaller block would waste too much of its last huge page.
+const MIN_HUGE_PAGE_BLOCK: usize = 8 << 20;
+
+/// The system's allocator, but a failure is an error message and exit status 1, not an abort, and large blocks get
+/// huge pages.
 pub struct Allocator;
 
 // SAFETY: every call is passed on to the system's allocator as it came.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        checked(unsafe { System.alloc(layout) })
+        checked(unsafe { System.alloc(layout) }, layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        checked(unsafe { System.alloc_zeroed(layout) })
+        checked(unsafe { System.alloc_zeroed(layout) }, layout.size())
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's promise.
-        checked(unsafe { System.realloc(block, layout, size) })
+        checked(unsafe { System.realloc(block, layout, size) }, size)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
@@ -41,7 +45,7 @@ unsafe impl GlobalAlloc for Allocator {
 }
 
 #[inline]
-fn checked(block: *mut u8) -> *mut u8 {
+fn checked(block: *mut u8, size: usize) -> *mut u8 {
     if block.is_null() && !MAY_FAIL.get() {
         // Nothing here allocates, and the lock leaves the last word to one thread.
         let mut stderr = std::io::stderr().lock();
@@ -52,8 +56,25 @@ fn checked(block: *mut u8) -> *mut u8 {
         // SAFETY: it only ends the process.
         unsafe { libc::_exit(1) }
     }
+    if size >= MIN_HUGE_PAGE_BLOCK && !block.is_null() {
+        advise_huge_pages(block, size);
+    }
     block
 }
+
+/// Most distributions give them only on request. With small pages, faults take a third of the time to load a table.
+#[cfg(target_os = "linux")]
+fn advise_huge_pages(block: *mut u8, size: usize) {
+    // From the start of the page: advice for a part would split the mapping, and `realloc` would then have to copy.
+    // SAFETY: the pages are mapped, and this advice changes none of their contents.
+    unsafe {
+        let offset = block.addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        libc::madvise(block.wrapping_sub(offset).cast(), offset + size, libc::MADV_HUGEPAGE);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn advise_huge_pages(_: *mut u8, _: usize) {}
 
 /// With no room at all, if there is not that much.
 pub(crate) fn with_capacity_if_possible<T>(capacity: usize) -> Vec<T> {
