@@ -14,15 +14,15 @@ const SAMPLES_PER_BIN: usize = 256;
 const LEAST_SAMPLES: usize = 1 << 16;
 
 pub(super) struct Input<'a> {
-    /// This worker's rows, the first of which is `first_row` of the table.
+    /// This worker's rows.
     pub values: &'a [f32],
-    pub first_row: u64,
     /// How many of all workers' values are not missing.
     pub present: u64,
     pub max_bins: usize,
 }
 
-pub(super) fn choose(inputs: &[Input<'_>], peers: &dyn Peers) -> Result<Vec<Vec<f32>>> {
+/// `first_row` is the number, in the whole table, of this worker's first.
+pub(super) fn choose(inputs: &[Input<'_>], first_row: u64, peers: &dyn Peers) -> Result<Vec<Vec<f32>>> {
     let distinct = pool(inputs.par_iter().with_max_len(1).map(Input::distinct).collect(), peers)?;
     let distinct = distinct.into_iter().zip(inputs).map(|(mut keys, input)| {
         keys.sort_unstable();
@@ -30,8 +30,14 @@ pub(super) fn choose(inputs: &[Input<'_>], peers: &dyn Peers) -> Result<Vec<Vec<
         (keys.len() <= input.max_bins).then_some(keys)
     });
     let distinct: Vec<Option<Vec<u32>>> = distinct.collect();
-    let sample =
-        |(input, distinct): (&Input<'_>, &Option<_>)| if distinct.is_none() { input.sample() } else { Vec::new() };
+
+    // A smaller share takes some of a larger one's rows, so one pass over the table serves all features.
+    let sampled = inputs.iter().zip(&distinct).filter(|(_, distinct)| distinct.is_none()).map(|(input, _)| input);
+    let largest = sampled.max_by(|first, second| first.share().total_cmp(&second.share()));
+    let candidates = largest.map_or_else(Vec::new, |input| input.sampled_rows(first_row));
+    let sample = |(input, distinct): (&Input<'_>, &Option<_>)| {
+        if distinct.is_none() { input.sample(&candidates, first_row) } else { Vec::new() }
+    };
     let samples = pool(inputs.par_iter().zip(&distinct).with_max_len(1).map(sample).collect(), peers)?;
 
     let cuts = samples.into_par_iter().zip(distinct).zip(inputs).with_max_len(1).map(|((sample, distinct), input)| {
@@ -59,20 +65,24 @@ impl Input<'_> {
         seen.into_iter().collect()
     }
 
-    fn sample(&self) -> Vec<u32> {
-        let wanted = LEAST_SAMPLES.max(self.max_bins * SAMPLES_PER_BIN);
-        let sample = RowSample::new(Key::new(0, Purpose::CutRows), wanted as f64 / self.present as f64);
-        let (mut keys, mut taken) = (Vec::with_capacity((wanted + wanted / 16).min(self.values.len())), [0; 256]);
-        for (values, first_row) in self.values.chunks(taken.len()).zip((self.first_row..).step_by(taken.len())) {
-            // Every value is written, and some are kept: a branch would be unpredictable.
-            let mut count = 0;
-            for (&value, row) in values.iter().zip(first_row..) {
-                taken[count] = value.to_bits();
-                count += usize::from(sample.takes(row) & !value.is_nan());
-            }
-            keys.extend(taken[..count].iter().map(|&bits| to_key(f32::from_bits(bits))));
-        }
-        keys
+    fn share(&self) -> f64 {
+        LEAST_SAMPLES.max(self.max_bins * SAMPLES_PER_BIN) as f64 / self.present as f64
+    }
+
+    fn row_sample(&self) -> RowSample {
+        RowSample::new(Key::new(0, Purpose::CutRows), self.share())
+    }
+
+    fn sampled_rows(&self, first_row: u64) -> Vec<usize> {
+        let (sample, rows) = (self.row_sample(), (0..self.values.len()).into_par_iter().with_min_len(1 << 16));
+        rows.filter(|&row| sample.takes(first_row + row as u64)).collect()
+    }
+
+    /// `candidates` must include all of `sampled_rows`.
+    fn sample(&self, candidates: &[usize], first_row: u64) -> Vec<u32> {
+        let sample = self.row_sample();
+        let taken = candidates.iter().filter(|&&row| sample.takes(first_row + row as u64));
+        taken.map(|&row| self.values[row]).filter(|value| !value.is_nan()).map(to_key).collect()
     }
 }
 
@@ -120,8 +130,8 @@ mod tests {
     use crate::peers::Alone;
 
     fn cuts(values: &[f32], max_bins: usize) -> Vec<f32> {
-        let input = Input { values, first_row: 0, present: values.len() as u64, max_bins };
-        choose(&[input], &Alone).unwrap().remove(0)
+        let input = Input { values, present: values.len() as u64, max_bins };
+        choose(&[input], 0, &Alone).unwrap().remove(0)
     }
 
     #[test]
@@ -129,6 +139,18 @@ mod tests {
         let mut values = vec![-0.0; 2_000_000];
         (values[5], values[77], values[99]) = (3.5, -2.0, 0.0);
         assert_eq!(cuts(&values, 256), [f32::MIN, 0.0, 3.5]);
+    }
+
+    #[test]
+    fn cuts_do_not_depend_on_the_other_features() {
+        let full: Vec<f32> = (0..400_000).map(|row| (row * 7919 % 100_003) as f32).collect();
+        let sparse: Vec<f32> = full.iter().map(|&value| if value % 3.0 == 0.0 { value } else { f32::NAN }).collect();
+        let input = |values| {
+            let present = <[f32]>::iter(values).filter(|value| !value.is_nan()).count() as u64;
+            Input { values, present, max_bins: 256 }
+        };
+        let alone = [&full[..], &sparse].map(|values| choose(&[input(values)], 5, &Alone).unwrap().remove(0));
+        assert_eq!(choose(&[input(&full), input(&sparse)], 5, &Alone).unwrap(), alone);
     }
 
     #[test]

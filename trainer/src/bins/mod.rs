@@ -106,12 +106,11 @@ pub(crate) fn choose(
         let numeric = group.iter().filter(|((_, feature), _)| feature.values.is_ordered());
         let numeric = numeric.map(|((values, _), present)| cuts::Input {
             values,
-            first_row,
             present: *present as u64,
             max_bins: value_bin_limit(settings.max_bin, *present as u64 != all_rows),
         });
         peers.check_in()?;
-        let mut cuts = cuts::choose(&numeric.collect::<Vec<_>>(), peers)?.into_iter();
+        let mut cuts = cuts::choose(&numeric.collect::<Vec<_>>(), first_row, peers)?.into_iter();
         for ((_, feature), present) in group {
             let (value_bins, cuts) = match &feature.values {
                 Values::Words(categories) => (categories.len(), Vec::new()),
