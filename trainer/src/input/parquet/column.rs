@@ -1,6 +1,6 @@
 //! Decodes one Parquet column into what the same column would be in a CSV file.
 
-use std::fmt::Display;
+use std::fmt::{self, Display, Write};
 
 use chrono::DateTime;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
@@ -50,8 +50,31 @@ enum Values {
     Integers(Vec<Option<i64>>),
     /// In microseconds.
     Dates(Vec<Option<i64>>),
-    /// Also numbers that are wanted as text, or that only text can hold exactly.
     Text(Vec<ByteArray>),
+    /// Values that are wanted as text, or that only text can hold exactly.
+    Formatted(Formatted),
+}
+
+/// Fields in one buffer, since an allocation for each would take most of the time.
+struct Formatted {
+    text: String,
+    /// Where each field starts, and where the last one ends.
+    offsets: Vec<usize>,
+}
+
+impl Formatted {
+    fn new(values: impl IntoIterator<Item = Option<impl Display>>) -> Self {
+        let (mut text, mut offsets) = (String::new(), vec![0]);
+        for value in values {
+            value.into_iter().for_each(|value| write!(text, "{value}").expect("a string takes any text"));
+            offsets.push(text.len());
+        }
+        Self { text, offsets }
+    }
+
+    fn fields(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        self.offsets.windows(2).map(|field| &self.text.as_bytes()[field[0]..field[1]])
+    }
 }
 
 impl Column {
@@ -92,6 +115,7 @@ impl Column {
                 let known = times.into_iter().map(|time| time.filter(|&time| !missing.contains(&Date::Plain(time))));
                 Ok(Cells::Dates(Numbers::from_whole(known)))
             }
+            Values::Formatted(formatted) => spelling.read(formatted.fields(), request, origin),
             Values::Text(fields) => {
                 spelling.read(fields.iter().map(ByteArray::data), request, origin).map_err(|error| {
                     match fields.iter().position(|field| str::from_utf8(field.data()).is_err()) {
@@ -119,9 +143,9 @@ impl Column {
             (Reader::Int32ColumnReader(reader), M::Date) if batch.takes_dates() => {
                 batch.dates(reader, |days| i64::from(days).saturating_mul(DAY))
             }
-            (Reader::Int32ColumnReader(reader), M::Date) => batch.text(reader, |days| {
-                DateTime::from_timestamp(i64::from(days) * 86_400, 0)
-                    .map_or_else(|| spell(days), |t| spell(t.date_naive()))
+            (Reader::Int32ColumnReader(reader), M::Date) => batch.formatted(reader, |days| {
+                let date = DateTime::from_timestamp(i64::from(days) * 86_400, 0).map(|time| time.date_naive());
+                or_number(date, days.into())
             }),
             (Reader::Int32ColumnReader(reader), M::Time { nanoseconds_per_unit }) if batch.takes_dates() => {
                 batch.timestamps(reader, i64::from, nanoseconds_per_unit)
@@ -130,7 +154,7 @@ impl Column {
                 batch.timestamps(reader, |units| units, nanoseconds_per_unit)
             }
             (Reader::Int32ColumnReader(reader), _) => batch.numbers(reader, |v| v, f64::from),
-            (Reader::Int64ColumnReader(reader), M::Unsigned) => batch.text(reader, |v| spell(v as u64)),
+            (Reader::Int64ColumnReader(reader), M::Unsigned) => batch.formatted(reader, |v| v as u64),
             (Reader::Int64ColumnReader(reader), M::Decimal { scale }) => batch.decimals(reader, i128::from, scale),
             (Reader::Int64ColumnReader(reader), M::Timestamp { nanoseconds_per_unit }) => {
                 batch.timestamps(reader, |units| units, nanoseconds_per_unit)
@@ -138,7 +162,7 @@ impl Column {
             (Reader::Int64ColumnReader(reader), _) if takes_numbers(kind) => {
                 batch.values(reader, Some, None).map(Values::Integers)
             }
-            (Reader::Int64ColumnReader(reader), _) => batch.text(reader, spell),
+            (Reader::Int64ColumnReader(reader), _) => batch.formatted(reader, |v| v),
             (Reader::Int96ColumnReader(reader), _) => batch.timestamps(reader, |time| time.to_micros(), 1_000),
             (Reader::ByteArrayColumnReader(reader), M::Decimal { scale }) => {
                 batch.decimals(reader, |bytes| big_endian(bytes.data()), scale)
@@ -151,9 +175,9 @@ impl Column {
                 let from_bits = |bytes: &[u8]| half::f16::from_bits((big_endian(bytes) as u16).swap_bytes());
                 batch.numbers(reader, |bytes| from_bits(bytes.data()), f64::from)
             }
-            (Reader::FixedLenByteArrayColumnReader(reader), M::Uuid) => batch.text(reader, |bytes| {
+            (Reader::FixedLenByteArrayColumnReader(reader), M::Uuid) => batch.formatted(reader, |bytes| {
                 let hex = format!("{:032x}", big_endian(bytes.data()));
-                spell([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
+                [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
             }),
             (Reader::FixedLenByteArrayColumnReader(reader), _) => batch.text(reader, ByteArray::from),
         }
@@ -169,9 +193,8 @@ pub(super) fn checked_numbers(
     origin: &Origin,
 ) -> Result<Cells> {
     if !takes_numbers(request.kind) {
-        let fields: Vec<_> =
-            numbers.iter().map(|number| if number.is_nan() { spell("") } else { spell(number) }).collect();
-        return spelling.read(fields.iter().map(ByteArray::data), request, origin);
+        let formatted = Formatted::new(numbers.iter().map(|number| (!number.is_nan()).then_some(number)));
+        return spelling.read(formatted.fields(), request, origin);
     }
     let values = numbers.iter().map(|&number| number as f32).collect();
     let mut cells = Numbers::new(values, |row| exact.map_or_else(|| whole_number(numbers[row]), |exact| exact[row]));
@@ -214,7 +237,7 @@ impl Decoder {
         nanoseconds_per_unit: i64,
     ) -> Result<Values, ParquetError> {
         match nanoseconds_per_unit / 1000 {
-            _ if !self.takes_dates() => self.text(reader, |value| timestamp(units(value), nanoseconds_per_unit)),
+            _ if !self.takes_dates() => self.formatted(reader, |value| timestamp(units(value), nanoseconds_per_unit)),
             0 => self.dates(reader, |value| units(value).div_euclid(1000)),
             per_unit => self.dates(reader, |value| units(value).saturating_mul(per_unit)),
         }
@@ -227,7 +250,7 @@ impl Decoder {
         widen: impl Fn(N) -> f64,
     ) -> Result<Values, ParquetError> {
         if !takes_numbers(self.kind) {
-            return self.values(reader, |value| spell(number(value)), spell("")).map(Values::Text);
+            return self.formatted(reader, number);
         }
         self.values(reader, |value| widen(number(value)), f64::NAN).map(Values::Numbers)
     }
@@ -239,17 +262,16 @@ impl Decoder {
         scale: i32,
     ) -> Result<Values, ParquetError> {
         let scale = scale.clamp(0, 76) as usize;
-        let decimal = |value| {
-            let value = unscaled(value);
-            let digits = format!("{:01$}", value.unsigned_abs(), scale + 1);
-            let (whole, fraction) = digits.split_at(digits.len() - scale);
-            spell(format_args!(
-                "{}{whole}{}{fraction}",
-                if value < 0 { "-" } else { "" },
-                if scale > 0 { "." } else { "" }
-            ))
-        };
-        self.values(reader, decimal, spell("")).map(Values::Text)
+        self.formatted(reader, |value| decimal(unscaled(value), scale))
+    }
+
+    fn formatted<T: DataType, D: Display>(
+        &self,
+        reader: &mut ColumnReaderImpl<T>,
+        convert: impl Fn(T::T) -> D,
+    ) -> Result<Values, ParquetError> {
+        let stored = self.values(reader, Some, None)?;
+        Ok(Values::Formatted(Formatted::new(stored.into_iter().map(|value| value.map(&convert)))))
     }
 
     fn text<T: DataType>(
@@ -257,7 +279,7 @@ impl Decoder {
         reader: &mut ColumnReaderImpl<T>,
         convert: impl Fn(T::T) -> ByteArray,
     ) -> Result<Values, ParquetError> {
-        self.values(reader, convert, spell("")).map(Values::Text)
+        self.values(reader, convert, ByteArray::from("")).map(Values::Text)
     }
 
     fn values<T: DataType, V: Clone>(
@@ -280,14 +302,28 @@ impl Decoder {
     }
 }
 
-fn spell(value: impl Display) -> ByteArray {
-    value.to_string().into_bytes().into()
+fn decimal(unscaled: i128, scale: usize) -> impl Display {
+    let (sign, digits) = (if unscaled < 0 { "-" } else { "" }, unscaled.unsigned_abs());
+    let unit = 10u128.checked_pow(scale as u32);
+    let (whole, fraction) = unit.map_or((0, digits), |unit| (digits / unit, digits % unit));
+    fmt::from_fn(move |formatter| match scale {
+        0 => write!(formatter, "{sign}{whole}"),
+        _ => write!(formatter, "{sign}{whole}.{fraction:0scale$}"),
+    })
 }
 
-fn timestamp(units: i64, nanoseconds_per_unit: i64) -> ByteArray {
+fn timestamp(units: i64, nanoseconds_per_unit: i64) -> impl Display {
     let per_second = 1_000_000_000 / nanoseconds_per_unit;
-    DateTime::from_timestamp(units.div_euclid(per_second), (units.rem_euclid(per_second) * nanoseconds_per_unit) as u32)
-        .map_or_else(|| spell(units), |time| spell(time.naive_utc()))
+    let nanoseconds = (units.rem_euclid(per_second) * nanoseconds_per_unit) as u32;
+    or_number(DateTime::from_timestamp(units.div_euclid(per_second), nanoseconds).map(|time| time.naive_utc()), units)
+}
+
+/// A time beyond the calendar stays the number that was stored.
+fn or_number(time: Option<impl Display>, stored: i64) -> impl Display {
+    fmt::from_fn(move |formatter| match &time {
+        Some(time) => time.fmt(formatter),
+        None => stored.fmt(formatter),
+    })
 }
 
 /// A two's complement integer of up to 16 bytes.
