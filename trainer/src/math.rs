@@ -28,17 +28,15 @@ pub(crate) fn sigmoid(x: f32) -> f32 {
 }
 
 /// The natural logarithm of a positive, normal number.
+#[inline(always)]
 pub(crate) fn ln(x: f64) -> f64 {
-    let mut exponent = binary_exponent(x);
-    let mut mantissa = f64::from_bits(x.to_bits() & ((1 << 52) - 1) | 1f64.to_bits());
-    if mantissa > SQRT_2 {
-        mantissa *= 0.5;
-        exponent += 1;
-    }
+    let mantissa = f64::from_bits(x.to_bits() & ((1 << 52) - 1) | 1f64.to_bits());
+    let (mantissa, carry) = if mantissa > SQRT_2 { (mantissa * 0.5, 1.0) } else { (mantissa, 0.0) };
+    let exponent = f64::from(binary_exponent(x)) + carry;
     // ln m = 2 atanh s = 2 (s + s³/3 + s⁵/5 + …), and |s| < 0.172.
     let s = (mantissa - 1.0) / (mantissa + 1.0);
     let series = (0..11).rev().fold(0.0, |sum, term| sum * (s * s) + 1.0 / f64::from(2 * term + 1));
-    f64::from(exponent) * LN_2 + 2.0 * s * series
+    exponent * LN_2 + 2.0 * s * series
 }
 
 /// ln(x!) for any x ≥ 0, by Stirling's series.
@@ -53,6 +51,7 @@ pub(crate) fn ln_factorial(mut x: f64) -> f64 {
 }
 
 /// ⌊log₂ |x|⌋ for a normal number, and -1023 for zero.
+#[inline(always)]
 pub(crate) fn binary_exponent(x: f64) -> i32 {
     (x.to_bits() >> 52 & 0x7ff) as i32 - 1023
 }

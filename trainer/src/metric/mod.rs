@@ -9,6 +9,7 @@ use std::fmt;
 
 use rayon::prelude::*;
 
+use crate::cpu::Simd;
 use crate::data::Targets;
 use crate::error::Result;
 use crate::fixed;
@@ -16,6 +17,8 @@ use crate::math::{exp, ln, ln_factorial};
 use crate::objective::{Loss, Objective};
 use crate::peers::Peers;
 use crate::ranking::Queries;
+
+const CHUNK_ROWS: usize = 1 << 12;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Metric {
@@ -128,59 +131,86 @@ impl Metric {
 
     /// `predictions` has a column for each output.
     pub fn measure(self, predictions: &[Vec<f32>], targets: &Targets, peers: &dyn Peers) -> Result<f64> {
-        let surprise = |probability: f64| -ln(probability.max(1e-16));
-        let label = |row: usize| f64::from(targets.labels[row]);
-        let predicted = |row: usize| f64::from(predictions[0][row]);
-        // A label is nearly always 0 or 1, which spares one of the logarithms.
-        let share_of_surprise =
-            |share: f64, probability| if share == 0.0 { 0.0 } else { share * surprise(probability) };
+        let rows = Rows { predicted: &predictions[0], targets, peers };
+        let for_each_row = |pick: &(dyn Fn(usize) -> f32 + Sync)| -> Vec<f32> {
+            (0..targets.rows()).into_par_iter().with_min_len(CHUNK_ROWS).map(pick).collect()
+        };
         let limit = |top_k: Option<u32>| top_k.map_or(usize::MAX, |top_k| top_k as usize);
         match self {
             Self::Auc | Self::AucPr => curve::area(self, predictions, targets, peers),
-            Self::LogLoss => mean(targets, peers, |row| {
-                share_of_surprise(label(row), predicted(row))
-                    + share_of_surprise(1.0 - label(row), 1.0 - predicted(row))
-            }),
-            Self::Error => mean(targets, peers, |row| if predicted(row) > 0.5 { 1.0 - label(row) } else { label(row) }),
-            Self::Rmse => {
-                mean(targets, peers, |row| (predicted(row) - label(row)) * (predicted(row) - label(row))).map(f64::sqrt)
+            Self::LogLoss => rows.mean(
+                #[inline(always)]
+                |label, predicted| label * surprise(predicted) + (1.0 - label) * surprise(1.0 - predicted),
+            ),
+            Self::Error => rows.mean(|label, predicted| if predicted > 0.5 { 1.0 - label } else { label }),
+            Self::Rmse => rows.mean(|label, predicted| (predicted - label) * (predicted - label)).map(f64::sqrt),
+            Self::Mae => rows.mean(|label, predicted| (predicted - label).abs()),
+            Self::PoissonLogLoss => {
+                rows.mean(|label, predicted| ln_factorial(label) + predicted + label * surprise(predicted))
             }
-            Self::Mae => mean(targets, peers, |row| (predicted(row) - label(row)).abs()),
-            Self::PoissonLogLoss => mean(targets, peers, |row| {
-                ln_factorial(label(row)) + predicted(row) + label(row) * surprise(predicted(row))
-            }),
-            Self::Quantile(share) => mean(targets, peers, |row| {
-                (label(row) - predicted(row)) * (f64::from(share) - f64::from(label(row) < predicted(row)))
-            }),
-            Self::PseudoHuber(slope) => mean(targets, peers, |row| {
-                let (slope, residual) = (f64::from(slope), label(row) - predicted(row));
+            Self::Quantile(share) => {
+                rows.mean(|label, predicted| (label - predicted) * (f64::from(share) - f64::from(label < predicted)))
+            }
+            Self::PseudoHuber(slope) => rows.mean(|label, predicted| {
+                let (slope, residual) = (f64::from(slope), label - predicted);
                 slope * ((slope * slope + residual * residual).sqrt() - slope)
             }),
-            Self::TweedieLogLoss(power) => mean(targets, peers, |row| {
-                let integral = |exponent: f32| f64::from(exp(exponent * ln(predicted(row)) as f32) / exponent);
-                integral(2.0 - power) - label(row) * integral(1.0 - power)
+            Self::TweedieLogLoss(power) => rows.mean(|label, predicted| {
+                let integral = |exponent: f32| f64::from(exp(exponent * ln(predicted) as f32) / exponent);
+                integral(2.0 - power) - label * integral(1.0 - power)
             }),
-            Self::GammaLogLoss => mean(targets, peers, |row| label(row) / predicted(row) + ln(predicted(row))),
+            Self::GammaLogLoss => rows.mean(|label, predicted| label / predicted + ln(predicted)),
             Self::GammaDeviance => {
-                mean(targets, peers, |row| 2.0 * (label(row) / predicted(row) - ln(label(row) / predicted(row)) - 1.0))
+                rows.mean(|label, predicted| 2.0 * (label / predicted - ln(label / predicted) - 1.0))
             }
             Self::Ndcg(top_k) => Queries::new(targets, peers)?.ndcg(&predictions[0], limit(top_k), peers),
             Self::Map(top_k) => {
                 Queries::new(targets, peers)?.mean_average_precision(&predictions[0], limit(top_k), peers)
             }
-            Self::MultiLogLoss => mean(targets, peers, |row| surprise(predictions[label(row) as usize][row].into())),
+            Self::MultiLogLoss => {
+                let predicted = &for_each_row(&|row| predictions[targets.labels[row] as usize][row]);
+                Rows { predicted, ..rows }.mean(|_, probability| surprise(probability))
+            }
             Self::MultiError => {
-                mean(targets, peers, |row| f64::from(likeliest(predictions, row) != label(row) as usize))
+                let predicted = &for_each_row(&|row| likeliest(predictions, row) as f32);
+                Rows { predicted, ..rows }.mean(|label, class| f64::from(class != label))
             }
         }
     }
 }
 
-fn mean(targets: &Targets, peers: &dyn Peers, loss: impl Fn(usize) -> f64 + Sync) -> Result<f64> {
-    let (rows, weight) = (targets.rows(), |row| f64::from(targets.weight(row)));
-    // Kept, since a sum reads its terms twice.
-    let terms: Vec<f64> = (0..rows).into_par_iter().with_min_len(1 << 12).map(|row| loss(row) * weight(row)).collect();
-    Ok(fixed::sum(peers, rows, |row| terms[row])? / fixed::sum(peers, rows, weight)?)
+#[inline(always)]
+fn surprise(probability: f64) -> f64 {
+    -ln(probability.max(1e-16))
+}
+
+/// This worker's rows, with one prediction for each.
+struct Rows<'a> {
+    predicted: &'a [f32],
+    targets: &'a Targets,
+    peers: &'a dyn Peers,
+}
+
+impl Rows<'_> {
+    /// The weighted mean of `loss(label, predicted)`. The loop vectorises, since beside a GPU it can outlast a tree.
+    fn mean(self, loss: impl Fn(f64, f64) -> f64 + Sync) -> Result<f64> {
+        let (Self { predicted, targets, peers }, simd) = (self, Simd::choose()?);
+        // Kept, since a sum reads its terms twice.
+        let mut terms = vec![0.0; targets.rows()];
+        let inputs = targets.labels.par_chunks(CHUNK_ROWS).zip(predicted.par_chunks(CHUNK_ROWS));
+        terms.par_chunks_mut(CHUNK_ROWS).zip(inputs).for_each(|(terms, (labels, predicted))| {
+            simd.run(
+                #[inline(always)]
+                || {
+                    for (term, (&label, &predicted)) in terms.iter_mut().zip(labels.iter().zip(predicted)) {
+                        *term = loss(label.into(), predicted.into());
+                    }
+                },
+            )
+        });
+        let weight = |row| f64::from(targets.weight(row));
+        Ok(fixed::sum(peers, terms.len(), |row| terms[row] * weight(row))? / fixed::sum(peers, terms.len(), weight)?)
+    }
 }
 
 /// The first class with the greatest probability.
