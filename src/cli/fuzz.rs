@@ -1,7 +1,6 @@
 //! Damaged input is read or refused, and never causes a panic. Nothing here uses a network.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
@@ -89,10 +88,10 @@ struct Arguments {
 }
 
 /// A copy of one of the repository's folders.
-struct Folder(TempDir);
+pub struct Folder(pub TempDir);
 
 impl Folder {
-    fn like(original: &str) -> Self {
+    pub fn like(original: &str) -> Self {
         let (copy, original) = (Self(TempDir::new().unwrap()), Path::new(env!("CARGO_MANIFEST_DIR")).join(original));
         for file in files_in(&original) {
             copy.write(file.strip_prefix(&original).unwrap(), fs::read(&file).unwrap());
@@ -100,7 +99,7 @@ impl Folder {
         copy
     }
 
-    fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Input {
+    pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Input {
         let path = self.0.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
@@ -108,7 +107,7 @@ impl Folder {
     }
 }
 
-fn files_in(folder: &Path) -> Vec<PathBuf> {
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let found = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().map(Result::unwrap);
     found.filter(|found| found.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
 }
@@ -238,18 +237,10 @@ fn stored_records() {
 
 #[test]
 fn jars() {
-    let mut archive = rawzip::ZipArchiveWriter::new(Vec::new());
     let class = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x04\x01\0\x02\x06\x01\x05\0\0\0\0\0\0\0\0";
-    for (name, content) in
-        [("META-INF/MANIFEST.MF", &b"Main-Class: a.\r\n B\r\nScala-Version: 2.12\r\n"[..]), ("a/B.class", class)]
-    {
-        let (mut entry, config) = archive.new_file(name).start().unwrap();
-        let mut writer = config.wrap(&mut entry);
-        writer.write_all(content).unwrap();
-        let (_, descriptor) = writer.finish().unwrap();
-        entry.finish(descriptor).unwrap();
-    }
-    let (samples, file) = ([archive.finish().unwrap()], tempfile::NamedTempFile::new().unwrap());
+    let manifest = &b"Main-Class: a.\r\n B\r\nScala-Version: 2.12\r\n"[..];
+    let samples = [crate::inspect::jar_of(&[("META-INF/MANIFEST.MF", manifest), ("a/B.class", class)])];
+    let file = tempfile::NamedTempFile::new().unwrap();
     fuzz(1000, &[], |mutator| {
         fs::write(&file, mutator.bytes(&samples)).unwrap();
         drop(crate::inspect::Jar::read(file.path(), None));

@@ -50,10 +50,10 @@ impl Tally {
     }
 }
 
-pub async fn of(checked: &Checked, world: &World, planned: &Planned, masking: Masking) -> Result<Grounds> {
+pub async fn of(checked: &Checked, place: Facts, planned: &Planned, masking: Masking) -> Result<Grounds> {
     let Planned { plan, inputs, report } = planned;
     let (secrets, assigned) = (secrets(checked, masking), emr::Assigned::default());
-    let mut effects = Effects { tally: Tally::default(), stack: &world.stack, assigned, secrets };
+    let mut effects = Effects { tally: Tally::default(), stack: &checked.desired.stack, assigned, secrets };
     for operation in &plan.operations {
         effects.add(operation).await?;
     }
@@ -64,7 +64,7 @@ pub async fn of(checked: &Checked, world: &World, planned: &Planned, masking: Ma
     }
     Ok(Grounds {
         blueprint: blueprint(checked, masking),
-        place: place(checked, world).await?,
+        place,
         inputs,
         changes: changes(if masking == Masking::On { &report.changes } else { &plan.changes }),
         effects: effects.tally.into_facts(),

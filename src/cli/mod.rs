@@ -9,6 +9,8 @@ mod consent;
 mod current;
 mod destroy;
 mod doctor;
+#[cfg(test)]
+mod examples;
 mod exit;
 #[cfg(test)]
 mod fuzz;

@@ -18,7 +18,7 @@ use crate::target::{emr, kubernetes};
 use crate::world::World;
 
 /// A command's arguments, on their own.
-fn parse<T: clap::Args>(arguments: &[&str]) -> T {
+pub fn parse<T: clap::Args>(arguments: &[&str]) -> T {
     let command = T::augment_args(clap::Command::new("gpuplan").no_binary_name(true));
     T::from_arg_matches(&command.get_matches_from(arguments)).unwrap()
 }

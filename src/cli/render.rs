@@ -34,7 +34,7 @@ pub struct Args {
 
 /// The JSON form is public.
 #[derive(Default, Serialize)]
-struct Rendering {
+pub struct Rendering {
     format_version: u32,
     uploads: Vec<UploadedFile>,
     requests: Vec<emr::Preview>,
@@ -71,40 +71,8 @@ pub async fn run(args: &Args) -> Result<Exit> {
     super::take_over::files(&mut planned.report, true);
     show_diagnostics(&planned.report.diagnostics)?;
 
-    let mut rendering = Rendering { format_version: 1, ..Rendering::default() };
-    let assigned = emr::Assigned::default();
-    for operation in &planned.plan.operations {
-        match operation {
-            Operation::Upload { upload, .. } => {
-                rendering.uploads.extend(upload.missing().map(|(path, file)| UploadedFile {
-                    source: file.path.display().to_string(),
-                    uri: upload.destination.join(path).to_string(),
-                    sha256: file.digest.clone(),
-                }))
-            }
-            Operation::Emr { region, operation } => {
-                for script in operation.scripts() {
-                    let text = if args.show_secrets { &script.text } else { script.masked_text() };
-                    rendering.scripts.push(StagedScript { uri: script.location.clone(), text: text.to_owned() });
-                }
-                for request in operation.requests(&assigned) {
-                    rendering.requests.push(emr::preview(region, &request).await?);
-                }
-            }
-            Operation::Kubernetes(operation) => {
-                rendering.manifests.extend(operation.manifests().into_iter().map(|manifest| manifest.body.clone()))
-            }
-            Operation::StartLocal { attempts, .. } => {
-                let commands =
-                    attempts.iter().map(|new| LocalCommand { address: new.at.address(), command: new.command.clone() });
-                rendering.commands.extend(commands);
-            }
-            _ => {}
-        }
-    }
-    if !args.show_secrets {
-        rendering.mask(&checked.desired.secrets);
-    }
+    let secrets = (!args.show_secrets).then_some(&*checked.desired.secrets);
+    let rendering = Rendering::of(&planned.plan.operations, secrets).await?;
     match args.format {
         Format::Json => print_json(&rendering)?,
         Format::Text => print(rendering)?,
@@ -113,6 +81,44 @@ pub async fn run(args: &Args) -> Result<Exit> {
 }
 
 impl Rendering {
+    /// Masks `secrets`, if there are any.
+    pub async fn of(operations: &[Operation], secrets: Option<&Secrets>) -> Result<Self> {
+        let mut rendering = Self { format_version: 1, ..Self::default() };
+        let assigned = emr::Assigned::default();
+        for operation in operations {
+            match operation {
+                Operation::Upload { upload, .. } => {
+                    rendering.uploads.extend(upload.missing().map(|(path, file)| UploadedFile {
+                        source: file.path.display().to_string(),
+                        uri: upload.destination.join(path).to_string(),
+                        sha256: file.digest.clone(),
+                    }))
+                }
+                Operation::Emr { region, operation } => {
+                    for script in operation.scripts() {
+                        let text = if secrets.is_none() { &script.text } else { script.masked_text() };
+                        rendering.scripts.push(StagedScript { uri: script.location.clone(), text: text.to_owned() });
+                    }
+                    for request in operation.requests(&assigned) {
+                        rendering.requests.push(emr::preview(region, &request).await?);
+                    }
+                }
+                Operation::Kubernetes(operation) => {
+                    rendering.manifests.extend(operation.manifests().into_iter().map(|manifest| manifest.body.clone()))
+                }
+                Operation::StartLocal { attempts, .. } => {
+                    let commands = attempts
+                        .iter()
+                        .map(|new| LocalCommand { address: new.at.address(), command: new.command.clone() });
+                    rendering.commands.extend(commands);
+                }
+                _ => {}
+            }
+        }
+        secrets.inspect(|secrets| rendering.mask(secrets));
+        Ok(rendering)
+    }
+
     fn mask(&mut self, secrets: &Secrets) {
         let places = self.uploads.iter_mut().flat_map(|file| [&mut file.source, &mut file.uri]);
         let texts = places.chain(self.scripts.iter_mut().map(|script| &mut script.text));

@@ -14,7 +14,7 @@ use super::plan::Planned;
 use crate::desired::Source;
 use crate::diagnostic::Code;
 use crate::digest::Digest;
-use crate::plan::saved::{Kind, SavedPlan, Stale, compare_blueprints};
+use crate::plan::saved::{Facts, Kind, SavedPlan, Stale, compare_blueprints};
 use crate::plan::{Action, Change, Mode, STORE_ADDRESS};
 use crate::store::Record;
 use crate::world::{World, cache_folder};
@@ -50,6 +50,16 @@ impl Outlet<'_> {
                 artifact.key
             );
         }
+        let saved = self.plan(checked, grounds::place(checked, world).await?, planned).await?;
+        let unmasked = grounds::blueprint(checked, Masking::Off);
+        if let Some(note) = note_of_secrets(&saved, checked).filter(|_| unmasked != saved.grounds.blueprint) {
+            // Without the note, the plan applies as it would on another machine.
+            let _ = crate::store::save(Box::pin(std::io::Cursor::new(serde_json::to_vec(&unmasked)?)), &note).await;
+        }
+        fs::write(self.path, saved.encode()).with_context(cannot_write)
+    }
+
+    pub async fn plan(&self, checked: &Checked, place: Facts, planned: &Planned) -> Result<SavedPlan> {
         let secrets = &checked.desired.secrets;
         let (mut variables, mut withheld_variables) = (BTreeMap::new(), Vec::new());
         for variable in &checked.loaded.variables {
@@ -59,25 +69,19 @@ impl Outlet<'_> {
                 None => {}
             }
         }
-        let saved = SavedPlan {
+        Ok(SavedPlan {
             format_version: SavedPlan::FORMAT_VERSION,
             kind: self.kind,
             gpuplan_version: env!("CARGO_PKG_VERSION").to_owned(),
-            blueprint: portable_path(&self.input.blueprint, &path)?,
+            blueprint: portable_path(&self.input.blueprint, &resolve_folder(self.path)?)?,
             environment: checked.loaded.environment.clone(),
             variables,
             withheld_variables,
             rerun: self.rerun.to_vec(),
-            grounds: grounds::of(checked, world, planned, Masking::On).await?,
+            grounds: grounds::of(checked, place, planned, Masking::On).await?,
             changes: with_relative_paths(planned.report.changes.clone(), &checked.desired.folder),
             cost: planned.report.cost.clone(),
-        };
-        let unmasked = grounds::blueprint(checked, Masking::Off);
-        if let Some(note) = note_of_secrets(&saved, checked).filter(|_| unmasked != saved.grounds.blueprint) {
-            // Without the note, the plan applies as it would on another machine.
-            let _ = crate::store::save(Box::pin(std::io::Cursor::new(serde_json::to_vec(&unmasked)?)), &note).await;
-        }
-        fs::write(self.path, saved.encode()).with_context(cannot_write)
+        })
     }
 }
 
@@ -218,7 +222,7 @@ impl Reviewed {
             show_diagnostics(&planned.report.diagnostics)?;
             bail!("the saved plan could not be checked, so it was not applied");
         }
-        let mut now = grounds::of(checked, world, planned, self.masking()).await?;
+        let mut now = grounds::of(checked, grounds::place(checked, world).await?, planned, self.masking()).await?;
         if has_created_store {
             let name = grounds::change_name(&Change::new(Action::Create, STORE_ADDRESS, ""));
             now.changes.extend(self.plan.grounds.changes.get(&name).map(|digest| (name.clone(), digest.clone())));

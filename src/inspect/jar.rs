@@ -181,21 +181,11 @@ fn version_in_name(name: &str) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use super::*;
 
     fn read_jar(name: &str, entries: &[(&str, &str)]) -> Jar {
         let folder = tempfile::tempdir().unwrap();
-        let mut archive = rawzip::ZipArchiveWriter::new(std::fs::File::create(folder.path().join(name)).unwrap());
-        for (name, text) in entries {
-            let (mut entry, config) = archive.new_file(*name).start().unwrap();
-            let mut writer = config.wrap(&mut entry);
-            writer.write_all(text.as_bytes()).unwrap();
-            let (_, descriptor) = writer.finish().unwrap();
-            entry.finish(descriptor).unwrap();
-        }
-        archive.finish().unwrap();
+        std::fs::write(folder.path().join(name), crate::inspect::jar_of(entries)).unwrap();
         Jar::read(&folder.path().join(name), None).unwrap()
     }
 
