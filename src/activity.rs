@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::observe::{Compute, Unread};
 use crate::run::{Attempt, Entry, History, Placement};
 use crate::target::{emr, kubernetes};
+use crate::text::layout::moment;
 use crate::world::World;
 
 #[derive(Debug, Default)]
@@ -131,4 +132,29 @@ fn of_interest(history: &History) -> impl Iterator<Item = &Attempt> {
         let is_current = |attempt: &Attempt| job.current().is_some_and(|current| current.at == attempt.at);
         job.attempts.iter().filter(move |attempt| !attempt.is_recorded || is_current(attempt))
     })
+}
+
+impl LiveCompute {
+    /// What it is, and when it ends by itself.
+    pub fn describe(&self) -> String {
+        let Self { kind, id, place, state, deadline, ends_with_its_jobs, .. } = self;
+        let noun = match kind {
+            ComputeKind::Cluster => "cluster",
+            ComputeKind::Job => "the Job",
+        };
+        let predicate = match state {
+            ComputeState::Starting => "is starting",
+            ComputeState::Running => "is running",
+            ComputeState::Ending => "is ending",
+            ComputeState::Unconfirmed => "was requested",
+        };
+        let end = match (state, deadline.map(moment), ends_with_its_jobs) {
+            (ComputeState::Ending, ..) | (ComputeState::Unconfirmed, None, _) => String::new(),
+            (_, Some(deadline), true) => format!(", until its work is done or about {deadline}"),
+            (_, Some(deadline), false) => format!(", until about {deadline}"),
+            (_, None, true) => ", until its work is done".to_owned(),
+            (_, None, false) => ", with no deadline".to_owned(),
+        };
+        format!("{noun} {id} in {place} {predicate}{end}")
+    }
 }

@@ -6,8 +6,8 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::apply::{Lease, Progress, execute};
 use crate::blueprint::check_name;
+use crate::executor::{Lease, Progress, execute};
 use crate::plan::Operation;
 use crate::stack::Stack;
 use crate::store::Location;

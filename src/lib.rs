@@ -3,7 +3,6 @@
 //! gpuplan is a command, and its commands are its interface. `docs/architecture.md` is the way into the code.
 
 mod activity;
-mod apply;
 mod artifact;
 mod aws;
 mod blueprint;
@@ -17,6 +16,8 @@ mod desired;
 mod diagnostic;
 mod digest;
 mod doctor;
+mod engine;
+mod executor;
 mod failure;
 mod fit;
 mod gc;
@@ -45,6 +46,7 @@ mod stranded;
 mod tables;
 mod target;
 mod terminal;
+mod text;
 mod world;
 
 pub use cli::main;

@@ -1,6 +1,7 @@
 //! Gathers what a plan is made from: the inputs' fingerprints, and what exists.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -34,11 +35,11 @@ pub struct Inputs {
 
 impl Inputs {
     /// Without a world, remote inputs are left unread.
-    pub async fn fingerprint(desired: &Desired, world: Option<&World>) -> Result<Self> {
+    pub async fn fingerprint(desired: &Desired, world: Option<&World>, trainer: Option<&Path>) -> Result<Self> {
         let mut inputs = Self::without_trainer(desired, world.map(|world| &world.storage)).await?;
         let uses_trainer = desired.jobs.values().any(|job| !matches!(job.definition.work, Work::Spark(_)));
         if uses_trainer && let Some(nodes) = emr::Platform::of(desired, world).await? {
-            inputs.trainer = Some(emr::find_trainer(&nodes).await);
+            inputs.trainer = Some(emr::find_trainer(&nodes, trainer).await);
         }
         Ok(inputs)
     }

@@ -36,7 +36,7 @@ pub use self::policy::{Policy, TargetKind};
 pub use self::spark::{Process, Spark};
 pub use self::text::{JobResult, Reference, Text};
 pub use self::values::{Duration, Release};
-pub use self::variables::{Overrides, Variable};
+pub use self::variables::{Overrides, Variable, assigned_name};
 
 use self::document::{Node, Value};
 use self::expand::Scope;

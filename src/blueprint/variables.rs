@@ -218,3 +218,9 @@ fn parse_value(text: &str) -> Option<Value> {
     let source = Source { name: "--var".to_owned(), text: format!("value = {text}"), is_private: true };
     Some(Node::parse(source).ok()?.take("value")?.value)
 }
+
+/// The `NAME=` of what may be meant to set a variable, with whatever stands for the `=`.
+pub fn assigned_name(word: &str) -> Option<&str> {
+    let end = word.find(['=', ':', ' '])?;
+    super::check_name("a variable", &word[..end]).is_none().then(|| &word[..=end])
+}

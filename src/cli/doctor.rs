@@ -3,28 +3,31 @@ use std::path::Path;
 use anyhow::Result;
 use clap::builder::styling::AnsiColor;
 
-use super::input::Input;
+use super::args::InputArgs;
 use super::{Exit, Format};
 use crate::diagnostic::Diagnostic;
 use crate::doctor::{self, Check, Checkup, Finding, Status};
+use crate::engine::Input;
 use crate::plan::Mode;
 use crate::secrets::Secrets;
-use crate::terminal::layout::wrap;
-use crate::terminal::{counted, print, print_json};
+use crate::terminal::{print, print_json};
+use crate::text::counted;
+use crate::text::layout::wrap;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    input: Input,
+    input: InputArgs,
     /// How to print the findings
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
 
 pub async fn run(Args { input, format }: &Args) -> Result<Exit> {
+    let input = &input.input();
     let checkup = if input.blueprint == Path::new("gpuplan.toml") && input.blueprint.symlink_metadata().is_err() {
         let finding = Finding::skipped("there is no gpuplan.toml here").fix("`gpuplan init local` writes one");
-        Checkup::new(finding, doctor::examine_machine().await, &Secrets::default())
+        Checkup::new(finding, doctor::examine_machine(input.trainer.as_deref()).await, &Secrets::default())
     } else {
         examine(input).await
     };
@@ -51,10 +54,16 @@ async fn examine(input: &Input) -> Checkup {
             // A key with a mistake holds a stand-in, and nothing may be asked about that.
             let is_sound = |table: &str| !checked.loaded.is_broken_within(&table.into());
             let target_is_known = is_sound("emr") && is_sound("kubernetes");
-            let findings = doctor::examine_stack(&checked.desired, &checked.world(), target_is_known).await;
+            let findings =
+                doctor::examine_stack(&checked.desired, &checked.world(), target_is_known, input.trainer.as_deref())
+                    .await;
             Checkup::new(judge(&report.diagnostics), findings, &checked.desired.secrets)
         }
-        Err(report) => Checkup::new(judge(&report.diagnostics), doctor::examine_machine().await, &Secrets::default()),
+        Err(report) => Checkup::new(
+            judge(&report.diagnostics),
+            doctor::examine_machine(input.trainer.as_deref()).await,
+            &Secrets::default(),
+        ),
     }
 }
 

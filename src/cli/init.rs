@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::Exit;
 use crate::job::shell_quote;
 use crate::starter::Starter;
-use crate::terminal::{complain, print, printable};
+use crate::terminal::{complain, print};
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -11,8 +11,10 @@ use super::selection::{Selected, Selection};
 use super::{Exit, Format};
 use crate::logs::{LogReader, applier, await_start, may_be_on_its_way};
 use crate::run::{Attempt, AttemptId, AttemptRef, Entry, History, JobHistory};
-use crate::terminal::layout::{warn, wrap};
-use crate::terminal::{complain, printable};
+use crate::terminal::complain;
+use crate::terminal::warn;
+use crate::text::layout::wrap;
+use crate::text::printable;
 use crate::world::World;
 
 #[derive(clap::Args)]
@@ -46,7 +48,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
     let waits = args.follow && args.attempt.is_none();
     let applier = if waits { applier(&world).await.unwrap_or_default() } else { None };
     let history = History::recorded(&world.storage, &world.stack).await?;
-    selected.check_job(history.0.keys())?;
+    selected.checked.check_job(selected.job.as_deref(), history.0.keys())?;
     let jobs: Vec<_> = history.0.iter().filter(|(name, _)| selected.includes(name)).collect();
     let mut runs = Entry::read_all(&world, choose(&jobs, args.attempt)?).await?;
     runs.sort_by_key(Entry::submitted_at);

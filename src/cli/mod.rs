@@ -1,40 +1,25 @@
 //! The command line: a file for each command.
 
-mod against;
 mod apply;
-mod appraise;
+mod args;
 mod cancel;
 mod completions;
-mod consent;
-mod current;
+mod console;
 mod destroy;
 mod doctor;
-#[cfg(test)]
-mod examples;
-mod exit;
-#[cfg(test)]
-mod fuzz;
 mod gc;
-mod grounds;
 mod import;
 mod init;
-mod input;
-mod leaving;
 mod logs;
 mod man;
 mod output;
 mod plan;
-#[cfg(test)]
-pub mod rehearsal;
 mod render;
 mod report;
 mod runs;
-mod saved;
 mod schema;
 mod selection;
 mod status;
-mod stranded;
-mod take_over;
 mod trainer;
 mod usage;
 mod validate;
@@ -45,7 +30,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
-use self::exit::Exit;
+use self::console::Console;
+use crate::engine::{Exit, Frontend};
 
 /// Plan, run and tear down GPU training jobs from one TOML blueprint.
 #[derive(Parser)]
@@ -137,7 +123,7 @@ enum Format {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     match Cli::try_parse().map_err(usage::masked) {
-        Ok(cli) => run(cli.command).unwrap_or_else(|error| Exit::report(&error)),
+        Ok(cli) => run(cli.command).unwrap_or_else(|error| Console::default().fail(&error)),
         // clap's own status for a usage error is 2, which here means a plan with changes.
         Err(usage) if usage.print().is_err() || usage.use_stderr() => Exit::Error,
         Err(_) => Exit::Done,

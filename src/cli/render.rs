@@ -1,23 +1,17 @@
-use std::fmt;
-
 use anyhow::Result;
-use serde::Serialize;
 
-use super::appraise::PolicyArgs;
-use super::input::{Input, refuse, show_diagnostics};
-use super::{Exit, Format, plan};
-use crate::digest::Digest;
-use crate::job::Command;
-use crate::plan::{Mode, Operation};
-use crate::secrets::Secrets;
-use crate::store::Location;
-use crate::target::emr;
-use crate::terminal::{print, print_json, printable};
+use super::Format;
+use super::args::{InputArgs, PolicyArgs};
+use super::console::Console;
+use crate::engine::render::Rendering;
+use crate::engine::{Exit, Frontend, plan, take_over};
+use crate::plan::Mode;
+use crate::terminal::{print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    input: Input,
+    input: InputArgs,
     /// How to print them
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -32,44 +26,15 @@ pub struct Args {
     show_secrets: bool,
 }
 
-/// The JSON form is public.
-#[derive(Default, Serialize)]
-pub struct Rendering {
-    format_version: u32,
-    uploads: Vec<UploadedFile>,
-    requests: Vec<emr::Preview>,
-    manifests: Vec<serde_json::Value>,
-    scripts: Vec<StagedScript>,
-    commands: Vec<LocalCommand>,
-}
-
-#[derive(Serialize)]
-struct UploadedFile {
-    source: String,
-    uri: String,
-    sha256: Digest,
-}
-
-#[derive(Serialize)]
-struct StagedScript {
-    uri: Location,
-    text: String,
-}
-
-#[derive(Serialize)]
-struct LocalCommand {
-    address: String,
-    #[serde(flatten)]
-    command: Command,
-}
-
 pub async fn run(args: &Args) -> Result<Exit> {
     let mode = if args.live { Mode::Live } else { Mode::Offline };
-    let checked = args.input.read(mode, &PolicyArgs::default()).map_err(|report| refuse(&report))?;
+    let console = Console::default();
+    let checked =
+        args.input.input().read(mode, &PolicyArgs::default().paths()).map_err(|report| console.refuse(&report))?;
     let mut planned =
         plan::plan(&checked, args.live.then(|| checked.world()).as_ref(), &[], plan::Purpose::Review).await;
-    super::take_over::files(&mut planned.report, true);
-    show_diagnostics(&planned.report.diagnostics)?;
+    take_over::files(&mut planned.report, true);
+    console.show_diagnostics(&planned.report.diagnostics)?;
 
     let secrets = (!args.show_secrets).then_some(&*checked.desired.secrets);
     let rendering = Rendering::of(&planned.plan.operations, secrets).await?;
@@ -78,79 +43,4 @@ pub async fn run(args: &Args) -> Result<Exit> {
         Format::Text => print(rendering)?,
     }
     Ok(Exit::Done)
-}
-
-impl Rendering {
-    /// Masks `secrets`, if there are any.
-    pub async fn of(operations: &[Operation], secrets: Option<&Secrets>) -> Result<Self> {
-        let mut rendering = Self { format_version: 1, ..Self::default() };
-        let assigned = emr::Assigned::default();
-        for operation in operations {
-            match operation {
-                Operation::Upload { upload, .. } => {
-                    rendering.uploads.extend(upload.missing().map(|(path, file)| UploadedFile {
-                        source: file.path.display().to_string(),
-                        uri: upload.destination.join(path).to_string(),
-                        sha256: file.digest.clone(),
-                    }))
-                }
-                Operation::Emr { region, operation } => {
-                    for script in operation.scripts() {
-                        let text = if secrets.is_none() { &script.text } else { script.masked_text() };
-                        rendering.scripts.push(StagedScript { uri: script.location.clone(), text: text.to_owned() });
-                    }
-                    for request in operation.requests(&assigned) {
-                        rendering.requests.push(emr::preview(region, &request).await?);
-                    }
-                }
-                Operation::Kubernetes(operation) => {
-                    rendering.manifests.extend(operation.manifests().into_iter().map(|manifest| manifest.body.clone()))
-                }
-                Operation::StartLocal { attempts, .. } => {
-                    let commands = attempts
-                        .iter()
-                        .map(|new| LocalCommand { address: new.at.address(), command: new.command.clone() });
-                    rendering.commands.extend(commands);
-                }
-                _ => {}
-            }
-        }
-        secrets.inspect(|secrets| rendering.mask(secrets));
-        Ok(rendering)
-    }
-
-    fn mask(&mut self, secrets: &Secrets) {
-        let places = self.uploads.iter_mut().flat_map(|file| [&mut file.source, &mut file.uri]);
-        let texts = places.chain(self.scripts.iter_mut().map(|script| &mut script.text));
-        texts.for_each(|text| *text = secrets.mask_values(text));
-        let documents = self.requests.iter_mut().map(|request| &mut request.body).chain(&mut self.manifests);
-        documents.for_each(|document| secrets.mask_document(document));
-        self.commands.iter_mut().for_each(|local| secrets.mask_command(&mut local.command));
-    }
-}
-
-impl fmt::Display for Rendering {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut sections = Vec::new();
-        let uploads: Vec<_> =
-            self.uploads.iter().map(|file| printable(&format!("{} -> {}", file.source, file.uri))).collect();
-        sections.extend((!uploads.is_empty()).then(|| ("Uploads".to_owned(), uploads.join("\n"))));
-        for emr::Preview { service, region, operation, body } in &self.requests {
-            sections.push((format!("{service}:{operation} in {region}"), format!("{body:#}")));
-        }
-        for manifest in &self.manifests {
-            let title = [&manifest["kind"], &manifest["metadata"]["name"]]
-                .map(|part| part.as_str().unwrap_or_default())
-                .join(" ");
-            sections.push((title, format!("---\n{}", serde_saphyr::to_string(manifest).map_err(|_| fmt::Error)?)));
-        }
-        sections.extend(self.scripts.iter().map(|script| (script.uri.to_string(), script.text.clone())));
-        sections.extend(self.commands.iter().map(|local| (local.address.clone(), local.command.to_string())));
-        for (title, body) in sections {
-            writeln!(out, "### {}", printable(&title))?;
-            body.trim_end().split('\n').try_for_each(|line| writeln!(out, "{}", printable(line)))?;
-            writeln!(out)?;
-        }
-        Ok(())
-    }
 }

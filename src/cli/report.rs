@@ -6,18 +6,21 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 
 use super::Exit;
-use super::current::{Current, describe_publication, publication, read_history};
-use super::input::{Checked, Input, refuse};
+use super::args::InputArgs;
+use super::console::read_identity;
 use crate::diagnostic::suggest;
+use crate::engine::Checked;
+use crate::engine::current::{Current, describe_publication, publication, read_history};
 use crate::report::{GENERATOR, JobRun, Page, Price};
 use crate::run::{Entry, Status};
-use crate::terminal::layout::warn;
-use crate::terminal::{complain, printable};
+use crate::terminal::complain;
+use crate::terminal::warn;
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    input: Input,
+    input: InputArgs,
     /// Report on this job alone
     #[arg(long, value_name = "JOB")]
     job: Option<String>,
@@ -27,14 +30,14 @@ pub struct Args {
 }
 
 pub async fn run(Args { input, job, out }: &Args) -> Result<Exit> {
-    let checked = input.read_identity().map_err(|report| refuse(&report))?;
+    let checked = read_identity(&input.input())?;
     ensure!(!is_another_file(out), "{} is not a report, so it is left as it is: name another --out", out.display());
     let world = checked.world();
     let history = read_history(&world).await?;
     if let Some(job) = job.as_ref().filter(|job| !history.0.contains_key(*job)) {
         bail!("no job `{job}` has run; {}", suggest(job, history.0.keys().map(String::as_str), "nor has any other"));
     }
-    ensure!(!history.0.is_empty(), "no job of this stack has run yet: {}", input.command("apply"));
+    ensure!(!history.0.is_empty(), "no job of this stack has run yet: {}", checked.input.command("apply"));
     let Current { attempts, not_run } =
         &choose(Current::read(&checked, &world, history).await, &checked, job.as_deref());
     let entries = Entry::read_all(&world, attempts.values()).await?;

@@ -2,24 +2,24 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::input::{Checked, Input, refuse};
+use super::args::InputArgs;
+use super::console::read_identity;
 use crate::blueprint::check_name;
-use crate::diagnostic::suggest;
+use crate::engine::Checked;
 
 const DEFAULT_BLUEPRINT: &str = "gpuplan.toml";
 
 #[derive(clap::Args)]
 pub struct Selection {
     #[command(flatten)]
-    input: Input,
+    input: InputArgs,
     /// Only this job. With the default blueprint, it can stand alone
     job: Option<String>,
 }
 
 pub struct Selected {
-    pub input: Input,
     pub checked: Checked,
     pub job: Option<String>,
 }
@@ -27,7 +27,7 @@ pub struct Selected {
 impl Selection {
     /// A word that can name a job is one, so a blueprint without an extension is written `./NAME`.
     pub fn read(&self) -> Result<Selected> {
-        let (mut input, mut job) = (self.input.clone(), self.job.clone());
+        let (mut input, mut job) = (self.input.input(), self.job.clone());
         let as_job = |word: &str| {
             let name = word.strip_prefix("jobs.").filter(|name| *name != "toml").unwrap_or(word);
             check_name("a job", name).is_none().then(|| name.to_owned())
@@ -39,25 +39,12 @@ impl Selection {
             }
             _ => {}
         }
-        Ok(Selected { checked: input.read_identity().map_err(|report| refuse(&report))?, input, job })
+        Ok(Selected { checked: read_identity(&input)?, job })
     }
 }
 
 impl Selected {
     pub fn includes(&self, job: &str) -> bool {
         self.job.as_deref().is_none_or(|chosen| chosen == job)
-    }
-
-    /// Fails if the job is neither in the blueprint nor among those that `have_run`.
-    pub fn check_job<'a>(&'a self, have_run: impl IntoIterator<Item = &'a String>) -> Result<()> {
-        let Some(job) = &self.job else { return Ok(()) };
-        let known: std::collections::BTreeSet<&str> =
-            self.checked.desired.jobs.keys().chain(have_run).map(String::as_str).collect();
-        ensure!(
-            known.contains(job.as_str()),
-            "there is no job `{job}`; {}",
-            suggest(job, known, "this stack has none")
-        );
-        Ok(())
     }
 }

@@ -4,26 +4,30 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::current::{Current, describe_publication, publication, read_history};
-use super::input::{Checked, Input, refuse};
+use super::args::InputArgs;
+use super::console::read_identity;
 use super::runs::Run;
-use super::stranded::Leftovers;
 use super::{Exit, Format};
-use crate::activity::{Activity, ComputeKind, ComputeState, LiveCompute};
-use crate::apply::Lease;
+use crate::activity::{Activity, ComputeState, LiveCompute};
+use crate::engine::Checked;
+use crate::engine::Leftovers;
+use crate::engine::current::{Current, describe_publication, publication, read_history};
+use crate::executor::Lease;
 use crate::run::{Entry, Status};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
 use crate::store::Location;
 use crate::stranded::Stranded;
-use crate::terminal::layout::{hourly, length, moment, warn, wrap};
-use crate::terminal::{print, print_json, printable};
+use crate::terminal::warn;
+use crate::terminal::{print, print_json};
+use crate::text::layout::{hourly, length, moment, wrap};
+use crate::text::printable;
 use crate::world::World;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    input: Input,
+    input: InputArgs,
     /// How to print the status
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -64,7 +68,7 @@ struct Holder {
 }
 
 pub async fn run(args: &Args) -> Result<Exit> {
-    let checked = args.input.read_identity().map_err(|report| refuse(&report))?;
+    let checked = read_identity(&args.input.input())?;
     let (world, secrets) = (checked.world(), &checked.desired.secrets);
     let (mut activity, lease) = tokio::join!(Activity::read(&world, checked.compute(false)), Lease::in_force(&world));
     let lease = lease.map_err(|error| activity.unread.push(format!("{error:#}"))).ok().flatten();
@@ -158,7 +162,7 @@ impl Report<'_> {
             let age = compute.created_at.map(|start| now.duration_since(start));
             let age = age.filter(|_| compute.state != ComputeState::Unconfirmed);
             let age = age.map(|age| format!(". It has existed for {}.", length(age)));
-            text += &wrap("  - ", &format!("{}{}", describe(compute), age.unwrap_or_default()));
+            text += &wrap("  - ", &format!("{}{}", compute.describe(), age.unwrap_or_default()));
         }
         if !self.jobs.is_empty() || !self.not_run.is_empty() {
             text += "\n";
@@ -169,27 +173,4 @@ impl Report<'_> {
         );
         text
     }
-}
-
-/// What it is, and when it ends by itself.
-pub fn describe(compute: &LiveCompute) -> String {
-    let LiveCompute { kind, id, place, state, deadline, ends_with_its_jobs, .. } = compute;
-    let noun = match kind {
-        ComputeKind::Cluster => "cluster",
-        ComputeKind::Job => "the Job",
-    };
-    let predicate = match state {
-        ComputeState::Starting => "is starting",
-        ComputeState::Running => "is running",
-        ComputeState::Ending => "is ending",
-        ComputeState::Unconfirmed => "was requested",
-    };
-    let end = match (state, deadline.map(moment), ends_with_its_jobs) {
-        (ComputeState::Ending, ..) | (ComputeState::Unconfirmed, None, _) => String::new(),
-        (_, Some(deadline), true) => format!(", until its work is done or about {deadline}"),
-        (_, Some(deadline), false) => format!(", until about {deadline}"),
-        (_, None, true) => ", until its work is done".to_owned(),
-        (_, None, false) => ", with no deadline".to_owned(),
-    };
-    format!("{noun} {id} in {place} {predicate}{end}")
 }

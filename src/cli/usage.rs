@@ -2,7 +2,7 @@
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
-use crate::blueprint::check_name;
+use crate::blueprint::assigned_name;
 use crate::secrets::{MASK, Secrets};
 
 pub fn masked(mut error: clap::Error) -> clap::Error {
@@ -13,7 +13,7 @@ pub fn masked(mut error: clap::Error) -> clap::Error {
         _ => ContextKind::InvalidValue,
     };
     let Some(ContextValue::String(word)) = error.get(quoted) else { return error };
-    let shown = match named(word) {
+    let shown = match assigned_name(word) {
         _ if word.is_empty() => return error,
         Some(start) if is_variable || quoted != ContextKind::InvalidValue => format!("{start}{MASK}"),
         None if is_variable || follows_an_equals_sign(word) => MASK.to_owned(),
@@ -27,10 +27,4 @@ pub fn masked(mut error: clap::Error) -> clap::Error {
 fn follows_an_equals_sign(word: &str) -> bool {
     let arguments = Vec::from_iter(std::env::args_os());
     arguments.windows(2).any(|pair| pair[0].as_encoded_bytes().ends_with(b"=") && pair[1] == word)
-}
-
-/// The `NAME=` of what may be meant to set a variable, with whatever stands for the `=`.
-pub fn named(word: &str) -> Option<&str> {
-    let end = word.find(['=', ':', ' '])?;
-    check_name("a variable", &word[..end]).is_none().then(|| &word[..=end])
 }

@@ -1,15 +1,16 @@
 use anyhow::Result;
 
-use super::appraise::PolicyArgs;
-use super::input::{Input, show_diagnostics};
+use super::args::{InputArgs, PolicyArgs};
+use super::console::Console;
 use super::{Exit, Format};
+use crate::engine::Frontend;
 use crate::plan::Mode;
 use crate::terminal::{print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    input: Input,
+    input: InputArgs,
     #[command(flatten)]
     policies: PolicyArgs,
     /// How to print the findings
@@ -20,12 +21,13 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     let report = args
         .input
-        .read(Mode::Validate, &args.policies)
+        .input()
+        .read(Mode::Validate, &args.policies.paths())
         .map_or_else(|report| *report, |checked| checked.report(Mode::Validate));
     match args.format {
         Format::Json => print_json(&report)?,
         Format::Text => {
-            show_diagnostics(&report.diagnostics)?;
+            Console::default().show_diagnostics(&report.diagnostics)?;
             print(format_args!("{} is valid.\n", report.name.as_deref().unwrap_or_default()))?;
         }
     }

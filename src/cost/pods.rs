@@ -7,7 +7,7 @@ use crate::desired::{Desired, Job};
 use crate::diagnostic::KeyPath;
 use crate::run::History;
 use crate::target::kubernetes::{Spec, footprint};
-use crate::terminal::counted;
+use crate::text::counted;
 
 const SECONDS_IN_AN_HOUR: f64 = 3600.0;
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Cost, rounded};
-use crate::terminal::layout::{wrap, wrap_items};
+use crate::text::layout::{wrap, wrap_items};
 
 /// A paragraph, or nothing if there is nothing to say.
 pub struct Shown<'a>(pub &'a Cost);

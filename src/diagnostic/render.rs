@@ -3,7 +3,7 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::{Diagnostic, Severity, Span};
-use crate::terminal::printable;
+use crate::text::printable;
 
 impl Diagnostic {
     /// The diagnostic with its source line, styled for a terminal.

@@ -5,6 +5,7 @@ mod finding;
 mod programs;
 mod store;
 
+use std::path::Path;
 use std::time::Duration;
 
 pub use self::finding::{Check, Checkup, Finding, Status};
@@ -19,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 type Findings = Vec<(&'static str, Finding)>;
 
 /// Without a blueprint nothing is needed, so whatever is set up is tried, and nothing else is looked for.
-pub async fn examine_machine() -> Findings {
+pub async fn examine_machine(trainer: Option<&Path>) -> Findings {
     let aws = async {
         let aws = Aws::without_metadata_service().await;
         match promptly("AWS", credentials::find(&aws)).await {
@@ -45,7 +46,7 @@ pub async fn examine_machine() -> Findings {
             Err(error) => vec![("kubernetes", Finding::failed(error).fix(kubernetes::checkup::MEND_KUBECONFIG))],
         }
     };
-    let trainer = emr::checkup::trainer(emr::Platform::usual());
+    let trainer = emr::checkup::trainer(emr::Platform::usual(), trainer);
     let (mut findings, cluster, gpu, trainer) = tokio::join!(aws, cluster, programs::gpu(false), trainer);
     findings.extend(cluster.into_iter().map(|(check, finding)| (check, finding.optional())));
     findings.extend([("gpu", gpu), ("trainer", trainer.optional())]);
@@ -53,7 +54,12 @@ pub async fn examine_machine() -> Findings {
 }
 
 /// Checks what the blueprint needs, and nothing else.
-pub async fn examine_stack(desired: &Desired, world: &World, target_is_known: bool) -> Findings {
+pub async fn examine_stack(
+    desired: &Desired,
+    world: &World,
+    target_is_known: bool,
+    trainer: Option<&Path>,
+) -> Findings {
     let target = async {
         match &desired.target {
             _ if !target_is_known => vec![("target", Finding::skipped("its table in the blueprint has a mistake"))],
@@ -62,12 +68,17 @@ pub async fn examine_stack(desired: &Desired, world: &World, target_is_known: bo
             Target::Emr(_) | Target::Borrowed(_) => Vec::new(),
         }
     };
-    let (mut findings, target) = tokio::join!(behind_credentials(desired, world, target_is_known), target);
+    let (mut findings, target) = tokio::join!(behind_credentials(desired, world, target_is_known, trainer), target);
     findings.extend(target);
     findings
 }
 
-async fn behind_credentials(desired: &Desired, world: &World, target_is_known: bool) -> Findings {
+async fn behind_credentials(
+    desired: &Desired,
+    world: &World,
+    target_is_known: bool,
+    trainer: Option<&Path>,
+) -> Findings {
     // Its region or its cluster may be a stand-in.
     if desired.region().is_some() && !target_is_known {
         return Vec::new();
@@ -90,7 +101,7 @@ async fn behind_credentials(desired: &Desired, world: &World, target_is_known: b
         if desired.jobs.values().any(|job| !matches!(job.definition.work, Work::Spark(_)))
             && let Ok(Ok(Some(nodes))) = tokio::time::timeout(PATIENCE, emr::Platform::of(desired, Some(world))).await
         {
-            findings.push(("trainer", emr::checkup::trainer(nodes).await));
+            findings.push(("trainer", emr::checkup::trainer(nodes, trainer).await));
         }
         findings
     };

@@ -18,7 +18,7 @@ pub use self::read::{of_attempt, of_error};
 use self::signs::{AFTERMATH, Found, SIGNS, Sign, find};
 use crate::plan::Values;
 use crate::secrets::Secrets;
-use crate::terminal::printable;
+use crate::text::printable;
 
 const MOST_LINES: usize = 3;
 const LINE_BYTES: usize = 400;

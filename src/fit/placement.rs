@@ -3,7 +3,7 @@
 use super::demand::{Wish, key};
 use super::{Container, Demand, Fit, Nodes, Placed, Room, Yarn};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
-use crate::terminal::counted;
+use crate::text::counted;
 
 pub struct Placement<'a> {
     pub yarn: &'a Yarn,

@@ -5,7 +5,7 @@ use super::{Demand, Fit};
 use crate::catalogue::Version;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::job::properties::{DYNAMIC_ALLOCATION, EXECUTOR_COUNT, TASK_CPUS, TASK_GPUS};
-use crate::terminal::counted;
+use crate::text::counted;
 
 /// From here on, a task may take more than half a GPU and less than all of it.
 const ANY_FRACTION: Version = Version(4, 0, 0);

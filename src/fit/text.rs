@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Container, Fit, Placed, Room};
-use crate::terminal::layout::wrap;
-use crate::terminal::{counted, printable};
+use crate::text::layout::wrap;
+use crate::text::{counted, printable};
 
 impl Container {
     /// Such as "9728 MiB (8192 heap + 1536 overhead)".

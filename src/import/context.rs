@@ -11,7 +11,7 @@ use regex_lite::Regex;
 
 use super::variables::{MARK, Variables};
 use crate::blueprint::has_format;
-use crate::terminal::printable;
+use crate::text::printable;
 
 const LONGEST_QUOTATION: usize = 2000;
 

@@ -6,8 +6,8 @@ use anyhow::Result;
 use tokio::time::Instant;
 
 use super::LONGEST_SILENCE;
-use crate::apply::Lease;
 use crate::clock::Pace;
+use crate::executor::Lease;
 use crate::run::{Entry, History, JobHistory, Status};
 use crate::stack::Folder;
 use crate::world::World;

@@ -32,7 +32,7 @@ use crate::observe::{Actual, Inputs};
 use crate::run::{AttemptRef, Placement};
 use crate::store::{LocalFile, Location};
 use crate::target::{emr, kubernetes};
-use crate::terminal::counted;
+use crate::text::counted;
 
 pub const STORE_ADDRESS: &str = "store.bucket";
 

@@ -7,7 +7,7 @@ use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::observe::Actual;
 use crate::run::AttemptRef;
 use crate::store::{Listing, Location};
-use crate::terminal::counted;
+use crate::text::counted;
 
 /// For an attempt that has succeeded already.
 pub fn plan_if_outdated(plan: &mut Plan, desired: &Desired, attempt: AttemptRef, actual: &Actual) {

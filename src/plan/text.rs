@@ -11,8 +11,8 @@ use super::unpinned::UNPINNED;
 use super::{Action, Change, Field, Mode, Report};
 use crate::diagnostic::Unchecked;
 use crate::digest::{self, Digest};
-use crate::terminal::layout::wrap;
-use crate::terminal::printable;
+use crate::text::layout::wrap;
+use crate::text::printable;
 use crate::{cost, policy};
 
 const BOLD: Style = Style::new().bold();

@@ -11,7 +11,7 @@ use crate::job::Program;
 use crate::observe::{Actual, Inputs};
 use crate::store::Location;
 use crate::target::emr::{Lack, Trainer};
-use crate::terminal::counted;
+use crate::text::counted;
 
 pub fn plan(plan: &mut Plan, desired: &Desired, inputs: &Inputs, actual: &Actual) {
     for (name, artifact) in &desired.artifacts {

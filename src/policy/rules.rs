@@ -8,7 +8,7 @@ use crate::blueprint::{Duration, Policy, TargetKind, Teardown};
 use crate::cost::{self, Bound, Obstacle, at_most, rounded};
 use crate::diagnostic::Code;
 use crate::job::properties::Given;
-use crate::terminal::counted;
+use crate::text::counted;
 
 const NO_OWN_COMPUTE: &str = "the stack starts no compute of its own";
 /// A core of an m5 instance on demand, with its memory, rounded up.

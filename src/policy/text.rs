@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use serde_json::Value as Json;
 
 use super::Verdict;
-use crate::terminal::layout::wrap;
+use crate::text::layout::wrap;
 
 /// A paragraph, or nothing if there is no rule.
 pub struct Shown<'a>(pub &'a [Verdict]);

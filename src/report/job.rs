@@ -12,7 +12,7 @@ use crate::failure::Cause;
 use crate::run::{Claim, Entry, Outcome, Status, metric_label};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
-use crate::terminal::printable;
+use crate::text::printable;
 
 const LOG_LINES: usize = 40;
 

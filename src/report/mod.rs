@@ -21,7 +21,7 @@ use crate::failure::{self, Cause};
 use crate::run::{Entry, Placement, Span, Status, Timeline};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
-use crate::terminal::{counted, printable};
+use crate::text::{counted, printable};
 use crate::world::World;
 
 /// Near the start of every page.

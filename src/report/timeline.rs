@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::JobRun;
 use super::wording::{lasting, moment};
 use crate::run::{Activity, Placement, Span, Status};
-use crate::terminal::printable;
+use crate::text::printable;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Bar {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::chart::{Axis, Chart, Series};
 use super::wording::{grouped, lasting, measure};
-use crate::terminal::{counted, printable};
+use crate::text::{counted, printable};
 
 const FEATURES_SHOWN: usize = 12;
 

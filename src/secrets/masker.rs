@@ -73,7 +73,7 @@ fn spellings(value: &str) -> Vec<String> {
         value.replace("{{", r"\{{"),
         value.replace('$', "$$"),
         json[1..json.len() - 1].to_owned(),
-        crate::terminal::printable(value),
+        crate::text::printable(value),
     ];
     all.extend(value.lines().map(|line| line.trim().to_owned()));
     all

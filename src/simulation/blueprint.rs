@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::commands::Commands;
 use super::identity::Identity;
 use super::weather::{aside, chance, one_of};
-use crate::cli::rehearsal::Rehearsal;
 
 /// Times are short, because a simulated poll costs as much as a real one.
 const MAX_MINUTES: u64 = 4;
@@ -102,14 +102,14 @@ impl Blueprint {
     }
 
     /// Reading a blueprint takes longer than simulating it, so each is read once.
-    pub fn read(self) -> Arc<Rehearsal> {
-        static READ: Mutex<BTreeMap<Blueprint, Arc<Rehearsal>>> = Mutex::new(BTreeMap::new());
+    pub fn read(self) -> Arc<Commands> {
+        static READ: Mutex<BTreeMap<Blueprint, Arc<Commands>>> = Mutex::new(BTreeMap::new());
         let read = || {
             // Every form has the same path, by which a renamed stack is recognised.
             let folder = std::env::temp_dir().join(format!("gpuplan-simulation-{}", std::process::id()));
             std::fs::create_dir(&folder).unwrap();
             std::fs::write(folder.join("gpuplan.toml"), self.text()).unwrap();
-            let read = Rehearsal::read(&folder.join("gpuplan.toml"), self.identity.stack().environment.as_deref());
+            let read = Commands::read(&folder.join("gpuplan.toml"), self.identity.stack().environment.as_deref());
             std::fs::remove_dir_all(folder).unwrap();
             Arc::new(read)
         };

@@ -9,7 +9,7 @@ use super::identity::{Identity, Run};
 use super::ledger::Promise;
 use super::story::{Command, Story};
 use super::work::{expected_lineage, read_result};
-use crate::cli::rehearsal::Exit;
+use crate::engine::Exit;
 use crate::run::Status;
 use crate::stack::Folder;
 

@@ -1,7 +1,6 @@
 //! All that outlives a gpuplan process.
 
 use std::fmt;
-use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -10,8 +9,9 @@ use tokio::time::Instant;
 
 use super::identity::{Identity, Run};
 use super::ledger::{Ledger, Life, Promise};
+use super::trace::trace;
 use super::weather::Weather;
-use super::{aws, blueprint, kubernetes, transcript};
+use super::{aws, blueprint, kubernetes};
 use crate::run::Status;
 use crate::stack::Folder;
 
@@ -112,7 +112,7 @@ impl Cloud {
     }
 
     pub fn trace(&self, event: fmt::Arguments<'_>) {
-        writeln!(transcript(), "{:>10.3} {event}", self.dawn.elapsed().as_secs_f64()).unwrap();
+        trace(format_args!("{:>10.3} {event}", self.dawn.elapsed().as_secs_f64()));
     }
 
     /// Holds compute that starts now to its deadline, whether or not any client is left.

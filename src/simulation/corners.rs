@@ -13,8 +13,8 @@ use super::link::{Class, Doom, Link, Mishap};
 use super::story::{Command, Story, stage};
 use super::trace::{has_said, recorded};
 use super::weather::Weather;
-use crate::cli::rehearsal::Exit;
 use crate::diagnostic::Code;
+use crate::engine::Exit;
 use crate::logs::{LogReader, applier, await_start};
 use crate::run::{Entry, History, Status};
 

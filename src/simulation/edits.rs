@@ -10,7 +10,7 @@ use super::ledger::Promise;
 use super::story::{Command, Story};
 use super::weather::{Weather, chance, one_of, seconds};
 use crate::blueprint::JobResult;
-use crate::cli::rehearsal::Exit;
+use crate::engine::Exit;
 use crate::store::Location;
 
 impl Story {

@@ -7,6 +7,7 @@ mod aws;
 mod blueprint;
 mod checks;
 mod cloud;
+mod commands;
 mod corners;
 mod edits;
 mod identity;
@@ -20,5 +21,5 @@ mod trainer;
 mod weather;
 mod work;
 
-pub use self::trace::transcript;
+pub use self::trace::Transcript;
 pub use self::trainer::trainer;

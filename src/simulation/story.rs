@@ -11,13 +11,14 @@ use tokio::time::{sleep, timeout};
 
 use super::blueprint::{Blueprint, HOME_REGION, LONGEST_LIFE, OWN_NAMESPACE, SHARED_NAMESPACE};
 use super::cloud::{Cloud, Safeguard};
+use super::commands::gc;
 use super::identity::Identity;
 use super::ledger::{Breach, Promise};
 use super::link::{Doom, GC, Link, TAKE_OVER};
 use super::weather::{Weather, chance, one_of, seconds};
 use super::{aws, kubernetes};
-use crate::cli::rehearsal::{Exit, gc};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::engine::Exit;
 use crate::plan::Report;
 use crate::target::emr::interface::Phase;
 

@@ -12,7 +12,7 @@ use super::ledger::{Breach, Promise};
 use super::link::{Class, Doom, Mishap};
 use super::story::{Command, Story, stage};
 use super::trace::recorded;
-use crate::cli::rehearsal::Exit;
+use crate::engine::Exit;
 
 const SEEDS_IN_CI: u64 = 2000;
 const MOST_FAILURES_SHOWN: usize = 20;

@@ -1,8 +1,13 @@
 //! What a history's commands print, and every call that they make. It is kept only while a seed is replayed.
 
 use std::cell::RefCell;
-use std::fmt;
+use std::fmt::Display;
 use std::io::{self, Write};
+
+use async_trait::async_trait;
+
+use crate::engine::{Event, Frontend};
+use crate::executor::Progress;
 
 thread_local! {
     static TRACE: RefCell<Option<Vec<u8>>> = const { RefCell::new(None) };
@@ -18,23 +23,39 @@ pub fn has_said(text: &str) -> bool {
     TRACE.with_borrow(|trace| String::from_utf8_lossy(trace.as_ref().unwrap()).contains(text))
 }
 
-/// Stands in for standard output and standard error.
-pub fn transcript() -> impl Write {
-    Transcript
+/// Formats `line` only if it is kept.
+pub fn trace(line: impl Display) {
+    TRACE.with_borrow_mut(|trace| trace.iter_mut().for_each(|trace| writeln!(trace, "{line}").unwrap()));
 }
 
-struct Transcript;
+/// A user who agrees to everything, and whose terminal is the trace.
+pub struct Transcript(Progress);
 
-impl Write for Transcript {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        TRACE.with_borrow_mut(|trace| trace.as_mut().map_or(Ok(bytes.len()), |trace| trace.write(bytes)))
+impl Default for Transcript {
+    fn default() -> Self {
+        Self(Progress { log: |line| trace(line), ..Progress::default() })
     }
+}
 
-    fn write_fmt(&mut self, text: fmt::Arguments<'_>) -> io::Result<()> {
-        TRACE.with_borrow_mut(|trace| trace.as_mut().map_or(Ok(()), |trace| trace.write_fmt(text)))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
+#[async_trait(?Send)]
+impl Frontend for Transcript {
+    fn emit(&self, event: Event<'_>) -> io::Result<()> {
+        match event {
+            Event::Diagnostic(diagnostic) => trace(diagnostic.render()),
+            Event::Plan(report) => trace(report),
+            Event::Outputs(outputs) => trace(outputs),
+            Event::Cancelled { stopped, .. } => trace(serde_json::to_string(stopped)?),
+            Event::Message(lines) => trace(lines),
+            Event::Error(error) => trace(format_args!("error: {error:#}")),
+        }
         Ok(())
+    }
+
+    async fn confirm(&self, _: &str) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    fn progress(&self) -> &Progress {
+        &self.0
     }
 }

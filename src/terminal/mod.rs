@@ -1,16 +1,13 @@
-//! Printing, and the small pieces of wording that every command shares.
+//! Standard output and standard error.
 
 pub mod bars;
-pub mod layout;
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
-#[cfg(not(test))]
 use anstream::{stderr, stdout};
 
-#[cfg(test)]
-use crate::simulation::{transcript as stderr, transcript as stdout};
+use crate::text::layout::wrap;
 
 /// Prints a result. A reader that has had enough, as `head` has, is no error.
 pub fn print(text: impl Display) -> io::Result<()> {
@@ -37,22 +34,6 @@ pub fn complain(text: impl Display) {
     let _ = writeln!(stderr(), "{}", crate::secrets::mask_known(&text.to_string()));
 }
 
-/// `text` with its control characters spelled out, so that a blueprint or a log cannot steer the terminal, reorder
-/// what a reader sees, or give a CI runner a command.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        let is_directional = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if (character.is_control() && character != '\t') || is_directional {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown.replace("##[", r"##\[")
-}
-
-/// "1 file", "2 files".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+pub fn warn(text: &str) {
+    complain(wrap("warning: ", text).trim_end());
 }

@@ -1,73 +1,14 @@
-use jiff::Timestamp;
-use serde::Serialize;
+//! What `gc` found, as text.
 
-use crate::gc::{Owner, Resource, Verdict};
-use crate::terminal::layout::{hourly, wrap};
-use crate::terminal::{counted, printable};
+use crate::engine::gc::{Report, State};
+use crate::gc::Owner;
+use crate::text::layout::{hourly, wrap};
+use crate::text::{counted, printable};
 
 /// More places than this are counted, and only JSON names them.
 const MOST_PLACES_NAMED: usize = 6;
 
-/// Its JSON form is public.
-#[derive(Serialize)]
-pub struct Report {
-    format_version: u32,
-    /// Each stack's are together.
-    pub resources: Vec<Item>,
-    looked_in: Vec<String>,
-    skipped: Vec<String>,
-    pub unread: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub struct Item {
-    kind: String,
-    ids: Vec<String>,
-    place: String,
-    stack: Owner,
-    deadline: Option<Timestamp>,
-    hourly_usd: Option<f64>,
-    pub state: State,
-    reason: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Stays,
-    Expired,
-    Removed,
-}
-
-impl Item {
-    pub fn new(resource: &Resource, verdict: Verdict, hourly_usd: Option<f64>) -> Self {
-        let (state, reason) = match verdict {
-            Verdict::Expired(reason) => (State::Expired, reason),
-            Verdict::Stays(reason) => (State::Stays, reason),
-        };
-        let Resource { owner, kind, ids, place, deadline, .. } = resource;
-        let (kind, ids, place, stack) = (kind.clone(), ids.clone(), place.clone(), owner.clone());
-        Self { kind, ids, place, stack, deadline: *deadline, hourly_usd, state, reason }
-    }
-
-    pub fn keep(&mut self, reason: String) {
-        (self.state, self.reason) = (State::Stays, reason);
-    }
-
-    pub fn subject(&self) -> String {
-        format!("{} {} in {}", self.kind.replace('_', " "), self.ids.join(" and "), self.place)
-    }
-}
-
 impl Report {
-    pub fn new(looked_in: Vec<String>, skipped: Vec<String>, unread: Vec<String>) -> Self {
-        Self { format_version: 1, resources: Vec::new(), looked_in, skipped, unread }
-    }
-
-    pub fn count(&self, state: State) -> usize {
-        self.resources.iter().filter(|item| item.state == state).count()
-    }
-
     pub fn text(&self) -> String {
         let mut text = String::new();
         for items in self.resources.chunk_by(|one, next| one.stack == next.stack) {

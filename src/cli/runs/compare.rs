@@ -7,7 +7,7 @@ use crate::plan::Field;
 use crate::run::{Entry, metric_label};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
-use crate::terminal::layout::{UNKNOWN, table, wrap_items};
+use crate::text::layout::{UNKNOWN, table, wrap_items};
 
 /// Its JSON form is public.
 #[derive(Serialize)]

@@ -8,7 +8,7 @@ use crate::plan::Field;
 use crate::run::{Entry, Status};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
-use crate::terminal::layout::{table, wrap, wrap_items};
+use crate::text::layout::{table, wrap, wrap_items};
 
 const INDENT: &str = "    ";
 

@@ -13,7 +13,7 @@ use super::selection::{Selected, Selection};
 use super::{Exit, Format};
 use crate::diagnostic::suggest;
 use crate::run::{Attempt, AttemptId, Entry, History, JobHistory};
-use crate::terminal::layout::warn;
+use crate::terminal::warn;
 use crate::terminal::{complain, print, print_json};
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
     let selected = args.selection.read()?;
     let (world, secrets) = (selected.checked.world(), &selected.checked.desired.secrets);
     let history = History::recorded(&world.storage, &world.stack).await?;
-    selected.check_job(history.0.keys())?;
+    selected.checked.check_job(selected.job.as_deref(), history.0.keys())?;
 
     let entries = if let [first, second] = &args.compare[..] {
         let entries = Entry::read_all(&world, [find(first, &history, &selected)?, find(second, &history, &selected)?]);

@@ -9,7 +9,7 @@ use crate::run::{AttemptId, Claim, Entry, Outcome, Placement, Status, metric_lab
 use crate::secrets::{Fingerprints, Secrets};
 use crate::stack::Stack;
 use crate::store::Location;
-use crate::terminal::layout::{UNKNOWN, length, moment, wrap, wrap_items};
+use crate::text::layout::{UNKNOWN, length, moment, wrap, wrap_items};
 
 const DIGEST_DIGITS: usize = 8;
 

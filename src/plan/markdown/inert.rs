@@ -3,7 +3,7 @@
 //! Backslashes stop markup, but GitHub finds mentions, references and links after it has removed them. It looks for
 //! none in code, so whatever is not plainly a word or a number goes there.
 
-use crate::terminal::printable;
+use crate::text::printable;
 
 /// Writes foreign text, cut to a number of characters.
 #[derive(Clone, Copy)]

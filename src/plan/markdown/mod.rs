@@ -8,7 +8,7 @@ use self::inert::Pen;
 use super::{Action, Mode, Report};
 use crate::diagnostic::Diagnostic;
 use crate::fit::Fit;
-use crate::terminal::counted;
+use crate::text::counted;
 
 /// GitHub takes 65,536 characters. This leaves room for what a workflow adds.
 const MOST_BYTES: usize = 64_000;

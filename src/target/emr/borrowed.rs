@@ -16,7 +16,7 @@ use crate::desired::Desired;
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::observe::Inputs;
 use crate::plan::{Plan, Runs};
-use crate::terminal::counted;
+use crate::text::counted;
 use crate::world::World;
 
 const KEY: &str = "emr.cluster_id";

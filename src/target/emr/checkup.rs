@@ -1,5 +1,7 @@
 //! EMR's part of `doctor`. It only reads.
 
+use std::path::Path;
+
 use super::api::ClusterFilter;
 use super::{Platform, Regions, Trainer, borrowed, find_trainer};
 use crate::aws::{ApiError, Fault, SIGN_IN};
@@ -29,8 +31,8 @@ pub async fn borrowed_cluster(world: &World, table: &BorrowedEmr) -> Finding {
     }
 }
 
-pub async fn trainer(nodes: Platform) -> Finding {
-    match find_trainer(&nodes).await {
+pub async fn trainer(nodes: Platform, named: Option<&Path>) -> Finding {
+    match find_trainer(&nodes, named).await {
         Ok(Trainer { passed_over: Some(lack), .. }) => Finding::failed(lack.reason).fix(lack.help).optional(),
         Ok(Trainer { content, .. }) => {
             let paths: Vec<_> = content.files.values().map(|file| file.path.to_string_lossy()).collect();

@@ -12,11 +12,11 @@ use super::plan::{ADDRESS, WAIT_OR_DESTROY};
 use super::records::{ClusterRef, Launch, Placement};
 use super::spec::MARK_TAG;
 use super::state::Cluster;
-use crate::apply::{Lease, Progress};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::executor::{Lease, Progress};
 use crate::plan::Runs;
 use crate::run::{History, Status};
-use crate::terminal::layout::length;
+use crate::text::layout::length;
 use crate::world::World;
 
 const BETWEEN_CHECKS: Duration = Duration::from_secs(60);

@@ -14,7 +14,7 @@ use super::roles::OwnRoles;
 use super::spec::{ENVIRONMENT_TAG, MARK_TAG, NAME_TAG, STORE_TAG, Tags, without_arn};
 use super::state::{Cluster, Phase, SecurityGroup};
 use super::usage::{Launches, price_of};
-use crate::apply::Progress;
+use crate::executor::Progress;
 use crate::gc::{self, Findings, Owner, Resource, Verdict};
 use crate::observe::Unread;
 use crate::world::World;

@@ -72,14 +72,11 @@ pub struct Lack {
     pub help: String,
 }
 
-/// The first that suits, of `GPUPLAN_TRAINER`, the `gpuplan-trainer` beside this program, and this program.
-pub async fn find_trainer(nodes: &Platform) -> Result<Trainer, Lack> {
+/// The first that suits, of the one that is `named`, the `gpuplan-trainer` beside this program, and this program.
+pub async fn find_trainer(nodes: &Platform, named: Option<&Path>) -> Result<Trainer, Lack> {
     let own = std::env::current_exe().and_then(|path| path.canonicalize()).ok();
     let beside = own.as_ref().map(|own| own.with_file_name("gpuplan-trainer")).filter(|path| path.exists());
-    #[cfg(test)]
-    let named = Some(crate::simulation::trainer());
-    #[cfg(not(test))]
-    let named = std::env::var_os("GPUPLAN_TRAINER").filter(|path| !path.is_empty()).map(std::path::PathBuf::from);
+    let named = named.map(Path::to_owned);
     let mut objections = Vec::new();
     for candidate in [&named, &beside, &own].into_iter().flatten() {
         let content = match check_suits(candidate, nodes) {

@@ -10,7 +10,7 @@ use super::state::Node;
 use super::survey::{Right, review};
 use crate::desired::Desired;
 use crate::doctor::Finding;
-use crate::terminal::counted;
+use crate::text::counted;
 
 pub const MEND_KUBECONFIG: &str = "mend the kubeconfig, until `kubectl version` works";
 

@@ -16,8 +16,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use self::supervise::{spark_submit, supervise};
-use crate::apply::claim_all;
 use crate::blueprint::Duration;
+use crate::executor::claim_all;
 use crate::fit::LocalRequest;
 use crate::job::Command;
 use crate::plan::NewAttempt;

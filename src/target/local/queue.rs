@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::locks;
 use crate::fit::LocalRequest;
-use crate::terminal::counted;
+use crate::text::counted;
 use crate::world::{cache_folder, host};
 
 const WAITING: &str = "waiting";

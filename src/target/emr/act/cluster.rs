@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::Actor;
-use crate::apply::{Outdated, Task, log_tail};
 use crate::aws::{ApiError, Fault};
+use crate::executor::{Outdated, Task, log_tail};
 use crate::target::emr::api::{ClusterRequest, Request};
 use crate::target::emr::client::pace;
 use crate::target::emr::deadline;

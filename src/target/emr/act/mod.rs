@@ -17,8 +17,8 @@ use super::probe::{Found, find_step};
 use super::records::Placement;
 use super::state::StepState;
 use super::usage::reprice;
-use crate::apply::Progress;
 use crate::aws::Fault;
+use crate::executor::Progress;
 use crate::run::Claim;
 use crate::world::World;
 

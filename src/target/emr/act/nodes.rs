@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::Actor;
 use super::cluster::{LONGEST_WAIT, until};
-use crate::apply::Task;
 use crate::aws::Fault;
+use crate::executor::Task;
 use crate::target::emr::api::ClusterRequest;
 use crate::target::emr::client::look_for;
 use crate::target::emr::diff::flatten;

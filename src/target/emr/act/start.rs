@@ -9,8 +9,8 @@ use futures::future::try_join_all;
 
 use super::Actor;
 use super::roles::is_role_lag;
-use crate::apply::{Outdated, claim_all};
 use crate::aws::Fault;
+use crate::executor::{Outdated, claim_all};
 use crate::run::{self, Outcome, Status, record_outcome};
 use crate::store::Condition;
 use crate::target::emr::api::{ClusterRequest, Request};
@@ -23,7 +23,7 @@ use crate::target::emr::plan::ADDRESS;
 use crate::target::emr::records::{Answer, ClusterRef, Launch, Place, Placement};
 use crate::target::emr::script::Script;
 use crate::target::emr::spec::ClusterSpec;
-use crate::terminal::counted;
+use crate::text::counted;
 use crate::world::World;
 
 impl Actor<'_> {

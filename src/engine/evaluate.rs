@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 
 use super::input::Checked;
-use super::stranded::Leftovers;
+use super::leftovers::Leftovers;
 use crate::blueprint::Policy;
 use crate::cost::{Estimate, Quotes};
 use crate::diagnostic::{Diagnostic, Unchecked};
@@ -17,25 +17,12 @@ use crate::stranded::{Relation, check_shared_places};
 use crate::target::emr;
 use crate::world::World;
 
-const POLICY_VARIABLE: &str = "GPUPLAN_POLICY";
-
-#[derive(Default, clap::Args)]
-pub struct PolicyArgs {
-    /// Also enforce the rules in this file, beside the blueprint's and those in the file that GPUPLAN_POLICY names
-    #[arg(long = "policy", value_name = "FILE")]
-    policy_files: Vec<PathBuf>,
-}
-
-impl PolicyArgs {
-    /// The flag adds to the variable and does not override it, or a command line could shed a machine's rules.
-    pub fn read(&self) -> Vec<PolicyFile> {
-        let from_variable = std::env::var_os(POLICY_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
-        let read = |path: &PathBuf| {
-            let (policy, mistakes) = Policy::read(path);
-            PolicyFile { name: path.display().to_string(), policy, mistakes }
-        };
-        BTreeSet::from_iter(from_variable.iter().chain(&self.policy_files)).into_iter().map(read).collect()
-    }
+pub fn read_policies(paths: &[PathBuf]) -> Vec<PolicyFile> {
+    let read = |path: &PathBuf| {
+        let (policy, mistakes) = Policy::read(path);
+        PolicyFile { name: path.display().to_string(), policy, mistakes }
+    };
+    BTreeSet::from_iter(paths).into_iter().map(read).collect()
 }
 
 /// What only the cost and the policies need to know of the platform. The default is an offline plan's: nothing.

@@ -5,29 +5,25 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use tokio::time::timeout;
 
-use super::Exit;
-use super::input::{Checked, Input};
-use super::saved::Reviewed;
-use super::status::describe;
+use super::saved_plan::Reviewed;
+use super::{Engine, Exit};
 use crate::activity::{Activity, ComputeKind};
-use crate::apply::{Progress, stop};
 use crate::aws::ApiError;
 use crate::desired::Target;
 use crate::diagnostic::Diagnostic;
+use crate::executor::stop;
 use crate::interrupts::unless_interrupted;
 use crate::principal::other_starter;
 use crate::run::{Entry, History, Placement};
-use crate::terminal::layout::{hourly, wrap};
-use crate::terminal::{complain, printable};
-use crate::world::{World, host};
+use crate::text::layout::{hourly, wrap};
+use crate::text::printable;
+use crate::world::host;
 
 /// Someone has just pressed Ctrl-C, or a CI runner is about to kill the process.
 const PATIENCE: Duration = Duration::from_secs(6);
 
 pub struct Leaving<'a> {
-    pub input: &'a Input,
-    pub checked: &'a Checked,
-    pub world: &'a World,
+    pub engine: &'a Engine<'a>,
     /// Only then is applying again the way to follow the jobs. Otherwise it would start what was just stopped.
     pub is_apply: bool,
 }
@@ -35,14 +31,15 @@ pub struct Leaving<'a> {
 impl Leaving<'_> {
     /// Whether this is the account to act in. Until that is settled nothing may be read, not even for the last lines.
     pub async fn check_place(&self, reviewed: Option<&Reviewed>) -> Result<(), Exit> {
+        let Engine { checked, world, frontend, .. } = *self.engine;
         let check = async {
             if let Some(reviewed) = reviewed {
-                reviewed.check_place(self.checked, self.world).await?;
+                reviewed.check_place(checked, world).await?;
             }
-            self.checked.refuse_other_accounts(self.world).await
+            checked.refuse_other_accounts(world, frontend).await
         };
         check.await.map_err(|error| {
-            let exit = Exit::report(&error);
+            let exit = frontend.fail(&error);
             if error.is::<ApiError>() {
                 self.admit_ignorance();
             }
@@ -51,15 +48,16 @@ impl Leaving<'_> {
     }
 
     /// The caller's own, on this machine. What goes on after another signal is for [`Self::report`] to say.
-    pub async fn stop_local_jobs(&self, progress: &Progress) {
+    pub async fn stop_local_jobs(&self) {
+        let Engine { world, frontend, .. } = *self.engine;
         let stop_all = async {
-            let history = History::read(self.world).await?;
+            let history = History::read(world).await?;
             let live = history.attempts().filter(|attempt| attempt.status.is_live());
             let mut own = Vec::new();
             for claim in live.filter_map(|attempt| attempt.claim.as_ref()) {
                 let is_here = matches!(&claim.placement, Placement::Local(place) if place.host == host());
-                if is_here && other_starter(self.world, claim).await.is_none() {
-                    own.push(stop(self.world, claim, progress));
+                if is_here && other_starter(world, claim).await.is_none() {
+                    own.push(stop(world, claim, frontend.progress()));
                 }
             }
             try_join_all(own).await
@@ -67,7 +65,7 @@ impl Leaving<'_> {
         if self.is_local()
             && let Some(Err(error)) = self.skippable(stop_all).await
         {
-            Exit::report(&error);
+            frontend.fail(&error);
         }
     }
 
@@ -83,7 +81,7 @@ impl Leaving<'_> {
             Some(activity) if !activity.is_idle() => self.show(&activity),
             Some(activity) if self.is_local() && activity.unread.is_empty() => {}
             Some(activity) if activity.unread.is_empty() && activity.out_of_reach.is_empty() => {
-                complain("\nNothing of this stack is running.");
+                self.engine.frontend.message("\nNothing of this stack is running.");
             }
             _ => self.admit_ignorance(),
         }
@@ -91,66 +89,70 @@ impl Leaving<'_> {
 
     /// `None` if neither the platforms nor the store answer in time.
     async fn look(&self) -> Option<Activity> {
+        let Engine { checked, world, .. } = *self.engine;
         let (read, recalled) = tokio::join!(
-            timeout(PATIENCE, Activity::read(self.world, self.checked.compute(false))),
-            timeout(PATIENCE, Activity::recall(self.world))
+            timeout(PATIENCE, Activity::read(world, checked.compute(false))),
+            timeout(PATIENCE, Activity::recall(world))
         );
         let unread = vec![format!("no answer came within {} seconds", PATIENCE.as_secs())];
         read.ok().or(recalled.ok().and_then(Result::ok).map(|recalled| Activity { unread, ..recalled }))
     }
 
     fn show(&self, activity: &Activity) {
+        let Engine { checked, world, frontend, .. } = *self.engine;
         let verdict = if activity.unread.is_empty() { "Still running" } else { "May still be running" };
         let price = (!activity.compute.is_empty()).then(|| format!(", at {}", hourly(activity.hourly_usd())));
         let mut lines = format!("\n{verdict}{}:\n", price.unwrap_or_default());
-        lines.extend(activity.compute.iter().map(|compute| wrap("  - ", &describe(compute))));
+        lines.extend(activity.compute.iter().map(|compute| wrap("  - ", &compute.describe())));
         lines.extend(activity.live_runs().map(|run| wrap("  - ", &describe_run(run))));
         lines.extend(activity.unread.first().map(|why| wrap("This is not certain: ", why)));
-        if activity.live_runs().next().is_some() && !self.checked.is_stack_given {
+        if activity.live_runs().next().is_some() && !checked.is_stack_given {
             let follow = if self.is_apply { self.command("apply") } else { self.command("logs") + " --follow" };
             lines += &format!("To follow them: {follow}\n");
         }
         let has_cluster = activity.compute.iter().any(|compute| compute.kind == ComputeKind::Cluster);
-        let borrowed = self.checked.desired.borrowed_cluster().map(|table| &table.cluster_id);
+        let borrowed = checked.desired.borrowed_cluster().map(|table| &table.cluster_id);
         let end = match () {
             () if activity.compute.iter().any(|own| Some(&own.id) == borrowed) => {
-                printable(&self.checked.command_to_destroy(&self.world.stack))
+                printable(&checked.command_to_destroy(&world.stack))
             }
-            () if has_cluster || self.checked.is_stack_given => self.destroy_command(),
+            () if has_cluster || checked.is_stack_given => self.destroy_command(),
             () => self.command("cancel"),
         };
-        complain(format_args!("{lines}To end them:    {end}"));
+        frontend.message(&format!("{lines}To end them:    {end}"));
     }
 
     pub fn destroy_command(&self) -> String {
-        match self.checked.is_stack_given {
-            true => printable(&self.checked.command_to_destroy(&self.world.stack)),
+        let Engine { checked, world, .. } = *self.engine;
+        match checked.is_stack_given {
+            true => printable(&checked.command_to_destroy(&world.stack)),
             false => self.command("destroy"),
         }
     }
 
     fn admit_ignorance(&self) {
+        let Engine { checked, frontend, .. } = *self.engine;
         let mut text = "Not everything could be read, so compute or jobs may still be running.".to_owned();
-        let is_sound = !self.checked.loaded.diagnostics.iter().any(Diagnostic::is_error);
-        let price = is_sound.then(|| crate::cost::of_blueprint(&self.checked.desired).hourly_usd).flatten();
+        let is_sound = !checked.loaded.diagnostics.iter().any(Diagnostic::is_error);
+        let price = is_sound.then(|| crate::cost::of_blueprint(&checked.desired).hourly_usd).flatten();
         if price.is_some_and(|price| price > 0.0) {
             text += &format!(" What the blueprint asks for costs {}.", hourly(price));
         }
         let (status, destroy) = (self.command("status"), self.destroy_command());
-        complain(format_args!("\n{}To see them: {status}\nTo end them: {destroy}", wrap("", &text)));
+        frontend.message(&format!("\n{}To see them: {status}\nTo end them: {destroy}", wrap("", &text)));
     }
 
     /// A further interrupt skips it.
     async fn skippable<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        unless_interrupted(self.world, work).await.ok().flatten()
+        unless_interrupted(self.engine.world, work).await.ok().flatten()
     }
 
     fn command(&self, name: &str) -> String {
-        printable(&self.input.command(name))
+        printable(&self.engine.checked.input.command(name))
     }
 
     fn is_local(&self) -> bool {
-        matches!(self.checked.desired.target, Target::Local { .. })
+        matches!(self.engine.checked.desired.target, Target::Local { .. })
     }
 }
 

@@ -5,15 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::input::Checked;
-use super::status::describe;
 use crate::desired::Target;
 use crate::diagnostic::{Code, Diagnostic, Unchecked};
 use crate::observe::Unread;
 use crate::stack::Stack;
 use crate::stranded::{Origin, Relation, Search, Stranded};
 use crate::target::{emr, kubernetes, may_pass};
-use crate::terminal::layout::{hourly, wrap};
-use crate::terminal::printable;
+use crate::text::layout::{hourly, wrap};
+use crate::text::printable;
 use crate::world::World;
 
 /// Other stacks must not hold up the command that ends this one's compute.
@@ -99,7 +98,7 @@ fn explain(old: &Stranded) -> String {
         Relation::Unknown => format!("it is of the stack {stack}, which this blueprint may have named before"),
         Relation::Namesake => format!("it is of the stack {stack}, which has this name and another store"),
     };
-    format!("{}, at {}: {why}", describe(&old.compute), hourly(old.compute.hourly_usd))
+    format!("{}, at {}: {why}", old.compute.describe(), hourly(old.compute.hourly_usd))
 }
 
 fn advise(old: &Stranded) -> String {

@@ -9,24 +9,15 @@ use crate::principal::other_starter;
 use crate::run::{Claim, History};
 use crate::world::World;
 
-#[derive(Clone, Copy, Default, clap::Args)]
-pub struct TakeOver {
-    /// Also end the runs that someone else started
-    #[arg(long)]
-    pub take_over: bool,
-}
-
-impl TakeOver {
-    /// Fails if any of `diagnostics` is one of [`objections`], unless the flag was given.
-    pub fn permit(self, diagnostics: &[Diagnostic]) -> Result<()> {
-        let objections = diagnostics.iter().filter(|diagnostic| diagnostic.code == Code::OtherPrincipal);
-        let runs: String = objections.map(|objection| format!("\n  {}", objection.message)).collect();
-        ensure!(
-            self.take_over || runs.is_empty(),
-            "this would end someone else's run, so nothing was changed{runs}\nTo end it anyway, add --take-over."
-        );
-        Ok(())
-    }
+/// Fails if any of `diagnostics` is one of [`objections`], unless that `is_allowed`.
+pub fn permit(is_allowed: bool, diagnostics: &[Diagnostic]) -> Result<()> {
+    let objections = diagnostics.iter().filter(|diagnostic| diagnostic.code == Code::OtherPrincipal);
+    let runs: String = objections.map(|objection| format!("\n  {}", objection.message)).collect();
+    ensure!(
+        is_allowed || runs.is_empty(),
+        "this would end someone else's run, so nothing was changed{runs}\nTo end it anyway, add --take-over."
+    );
+    Ok(())
 }
 
 /// If the files at `publish` that the stack did not write may be replaced, they no longer stop the plan. Its changes name

@@ -1,28 +1,28 @@
-//! What an apply is doing, on standard error: live bars on a terminal, and a line for each change in a log.
+//! What an apply is doing: live bars where they can be drawn, and otherwise a line for each change.
 
 use std::cell::RefCell;
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish};
 
-use crate::terminal::bars::{self, COUNTING, WAITING, style};
-use crate::terminal::{complain, printable};
+use crate::terminal::bars::{COUNTING, WAITING, style};
+use crate::text::printable;
 
 #[derive(Clone)]
 pub struct Progress {
-    bars: MultiProgress,
+    pub bars: MultiProgress,
+    /// Takes a line that is safe to print.
+    pub log: fn(&str),
+}
+
+/// Shows nothing.
+impl Default for Progress {
+    fn default() -> Self {
+        Self { bars: MultiProgress::with_draw_target(ProgressDrawTarget::hidden()), log: |_| () }
+    }
 }
 
 impl Progress {
-    pub fn on_stderr() -> Self {
-        Self { bars: bars::ALL.clone() }
-    }
-
-    #[cfg(test)]
-    pub fn hidden() -> Self {
-        Self { bars: MultiProgress::with_draw_target(indicatif::ProgressDrawTarget::hidden()) }
-    }
-
     pub fn start(&self, address: &str, status: impl Into<String>) -> Task {
         let bar = ProgressBar::new_spinner().with_style(style(WAITING)).with_finish(ProgressFinish::AndClear);
         let bar = self.bars.add(bar.with_prefix(address.to_owned()));
@@ -35,7 +35,7 @@ impl Progress {
     }
 
     pub fn note(&self, line: &str) {
-        self.bars.suspend(|| complain(printable(line)));
+        self.bars.suspend(|| (self.log)(&printable(line)));
     }
 }
 

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value as Json;
 
-use super::appraise::PolicyArgs;
-use super::grounds::{self, Masking};
-use super::input::{Checked, Input, refuse, show_diagnostics};
+use super::evaluate::read_policies;
 use super::plan::Planned;
+use super::plan_fingerprint::{self, Masking};
+use super::{Checked, Engine, Frontend, Input};
+use crate::blueprint::Overrides;
 use crate::desired::Source;
 use crate::diagnostic::Code;
 use crate::digest::Digest;
@@ -50,8 +51,8 @@ impl Outlet<'_> {
                 artifact.key
             );
         }
-        let saved = self.plan(checked, grounds::place(checked, world).await?, planned).await?;
-        let unmasked = grounds::blueprint(checked, Masking::Off);
+        let saved = self.plan(checked, plan_fingerprint::place(checked, world).await?, planned).await?;
+        let unmasked = plan_fingerprint::blueprint(checked, Masking::Off);
         if let Some(note) = note_of_secrets(&saved, checked).filter(|_| unmasked != saved.grounds.blueprint) {
             // Without the note, the plan applies as it would on another machine.
             let _ = crate::store::save(Box::pin(std::io::Cursor::new(serde_json::to_vec(&unmasked)?)), &note).await;
@@ -78,7 +79,7 @@ impl Outlet<'_> {
             variables,
             withheld_variables,
             rerun: self.rerun.to_vec(),
-            grounds: grounds::of(checked, place, planned, Masking::On).await?,
+            grounds: plan_fingerprint::of(checked, place, planned, Masking::On).await?,
             changes: with_relative_paths(planned.report.changes.clone(), &checked.desired.folder),
             cost: planned.report.cost.clone(),
         })
@@ -165,16 +166,17 @@ impl Reviewed {
                 candidates[0].display()
             );
         };
-        let input = given.reading(blueprint, plan.environment.clone(), plan.variables.clone());
+        let overrides = Overrides { saved: plan.variables.clone(), ..given.overrides.clone() };
+        let input = Input { blueprint, environment: plan.environment.clone(), overrides, ..given.clone() };
         Ok(Some(Self { plan, input }))
     }
 
     /// Reads the blueprint, which had no mistakes when the plan was made.
-    pub fn read(&self, policies: &PolicyArgs) -> Result<Checked> {
+    pub fn read(&self, policies: &[PathBuf], frontend: &dyn Frontend) -> Result<Checked> {
         let checked = match self.input.check() {
-            Ok(checked) => Checked { policy_files: policies.read(), ..checked },
+            Ok(checked) => Checked { policy_files: read_policies(policies), ..checked },
             Err(diagnostics) => {
-                drop(show_diagnostics(&diagnostics));
+                drop(frontend.show_diagnostics(&diagnostics));
                 bail!(Stale(vec!["the blueprint: it can no longer be read".to_owned()]));
             }
         };
@@ -184,17 +186,17 @@ impl Reviewed {
         let flags: Vec<String> = lacking.map(|variable| format!("--var {}=VALUE", variable.name)).collect();
         ensure!(flags.is_empty(), "a saved plan leaves out what looks like a secret: add {}", flags.join(" "));
 
-        self.plan.check_blueprint(&grounds::blueprint(&checked, self.masking()))?;
+        self.plan.check_blueprint(&plan_fingerprint::blueprint(&checked, self.masking()))?;
         let note = note_of_secrets(&self.plan, &checked).and_then(|note| fs::read(note).ok());
         if let Some(planned) = note.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
-            compare_blueprints(&planned, &grounds::blueprint(&checked, Masking::Off))?;
+            compare_blueprints(&planned, &plan_fingerprint::blueprint(&checked, Masking::Off))?;
         }
         let report = checked.report(Mode::Live);
         let can_destroy = self.plan.kind == Kind::DestroyPlan && checked.loaded.identity_is_sound();
         if can_destroy || report.error_count() == 0 {
             return Ok(checked);
         }
-        let refusal = refuse(&report);
+        let refusal = frontend.refuse(&report);
         let missing = report.diagnostics.iter().filter(|diagnostic| diagnostic.code == Code::MissingFile);
         let moved: Vec<String> = missing.map(|diagnostic| format!("an input: {}", diagnostic.message)).collect();
         Err(if moved.is_empty() { refusal } else { Stale(moved).into() })
@@ -206,28 +208,29 @@ impl Reviewed {
 
     /// Comes before anything is written, the lock included.
     pub async fn check_place(&self, checked: &Checked, world: &World) -> Result<()> {
-        Ok(self.plan.check_place(&grounds::place(checked, world).await?)?)
+        Ok(self.plan.check_place(&plan_fingerprint::place(checked, world).await?)?)
     }
 
     /// With `has_created_store`, this same apply has carried out that part of the plan.
     pub async fn check(
         &self,
-        checked: &Checked,
-        world: &World,
+        &Engine { checked, world, frontend, .. }: &Engine<'_>,
         planned: &Planned,
         has_created_store: bool,
     ) -> Result<()> {
         // What could not be read has not been seen to move.
         if planned.report.is_incomplete() {
-            show_diagnostics(&planned.report.diagnostics)?;
+            frontend.show_diagnostics(&planned.report.diagnostics)?;
             bail!("the saved plan could not be checked, so it was not applied");
         }
-        let mut now = grounds::of(checked, grounds::place(checked, world).await?, planned, self.masking()).await?;
+        let mut now =
+            plan_fingerprint::of(checked, plan_fingerprint::place(checked, world).await?, planned, self.masking())
+                .await?;
         if has_created_store {
-            let name = grounds::change_name(&Change::new(Action::Create, STORE_ADDRESS, ""));
+            let name = plan_fingerprint::change_name(&Change::new(Action::Create, STORE_ADDRESS, ""));
             now.changes.extend(self.plan.grounds.changes.get(&name).map(|digest| (name.clone(), digest.clone())));
         }
         // The new plan's errors may be why it differs.
-        Ok(self.plan.check(&now).inspect_err(|_| drop(show_diagnostics(&planned.report.diagnostics)))?)
+        Ok(self.plan.check(&now).inspect_err(|_| drop(frontend.show_diagnostics(&planned.report.diagnostics)))?)
     }
 }

@@ -13,7 +13,7 @@ use crate::plan::NewAttempt;
 use crate::run::{AttemptRef, Claim, Outcome, Placement, Probe, Status, record_outcome, recorded_outcome, verify};
 use crate::store::{Condition, Location, Record, Storage};
 use crate::target::{emr, kubernetes, local, may_pass};
-use crate::terminal::printable;
+use crate::text::printable;
 use crate::world::{World, operator};
 
 /// A failed poll is not a failed job, so polls may fail for this long on end.

@@ -6,11 +6,10 @@ use std::path::Path;
 use snapbox::data::DataFormat;
 use snapbox::{Data, assert_data_eq};
 
-use super::appraise::PolicyArgs;
 use super::fuzz::{Folder, files_in};
 use super::plan::{Purpose, plan};
 use super::render::Rendering;
-use super::saved::Outlet;
+use super::saved_plan::Outlet;
 use crate::inspect::jar_of;
 use crate::plan::Mode;
 use crate::plan::saved::{Facts, Kind};
@@ -33,7 +32,7 @@ async fn every_example_renders_and_saves_as_its_snapshots_do() {
         let name = example.file_stem().unwrap().to_str().unwrap();
         let mut input = folder.write("gpuplan.toml", fs::read_to_string(&example).unwrap().replace("../data/", ""));
         input.environment = (name == "pipeline").then(|| "prod".to_owned());
-        let checked = input.read(Mode::Offline, &PolicyArgs::default()).unwrap();
+        let checked = input.read(Mode::Offline, &[]).unwrap();
         let planned = plan(&checked, None, &[], Purpose::Review).await;
         assert_eq!(planned.report.error_count(), 0, "{name}");
 

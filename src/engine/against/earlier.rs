@@ -7,10 +7,10 @@ use tempfile::TempDir;
 
 use super::git::{Edit, Revision, commit_named};
 use crate::blueprint::{self, Loaded};
-use crate::cli::input::{Checked, Input};
-use crate::cli::saved::resolve_folder;
 use crate::desired::Desired;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::engine::input::{Checked, Input};
+use crate::engine::saved_plan::resolve_folder;
 use crate::store::Location;
 
 pub struct Earlier {
@@ -30,7 +30,7 @@ pub enum Found {
 
 impl Earlier {
     pub fn read(source: &str, input: &Input) -> Result<Self> {
-        let (environment, mut overrides) = (input.environment.as_deref(), input.overrides());
+        let (environment, mut overrides) = (input.environment.as_deref(), input.overrides.clone());
         let blueprint = input.blueprint.canonicalize()?;
         let folder = blueprint.parent().unwrap_or(&blueprint);
         if Path::new(source).metadata().is_ok_and(|file| !file.is_dir()) {

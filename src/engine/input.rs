@@ -1,51 +1,32 @@
-//! The arguments that choose a blueprint, and the two ways to read one: whole, or for its identity alone.
+//! What chooses a blueprint, and the two ways to read one: whole, or for its identity alone.
 
 use std::cell::LazyCell;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, ensure};
 
-use super::appraise::PolicyArgs;
-use super::usage;
+use super::Frontend;
+use super::evaluate::read_policies;
 use crate::blueprint::{self, Loaded, Overrides};
 use crate::desired::{Desired, Job};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, suggest};
 use crate::observe::{Actual, Compute};
 use crate::plan::{Mode, Report, sizing};
 use crate::policy::PolicyFile;
 use crate::secrets::{MASK, Secrets};
 use crate::target::emr::{self, ClusterSpec};
 use crate::target::kubernetes;
-use crate::terminal::{complain, counted, printable};
+use crate::text::printable;
 use crate::world::World;
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default)]
 pub struct Input {
-    /// The blueprint
-    #[arg(default_value = "gpuplan.toml")]
     pub blueprint: PathBuf,
-    /// The environment to lay over it
-    #[arg(long = "env", value_name = "NAME")]
     pub environment: Option<String>,
-    /// Set a variable
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
-    assignments: Vec<(String, String)>,
-    /// Set variables from a TOML file
-    #[arg(long = "var-file", value_name = "FILE")]
-    var_files: Vec<PathBuf>,
-    /// The variables that a saved plan brings.
-    #[arg(skip)]
-    saved: BTreeMap<String, String>,
-}
-
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    // In `name:value=`, the value would be quoted as an unknown name.
-    match text.split_once('=').filter(|(name, _)| !name.contains([':', ' '])) {
-        None => Err("write NAME=VALUE"),
-        Some((_, MASK)) => Err("that is how gpuplan prints a secret: give its real value"),
-        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
-    }
+    pub overrides: Overrides,
+    /// The trainer to send to a cluster's nodes, in place of this installation's.
+    pub trainer: Option<PathBuf>,
 }
 
 /// A blueprint that has been through every check that needs no network.
@@ -59,23 +40,14 @@ pub struct Checked {
 }
 
 impl Input {
-    /// These arguments, for a saved plan's blueprint.
-    pub fn reading(&self, blueprint: PathBuf, environment: Option<String>, saved: BTreeMap<String, String>) -> Self {
-        Self { blueprint, environment, saved, ..self.clone() }
-    }
-
-    pub fn overrides(&self) -> Overrides {
-        Overrides { saved: self.saved.clone(), files: self.var_files.clone(), assignments: self.assignments.clone() }
-    }
-
     fn load(&self) -> Result<Loaded, Vec<Diagnostic>> {
-        let stray = self.blueprint.to_str().and_then(usage::named).filter(|start| start.ends_with('='));
+        let stray = self.blueprint.to_str().and_then(blueprint::assigned_name).filter(|start| start.ends_with('='));
         if let Some(start) = stray.filter(|_| !self.blueprint.exists()) {
             let message = format!("there is no blueprint `{start}{MASK}`");
             let help = format!("to set a variable, write --var {start}VALUE");
             return Err(vec![Diagnostic::error(Code::Unreadable, message, help)]);
         }
-        blueprint::load(&self.blueprint, self.environment.as_deref(), &self.overrides())
+        blueprint::load(&self.blueprint, self.environment.as_deref(), &self.overrides)
     }
 
     pub fn check(&self) -> Result<Checked, Vec<Diagnostic>> {
@@ -86,9 +58,9 @@ impl Input {
     }
 
     /// Fails with the report of its mistakes.
-    pub fn read(&self, mode: Mode, policies: &PolicyArgs) -> Result<Checked, Box<Report>> {
+    pub fn read(&self, mode: Mode, policies: &[PathBuf]) -> Result<Checked, Box<Report>> {
         let checked = self.check().map_err(|diagnostics| Report::new(mode, self.environment.clone(), diagnostics))?;
-        let checked = Checked { policy_files: policies.read(), ..checked };
+        let checked = Checked { policy_files: read_policies(policies), ..checked };
         let report = checked.report(mode);
         if report.error_count() > 0 { Err(report.into()) } else { Ok(checked) }
     }
@@ -109,13 +81,14 @@ impl Input {
     pub fn command(&self, name: &str) -> String {
         let mut words = vec!["gpuplan".to_owned(), name.to_owned(), self.blueprint.display().to_string()];
         words.extend(self.environment.iter().flat_map(|name| ["--env".to_owned(), name.clone()]));
-        words.extend(self.var_files.iter().flat_map(|file| ["--var-file".to_owned(), file.display().to_string()]));
-        let saved = self.saved.iter().map(|(name, literal)| {
+        words
+            .extend(self.overrides.files.iter().flat_map(|file| ["--var-file".to_owned(), file.display().to_string()]));
+        let saved = self.overrides.saved.iter().map(|(name, literal)| {
             // `--var` takes text without its quotes.
             (name.clone(), serde_json::from_str(literal).unwrap_or_else(|_| literal.clone()))
         });
         let public = LazyCell::new(|| self.public_variables());
-        for (name, value) in saved.chain(self.assignments.iter().cloned()) {
+        for (name, value) in saved.chain(self.overrides.assignments.iter().cloned()) {
             let shown = if public.contains(&name) { &value } else { MASK };
             words.extend(["--var".to_owned(), format!("{name}={shown}")]);
         }
@@ -202,9 +175,9 @@ impl Checked {
     }
 
     /// Comes before the store's bucket and the lock, which are written before there is a plan to object.
-    pub async fn refuse_other_accounts(&self, world: &World) -> Result<()> {
+    pub async fn refuse_other_accounts(&self, world: &World, frontend: &dyn Frontend) -> Result<()> {
         let objection = emr::check_account(world, &self.desired).await?;
-        show_diagnostics(objection.map(|objection| self.loaded.locate(objection)).as_slice())
+        frontend.show_diagnostics(objection.map(|objection| self.loaded.locate(objection)).as_slice())
     }
 
     /// EMR's region, unless it is a guess.
@@ -212,24 +185,16 @@ impl Checked {
         self.desired.region().filter(|_| !self.loaded.is_broken(&"emr.region".into()))
     }
 
+    /// Fails if the job is neither in the blueprint nor among those that `have_run`.
+    pub fn check_job<'a>(&'a self, job: Option<&str>, have_run: impl IntoIterator<Item = &'a String>) -> Result<()> {
+        let Some(job) = job else { return Ok(()) };
+        let known: BTreeSet<&str> = self.desired.jobs.keys().chain(have_run).map(String::as_str).collect();
+        ensure!(known.contains(job), "there is no job `{job}`; {}", suggest(job, known, "this stack has none"));
+        Ok(())
+    }
+
     pub fn world(&self) -> World {
         let world = World::real(self.desired.stack.clone(), self.region().cloned(), self.desired.s3.clone());
         World { secrets: self.desired.secrets.clone(), ..world }
     }
-}
-
-/// Prints diagnostics on standard error, and fails if any is an error.
-pub fn show_diagnostics(diagnostics: &[Diagnostic]) -> Result<()> {
-    for diagnostic in diagnostics {
-        complain(format_args!("{}\n", diagnostic.render()));
-    }
-    match diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count() {
-        0 => Ok(()),
-        errors => bail!("stopped by {}; nothing was changed", counted(errors, "error")),
-    }
-}
-
-/// Prints the mistakes that stop a command.
-pub fn refuse(report: &Report) -> anyhow::Error {
-    show_diagnostics(&report.diagnostics).err().unwrap_or_else(|| anyhow!("the blueprint cannot be used"))
 }

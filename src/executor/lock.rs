@@ -284,7 +284,7 @@ mod tests {
     }
 
     async fn acquire(world: &World, patience: u64) -> Result<Lock<'_>> {
-        Lock::acquire(world, "apply", Duration::from_secs(patience), &Progress::hidden()).await
+        Lock::acquire(world, "apply", Duration::from_secs(patience), &Progress::default()).await
     }
 
     #[tokio::test(start_paused = true)]
@@ -343,7 +343,7 @@ mod tests {
         let world = world(&folder);
         let lock = acquire(&world, 0).await.unwrap();
         tokio::time::sleep(Duration::from_secs(3600)).await;
-        let rival = lock.guard(acquire(&world, 0), &Progress::hidden()).await.unwrap();
+        let rival = lock.guard(acquire(&world, 0), &Progress::default()).await.unwrap();
         assert!(rival.err().unwrap().is::<Held>());
     }
 
@@ -353,7 +353,7 @@ mod tests {
         let world = world(&folder);
         let lapsed = acquire(&world, 0).await.unwrap();
         let _successor = acquire(&world, 600).await.unwrap();
-        let guarded = lapsed.guard(async { panic!("it went on without the lock") }, &Progress::hidden()).await;
+        let guarded = lapsed.guard(async { panic!("it went on without the lock") }, &Progress::default()).await;
         assert!(guarded.unwrap_err().to_string().contains("taken over"));
         lapsed.release().await.unwrap();
         assert!(acquire(&world, 0).await.err().unwrap().is::<Held>());

@@ -10,12 +10,12 @@ use anyhow::Result;
 use super::earlier::Earlier;
 use super::git::Edit;
 use crate::artifact::{Content, Fingerprint};
-use crate::cli::input::Checked;
 use crate::desired::Source;
 use crate::digest::Digest;
+use crate::engine::input::Checked;
 use crate::observe::Inputs;
 use crate::store::Route;
-use crate::terminal::counted;
+use crate::text::counted;
 
 #[derive(Default)]
 pub struct Compared {

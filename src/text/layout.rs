@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{complain, printable};
+use super::printable;
 
 const WIDTH: usize = 80;
 pub const UNKNOWN: &str = "-";
@@ -52,10 +52,6 @@ pub fn table(rows: &[Vec<String>]) -> Vec<String> {
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()
-}
-
-pub fn warn(text: &str) {
-    complain(wrap("warning: ", text).trim_end());
 }
 
 pub fn moment(time: Timestamp) -> String {

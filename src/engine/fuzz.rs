@@ -3,15 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use clap::Parser;
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
-use super::appraise::PolicyArgs;
 use super::input::Input;
-use super::output::Results;
+use super::outputs::Outputs;
 use super::plan::{Purpose, plan, plan_from};
-use super::saved::Reviewed;
+use super::saved_plan::Reviewed;
 use crate::artifact::Fingerprint;
 use crate::failure::{self, Platform, Subject};
 use crate::import::{self, Pasted};
@@ -81,12 +79,6 @@ const POD: &str = "kind: Pod\nmetadata: {labels: &l {a: b}, annotations: *l}\nsp
     resources: {limits: {nvidia.com/gpu: 1, memory: 1.5Gi, cpu: 500m}}\n  - {name: b, image: 'a:1'}\n  \
     initContainers: [{name: c, restartPolicy: Always, resources: {requests: {cpu: 1e3}}}]\n";
 
-#[derive(Parser)]
-struct Arguments {
-    #[command(flatten)]
-    input: Input,
-}
-
 /// A copy of one of the repository's folders.
 pub struct Folder(pub TempDir);
 
@@ -103,7 +95,7 @@ impl Folder {
         let path = self.0.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
-        Arguments::parse_from(["gpuplan".as_ref(), path.as_os_str()]).input
+        Input { blueprint: path, trainer: Some(crate::simulation::trainer()), ..Input::default() }
     }
 }
 
@@ -128,11 +120,11 @@ fn review(input: &Input, runtime: &tokio::runtime::Runtime) {
         let value = value.to_string();
         !key.to_string().ends_with("mount") && ["\"/", "\"~", ".."].iter().any(|sign| value.contains(sign))
     };
-    let loaded = crate::blueprint::load(&input.blueprint, input.environment.as_deref(), &input.overrides());
+    let loaded = crate::blueprint::load(&input.blueprint, input.environment.as_deref(), &input.overrides);
     if loaded.is_ok_and(|loaded| loaded.settings().iter().any(leaves_folder)) {
         return;
     }
-    match input.read(Mode::Offline, &PolicyArgs::default()) {
+    match input.read(Mode::Offline, &[]) {
         Err(report) => show(&report),
         Ok(checked) => {
             let artifacts = checked.desired.artifacts.keys().map(|name| (name.clone(), Fingerprint::Unknown)).collect();
@@ -166,7 +158,7 @@ fn pod_templates() {
     let blueprint = examples(&folder).remove(0) + "\nexecutors = { count = 2, pod_template = 'pod.yaml' }";
     let input = folder.write("a.toml", blueprint);
     folder.write("pod.yaml", POD);
-    assert!(input.read(Mode::Offline, &PolicyArgs::default()).is_ok());
+    assert!(input.read(Mode::Offline, &[]).is_ok());
     fuzz(150, &["&a ", "*l", "<<: *l", "!!binary ", "- ", "~", "? ", "---\n", "9Ei", "1e99"], |mutator| {
         folder.write("pod.yaml", mutator.bytes(&[POD]));
         review(&input, &runtime);
@@ -217,7 +209,7 @@ fn saved_plans() {
 fn stored_records() {
     let (folder, runtime) = (Folder::like("tests/samples/v1/local"), runtime());
     let input = folder.write("gpuplan.toml", examples(&folder).remove(0));
-    let checked = input.read(Mode::Live, &PolicyArgs::default()).ok().unwrap();
+    let checked = input.read(Mode::Live, &[]).ok().unwrap();
     let mut records = files_in(&folder.0.path().join("store"));
     records.retain(|file| file.extension().is_some_and(|end| end == "json") && !file.ends_with("model.json"));
     let words =
@@ -227,7 +219,7 @@ fn stored_records() {
         let original = fs::read(record).unwrap();
         folder.write(record, mutator.bytes(&[&original]));
         let world = checked.world();
-        let results = runtime.block_on(Results::after_apply(&checked, &world));
+        let results = runtime.block_on(Outputs::after_apply(&checked, &world));
         let planned = runtime.block_on(Box::pin(plan(&checked, Some(&world), &[], Purpose::Review)));
         folder.write(record, original);
         drop(results.map(|results| results.to_string()));

@@ -1,0 +1,249 @@
+//! Plans under the lock, asks, executes, and plans again if events overtake it.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::{FutureExt, StreamExt};
+
+use super::exit_summary::Leaving;
+use super::locked::locked;
+use super::outputs::Outputs;
+use super::plan::{self, Planned, Purpose};
+use super::saved_plan::Reviewed;
+use super::{Engine, Event, Exit, take_over};
+use crate::executor::{Outdated, Scope, Summary, Taken, execute, log_tail, make_findable};
+use crate::failure::{self, Cause};
+use crate::interrupts::{Interrupt, unless_interrupted};
+use crate::job::trainer::in_blueprint_words;
+use crate::plan::saved::Stale;
+use crate::plan::{Change, Operation};
+use crate::run::{AttemptRef, History, Status};
+use crate::target::kubernetes;
+
+/// How often an apply plans, if events keep overtaking it.
+const MOST_PLANS: u32 = 4;
+
+#[derive(Clone, Copy, Default)]
+pub struct ApplyOptions<'a> {
+    pub rerun: &'a [String],
+    pub detach: bool,
+    pub reviewed: Option<&'a Reviewed>,
+}
+
+impl Engine<'_> {
+    pub async fn apply(&self, options: ApplyOptions<'_>) -> Result<Exit> {
+        Apply { engine: self, options }.run().await
+    }
+}
+
+struct Apply<'a> {
+    engine: &'a Engine<'a>,
+    options: ApplyOptions<'a>,
+}
+
+/// A plan's operations, from when they start until all of them have succeeded.
+type Unfinished = Cell<Option<Rc<[Operation]>>>;
+
+impl Apply<'_> {
+    async fn run(&self) -> Result<Exit> {
+        let Engine { world, frontend, lock_timeout, .. } = *self.engine;
+        let leaving = Leaving { engine: self.engine, is_apply: true };
+        if let Err(exit) = leaving.check_place(self.options.reviewed).await {
+            return Ok(exit);
+        }
+        let mut interrupts = world.interrupts.listen()?;
+        let unfinished = Unfinished::default();
+        let result = async {
+            let Some(approved) = unless_interrupted(world, self.create_store()).await? else {
+                return Ok(Exit::Interrupted);
+            };
+            locked(world, frontend, "apply", lock_timeout, self.plan_and_act(approved?, &unfinished)).await
+        };
+        let (result, unfinished) = (result.await, unfinished.take());
+        let is_ousted = result.as_ref().is_err_and(anyhow::Error::is::<Taken>);
+        let mut exit = result.unwrap_or_else(|error| frontend.fail(&error));
+        if let Some(operations) = unfinished.as_ref().filter(|_| is_ousted) {
+            match unless_interrupted(world, make_findable(world, operations, frontend.progress())).await? {
+                Some(done) => exit = frontend.fail_on(done.err().as_slice(), exit),
+                None => exit = Exit::Interrupted,
+            }
+        }
+        // A terminal that closes is no wish to end a job.
+        let has_hung_up = interrupts.next().now_or_never().flatten() == Some(Interrupt::HangUp);
+        if exit == Exit::Interrupted && unfinished.is_some() && !is_ousted && !has_hung_up {
+            leaving.stop_local_jobs().await;
+        }
+        leaving.report(exit).await;
+        Ok(exit)
+    }
+
+    async fn plan_afresh(&self, rerun: &[String]) -> Planned {
+        let Engine { checked, world, .. } = *self.engine;
+        let mut planned = Box::pin(plan::plan(checked, Some(world), rerun, Purpose::Apply)).await;
+        // A saved plan names the files that it takes over, and is stale if there are others.
+        take_over::files(&mut planned.report, self.engine.take_over || self.options.reviewed.is_some());
+        planned
+    }
+
+    /// Fails if there is a saved plan, and this one is not the same.
+    async fn plan(&self, has_created_store: bool) -> Result<Planned> {
+        let planned = self.plan_afresh(self.options.rerun).await;
+        if let Some(reviewed) = self.options.reviewed {
+            reviewed.check(self.engine, &planned, has_created_store).await?;
+        }
+        Ok(planned)
+    }
+
+    /// The lock lives in the store, so a missing store is planned, approved and created before the lock is taken.
+    /// Returns the rest of what was approved.
+    async fn create_store(&self) -> Result<Option<Vec<Change>>> {
+        let Engine { world, frontend, .. } = *self.engine;
+        let store = &world.stack.store;
+        if world.storage.volume(store).exists().await.with_context(|| format!("cannot reach {store}"))? {
+            return Ok(None);
+        }
+        let mut report = self.plan(false).await?.report;
+        frontend.show_plan(&report)?;
+        frontend.confirm("Apply this plan?").await?;
+        let task = frontend.progress().start(crate::plan::STORE_ADDRESS, "creating");
+        world.storage.create(store).await?;
+        task.finish("created");
+        report.changes.retain(|change| change.address != crate::plan::STORE_ADDRESS);
+        Ok(Some(report.changes))
+    }
+
+    async fn plan_and_act(&self, approved: Option<Vec<Change>>, unfinished: &Unfinished) -> Result<Exit> {
+        let Engine { checked, world, frontend, .. } = *self.engine;
+        let planned = self.plan(approved.is_some()).await?;
+        if planned.report.error_count() > 0 || approved.as_ref() != Some(&planned.report.changes) {
+            frontend.show_plan(&planned.report)?;
+            take_over::permit(self.engine.take_over, &planned.report.diagnostics)?;
+            if !planned.report.changes.is_empty() {
+                frontend.confirm("Apply this plan?").await?;
+            }
+        }
+        checked.record_origin(world).await?;
+        let input_names = planned.plan.input_names.clone();
+        let (ref operations, summary) = self.act(planned, unfinished).await?;
+        if summary.errors.is_empty() {
+            unfinished.set(None);
+            let outputs = Outputs::after_apply(checked, world).await?;
+            frontend.emit(Event::Outputs(&outputs))?;
+            if self.options.detach && operations.iter().any(|operation| operation.needs_watching(operations)) {
+                for operation in operations.iter().filter(|operation| operation.needs_watching(operations)) {
+                    if let Operation::Kubernetes(kubernetes::Operation::Start { attempt, .. }) = operation {
+                        let needs: Vec<String> = attempt.needs.iter().map(AttemptRef::address).collect();
+                        frontend.message(&format!(
+                            "{} waits for {}: a later apply starts it.",
+                            attempt.at.address(),
+                            needs.join(" and ")
+                        ));
+                    }
+                }
+                frontend.message(&format!("\nDetached. To follow the rest: {}", checked.input.command("apply")));
+            }
+        }
+        Ok(self.explain(summary, &input_names).await)
+    }
+
+    /// Carries out a plan that was agreed to, and its successor if it goes out of date. Returns the last one's operations.
+    async fn act(&self, mut planned: Planned, unfinished: &Unfinished) -> Result<(Rc<[Operation]>, Summary)> {
+        let Engine { world, frontend, .. } = *self.engine;
+        let (mut approved, mut rerun) = (Scope::of(&planned.plan, &planned.inputs), self.options.rerun.to_vec());
+        let mut plans = 1;
+        loop {
+            let operations: Rc<[Operation]> = planned.plan.operations.into();
+            unfinished.set(Some(operations.clone()));
+            let summary = execute(world, &operations, self.options.detach, frontend.progress()).await;
+            for (attempt, note) in
+                summary.outcomes.iter().flat_map(|(at, outcome)| outcome.notes().map(move |note| (at, note)))
+            {
+                let note = self.reword(note, &planned.plan.input_names);
+                frontend.progress().note(&format!("note: {}: {note}", attempt.address()));
+            }
+            let reasons = summary.errors.iter().map(|error| error.downcast_ref().map(|Outdated(why)| why.as_str()));
+            let reason = reasons.collect::<Option<Vec<_>>>().unwrap_or_default().join("; ");
+            if reason.is_empty() || !summary.outcomes.is_empty() || plans == MOST_PLANS {
+                return Ok((operations, summary));
+            }
+            plans += 1;
+            frontend.progress().note(&format!("Planning again: {reason}."));
+            self.drop_reruns_under_way(&mut rerun, &operations).await?;
+            planned = self.plan_afresh(&rerun).await;
+            // Whatever stops it now, it is no longer true that nothing was changed.
+            let outdated = |_| Outdated(reason.clone());
+            frontend.show_plan(&planned.report).map_err(outdated)?;
+            take_over::permit(self.engine.take_over, &planned.report.diagnostics).map_err(outdated)?;
+
+            let scope = Scope::of(&planned.plan, &planned.inputs);
+            if self.options.reviewed.is_some() {
+                // Another attempt has another command than the one that was reviewed.
+                ensure!(approved.covers(&scope) && scope.attempts.is_subset(&approved.attempts), Stale(vec![reason]));
+            } else if !approved.covers(&scope) {
+                frontend.confirm("Apply this plan?").await.map_err(outdated)?;
+                approved = scope;
+            }
+        }
+    }
+
+    /// What the trainer said, with a job's keys for its flags and the user's files for their uploads.
+    fn reword(&self, text: &str, input_names: &[(String, String)]) -> String {
+        let text = input_names.iter().fold(text.to_owned(), |text, (uri, name)| text.replace(uri, name));
+        self.engine.world.secrets.mask_prose(&in_blueprint_words(&text))
+    }
+
+    /// `--rerun` asks for one more run, however often the apply plans.
+    async fn drop_reruns_under_way(&self, rerun: &mut Vec<String>, operations: &[Operation]) -> Result<()> {
+        if !rerun.is_empty() {
+            let history = History::read(self.engine.world).await?;
+            let is_new = |at: &AttemptRef| operations.iter().flat_map(Operation::attempts).any(|new| new.at == *at);
+            for attempt in history.attempts().filter(|attempt| is_new(&attempt.at)) {
+                if attempt.status.is_live() || attempt.status == Status::Succeeded {
+                    rerun.retain(|job| *job != attempt.at.job);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn explain(&self, Summary { mut outcomes, mut errors }: Summary, input_names: &[(String, String)]) -> Exit {
+        let Engine { checked, world, frontend, .. } = *self.engine;
+        outcomes.retain(|(_, outcome)| outcome.status != Status::Succeeded);
+        // A skipped job is only the echo of another's failure.
+        if outcomes.iter().any(|(_, outcome)| outcome.status != Status::Skipped) {
+            outcomes.retain(|(_, outcome)| outcome.status != Status::Skipped);
+        }
+        // The end of a cluster is the end of all its jobs, and is explained once.
+        let mut causes = Vec::new();
+        let mut if_new = |cause: Option<Cause>| {
+            let cause = cause.filter(|cause| !causes.contains(cause));
+            causes.extend(cause.clone());
+            cause.map(|cause| format!("\n{cause}"))
+        };
+        for (attempt, outcome) in &outcomes {
+            let code = outcome.exit_code.map(|code| format!(" with exit status {code}")).unwrap_or_default();
+            let reason = outcome.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            let tail = log_tail(&world.storage, &attempt.log(&world.stack)).await;
+            let is_trainers =
+                checked.desired.jobs.get(&attempt.job).is_some_and(|job| job.definition.work.spark().is_none());
+            let tail = if is_trainers { self.reword(&tail, input_names) } else { tail };
+            let ending = attempt.id.describe(outcome.status);
+            let cause = if_new(failure::of_attempt(world, attempt, outcome).await).unwrap_or_default();
+            frontend.fail(&anyhow!("{}: {ending}{code}{reason}{tail}{cause}", attempt.address()));
+        }
+        for error in &mut errors {
+            if let Some(cause) = if_new(failure::of_error(world, error).await) {
+                *error = anyhow!("{error:#}{cause}");
+            }
+        }
+        let exit = if outcomes.iter().any(|(_, outcome)| matches!(outcome.status, Status::Failed | Status::TimedOut)) {
+            Exit::JobFailed
+        } else if outcomes.is_empty() {
+            Exit::Done
+        } else {
+            Exit::Error
+        };
+        frontend.fail_on(&errors, exit)
+    }
+}

@@ -1,0 +1,76 @@
+//! Work under a stack's lock, which stops cleanly on Ctrl-C.
+
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use futures::future::OptionFuture;
+use futures::{FutureExt, StreamExt};
+use tokio::time::timeout;
+
+use super::{Exit, Frontend};
+use crate::executor::Lock;
+use crate::world::World;
+
+const RELEASE: Duration = Duration::from_secs(60);
+/// The lines that say what is still running come next, and a CI runner kills the process within seconds.
+const RELEASE_WHEN_INTERRUPTED: Duration = Duration::from_secs(3);
+
+/// Does `work` under the stack's lock, and abandons it if the lock is lost or the user interrupts.
+pub async fn locked(
+    world: &World,
+    frontend: &dyn Frontend,
+    command: &str,
+    lock_timeout: Duration,
+    work: impl Future<Output = Result<Exit>>,
+) -> Result<Exit> {
+    let (mut interrupts, progress) = (world.interrupts.listen()?, frontend.progress());
+    let lock = tokio::select! {
+        biased;
+        _ = interrupts.next() => return Ok(Exit::Interrupted),
+        lock = Lock::acquire(world, command, lock_timeout, progress) => lock?,
+    };
+    // Even after a panic, the lock must be released and the last lines must say what is still running.
+    let work = AssertUnwindSafe(Box::pin(work))
+        .catch_unwind()
+        .map(|exit| exit.unwrap_or_else(|_| Err(anyhow!("gpuplan has a bug: please report the lines above"))));
+    let exit = tokio::select! {
+        biased;
+        _ = interrupts.next() => Ok(Exit::Interrupted),
+        exit = lock.guard(work, progress) => exit.flatten(),
+    };
+    let patience = if matches!(exit, Ok(Exit::Interrupted)) { RELEASE_WHEN_INTERRUPTED } else { RELEASE };
+    // Once the lease has lapsed, its next holder may be resuming the very same uploads.
+    let abandon = OptionFuture::from(lock.is_current().then(|| world.storage.abandon_uploads()));
+    let release = async {
+        let (released, _) = tokio::join!(timeout(patience, lock.release()), timeout(patience, abandon));
+        released.context("the store did not answer").flatten()
+    };
+    tokio::select! {
+        biased;
+        _ = interrupts.next() => {}
+        released = release => if let Err(error) = released {
+            frontend.message(&format!("warning: the lock was not released, and will expire: {error:#}"));
+        },
+    }
+    exit
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::executor::Lease;
+    use crate::simulation::Transcript;
+    use crate::stack::Stack;
+    use crate::store::Location;
+
+    #[tokio::test]
+    async fn a_panic_is_an_error_like_any_other_and_frees_the_lock() {
+        let folder = tempfile::tempdir().unwrap();
+        let stack = Stack { name: "buggy".into(), environment: None, store: Location::on_disk(folder.path()).unwrap() };
+        let world = World::real(stack, None, Default::default());
+        let exit = locked(&world, &Transcript::default(), "apply", Duration::ZERO, async { panic!("a bug") }).await;
+        assert!(exit.unwrap_err().to_string().contains("has a bug"));
+        assert!(Lease::in_force(&world).await.unwrap().is_none());
+    }
+}

@@ -1,0 +1,47 @@
+//! What the commands do, without arguments and without a terminal. All that they say and ask goes through a
+//! [`Frontend`], so that the simulation runs the same code.
+
+pub mod against;
+mod apply;
+mod cancel;
+pub mod current;
+pub mod destroy;
+mod evaluate;
+#[cfg(test)]
+mod examples;
+mod exit;
+mod exit_summary;
+mod frontend;
+#[cfg(test)]
+mod fuzz;
+pub mod gc;
+mod input;
+mod leftovers;
+mod locked;
+pub mod outputs;
+pub mod plan;
+mod plan_fingerprint;
+pub mod render;
+pub mod saved_plan;
+pub mod take_over;
+
+use std::time::Duration;
+
+pub use self::apply::ApplyOptions;
+pub use self::cancel::Stopped;
+pub use self::exit::Exit;
+pub use self::frontend::{Event, Frontend};
+pub use self::input::{Checked, Input};
+pub use self::leftovers::Leftovers;
+use crate::world::World;
+
+/// Applies, destroys and cancels one stack.
+pub struct Engine<'a> {
+    pub checked: &'a Checked,
+    pub world: &'a World,
+    pub frontend: &'a dyn Frontend,
+    /// How long to wait for another command's lock.
+    pub lock_timeout: Duration,
+    /// Whether to end someone else's runs, and to replace files that the stack did not write.
+    pub take_over: bool,
+}

@@ -1,0 +1,142 @@
+//! Each job's status, result and metrics.
+
+use std::fmt;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::{Map, Value as Json};
+
+use super::Checked;
+use super::current::{Current, describe_publication, publication};
+use crate::blueprint::JobResult;
+use crate::failure::{self, Cause};
+use crate::run::{Attempt, AttemptId, Claim, History, Outcome, Status, metric_label};
+use crate::stack::Stack;
+use crate::store::Location;
+use crate::text::printable;
+use crate::world::World;
+
+/// Each job's current attempt. The JSON form is public.
+#[derive(Serialize)]
+pub struct Outputs {
+    format_version: u32,
+    jobs: IndexMap<String, JobOutput>,
+    not_run: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct JobOutput {
+    status: Status,
+    run: AttemptId,
+    output: Location,
+    #[serde(skip)]
+    has_output: bool,
+    model: Option<Location>,
+    predictions: Option<Location>,
+    device: Option<String>,
+    metrics: Map<String, Json>,
+    metrics_on: Option<String>,
+    log: Location,
+    publish: Option<Location>,
+    published: Option<bool>,
+    out_of_date: Option<String>,
+    reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<Cause>,
+}
+
+impl Outputs {
+    pub async fn after_apply(checked: &Checked, world: &World) -> Result<Self> {
+        Self::of(checked, world, Current::after_apply(checked, &History::read(world).await?), false).await
+    }
+
+    pub async fn read(checked: &Checked, world: &World) -> Result<Self> {
+        Self::of(checked, world, Current::read(checked, world, History::read(world).await?).await, true).await
+    }
+
+    async fn of(checked: &Checked, world: &World, current: Current, with_causes: bool) -> Result<Self> {
+        let Current { attempts, not_run } = current;
+        let jobs = attempts.into_iter().map(|(name, mut attempt)| async move {
+            attempt.complete(world).await?;
+            let mut job = JobOutput::of(&attempt, &world.stack);
+            job.reason = job.reason.map(|reason| world.secrets.mask_prose(&reason));
+            if let Some((to, is_published)) = publication(checked, world, &attempt).await {
+                (job.publish, job.published) = (Some(to), is_published);
+            }
+            if let Some(outcome) = attempt.outcome.as_ref().filter(|_| with_causes) {
+                job.cause = failure::of_attempt(world, &attempt.at, outcome).await;
+            }
+            anyhow::Ok((name, job))
+        });
+        Ok(Self { format_version: 1, jobs: try_join_all(jobs).await?.into_iter().collect(), not_run })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+}
+
+impl JobOutput {
+    fn of(Attempt { at, status, claim, outcome, out_of_date, is_deleted, .. }: &Attempt, stack: &Stack) -> Self {
+        let kind = claim.as_ref().and_then(|claim| claim.ingredients.0.get("kind")?.as_str());
+        let has = |result: &JobResult| {
+            *status == Status::Succeeded && !is_deleted && kind.is_some() && JobResult::of_kind(kind).contains(result)
+        };
+        let result = |result| {
+            Some(result)
+                .filter(has)
+                .map(|result| at.result(stack, result, claim.as_ref().and_then(Claim::result_format)))
+        };
+        let report = outcome.as_ref().and_then(|outcome| outcome.report.clone()).unwrap_or_default();
+        Self {
+            status: *status,
+            run: at.id.clone(),
+            output: at.output(stack),
+            has_output: !is_deleted,
+            model: result(JobResult::Model),
+            predictions: result(JobResult::Predictions),
+            device: report["device"].as_str().map(str::to_owned),
+            metrics: outcome.as_ref().map(Outcome::metrics).unwrap_or_default(),
+            metrics_on: outcome.as_ref().and_then(Outcome::metrics_on).map(str::to_owned),
+            log: at.log(stack),
+            publish: None,
+            published: None,
+            out_of_date: out_of_date.clone(),
+            reason: outcome.as_ref().and_then(|outcome| outcome.reason.clone()),
+            cause: None,
+        }
+    }
+}
+
+impl fmt::Display for Outputs {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (name, job) in &self.jobs {
+            writeln!(out, "jobs.{}: {}", printable(name), job.run.describe(job.status))?;
+            let row = |label: &str, value: &dyn ToString| (label.to_owned(), value.to_string());
+            let mut rows = Vec::from_iter(job.out_of_date.iter().map(|why| row("out of date", why)));
+            rows.extend(match (&job.model, &job.predictions, job.status) {
+                (Some(model), ..) => vec![row("model", model)],
+                (_, Some(predictions), _) => vec![row("predictions", predictions)],
+                (.., Status::Succeeded) if job.has_output => vec![row("output", &job.output), row("log", &job.log)],
+                (.., Status::Skipped) => Vec::new(),
+                _ => vec![row("log", &job.log)],
+            });
+            let publish = job.publish.iter().filter(|_| job.status == Status::Succeeded);
+            rows.extend(publish.map(|to| row("published", &describe_publication(to, job.published))));
+            rows.extend(job.device.iter().map(|device| row("device", device)));
+            rows.extend(job.metrics.iter().filter_map(|(name, value)| {
+                Some((metric_label(name, job.metrics_on.as_deref()), format!("{:.5}", value.as_f64()?)))
+            }));
+            let width = rows.iter().map(|(label, _)| label.len()).max().unwrap_or_default();
+            for (label, value) in rows {
+                writeln!(out, "{}", printable(&format!("    {label:width$}  {value}")))?;
+            }
+            if let Some(cause) = &job.cause {
+                cause.to_string().lines().try_for_each(|line| writeln!(out, "    {line}"))?;
+            }
+        }
+        self.not_run.iter().try_for_each(|name| writeln!(out, "jobs.{name}: it has not run with these settings"))
+    }
+}
