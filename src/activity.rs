@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::observe::{Compute, Unread};
+use crate::platform::{emr, kubernetes};
 use crate::run::{Attempt, Entry, History, Placement};
-use crate::target::{emr, kubernetes};
 use crate::text::layout::moment;
 use crate::world::World;
 

@@ -20,7 +20,7 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use tokio::sync::OnceCell;
 
 const DEFAULT_REGION: &str = "us-east-1";
-const CONNECTION_TIME: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const SIGN_IN: &str = "set AWS_PROFILE or AWS_ACCESS_KEY_ID, or sign in with `aws sso login`";
 
 /// Loads the configuration on first use, so that a stack which needs no AWS never looks for credentials.
@@ -50,7 +50,7 @@ impl Aws {
     pub async fn config(&self) -> &SdkConfig {
         let load = || {
             let region = RegionProviderChain::first_try(self.region.clone().map(Region::new));
-            let timeouts = TimeoutConfig::builder().connect_timeout(CONNECTION_TIME).build();
+            let timeouts = TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).build();
             aws_config::from_env()
                 .region(region.or_default_provider().or_else(DEFAULT_REGION))
                 .timeout_config(timeouts)
@@ -79,7 +79,7 @@ impl Aws {
 
 /// By itself, the SDK waits for ever on a connection that has gone silent.
 pub fn answered_within(limit: Duration) -> TimeoutConfig {
-    TimeoutConfig::builder().connect_timeout(CONNECTION_TIME).operation_attempt_timeout(limit).build()
+    TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).operation_attempt_timeout(limit).build()
 }
 
 pub fn lack_of_credentials(error: &anyhow::Error) -> String {
@@ -95,7 +95,7 @@ pub fn why_no_credentials(error: &anyhow::Error) -> String {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum FailureKind {
     /// It had no effect, and may be sent again after a pause.
     Throttled,
     /// No verdict came back, so it may have taken effect.
@@ -108,7 +108,7 @@ pub enum Fault {
 #[error("{operation} failed: {message}")]
 pub struct ApiError {
     pub operation: &'static str,
-    pub fault: Fault,
+    pub fault: FailureKind,
     pub status: Option<u16>,
     pub code: String,
     pub message: String,
@@ -125,41 +125,43 @@ impl ApiError {
             (SdkError::ServiceError(_), Some(status)) => {
                 let fault = match status {
                     _ if status == 429 || code.contains("Throttl") || code == "RequestLimitExceeded" => {
-                        Fault::Throttled
+                        FailureKind::Throttled
                     }
-                    300..500 if !code.starts_with("Internal") => Fault::Refused,
-                    _ => Fault::Uncertain,
+                    300..500 if !code.starts_with("Internal") => FailureKind::Refused,
+                    _ => FailureKind::Uncertain,
                 };
                 let name = if code.is_empty() { format!("HTTP {status}") } else { code.clone() };
                 (fault, error.message().map_or(name.clone(), |message| format!("{name}: {message}")))
             }
-            (SdkError::ConstructionFailure(_), _) => (Fault::Refused, format!("{:#}", anyhow::Error::from(error))),
+            (SdkError::ConstructionFailure(_), _) => {
+                (FailureKind::Refused, format!("{:#}", anyhow::Error::from(error)))
+            }
             _ => Self::describe_lost_call(error.into()),
         };
         Self { operation, fault, status, code, message }
     }
 
-    fn describe_lost_call(error: anyhow::Error) -> (Fault, String) {
+    fn describe_lost_call(error: anyhow::Error) -> (FailureKind, String) {
         let cause = error.root_cause().to_string();
         if error.chain().any(|link| link.is::<CredentialsError>()) || cause.contains("no credentials") {
-            (Fault::Refused, lack_of_credentials(&error))
+            (FailureKind::Refused, lack_of_credentials(&error))
         } else if cause.contains("UnknownIssuer") {
-            let fix = "for an S3-compatible server, name its authority in `s3.ca_file`";
-            (Fault::Refused, format!("the server's certificate is from an unknown authority: {fix}"))
+            let fix = "for an S3-compatible server, name its CA certificate in `s3.ca_file`";
+            (FailureKind::Refused, format!("the server's certificate is from an unknown CA: {fix}"))
         } else {
-            (Fault::Uncertain, format!("no answer: {cause}"))
+            (FailureKind::Uncertain, format!("no answer: {cause}"))
         }
     }
 }
 
 /// Whether a call to AWS has failed in a way that a later one may not.
-pub fn may_pass(error: &anyhow::Error) -> bool {
+pub fn is_transient(error: &anyhow::Error) -> bool {
     error.is::<ApiError>() && !is_refusal(error)
 }
 
 /// Whether AWS has said no, as opposed to having said nothing.
 pub fn is_refusal(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<ApiError>().is_some_and(|error| error.fault == Fault::Refused)
+    error.downcast_ref::<ApiError>().is_some_and(|error| error.fault == FailureKind::Refused)
 }
 
 pub trait During<T> {

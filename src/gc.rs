@@ -9,9 +9,9 @@ use serde::Serialize;
 use crate::blueprint::check_name;
 use crate::executor::{Lease, Progress, execute};
 use crate::plan::Operation;
+use crate::platform::{emr, kubernetes};
 use crate::stack::Stack;
 use crate::store::Location;
-use crate::target::{emr, kubernetes};
 use crate::world::World;
 
 #[derive(Default)]
@@ -30,12 +30,12 @@ pub struct Resource {
     pub ids: Vec<String>,
     pub place: String,
     pub deadline: Option<Timestamp>,
-    pub remnant: Remnant,
+    pub leftover: Leftover,
 }
 
-pub enum Remnant {
-    Emr(emr::Remnant),
-    Kubernetes(Box<kubernetes::Remnant>),
+pub enum Leftover {
+    Emr(emr::Leftover),
+    Kubernetes(Box<kubernetes::Leftover>),
 }
 
 /// The stack that a resource's tags name. Its JSON form is public.
@@ -81,7 +81,7 @@ impl Verdict {
 impl Resource {
     /// Only a cluster can be ended without regard to what its stack is doing, and it is the one that bills.
     pub fn needs_lock(&self) -> bool {
-        !matches!(self.remnant, Remnant::Emr(emr::Remnant::Cluster(_)))
+        !matches!(self.leftover, Leftover::Emr(emr::Leftover::Cluster(_)))
     }
 
     /// `world` is its owner's.
@@ -97,23 +97,23 @@ impl Resource {
     }
 
     pub async fn judge_under_lock(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
-        match &self.remnant {
-            Remnant::Emr(remnant) => remnant.judge(world, grace).await,
-            Remnant::Kubernetes(remnant) => remnant.judge(world, grace).await,
+        match &self.leftover {
+            Leftover::Emr(leftover) => leftover.judge(world, grace).await,
+            Leftover::Kubernetes(leftover) => leftover.judge(world, grace).await,
         }
     }
 
     pub async fn hourly_usd(&self, world: &World) -> Option<f64> {
-        match &self.remnant {
-            Remnant::Emr(remnant) => remnant.hourly_usd(world).await,
-            Remnant::Kubernetes(_) => None,
+        match &self.leftover {
+            Leftover::Emr(leftover) => leftover.hourly_usd(world).await,
+            Leftover::Kubernetes(_) => None,
         }
     }
 
     pub async fn remove(&self, world: &World, progress: &Progress) -> Result<()> {
-        match &self.remnant {
-            Remnant::Emr(remnant) => remnant.remove(world, progress).await,
-            Remnant::Kubernetes(remnant) => remnant.remove(world, progress).await,
+        match &self.leftover {
+            Leftover::Emr(leftover) => leftover.remove(world, progress).await,
+            Leftover::Kubernetes(leftover) => leftover.remove(world, progress).await,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Plan, run and tear down GPU training jobs from one TOML blueprint.
 //!
-//! gpuplan is a command, and its commands are its interface. `docs/architecture.md` is the way into the code.
+//! gpuplan is a command, and its commands are its interface. This library is internal, and changes without notice.
+//! `docs/architecture.md` is the way into the code.
 
 mod activity;
 mod artifact;
@@ -19,32 +20,30 @@ mod doctor;
 mod engine;
 mod executor;
 mod failure;
-mod fit;
 mod gc;
 mod import;
 mod inspect;
 mod interrupts;
 mod job;
 mod logs;
-#[cfg(test)]
-#[path = "../trainer/src/testing/mutator.rs"]
-mod mutator;
 mod observe;
 mod plan;
+mod platform;
 mod policy;
 mod principal;
 mod report;
 mod results;
+mod retry;
 mod run;
 mod secrets;
 #[cfg(test)]
 mod simulation;
+mod sizing;
 mod stack;
 mod starter;
 mod store;
 mod stranded;
 mod tables;
-mod target;
 mod terminal;
 mod text;
 mod world;

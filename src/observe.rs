@@ -7,17 +7,17 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 
-use crate::artifact::{Content, Fingerprint, Holdings, RemoteFiles, digest_of_listing};
+use crate::artifact::{Content, Fingerprint, RemoteFiles, RemoteState, digest_of_listing};
 use crate::aws::is_refusal;
-use crate::blueprint::{BorrowedEmr, Reference, Work};
+use crate::blueprint::{ExistingEmr, Reference, Work};
 use crate::desired::{Artifact, Desired, Destination, Source};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::digest::Digest;
 use crate::plan::sources::is_written_first;
+use crate::platform::{emr, kubernetes};
 use crate::results::{self, Results};
 use crate::run::History;
 use crate::store::{Listing, Location, Storage};
-use crate::target::{emr, kubernetes};
 use crate::world::World;
 
 #[derive(Debug, Default)]
@@ -28,7 +28,7 @@ pub struct Inputs {
     /// The bootstrap scripts in S3.
     pub scripts: emr::Scripts,
     /// The trainer for remote nodes, or why there is none. It is looked for only if a job may need it.
-    pub trainer: Option<Result<emr::Trainer, emr::Lack>>,
+    pub trainer: Option<Result<emr::Trainer, emr::TrainerUnavailable>>,
     pub diagnostics: Vec<Diagnostic>,
     pub unchecked: Vec<Unchecked>,
 }
@@ -38,7 +38,7 @@ impl Inputs {
     pub async fn fingerprint(desired: &Desired, world: Option<&World>, trainer: Option<&Path>) -> Result<Self> {
         let mut inputs = Self::without_trainer(desired, world.map(|world| &world.storage)).await?;
         let uses_trainer = desired.jobs.values().any(|job| !matches!(job.definition.work, Work::Spark(_)));
-        if uses_trainer && let Some(nodes) = emr::Platform::of(desired, world).await? {
+        if uses_trainer && let Some(nodes) = emr::NodePlatform::of(desired, world).await? {
             inputs.trainer = Some(emr::find_trainer(&nodes, trainer).await);
         }
         Ok(inputs)
@@ -164,7 +164,7 @@ impl Unread {
 /// Where to look for the stack's compute, besides the places that the store has noted.
 pub struct Compute<'a> {
     pub cluster: Option<&'a emr::ClusterSpec>,
-    pub borrowed: Option<&'a BorrowedEmr>,
+    pub existing_cluster: Option<&'a ExistingEmr>,
     pub namespace: Option<&'a kubernetes::Spec>,
     /// The stack is being destroyed.
     pub is_leaving: bool,
@@ -177,7 +177,7 @@ pub struct Actual {
     pub history: History,
     pub results: Results,
     /// What is at each place that the blueprint uploads or publishes to.
-    pub holdings: BTreeMap<Location, Holdings>,
+    pub remote_state: BTreeMap<Location, RemoteState>,
     pub emr: emr::Actual,
     pub kubernetes: kubernetes::Actual,
     pub unread: Unread,
@@ -193,7 +193,7 @@ impl Actual {
             unread.note(world.storage.volume(store).exists().await.with_context(|| format!("cannot reach {store}")));
         let history = unread.note(History::read(world).await.map(Some));
         let mut emr = emr::observe(world, compute.cluster, &mut unread).await;
-        compute.borrowed.inspect(|table| emr.spare(table));
+        compute.existing_cluster.inspect(|table| emr.spare(table));
         let mut kubernetes = kubernetes::observe(world, compute.namespace, compute.is_leaving, &mut unread).await;
         let history = history.unwrap_or_else(|| {
             kubernetes.spare_finished_jobs();
@@ -205,10 +205,10 @@ impl Actual {
     /// What it takes to tell which attempts are the blueprint's. No compute of the stack's own is asked for.
     pub async fn observe_results(world: &World, desired: &Desired, history: History) -> Result<Self> {
         let inputs = Inputs::without_trainer(desired, Some(&world.storage)).await?;
-        let holdings = observe_holdings(world, &destinations(desired, &inputs)).await?;
-        let mut actual = Self { history, holdings, ..Self::default() };
-        if let Some(table) = desired.borrowed_cluster() {
-            actual.emr.borrowed = Some(emr::Borrowed::read(world, table).await?);
+        let remote_state = observe_remote_state(world, &destinations(desired, &inputs)).await?;
+        let mut actual = Self { history, remote_state, ..Self::default() };
+        if let Some(table) = desired.existing_cluster() {
+            actual.emr.existing_cluster = Some(emr::ExistingCluster::read(world, table).await?);
         }
         results::check(world, desired, &inputs, &mut actual).await?;
         Ok(actual)
@@ -218,24 +218,24 @@ impl Actual {
         let places = destinations(desired, inputs);
         let compute = Compute {
             cluster: desired.cluster(),
-            borrowed: desired.borrowed_cluster(),
+            existing_cluster: desired.existing_cluster(),
             namespace: desired.namespace(),
             is_leaving: false,
         };
-        let (mut actual, holdings) =
-            tokio::join!(Self::observe_compute(world, compute), observe_holdings(world, &places));
+        let (mut actual, remote_state) =
+            tokio::join!(Self::observe_compute(world, compute), observe_remote_state(world, &places));
         if let Some(failure) = actual.unread.messages().next() {
             bail!("{failure}");
         }
-        actual.holdings.extend(holdings?);
+        actual.remote_state.extend(remote_state?);
         for (content, to) in desired.artifacts.keys().filter_map(|name| inputs.upload_of(name, desired)) {
-            if let Some(holdings) = actual.holdings.get_mut(&to) {
-                holdings.look_for_other_uploads(&world.storage, &to, content).await?;
+            if let Some(remote_state) = actual.remote_state.get_mut(&to) {
+                remote_state.look_for_other_uploads(&world.storage, &to, content).await?;
             }
         }
         for to in desired.jobs.values().filter_map(|job| job.publish.as_ref()) {
-            if let Some(holdings) = actual.holdings.get_mut(to) {
-                holdings.recognize_results(&world.storage, &world.stack, to).await?;
+            if let Some(remote_state) = actual.remote_state.get_mut(to) {
+                remote_state.recognize_results(&world.storage, &world.stack, to).await?;
             }
         }
 
@@ -249,8 +249,8 @@ impl Actual {
         let copies = emr::hdfs_copies(desired, inputs);
         if let Some(cluster) = desired.cluster() {
             actual.emr.observe_details(world, cluster, &copies, &inputs.scripts).await?;
-        } else if let Some(table) = desired.borrowed_cluster() {
-            actual.emr.observe_borrowed(world, table, &copies).await?;
+        } else if let Some(table) = desired.existing_cluster() {
+            actual.emr.observe_existing(world, table, &copies).await?;
         }
         results::check(world, desired, inputs, &mut actual).await?;
         Ok(actual)
@@ -274,9 +274,12 @@ fn destinations(desired: &Desired, inputs: &Inputs) -> Vec<(KeyPath, Location, b
     places
 }
 
-async fn observe_holdings(world: &World, places: &[(KeyPath, Location, bool)]) -> Result<BTreeMap<Location, Holdings>> {
+async fn observe_remote_state(
+    world: &World,
+    places: &[(KeyPath, Location, bool)],
+) -> Result<BTreeMap<Location, RemoteState>> {
     let reads = places.iter().map(|(_, to, is_folder)| async move {
-        anyhow::Ok((to.clone(), Holdings::observe(&world.storage, &world.stack, to, *is_folder).await?))
+        anyhow::Ok((to.clone(), RemoteState::observe(&world.storage, &world.stack, to, *is_folder).await?))
     });
     Ok(try_join_all(reads).await?.into_iter().collect())
 }

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
+use crate::platform::{emr, kubernetes};
 use crate::run::{Claim, Placement};
-use crate::target::{emr, kubernetes};
 use crate::world::World;
 
 /// IAM Identity Center's roles are shared by many people, whom only the session's name tells apart.

@@ -222,7 +222,7 @@ impl Checker<'_> {
             let is_downstream = match self.desired.jobs.get(name) {
                 Some(job) => job.upstream.contains(&attempt.at.job),
                 None => {
-                    other.claim.as_ref().is_some_and(|claim| claim.ingredients.0.contains_key(&attempt.at.address()))
+                    other.claim.as_ref().is_some_and(|claim| claim.key_inputs.0.contains_key(&attempt.at.address()))
                 }
             };
             let is_earlier = end(other).zip(end(attempt)).is_some_and(|(theirs, own)| theirs < own);

@@ -8,11 +8,11 @@ use anyhow::{Context, Result};
 use crate::aws::Aws;
 use crate::clock::{Clock, SystemClock};
 use crate::interrupts::{Interrupts, Signals};
+use crate::platform::{emr, kubernetes, local};
 use crate::run::{Claim, Placement, Probe};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
 use crate::store::{S3Settings, Storage};
-use crate::target::{emr, kubernetes, local};
 
 pub struct World {
     pub stack: Stack,

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 
-use super::known::{Known, Stamp};
+use super::digest_cache::{DigestCache, Stamp};
 use super::{Selection, is_marker};
 use crate::digest::Digest;
 use crate::stack::{Folder, Stack};
@@ -31,7 +31,7 @@ impl Content {
     pub async fn read(selection: &Selection) -> Result<Self> {
         let paths: Vec<_> = selection.files().collect::<Result<_>>()?;
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        let earlier = &Known::load(selection);
+        let earlier = &DigestCache::load(selection);
         let (mut unread_bytes, mut stamped) = (0, Vec::new());
         for (relative, path) in paths {
             let metadata = fs::metadata(&path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -51,7 +51,8 @@ impl Content {
             };
             anyhow::Ok((relative, stamp, file))
         });
-        let (mut reads, mut files, mut known) = (reads.buffer_unordered(threads), BTreeMap::new(), Known::default());
+        let (mut reads, mut files, mut known) =
+            (reads.buffer_unordered(threads), BTreeMap::new(), DigestCache::default());
         while let Some((relative, stamp, file)) = reads.try_next().await? {
             known.learn(&relative, stamp, &file);
             files.insert(relative, file);

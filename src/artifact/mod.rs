@@ -2,18 +2,18 @@
 
 mod content;
 mod copies;
-mod holdings;
-mod known;
+mod digest_cache;
 mod receipt;
 mod remote;
+mod remote_state;
 mod selection;
 mod transfer;
 mod unfinished;
 
 pub use self::content::{Content, Fingerprint};
-pub use self::holdings::{Holdings, file_names, in_a_sentence};
 pub use self::receipt::Receipt;
 pub use self::remote::{RemoteFiles, digest_of_listing, is_marker};
+pub use self::remote_state::{RemoteState, file_names, in_a_sentence};
 pub use self::selection::{Globs, Selection};
 pub use self::transfer::{Transfers, Upload};
 pub use self::unfinished::abort_unfinished;

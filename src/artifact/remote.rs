@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Globs, Holdings};
+use super::{Content, Globs, RemoteState};
 use crate::digest::Digest;
 use crate::store::{Listing, Location, Storage};
 
@@ -56,10 +56,10 @@ impl RemoteFiles {
     }
 
     /// Of the files that a job finds here beside an upload's own, if there are any.
-    pub fn digest_of_others(&self, holdings: &Holdings, content: &Content) -> Option<Digest> {
-        let mut others = holdings.files.clone();
+    pub fn digest_of_others(&self, remote_state: &RemoteState, content: &Content) -> Option<Digest> {
+        let mut others = remote_state.files.clone();
         others.retain(|path, _| {
-            !(content.files.contains_key(path) || holdings.is_own(path) || is_marker(path) || self.excludes(path))
+            !(content.files.contains_key(path) || remote_state.is_own(path) || is_marker(path) || self.excludes(path))
         });
         (!others.is_empty()).then(|| digest_of_listing(&others))
     }

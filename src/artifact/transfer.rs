@@ -8,11 +8,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::holdings::ensure_planned;
 use super::receipt::{Sending, Sent};
+use super::remote_state::ensure_planned;
 use super::selection::is_clutter;
 use super::unfinished::upload_or_resume;
-use super::{Content, Holdings, Receipt};
+use super::{Content, Receipt, RemoteState};
 use crate::digest::Digest;
 use crate::stack::{Folder, Stack};
 use crate::store::{CONCURRENCY, Entry, Listing, LocalFile, Location, Storage, Version};
@@ -21,29 +21,29 @@ use crate::store::{CONCURRENCY, Entry, Listing, LocalFile, Location, Storage, Ve
 pub struct Upload {
     pub content: Arc<Content>,
     pub destination: Location,
-    pub holdings: Holdings,
+    pub remote_state: RemoteState,
 }
 
 impl Upload {
     pub fn missing(&self) -> impl Iterator<Item = (&String, &LocalFile)> {
-        self.content.files.iter().filter(|(path, file)| self.holdings.matching(path, file).is_none())
+        self.content.files.iter().filter(|(path, file)| self.remote_state.matching(path, file).is_none())
     }
 
     /// Files that an earlier upload put there, and that the source no longer has.
     pub fn obsolete(&self) -> impl Iterator<Item = &String> {
-        self.holdings.own_files().map(|(path, _)| path).filter(|path| !self.content.files.contains_key(*path))
+        self.remote_state.own_files().map(|(path, _)| path).filter(|path| !self.content.files.contains_key(*path))
     }
 
     /// Files that are at the destination, and are neither the source's nor gpuplan's.
     pub fn foreign(&self) -> impl Iterator<Item = &String> {
-        self.holdings.foreign_files().map(|(path, _)| path).filter(|path| !self.content.files.contains_key(*path))
+        self.remote_state.foreign_files().map(|(path, _)| path).filter(|path| !self.content.files.contains_key(*path))
     }
 
     /// Files that the stack did not write, and that the source has others for. The plan names them.
     pub fn taken_over(&self) -> Listing {
-        let is_named = !self.holdings.is_addressed_by_content;
+        let is_named = !self.remote_state.is_addressed_by_content;
         let clashes =
-            self.holdings.foreign_files().filter(|(path, _)| is_named && self.content.files.contains_key(*path));
+            self.remote_state.foreign_files().filter(|(path, _)| is_named && self.content.files.contains_key(*path));
         clashes.map(|(path, entry)| (path.clone(), entry.clone())).collect()
     }
 }
@@ -63,12 +63,12 @@ impl<'a> Transfers<'a> {
     }
 
     pub async fn upload(&self, planned: &Upload, progress: &ProgressBar) -> Result<()> {
-        let Upload { content, destination, holdings } = planned;
-        if holdings.is_addressed_by_content {
+        let Upload { content, destination, remote_state } = planned;
+        if remote_state.is_addressed_by_content {
             return self.send_all(planned, progress).await;
         }
-        let holdings = Holdings::observe(self.storage, self.stack, destination, content.is_folder()).await?;
-        let upload = Upload { content: content.clone(), destination: destination.clone(), holdings };
+        let remote_state = RemoteState::observe(self.storage, self.stack, destination, content.is_folder()).await?;
+        let upload = Upload { content: content.clone(), destination: destination.clone(), remote_state };
         ensure_planned(destination, &upload.taken_over(), &planned.taken_over())?;
         self.announce(&upload).await?;
         self.send_all(&upload, progress).await
@@ -76,10 +76,10 @@ impl<'a> Transfers<'a> {
 
     async fn send_all(&self, upload: &Upload, progress: &ProgressBar) -> Result<()> {
         let sends = stream::iter(&upload.content.files).map(|(path, file)| async move {
-            let version = match upload.holdings.matching(path, file) {
+            let version = match upload.remote_state.matching(path, file) {
                 Some(entry) => entry.version.clone(),
                 None => {
-                    let is_occupied = upload.holdings.files.contains_key(path);
+                    let is_occupied = upload.remote_state.files.contains_key(path);
                     self.send(file, &upload.destination.join(path), is_occupied, progress).await?
                 }
             };
@@ -87,7 +87,7 @@ impl<'a> Transfers<'a> {
         });
         let files = sends.buffer_unordered(CONCURRENCY).try_collect().await?;
         let receipt = Receipt::new(&upload.destination, upload.content.digest.to_string(), files);
-        self.conclude(receipt, upload.holdings.own_files()).await
+        self.conclude(receipt, upload.remote_state.own_files()).await
     }
 
     /// Makes a job's result, which is a file or a folder, all that its stable place holds. Of the files there that the
@@ -103,22 +103,22 @@ impl<'a> Transfers<'a> {
         let mut listing = self.storage.list_as(result, is_folder).await?;
         listing.retain(|path, _| !is_clutter(path));
         ensure!(!listing.is_empty(), "there is nothing at {result} to publish: have the job write to its own output");
-        let mut holdings = Holdings::observe(self.storage, self.stack, destination, is_folder).await?;
-        holdings.recognize_results(self.storage, self.stack, destination).await?;
-        let foreign = holdings.foreign_data();
+        let mut remote_state = RemoteState::observe(self.storage, self.stack, destination, is_folder).await?;
+        remote_state.recognize_results(self.storage, self.stack, destination).await?;
+        let foreign = remote_state.foreign_data();
         ensure_planned(destination, &foreign, taken_over)?;
         for path in listing.keys() {
             ensure!(!path.split('/').any(|part| part == ".."), "{result}/{path} would land outside {destination}");
             // A listing does not look into a linked folder.
-            if let Some(folder) = path.rsplit_once('/').map(|(folder, _)| holdings.resolved.join(folder)) {
+            if let Some(folder) = path.rsplit_once('/').map(|(folder, _)| remote_state.resolved.join(folder)) {
                 ensure!(folder.resolved() == folder, "{folder} leads through a symbolic link: remove the link");
             }
         }
-        let replaced = || holdings.own_files().chain(&foreign);
+        let replaced = || remote_state.own_files().chain(&foreign);
         // Only in S3 can one name be both a file's and a folder's.
         let in_the_way = |(path, _): &(&String, &Entry)| destination.bucket().is_none() && clashes(path, &listing);
         let stays = |(path, _): &(&String, &Entry)| !foreign.contains_key(*path);
-        if let Some((path, _)) = holdings.foreign_files().filter(in_the_way).find(stays) {
+        if let Some((path, _)) = remote_state.foreign_files().filter(in_the_way).find(stays) {
             bail!("{} is in the way of the result, so nothing was changed there: move it", destination.join(path));
         }
         self.delete_all(destination, replaced().filter(in_the_way)).await?;
@@ -135,12 +135,12 @@ impl<'a> Transfers<'a> {
 
     /// Notes what is about to be written, so that whatever arrives is known as gpuplan's even if the upload is cut short.
     async fn announce(&self, upload: &Upload) -> Result<()> {
-        let Upload { destination, holdings, .. } = upload;
-        let files = holdings.own_files().map(|(path, entry)| {
+        let Upload { destination, remote_state, .. } = upload;
+        let files = remote_state.own_files().map(|(path, entry)| {
             (path.clone(), Sent { size: entry.size, version: entry.version.clone(), digest: entry.digest.clone() })
         });
         let sending = upload.missing().map(|(path, file)| {
-            let replaces = holdings.files.get(path).map(|entry| entry.version.clone());
+            let replaces = remote_state.files.get(path).map(|entry| entry.version.clone());
             (path.clone(), Sending { digest: file.digest.clone(), replaces })
         });
         let receipt =

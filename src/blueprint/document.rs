@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::limits::{MOST_DEPTH, MOST_MISTAKES, first_mistakes, too_deep};
+use super::limits::{MAX_DEPTH, MAX_MISTAKES, first_mistakes, too_deep};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Source, Span};
 
 pub type Table = IndexMap<String, Node>;
@@ -233,7 +233,7 @@ impl Reader {
 
     fn refuse(&mut self, message: &str, range: Range<usize>) -> Value {
         // Finding a line takes a pass over the file.
-        if self.errors.len() > 2 * MOST_MISTAKES {
+        if self.errors.len() > 2 * MAX_MISTAKES {
             return Value::Broken;
         }
         let line = self.span(range.clone()).and_then(|span| self.source.text.lines().nth(span.line() - 1));
@@ -254,7 +254,7 @@ impl Reader {
         let range = parsed.span();
         self.depth += 1;
         let value = match parsed.into_inner() {
-            _ if self.depth > MOST_DEPTH => {
+            _ if self.depth > MAX_DEPTH => {
                 self.errors.extend(self.errors.is_empty().then(|| too_deep().spanning(self.span(range.clone()))));
                 Value::Broken
             }

@@ -7,7 +7,7 @@ use handlebars::template::{HelperTemplate, Parameter, Template, TemplateElement}
 use handlebars::{Context, Handlebars, no_escape};
 
 use super::document::{Node, Table, Value};
-use super::limits::{Budget, MOST_DEPTH, Metered, compile, steps, too_deep};
+use super::limits::{Budget, MAX_DEPTH, Metered, compile, steps, too_deep};
 use super::text::{JobResult, Reference};
 use crate::diagnostic::{Code, Diagnostic, suggest};
 
@@ -119,7 +119,7 @@ impl Scope {
         if is_sole_reference {
             return match found[0] {
                 node if !self.budget.spend_on(node) => Err(vec![Budget::refusal()]),
-                node if node.depth() > MOST_DEPTH => Err(vec![too_deep()]),
+                node if node.depth() > MAX_DEPTH => Err(vec![too_deep()]),
                 node => Ok(node.value.clone()),
             };
         }

@@ -14,7 +14,7 @@ use super::values::{Duration, Scalar};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(transform = super::schema::share_properties_with_variants)]
-pub struct Job {
+pub struct JobDefinition {
     #[serde(flatten)]
     pub work: Work,
     /// Jobs that must succeed first. A reference to another job implies this.
@@ -236,7 +236,7 @@ impl std::fmt::Display for Device {
     }
 }
 
-impl Job {
+impl JobDefinition {
     /// The extension of the result's file that `publish` asks for, unless it is the usual one or none that is known.
     pub fn result_format(&self) -> Option<&'static str> {
         let format = self.published_format()?.ok()?;

@@ -8,11 +8,11 @@ use handlebars::template::{Template, TemplateElement};
 use super::document::{Node, Value};
 use crate::diagnostic::{Code, Diagnostic};
 
-pub const MOST_DEPTH: usize = 32;
-pub const MOST_VARIABLES: usize = 1000;
-pub const MOST_MISTAKES: usize = 200;
-const MOST_OPENINGS: usize = 100;
-const MOST_EXPANDED_BYTES: usize = 8 << 20;
+pub const MAX_DEPTH: usize = 32;
+pub const MAX_VARIABLES: usize = 1000;
+pub const MAX_MISTAKES: usize = 200;
+const MAX_OPENINGS: usize = 100;
+const MAX_EXPANDED_BYTES: usize = 8 << 20;
 /// What a value, or a round of a loop, counts as besides its text.
 const STEP_BYTES: usize = 64;
 
@@ -21,14 +21,14 @@ pub fn too_large(message: impl Into<String>, help: &str) -> Diagnostic {
 }
 
 pub fn too_deep() -> Diagnostic {
-    too_large(format!("this value is nested more than {MOST_DEPTH} deep"), "flatten it")
+    too_large(format!("this value is nested more than {MAX_DEPTH} deep"), "flatten it")
 }
 
 /// Each is shown with its line, which takes a pass over the file.
 pub fn first_mistakes(mut all: Vec<Diagnostic>) -> Vec<Diagnostic> {
-    if all.len() > MOST_MISTAKES {
-        all.truncate(MOST_MISTAKES);
-        all.push(too_large(format!("there are over {MOST_MISTAKES} mistakes"), "correct these first"));
+    if all.len() > MAX_MISTAKES {
+        all.truncate(MAX_MISTAKES);
+        all.push(too_large(format!("there are over {MAX_MISTAKES} mistakes"), "correct these first"));
     }
     all
 }
@@ -43,8 +43,8 @@ pub fn compile(text: &str) -> Result<Template, String> {
         openings += tag.matches(['(', '[', '{', '#', '^']).count() + tag.matches("else").count();
         rest = after;
     }
-    if openings > MOST_OPENINGS {
-        return Err(format!("it has over {MOST_OPENINGS} blocks and brackets"));
+    if openings > MAX_OPENINGS {
+        return Err(format!("it has over {MAX_OPENINGS} blocks and brackets"));
     }
     Template::compile(text).map_err(|error| error.reason().to_string())
 }
@@ -92,7 +92,7 @@ impl Budget {
     }
 
     pub fn is_spent(&self) -> bool {
-        self.0.get() > MOST_EXPANDED_BYTES
+        self.0.get() > MAX_EXPANDED_BYTES
     }
 
     pub fn refusal() -> Diagnostic {

@@ -1,10 +1,10 @@
 //! Reads a blueprint: parse, overlay the environment, settle the variables, expand, and hold it to the schema.
 
-mod borrowed;
 mod document;
 mod emr;
 mod env_var;
 mod environment;
+mod existing_cluster;
 mod expand;
 mod format;
 mod job;
@@ -16,19 +16,19 @@ mod policy;
 mod s3;
 pub mod schema;
 mod secret;
-mod shape;
 mod spark;
 mod text;
+mod validate;
 mod values;
 mod variables;
 
 use std::path::{Path, PathBuf};
 
-pub use self::borrowed::BorrowedEmr;
 pub use self::emr::{Bootstrap, Emr, Iam, Market, NodeGroup, Pool, SecurityGroups, VolumeType};
 pub use self::env_var::Secret;
+pub use self::existing_cluster::ExistingEmr;
 pub use self::format::{check_name, has_format};
-pub use self::job::{Device, Holdout, Job, Predict, Reading, Train, Unlabelled, Work, Workers};
+pub use self::job::{Device, Holdout, JobDefinition, Predict, Reading, Train, Unlabelled, Work, Workers};
 pub use self::kubernetes::{Kubernetes, MinResources, Operator, Volcano, Volume};
 pub use self::memory::Mib;
 pub use self::model::{Artifact, Blueprint, Teardown};
@@ -40,7 +40,7 @@ pub use self::variables::{Overrides, Variable, assigned_name};
 
 use self::document::{Node, Value};
 use self::expand::Scope;
-use self::shape::Shape;
+use self::validate::Validator;
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 
 /// A blueprint as far as it could be read. It is only fit to act on if none of its diagnostics is an error.
@@ -88,11 +88,11 @@ pub fn load(path: &Path, environment: Option<&str>, overrides: &Overrides) -> Re
     let variables = variables::settle(document.take("vars"), &secret, overrides, &mut scope, &mut diagnostics);
     scope.expand(&mut document, &mut diagnostics);
 
-    let mut shape = Shape::default();
+    let mut shape = Validator::default();
     let fitted = shape.fit(&document, schema, &KeyPath::default()).unwrap_or_default();
     let blueprint = serde_json::from_value(fitted).expect("a document that fits the schema deserialises");
     diagnostics.extend(shape.diagnostics);
-    if diagnostics.len() > limits::MOST_MISTAKES {
+    if diagnostics.len() > limits::MAX_MISTAKES {
         return Err(limits::first_mistakes(diagnostics));
     }
     let environment = environment.map(str::to_owned);

@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::borrowed::BorrowedEmr;
 use super::emr::Emr;
-use super::job::Job;
+use super::existing_cluster::ExistingEmr;
+use super::job::JobDefinition;
 use super::kubernetes::Kubernetes;
 use super::policy::Policy;
 use super::s3::S3;
@@ -39,7 +39,7 @@ pub struct Blueprint {
     pub artifacts: IndexMap<String, Artifact>,
     /// The jobs, by name.
     #[serde(default)]
-    pub jobs: IndexMap<String, Job>,
+    pub jobs: IndexMap<String, JobDefinition>,
     /// Limits that fail a plan.
     #[serde(default)]
     pub policy: Policy,
@@ -48,7 +48,7 @@ pub struct Blueprint {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum EmrTable {
-    Borrowed(BorrowedEmr),
+    Existing(ExistingEmr),
     Own(Box<Emr>),
 }
 
@@ -58,8 +58,8 @@ impl Blueprint {
         if let Some(EmrTable::Own(emr)) = &self.emr { Some(emr) } else { None }
     }
 
-    pub fn borrowed_cluster(&self) -> Option<&BorrowedEmr> {
-        if let Some(EmrTable::Borrowed(emr)) = &self.emr { Some(emr) } else { None }
+    pub fn existing_cluster(&self) -> Option<&ExistingEmr> {
+        if let Some(EmrTable::Existing(emr)) = &self.emr { Some(emr) } else { None }
     }
 
     /// Without jobs there is no run to end after, so what the blueprint asks for stays.
@@ -77,7 +77,7 @@ impl Blueprint {
     }
 
     /// The jobs, each after those that it depends on. Jobs in or behind a cycle are left out.
-    pub fn jobs_in_order(&self) -> IndexMap<&str, &Job> {
+    pub fn jobs_in_order(&self) -> IndexMap<&str, &JobDefinition> {
         let mut ordered = IndexMap::new();
         while let Some((name, job)) = self.jobs.iter().find(|(name, job)| {
             let is_settled = |other: &&str| ordered.contains_key(other) || !self.jobs.contains_key(*other);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::document::Node;
-use super::shape::Shape;
+use super::validate::Validator;
 use super::values::Duration;
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 
@@ -82,7 +82,7 @@ impl Policy {
             Err(mistakes) => return (Self::default(), mistakes),
         };
         let rules = &super::schema::expanded()["properties"]["policy"];
-        let mut shape = Shape::outside_a_blueprint();
+        let mut shape = Validator::outside_a_blueprint();
         // The rules may keep the heading that they have in a blueprint.
         let fitted = if document.get("policy").is_some() {
             let file = json!({ "type": "object", "properties": { "policy": rules }, "additionalProperties": false });

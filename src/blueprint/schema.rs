@@ -35,7 +35,7 @@ fn generate() -> Json {
 /// The shape of a blueprint as it is written, for editors.
 pub fn published() -> Json {
     let mut schema = Schema::try_from(generate()).expect("a schema is an object");
-    RecursiveTransform(admit_references).transform(&mut schema);
+    RecursiveTransform(allow_references).transform(&mut schema);
     schema.remove("$schema");
     let mut partial = schema.clone();
     RecursiveTransform(make_partial).transform(&mut partial);
@@ -89,9 +89,9 @@ fn close_to_toml(schema: &mut Schema) {
 }
 
 /// Any value may be written as one reference, such as `count = "{{vars.nodes}}"`.
-fn admit_references(schema: &mut Schema) {
+fn allow_references(schema: &mut Schema) {
     let reference = json!({ "type": "string", "pattern": r"\{\{" });
-    let admit = |value: &mut Json| {
+    let preflight = |value: &mut Json| {
         let Some(strict) = value.as_object_mut() else { return };
         let is_free_text = strict.get("type").is_none_or(|types| types == "string" || types.is_array());
         if is_free_text && !strict.contains_key("enum") && !strict.contains_key("anyOf") {
@@ -101,7 +101,12 @@ fn admit_references(schema: &mut Schema) {
         either.insert("anyOf".into(), json!([strict, reference]));
         *value = either.into();
     };
-    schema.get_mut("properties").and_then(Json::as_object_mut).into_iter().flat_map(Map::values_mut).for_each(admit);
+    schema
+        .get_mut("properties")
+        .and_then(Json::as_object_mut)
+        .into_iter()
+        .flat_map(Map::values_mut)
+        .for_each(preflight);
 }
 
 fn make_partial(schema: &mut Schema) {

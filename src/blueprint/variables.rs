@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use super::document::{Node, Table, Value};
 use super::expand::{Scope, variables_used_by};
 use super::format::check_name;
-use super::limits::{MOST_VARIABLES, too_large};
+use super::limits::{MAX_VARIABLES, too_large};
 use crate::diagnostic::{Code, Diagnostic, Source, suggest};
-use crate::secrets::{SHORTEST, is_secret_name};
+use crate::secrets::{MIN_SECRET_CHARS, is_secret_name};
 
 /// What the command line says about variables.
 #[derive(Clone, Debug, Default)]
@@ -70,9 +70,9 @@ pub fn behind<'a>(document: &'a Node, values: impl IntoIterator<Item = &'a Node>
 }
 
 pub fn check_count(document: &Node) -> Result<(), Box<Diagnostic>> {
-    let is_excessive = |vars: &&Node| vars.table().is_some_and(|table| table.len() > MOST_VARIABLES);
+    let is_excessive = |vars: &&Node| vars.table().is_some_and(|table| table.len() > MAX_VARIABLES);
     let Some(vars) = document.get("vars").filter(is_excessive) else { return Ok(()) };
-    let problem = too_large(format!("there are over {MOST_VARIABLES} variables"), "keep only those in use");
+    let problem = too_large(format!("there are over {MAX_VARIABLES} variables"), "keep only those in use");
     Err(problem.spanning(vars.place()).into())
 }
 
@@ -194,9 +194,9 @@ impl Variables<'_> {
 
 fn too_short(name: &str, node: &Node) -> Option<Diagnostic> {
     let mut texts = node.descendants().filter_map(|part| part.value.scalar_text());
-    texts.any(|text| (1..SHORTEST).contains(&text.len())).then(|| {
+    texts.any(|text| (1..MIN_SECRET_CHARS).contains(&text.len())).then(|| {
         let message = format!("the secret `{name}` is too short to be masked");
-        Diagnostic::error(Code::BadVariable, message, format!("give it {SHORTEST} characters or more"))
+        Diagnostic::error(Code::BadVariable, message, format!("give it {MIN_SECRET_CHARS} characters or more"))
     })
 }
 

@@ -1,9 +1,9 @@
 use std::path::Path;
 
-use crate::blueprint::{Job, Kubernetes, Loaded, MinResources, Operator, Volcano, Work};
+use crate::blueprint::{JobDefinition, Kubernetes, Loaded, MinResources, Operator, Volcano, Work};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::job::properties::settings;
-use crate::target::kubernetes::{OWN_FOLDER, Quantity, image_of, is_label_key, is_label_value, volumes_read_by};
+use crate::platform::kubernetes::{OWN_FOLDER, Quantity, image_of, is_label_key, is_label_value, volumes_read_by};
 
 /// gpuplan writes the driver's pod itself, so Spark would pass over these, or be misled by them.
 const DRIVER_PROPERTIES: [&str; 5] = [
@@ -50,7 +50,7 @@ pub fn check(kubernetes: &Kubernetes, loaded: &Loaded) -> Vec<Diagnostic> {
     findings
 }
 
-fn missing_image(job: &Job, kubernetes: &Kubernetes, key: &KeyPath, loaded: &Loaded) -> Option<Diagnostic> {
+fn missing_image(job: &JobDefinition, kubernetes: &Kubernetes, key: &KeyPath, loaded: &Loaded) -> Option<Diagnostic> {
     let name = if job.work.spark().is_some() { "image" } else { "trainer_image" };
     let table = KeyPath::from("kubernetes");
     let is_written =
@@ -69,7 +69,7 @@ pub fn is_set_by_gpuplan(name: &str) -> bool {
 }
 
 /// For any other target.
-pub fn misplaced_keys(job: &Job, key: &KeyPath) -> Vec<Diagnostic> {
+pub fn misplaced_keys(job: &JobDefinition, key: &KeyPath) -> Vec<Diagnostic> {
     let templates = job.work.pod_templates().into_iter().map(|(table, _)| key.child(table).child("pod_template"));
     let refuse = |key: KeyPath| {
         Diagnostic::error(Code::ConflictingKeys, format!("`{key}` means nothing without [kubernetes]"), "remove it")
@@ -164,7 +164,7 @@ fn volcano(volcano: &Volcano) -> Vec<Diagnostic> {
     findings
 }
 
-fn job(job: &Job, kubernetes: &Kubernetes, key: &KeyPath) -> Vec<Diagnostic> {
+fn job(job: &JobDefinition, kubernetes: &Kubernetes, key: &KeyPath) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     let image = image_of(job, kubernetes);
     let Work::Spark(spark) = &job.work else {

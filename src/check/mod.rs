@@ -11,7 +11,7 @@ mod variables;
 
 pub use self::jar::{EntryPoint, Runtime, bad_jar, jar};
 pub use self::kubernetes::is_set_by_gpuplan;
-use crate::blueprint::{Job, JobResult, Loaded, Reference, Text, Work, check_name};
+use crate::blueprint::{JobDefinition, JobResult, Loaded, Reference, Text, Work, check_name};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 
 pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
@@ -51,7 +51,7 @@ pub fn blueprint(loaded: &Loaded) -> Vec<Diagnostic> {
 }
 
 /// The texts of a job that may hold references, each with its key.
-fn texts<'a>(job: &'a Job, key: &KeyPath) -> Vec<(KeyPath, &'a Text)> {
+fn texts<'a>(job: &'a JobDefinition, key: &KeyPath) -> Vec<(KeyPath, &'a Text)> {
     let mut texts: Vec<_> = job.work.inputs().into_iter().map(|(input, text)| (key.child(input), text)).collect();
     texts.extend(job.plain_variables().map(|(name, text)| (key.child("env_vars").child(name), text)));
     if let Work::Spark(spark) = &job.work {

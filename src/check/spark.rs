@@ -1,4 +1,4 @@
-use crate::blueprint::{Blueprint, Job, Spark, Text};
+use crate::blueprint::{Blueprint, JobDefinition, Spark, Text};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::job::properties::{Properties, current_name, settings};
 use crate::job::spark::{WAIT_FOR_COMPLETION, shipping};
@@ -10,7 +10,7 @@ const MANGLED_IN_ARGUMENTS: [&str; 8] = ["{{", "}}", "<CPS>", "`", r"\\", r#"\""
 const MANGLED_IN_VARIABLES: [&str; 7] = ["{{", "}}", "<CPS>", "`", r"\\", "\"", "$"];
 const S3_CONNECTOR: &str = "spark.hadoop.fs.s3.impl";
 
-pub fn check(spark: &Spark, job: &Job, blueprint: &Blueprint, key: &KeyPath) -> Vec<Diagnostic> {
+pub fn check(spark: &Spark, job: &JobDefinition, blueprint: &Blueprint, key: &KeyPath) -> Vec<Diagnostic> {
     let mut findings = said_twice(spark, key);
     for (name, value) in &spark.conf {
         findings.extend(property(name, value).map(|found| found.at(key.child("conf").child(name))));
@@ -65,7 +65,7 @@ fn property(name: &str, value: &Text) -> Option<Diagnostic> {
     }
 }
 
-fn on_yarn(spark: &Spark, job: &Job, key: &KeyPath) -> Vec<Diagnostic> {
+fn on_yarn(spark: &Spark, job: &JobDefinition, key: &KeyPath) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     let mut refuse_mangled = |text: &Text, tokens: &[&str], key: KeyPath, help: &str| {
         let written = text.resolve(|_| "uri".to_owned());

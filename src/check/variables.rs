@@ -1,9 +1,9 @@
 //! A job's `env_vars`.
 
-use crate::blueprint::{Blueprint, Job, Secret};
+use crate::blueprint::{Blueprint, JobDefinition, Secret};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 
-pub fn check(job: &Job, blueprint: &Blueprint, key: &KeyPath) -> Vec<Diagnostic> {
+pub fn check(job: &JobDefinition, blueprint: &Blueprint, key: &KeyPath) -> Vec<Diagnostic> {
     let at = |name| key.child("env_vars").child(name);
     let mut findings = Vec::new();
     for name in job.variable_names().filter(|name| !is_variable_name(name)) {

@@ -13,7 +13,7 @@ pub struct InputArgs {
     /// The blueprint
     #[arg(default_value = "gpuplan.toml")]
     blueprint: PathBuf,
-    /// The environment to lay over it
+    /// The environment that overrides it
     #[arg(long = "env", value_name = "NAME")]
     environment: Option<String>,
     /// Set a variable

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::Format;
 use crate::engine::{Checked, Event, Frontend, Input, Stopped};
 use crate::executor::Progress;
-use crate::terminal::{bars, complain, print, print_json};
+use crate::terminal::{bars, print, print_error, print_json};
 use crate::text::printable;
 
 pub struct Console {
@@ -21,7 +21,7 @@ pub struct Console {
 
 impl Default for Console {
     fn default() -> Self {
-        let progress = Progress { bars: bars::ALL.clone(), log: |line| complain(line) };
+        let progress = Progress { bars: bars::ALL.clone(), log: |line| print_error(line) };
         Self { assumes_yes: false, format: Format::Text, progress }
     }
 }
@@ -30,23 +30,23 @@ impl Default for Console {
 impl Frontend for Console {
     fn emit(&self, event: Event<'_>) -> io::Result<()> {
         match event {
-            Event::Diagnostic(diagnostic) => complain(format_args!("{}\n", diagnostic.render())),
+            Event::Diagnostic(diagnostic) => print_error(format_args!("{}\n", diagnostic.render())),
             Event::Plan(report) => print(report)?,
             Event::Outputs(outputs) => print(format_args!("{}{outputs}", if outputs.is_empty() { "" } else { "\n" }))?,
             Event::Cancelled { stopped, .. } if self.format == Format::Json => {
                 print_json(&json!({ "format_version": 1, "stopped": stopped }))?;
             }
-            Event::Cancelled { stopped: [], has_errors: false } => complain("There is no run to stop."),
+            Event::Cancelled { stopped: [], has_errors: false } => print_error("There is no run to stop."),
             Event::Cancelled { stopped, .. } => {
                 for Stopped { job, run, status } in stopped {
                     print(format_args!("jobs.{}: {}\n", printable(job), run.describe(*status)))?;
                 }
             }
-            Event::Message(lines) => complain(lines),
+            Event::Message(lines) => print_error(lines),
             Event::Error(error) => {
                 let style = AnsiColor::BrightRed.on_default().bold();
                 let lines: Vec<String> = format!("{error:#}").lines().map(printable).collect();
-                complain(format_args!("{style}error{style:#}: {}", lines.join("\n")));
+                print_error(format_args!("{style}error{style:#}: {}", lines.join("\n")));
             }
         }
         Ok(())

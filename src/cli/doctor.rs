@@ -6,7 +6,7 @@ use clap::builder::styling::AnsiColor;
 use super::args::InputArgs;
 use super::{Exit, Format};
 use crate::diagnostic::Diagnostic;
-use crate::doctor::{self, Check, Checkup, Finding, Status};
+use crate::doctor::{self, Check, DoctorReport, Finding, Status};
 use crate::engine::Input;
 use crate::plan::Mode;
 use crate::secrets::Secrets;
@@ -27,7 +27,7 @@ pub async fn run(Args { input, format }: &Args) -> Result<Exit> {
     let input = &input.input();
     let checkup = if input.blueprint == Path::new("gpuplan.toml") && input.blueprint.symlink_metadata().is_err() {
         let finding = Finding::skipped("there is no gpuplan.toml here").fix("`gpuplan init local` writes one");
-        Checkup::new(finding, doctor::examine_machine(input.trainer.as_deref()).await, &Secrets::default())
+        DoctorReport::new(finding, doctor::examine_machine(input.trainer.as_deref()).await, &Secrets::default())
     } else {
         examine(input).await
     };
@@ -38,7 +38,7 @@ pub async fn run(Args { input, format }: &Args) -> Result<Exit> {
     Ok(if checkup.has_failure() { Exit::Error } else { Exit::Done })
 }
 
-async fn examine(input: &Input) -> Checkup {
+async fn examine(input: &Input) -> DoctorReport {
     let judge = |diagnostics: &[Diagnostic]| {
         let errors: Vec<_> = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).collect();
         let Some(first) = errors.first() else { return Finding::ok(format!("{} is valid", input.blueprint.display())) };
@@ -57,9 +57,9 @@ async fn examine(input: &Input) -> Checkup {
             let findings =
                 doctor::examine_stack(&checked.desired, &checked.world(), target_is_known, input.trainer.as_deref())
                     .await;
-            Checkup::new(judge(&report.diagnostics), findings, &checked.desired.secrets)
+            DoctorReport::new(judge(&report.diagnostics), findings, &checked.desired.secrets)
         }
-        Err(report) => Checkup::new(
+        Err(report) => DoctorReport::new(
             judge(&report.diagnostics),
             doctor::examine_machine(input.trainer.as_deref()).await,
             &Secrets::default(),

@@ -6,8 +6,8 @@ use super::{Exit, block_on};
 use crate::aws::Aws;
 use crate::blueprint::has_format;
 use crate::import::{self, Imported, Pasted};
-use crate::target::emr;
-use crate::terminal::{complain, print};
+use crate::platform::emr;
+use crate::terminal::{print, print_error};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,8 +32,8 @@ pub fn run(args: Args) -> Result<Exit> {
         None => import::from_commands(&Pasted::read(&args.file.unwrap_or_default())?)?,
     };
     print(&imported.blueprint)?;
-    imported.notes.iter().for_each(|note| complain(format_args!("note: {note}")));
-    complain(next_step(&imported));
+    imported.notes.iter().for_each(|note| print_error(format_args!("note: {note}")));
+    print_error(next_step(&imported));
     Ok(Exit::Done)
 }
 

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Exit;
 use crate::job::shell_quote;
 use crate::starter::Starter;
-use crate::terminal::{complain, print};
+use crate::terminal::{print, print_error};
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -21,11 +21,11 @@ pub fn run(Args { target, folder }: &Args) -> Result<Exit> {
     for path in &written {
         print(format_args!("Wrote {}\n", printable(&path.to_string_lossy())))?;
     }
-    complain(if written.is_empty() { "These files are there already. Next:" } else { "\nNext:" });
+    print_error(if written.is_empty() { "These files are there already. Next:" } else { "\nNext:" });
     if let Some(folder) = folder {
-        complain(format_args!("  cd {}", printable(&shell_quote(&folder.to_string_lossy()))));
+        print_error(format_args!("  cd {}", printable(&shell_quote(&folder.to_string_lossy()))));
     }
-    complain(match target {
+    print_error(match target {
         Starter::Local => {
             "  gpuplan apply --yes               # trains a model\n  \
                gpuplan report --out report.html  # charts of the run"

@@ -11,7 +11,7 @@ use super::selection::{Selected, Selection};
 use super::{Exit, Format};
 use crate::logs::{LogReader, applier, await_start, may_be_on_its_way};
 use crate::run::{Attempt, AttemptId, AttemptRef, Entry, History, JobHistory};
-use crate::terminal::complain;
+use crate::terminal::print_error;
 use crate::terminal::warn;
 use crate::text::layout::wrap;
 use crate::text::printable;
@@ -89,7 +89,7 @@ fn set_aside_unstarted<'a>(selected: &'a Selected, runs: &mut Vec<Entry>, applie
     let awaited: Vec<&str> = jobs.filter(|job| selected.includes(job) && !has_started(job)).collect();
     runs.retain(|run| !awaited.contains(&run.at.job.as_str()));
     if !awaited.is_empty() {
-        complain(wrap("", &format!("Waiting for {applier}'s apply to start {}.", awaited.join(", "))).trim_end());
+        print_error(wrap("", &format!("Waiting for {applier}'s apply to start {}.", awaited.join(", "))).trim_end());
     }
     awaited
 }
@@ -137,7 +137,7 @@ impl Printer<'_> {
             (false, false) => ", and left no log",
         };
         let reason = run.reason().map(|reason| format!(": {}", masker.mask(reason))).unwrap_or_default();
-        complain(wrap("", &format!("{address}: {}{lack}{reason}", at.id.describe(run.status))).trim_end());
+        print_error(wrap("", &format!("{address}: {}{lack}{reason}", at.id.describe(run.status))).trim_end());
         Ok(())
     }
 

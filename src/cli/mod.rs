@@ -153,7 +153,7 @@ fn run(command: Command) -> Result<Exit> {
         Command::Predict(args) => trainer::run(|credentials| args.run(credentials)),
         Command::Completions(args) => completions::run(&args),
         Command::Man => man::run(),
-        Command::Supervise { work } => block_on(crate::target::local::supervise(&work)).map(|()| Exit::Done),
+        Command::Supervise { work } => block_on(crate::platform::local::supervise(&work)).map(|()| Exit::Done),
     }
 }
 

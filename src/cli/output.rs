@@ -5,7 +5,7 @@ use super::args::InputArgs;
 use super::console::read_identity;
 use crate::engine::Exit;
 use crate::engine::outputs::Outputs;
-use crate::terminal::{complain, print, print_json};
+use crate::terminal::{print, print_error, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +21,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
     let outputs = Outputs::read(&checked, &checked.world()).await?;
     match args.format {
         Format::Json => print_json(&outputs)?,
-        Format::Text if outputs.is_empty() => complain("No job of this stack has run yet with these settings."),
+        Format::Text if outputs.is_empty() => print_error("No job of this stack has run yet with these settings."),
         Format::Text => print(outputs)?,
     }
     Ok(Exit::Done)

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use super::args::{InputArgs, PolicyArgs};
 use super::console::Console;
 use crate::engine::plan::{Purpose, plan};
-use crate::engine::saved_plan::{Outlet, read_json};
+use crate::engine::saved_plan::{PlanFile, read_json};
 use crate::engine::{Exit, Frontend, against, destroy, take_over};
 use crate::plan::Mode;
 use crate::plan::saved::Kind;
@@ -59,7 +59,7 @@ enum Format {
 pub async fn run(args: &Args) -> Result<Exit> {
     let input = &args.input.input();
     let kind = if args.destroy { Kind::DestroyPlan } else { Kind::ApplyPlan };
-    let out = args.out.as_deref().map(|path| Outlet { path, input, kind, rerun: &args.rerun });
+    let out = args.out.as_deref().map(|path| PlanFile { path, input, kind, rerun: &args.rerun });
     if let Some(path) = &args.json_report {
         let help = "so --json-report will not overwrite it: name another file";
         ensure!(!is_another_file(path), "{} is not a plan's report, {help}", path.display());

@@ -13,7 +13,7 @@ use crate::engine::Checked;
 use crate::engine::current::{Current, describe_publication, publication, read_history};
 use crate::report::{GENERATOR, JobRun, Page, Price};
 use crate::run::{Entry, Status};
-use crate::terminal::complain;
+use crate::terminal::print_error;
 use crate::terminal::warn;
 use crate::text::printable;
 
@@ -52,7 +52,7 @@ pub async fn run(Args { input, job, out }: &Args) -> Result<Exit> {
     let page = Page { stack: &world.stack, jobs: &jobs, not_run, price, secrets, written_at: world.clock.now() };
     fs::write(out, page.html()).with_context(|| format!("cannot write {}", out.display()))?;
     not_run.iter().for_each(|job| warn(&format!("`{job}` has not run with these settings")));
-    complain(format_args!("Wrote {}", printable(&out.to_string_lossy())));
+    print_error(format_args!("Wrote {}", printable(&out.to_string_lossy())));
     Ok(Exit::Done)
 }
 

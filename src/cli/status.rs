@@ -10,7 +10,7 @@ use super::runs::Run;
 use super::{Exit, Format};
 use crate::activity::{Activity, ComputeState, LiveCompute};
 use crate::engine::Checked;
-use crate::engine::Leftovers;
+use crate::engine::StrandedCompute;
 use crate::engine::current::{Current, describe_publication, publication, read_history};
 use crate::executor::Lease;
 use crate::run::{Entry, Status};
@@ -35,14 +35,14 @@ pub struct Args {
 
 /// Its JSON form is public.
 #[derive(Serialize)]
-struct Report<'a> {
+struct StatusReport<'a> {
     format_version: u32,
     #[serde(flatten)]
     stack: &'a Stack,
     lock: Option<Holder>,
     hourly_usd: Option<f64>,
     compute: &'a [LiveCompute],
-    jobs: BTreeMap<String, Job>,
+    jobs: BTreeMap<String, JobSummary>,
     not_run: Vec<String>,
     stranded: &'a [Stranded],
     unread: &'a [String],
@@ -50,7 +50,7 @@ struct Report<'a> {
 }
 
 #[derive(Serialize)]
-struct Job {
+struct JobSummary {
     #[serde(flatten)]
     run: Run,
     publish: Option<Location>,
@@ -72,10 +72,10 @@ pub async fn run(args: &Args) -> Result<Exit> {
     let (world, secrets) = (checked.world(), &checked.desired.secrets);
     let (mut activity, lease) = tokio::join!(Activity::read(&world, checked.compute(false)), Lease::in_force(&world));
     let lease = lease.map_err(|error| activity.unread.push(format!("{error:#}"))).ok().flatten();
-    let leftovers = Leftovers::find(&checked, &world, &activity.neighbours, !activity.compute.is_empty()).await;
+    let leftovers = StrandedCompute::find(&checked, &world, &activity.neighbours, !activity.compute.is_empty()).await;
 
     let (jobs, not_run) = jobs(&checked, &world, &mut activity, secrets).await;
-    let report = Report {
+    let report = StatusReport {
         format_version: 1,
         stack: &world.stack,
         lock: lease.map(|Lease { holder, command, pid, acquired_at, expires_at, .. }| Holder {
@@ -109,7 +109,7 @@ async fn jobs(
     world: &World,
     activity: &mut Activity,
     secrets: &Secrets,
-) -> (BTreeMap<String, Job>, Vec<String>) {
+) -> (BTreeMap<String, JobSummary>, Vec<String>) {
     let mut jobs = BTreeMap::new();
     let read = async {
         let current = Current::read(checked, world, read_history(world).await?).await;
@@ -117,7 +117,7 @@ async fn jobs(
         for (attempt, entry) in current.attempts.into_values().zip(entries) {
             let (publish, published) = publication(checked, world, &attempt).await.unzip();
             let (run, published) = (Run::of(&entry, &world.stack, secrets), published.flatten());
-            jobs.insert(attempt.at.job, Job { run, publish, published, out_of_date: attempt.out_of_date });
+            jobs.insert(attempt.at.job, JobSummary { run, publish, published, out_of_date: attempt.out_of_date });
         }
         anyhow::Ok(current.not_run)
     };
@@ -129,14 +129,14 @@ async fn jobs(
     for live in activity.live_runs() {
         if jobs.get(&live.at.job).is_none_or(|shown| shown.run.run != live.at.id) {
             let (run, out_of_date) = (Run::of(live, &world.stack, secrets), Some("it has other settings".to_owned()));
-            jobs.insert(live.at.job.clone(), Job { run, publish: None, published: None, out_of_date });
+            jobs.insert(live.at.job.clone(), JobSummary { run, publish: None, published: None, out_of_date });
         }
     }
     not_run.retain(|job| !jobs.contains_key(job));
     (jobs, not_run)
 }
 
-impl Job {
+impl JobSummary {
     fn text(&self, now: Timestamp) -> String {
         let mut text = self.run.status_text(now);
         let publish = self.publish.iter().filter(|_| self.run.status == Status::Succeeded);
@@ -146,7 +146,7 @@ impl Job {
     }
 }
 
-impl Report<'_> {
+impl StatusReport<'_> {
     fn text(&self, now: Timestamp) -> String {
         let mut text = format!("{}\n", printable(&format!("{}, in {}", self.stack.label(), self.stack.store)));
         if let Some(Holder { holder, command, pid, acquired_at, .. }) = &self.lock {

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use super::prices::{Prices, Product, Quotes};
+use super::prices::{Prices, Pricing, Product};
 use super::text::price;
 use super::{Bound, Cost, Estimate, Line, Obstacle, SHUTDOWN_MINUTES, known, largest, product, rounded};
 use crate::blueprint::{Duration, Market, Pool, Release};
 use crate::catalogue::{self, Catalogue};
 use crate::diagnostic::KeyPath;
-use crate::target::emr::{ClusterSpec, NodeSet};
+use crate::platform::emr::{ClusterSpec, NodeSet};
 
 /// From when a node begins to bill until its first bootstrap action arms the deadline. AWS publishes no figure.
 const START_UP_MINUTES: u32 = 10;
 const HOURS_IN_A_MONTH: f64 = 730.0;
 /// The volumes that EMR chooses are gp2 or gp3, and this is the dearer.
 const DEFAULT_VOLUME_TYPE: &str = "gp2";
-const LEAST_DEFAULT_GIB: u32 = 32;
+const MIN_DEFAULT_GIB: u32 = 32;
 const DEFAULT_GIB_PER_VCPU: u32 = 16;
 
 /// Every price that the estimate can use.
@@ -31,17 +31,17 @@ pub fn products(spec: &ClusterSpec) -> BTreeSet<Product> {
     products
 }
 
-pub fn estimate(spec: &ClusterSpec, catalogue: &Catalogue, quotes: &Quotes) -> Estimate {
+pub fn estimate(spec: &ClusterSpec, catalogue: &Catalogue, quotes: &Pricing) -> Estimate {
     let pricer = Pricer { spec, catalogue, prices: Prices::new(&spec.region, quotes) };
     let sets: Vec<PricedSet> = spec.populated_sets().map(|set| pricer.set(set)).collect();
     let hours = billed_hours(spec);
-    let hourly_usd: Bound = sets.iter().map(|set| set.dearest.clone()).sum();
+    let hourly_usd: Bound = sets.iter().map(|set| set.most_expensive.clone()).sum();
     let gpus: Bound = sets.iter().map(|set| set.gpus.clone()).sum();
     let (total_usd, gpu_hours) = (product(&hours, &hourly_usd), product(&hours, &gpus));
 
     let mut basis = pricer.prices.sources();
     basis.extend([&hourly_usd, &hours].into_iter().filter_map(|bound| Some(bound.as_ref().err()?.message.clone())));
-    let largest = largest(sets.iter().map(|set| (&set.key, &set.dearest)));
+    let largest = largest(sets.iter().map(|set| (&set.key, &set.most_expensive)));
     let cost = Cost {
         hourly_usd: sets.iter().map(|set| set.line.hourly_usd).sum::<Option<f64>>().map(rounded),
         max_usd: known(&total_usd),
@@ -83,8 +83,8 @@ struct PricedSet {
     key: KeyPath,
     /// With the preferred type, at today's price.
     line: Line,
-    /// With the dearest type, at the most that its market may charge.
-    dearest: Bound,
+    /// With the most expensive type, at the most that its market may charge.
+    most_expensive: Bound,
     gpus: Bound,
 }
 
@@ -109,7 +109,7 @@ impl Pricer<'_> {
         let (types, count) = (&set.pool.types, f64::from(set.pool.count));
         let nodes: Vec<_> = types.iter().map(|(name, key)| self.node(set, name, key)).collect();
         let at_most = |node: &Node| count * (node.ec2_at_most + node.fee + node.ebs);
-        let dearest = highest(nodes.iter().map(|node| node.as_ref().map(at_most).map_err(Clone::clone)));
+        let most_expensive = highest(nodes.iter().map(|node| node.as_ref().map(at_most).map_err(Clone::clone)));
         let gpus = gpus_of(&set.pool, self.catalogue);
 
         let preferred = nodes.first().and_then(|node| node.as_ref().ok());
@@ -124,11 +124,12 @@ impl Pricer<'_> {
             let [ec2, fee, ebs] = [node.ec2, node.fee, node.ebs].map(price);
             detail += &format!(", each: {market} {ec2}, EMR {fee}, {} GiB of EBS {ebs}", node.ebs_gib);
         }
-        if let Some(dearest) = known(&dearest).filter(|&dearest| Some(dearest) > hourly_usd) {
-            detail += &format!("; up to {} an hour in all", price(dearest));
+        if let Some(most_expensive) = known(&most_expensive).filter(|&most_expensive| Some(most_expensive) > hourly_usd)
+        {
+            detail += &format!("; up to {} an hour in all", price(most_expensive));
         }
         let line = Line { subject: set.pool.key.to_string(), detail, hourly_usd };
-        PricedSet { key: set.pool.key.clone(), line, dearest, gpus }
+        PricedSet { key: set.pool.key.clone(), line, most_expensive, gpus }
     }
 
     fn node(&self, set: &NodeSet, name: &str, key: &KeyPath) -> Result<Node, Obstacle> {
@@ -162,7 +163,7 @@ impl Pricer<'_> {
         if set.nodes.volumes.is_empty() && !catalogue::has_instance_store(name) {
             let vcpus = self.catalogue.instance_type(name).ok_or_else(|| unknown_type(name, key))?.hardware.vcpus;
             let by_size = if release >= Release(5, 22) { vcpus * DEFAULT_GIB_PER_VCPU } else { 0 };
-            volumes.push((DEFAULT_VOLUME_TYPE, by_size.max(LEAST_DEFAULT_GIB)));
+            volumes.push((DEFAULT_VOLUME_TYPE, by_size.max(MIN_DEFAULT_GIB)));
         }
         Ok(volumes)
     }

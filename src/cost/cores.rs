@@ -3,7 +3,7 @@
 use super::pods::{at_once, hours};
 use super::{Bound, Estimate, product};
 use crate::desired::{Desired, Job};
-use crate::target::kubernetes::{Spec, footprint};
+use crate::platform::kubernetes::{Spec, footprint};
 
 /// What comes with a GPU: its share of a p5.48xlarge.
 const CORES_WITH_A_GPU: f64 = 24.0;

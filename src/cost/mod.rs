@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use self::cluster::{billed_hours, gpus_of, products};
 pub use self::cores::at_core_price;
 pub use self::pods::{at_gpu_price, hourly_in_pods};
-pub use self::prices::{Product, Quotes};
+pub use self::prices::{Pricing, Product};
 pub use self::text::{Shown, at_most};
 use crate::blueprint::Teardown;
 use crate::desired::{Desired, Target};
@@ -33,7 +33,7 @@ pub const SHUTDOWN_MINUTES: u32 = 5;
 pub struct Cost {
     /// While all of the compute runs.
     pub hourly_usd: Option<f64>,
-    /// If the compute runs until its deadline, at its dearest.
+    /// If the compute runs until its deadline, at its most expensive.
     pub max_usd: Option<f64>,
     /// The most GPU time that the stack can take before the deadline.
     pub gpu_hours: Option<f64>,
@@ -96,28 +96,28 @@ pub struct Estimate {
 
 impl Estimate {
     /// For a plan that runs or follows `jobs`.
-    pub fn new(desired: &Desired, jobs: &BTreeSet<String>, actual: &Actual, quotes: &Quotes) -> Self {
+    pub fn new(desired: &Desired, jobs: &BTreeSet<String>, actual: &Actual, quotes: &Pricing) -> Self {
         let mut estimate = match &desired.target {
             Target::Emr(spec) if needs_own_cluster(desired, jobs) => {
                 cluster::estimate(spec, &actual.emr.catalogue, quotes)
             }
             Target::Kubernetes(spec) if !jobs.is_empty() => pods::estimate(spec, desired, jobs),
-            Target::Borrowed(table) if !jobs.is_empty() => {
-                Self::nothing(Some(format!("{} is borrowed, and costs this stack nothing", table.cluster_id)))
+            Target::Existing(table) if !jobs.is_empty() => {
+                Self::nothing(Some(format!("{} exists already, and costs this stack nothing", table.cluster_id)))
             }
             _ => Self::nothing(None),
         };
         let last_run = match &desired.target {
             Target::Emr(_) => quotes.last_cluster_usd,
             Target::Kubernetes(spec) => pods::last_run(spec, desired, jobs, &actual.history),
-            Target::Borrowed(_) | Target::Local { .. } => None,
+            Target::Existing(_) | Target::Local { .. } => None,
         };
         estimate.cost.last_run_usd = last_run.map(rounded);
         estimate
     }
 
     pub fn of_blueprint(desired: &Desired) -> Self {
-        Self::new(desired, &desired.jobs.keys().cloned().collect(), &Actual::default(), &Quotes::default())
+        Self::new(desired, &desired.jobs.keys().cloned().collect(), &Actual::default(), &Pricing::default())
     }
 
     fn nothing(basis: Option<String>) -> Self {

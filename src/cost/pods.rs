@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Bound, Cost, Estimate, Line, Obstacle, known, largest, product};
 use crate::desired::{Desired, Job};
 use crate::diagnostic::KeyPath;
+use crate::platform::kubernetes::{Spec, footprint};
 use crate::run::History;
-use crate::target::kubernetes::{Spec, footprint};
 use crate::text::counted;
 
 const SECONDS_IN_AN_HOUR: f64 = 3600.0;

@@ -14,7 +14,7 @@ const USUAL_FEE: f64 = 0.25;
 pub enum Product {
     /// An hour of an instance type.
     OnDemand(String),
-    /// The same on the spot market, in the dearest zone.
+    /// The same on the spot market, in the most expensive zone.
     Spot(String),
     /// What EMR adds to an hour of an instance type, in either market.
     EmrFee(String),
@@ -24,7 +24,7 @@ pub enum Product {
 
 /// What AWS has said. The default is an offline plan's: nothing.
 #[derive(Debug, Default)]
-pub struct Quotes {
+pub struct Pricing {
     pub prices: BTreeMap<Product, f64>,
     /// What the cluster cost that last ran the same jobs.
     pub last_cluster_usd: Option<f64>,
@@ -41,12 +41,12 @@ enum Source {
 /// Remembers where its answers came from, so that a plan names exactly the sources that it rests on.
 pub struct Prices<'a> {
     pub region: &'a str,
-    quotes: &'a Quotes,
+    quotes: &'a Pricing,
     used: RefCell<BTreeSet<Source>>,
 }
 
 impl<'a> Prices<'a> {
-    pub fn new(region: &'a str, quotes: &'a Quotes) -> Self {
+    pub fn new(region: &'a str, quotes: &'a Pricing) -> Self {
         Self { region, quotes, used: RefCell::default() }
     }
 
@@ -69,7 +69,7 @@ impl<'a> Prices<'a> {
     pub fn sources(&self) -> Vec<String> {
         let describe = |source: &Source| match source {
             Source::PriceList => format!("prices in {} from AWS's Price List", self.region),
-            Source::SpotHistory => "today's spot prices in the dearest zone".to_owned(),
+            Source::SpotHistory => "today's spot prices in the most expensive zone".to_owned(),
             Source::Table => format!("prices in {} from the built-in table of {DATE}", self.region),
             Source::UsualFee => "EMR's fee is estimated as a quarter of the on-demand price".to_owned(),
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use crate::artifact::{Globs, Selection};
-use crate::blueprint::{self, Job, Loaded, Reference, Text, Work};
+use crate::blueprint::{self, JobDefinition, Loaded, Reference, Text, Work};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::stack::Stack;
 use crate::store::{Location, is_plain, is_webhdfs, scheme};
@@ -125,7 +125,7 @@ impl<'a> Resolver<'a> {
         self.artifacts.insert(name.to_owned(), Artifact { key: table.child("source"), source, destination });
     }
 
-    pub fn adopt_inputs(&mut self, name: &str, job: &mut Job) {
+    pub fn adopt_inputs(&mut self, name: &str, job: &mut JobDefinition) {
         let keys: Vec<_> = job.work.inputs().into_iter().map(|(key, _)| key).collect();
         let is_spark = matches!(job.work, Work::Spark(_));
         for key in keys {

@@ -2,9 +2,9 @@
 
 mod artifacts;
 mod contents;
-mod outlets;
+mod destinations;
 mod s3;
-mod shipped;
+mod spark_files;
 pub mod uris;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,17 +16,17 @@ use indexmap::IndexMap;
 pub use self::artifacts::{Artifact, Destination, Source, split_glob};
 pub use self::contents::local_input;
 use self::uris::Uris;
-use crate::blueprint::{self, BorrowedEmr, Duration, Loaded, Reference, Work};
+use crate::blueprint::{self, Duration, ExistingEmr, Loaded, Reference, Work};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::digest::Digest;
-use crate::fit::Demand;
 use crate::inspect::Jar;
+use crate::platform::emr::{self, ClusterSpec};
+use crate::platform::kubernetes;
 use crate::secrets::Secrets;
+use crate::sizing::JobResources;
 use crate::stack::Stack;
 use crate::store::{Location, S3Settings, is_plain};
 use crate::tables::{self, TableSize};
-use crate::target::emr::{self, ClusterSpec};
-use crate::target::kubernetes;
 
 #[derive(Debug)]
 pub struct Desired {
@@ -55,7 +55,7 @@ pub enum Target {
     },
     Emr(Box<ClusterSpec>),
     /// An EMR cluster that is not the stack's.
-    Borrowed(BorrowedEmr),
+    Existing(ExistingEmr),
     Kubernetes(Box<kubernetes::Spec>),
 }
 
@@ -64,8 +64,8 @@ impl Target {
         let blueprint = &loaded.blueprint;
         if let Some(emr) = blueprint.own_cluster() {
             Self::Emr(Box::new(ClusterSpec::new(emr, blueprint, stack)))
-        } else if let Some(emr) = blueprint.borrowed_cluster() {
-            Self::Borrowed(emr.clone())
+        } else if let Some(emr) = blueprint.existing_cluster() {
+            Self::Existing(emr.clone())
         } else if let Some(table) = &blueprint.kubernetes {
             Self::Kubernetes(Box::new(kubernetes::Spec::new(table, loaded, s3, findings)))
         } else {
@@ -81,14 +81,14 @@ impl Target {
 
 #[derive(Debug)]
 pub struct Job {
-    pub definition: blueprint::Job,
+    pub definition: blueprint::JobDefinition,
     pub publish: Option<Location>,
     /// The jobs that it depends on, directly or not.
     pub upstream: BTreeSet<String>,
     pub uris: Uris,
     /// Of all that the blueprint and its variables say about it. Unlike the run key, it needs no input to be read.
     pub settings: Digest,
-    pub demand: Demand,
+    pub demand: JobResources,
     /// A Spark job's application, if that is a local jar.
     pub jar: Option<Jar>,
     /// A train job's data, if that is local.
@@ -113,7 +113,7 @@ impl Desired {
         let mut unshippable = Vec::new();
         for (name, job) in &mut definitions {
             if let Work::Spark(spark) = &mut job.work {
-                unshippable.extend(shipped::adopt(&mut resolver, name, spark));
+                unshippable.extend(spark_files::adopt(&mut resolver, name, spark));
             }
             resolver.adopt_inputs(name, job);
         }
@@ -136,7 +136,7 @@ impl Desired {
         findings.extend(contents::inspect(&mut desired, loaded));
         findings.extend(tables::check_local(&mut desired, loaded));
         findings.extend(emr::complete(&mut desired, loaded));
-        findings.extend(outlets::overlaps(&desired, loaded));
+        findings.extend(destinations::overlaps(&desired, loaded));
         loaded.report(findings);
         desired
     }
@@ -161,8 +161,8 @@ impl Desired {
         self.target.cluster()
     }
 
-    pub fn borrowed_cluster(&self) -> Option<&BorrowedEmr> {
-        if let Target::Borrowed(table) = &self.target { Some(table) } else { None }
+    pub fn existing_cluster(&self) -> Option<&ExistingEmr> {
+        if let Target::Existing(table) = &self.target { Some(table) } else { None }
     }
 
     pub fn namespace(&self) -> Option<&kubernetes::Spec> {
@@ -171,13 +171,13 @@ impl Desired {
 
     /// Of an EMR cluster, the stack's own or not.
     pub fn region(&self) -> Option<&String> {
-        self.cluster().map(|spec| &spec.region).or(self.borrowed_cluster().map(|table| &table.region))
+        self.cluster().map(|spec| &spec.region).or(self.existing_cluster().map(|table| &table.region))
     }
 }
 
 fn jobs(
     loaded: &Loaded,
-    mut definitions: IndexMap<String, blueprint::Job>,
+    mut definitions: IndexMap<String, blueprint::JobDefinition>,
     target: &Target,
     findings: &mut Vec<Diagnostic>,
 ) -> IndexMap<String, Job> {
@@ -186,11 +186,11 @@ fn jobs(
     let mut jobs: IndexMap<String, Job> = IndexMap::new();
     for (name, written) in blueprint.jobs_in_order() {
         let Some((name, definition)) = definitions.swap_remove_entry(name) else { continue };
-        let publish = outlets::publish(&name, &definition, folder).unwrap_or_else(|problem| {
+        let publish = destinations::publish(&name, &definition, folder).unwrap_or_else(|problem| {
             findings.push(problem.at(KeyPath::job(&name).child("publish")));
             None
         });
-        let demand = Demand::read(&name, written, spark_defaults, findings);
+        let demand = JobResources::read(&name, written, spark_defaults, findings);
         let needs =
             Vec::from_iter(definition.dependencies(&name).into_iter().filter_map(|need| jobs.get_key_value(need)));
         let upstream = needs.iter().flat_map(|(need, job)| job.upstream.iter().chain([*need])).cloned().collect();

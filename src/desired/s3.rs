@@ -27,7 +27,7 @@ pub fn settings(loaded: &Loaded, findings: &mut Vec<Diagnostic>) -> S3Settings {
         ca_file,
     };
     if let Err(error) = settings.certificates() {
-        let help = "name a PEM file of the authority that signed the server's certificate, relative to the blueprint";
+        let help = "name a PEM file of the CA that signed the server's certificate, relative to the blueprint";
         let problem = match error.downcast_ref::<std::io::Error>() {
             Some(_) => Diagnostic::warning(Code::MissingFile, format!("{error:#}"), help),
             None => Diagnostic::error(Code::BadValue, format!("{error:#}"), help),

@@ -7,7 +7,7 @@ use regex_lite::Regex;
 
 use super::artifacts::split_glob;
 use crate::artifact::{Globs, RemoteFiles};
-use crate::blueprint::{Job, Text};
+use crate::blueprint::{JobDefinition, Text};
 use crate::store::Location;
 
 /// The starts of the properties that point to a place which many jobs share, and which holds no one job's result.
@@ -40,7 +40,7 @@ pub struct Uris {
 }
 
 impl Uris {
-    pub fn of(job: &Job, folder: &Path) -> Self {
+    pub fn of(job: &JobDefinition, folder: &Path) -> Self {
         let mut uris = Self::default();
         for uri in texts(job).flat_map(Text::literals).flat_map(find) {
             match in_s3(uri) {
@@ -56,7 +56,7 @@ impl Uris {
 }
 
 /// What a Spark job's own code can take a path from.
-pub fn texts(job: &Job) -> impl Iterator<Item = &Text> {
+pub fn texts(job: &JobDefinition) -> impl Iterator<Item = &Text> {
     job.work.spark().into_iter().flat_map(|spark| {
         let conf = spark.conf.iter().filter(|(name, _)| !is_shared_place(name)).map(|(_, value)| value);
         spark.args.iter().chain(conf).chain(job.plain_variables().map(|(_, value)| value))

@@ -2,10 +2,10 @@
 
 use aws_credential_types::provider::error::CredentialsError;
 
-use super::{Finding, answer, promptly};
+use super::{Finding, answer, with_timeout};
 use crate::aws::{Aws, SIGN_IN, why_no_credentials};
 use crate::desired::{Desired, Destination, Source};
-use crate::target::emr;
+use crate::platform::emr;
 use crate::world::World;
 
 /// The finding is a failure only if credentials are set up and do not work.
@@ -26,13 +26,13 @@ pub async fn check(desired: &Desired, world: &World) -> Option<Finding> {
         return None;
     }
     let found = async { Aws::new(desired.region().cloned()).provided_credentials().await.map_err(unusable) };
-    Some(match (promptly("AWS", found).await, desired.region()) {
+    Some(match (with_timeout("AWS", found).await, desired.region()) {
         (Err(finding), _) => finding,
         // They may be for an S3-compatible server, of which AWS knows nothing.
         (Ok(_), None) => Finding::ok("found; the store's check tries them"),
         (Ok(_), Some(region)) => {
             answer("AWS", async {
-                let account = emr::checkup::account(&world.emr, region).await;
+                let account = emr::doctor::account(&world.emr, region).await;
                 match emr::check_account(world, desired).await {
                     _ if account.is_failure() => account,
                     Ok(Some(objection)) => Finding::failed(objection.message).fix(objection.help),

@@ -52,7 +52,7 @@ impl Finding {
 
 /// The JSON form is public.
 #[derive(Serialize)]
-pub struct Checkup {
+pub struct DoctorReport {
     format_version: u32,
     pub checks: Vec<Check>,
 }
@@ -64,7 +64,7 @@ pub struct Check {
     pub finding: Finding,
 }
 
-impl Checkup {
+impl DoctorReport {
     pub fn new(blueprint: Finding, others: Vec<(&'static str, Finding)>, secrets: &Secrets) -> Self {
         let checks = [("blueprint", blueprint)].into_iter().chain(others).map(|(check, mut finding)| {
             for text in finding.fix.iter_mut().chain([&mut finding.detail]) {

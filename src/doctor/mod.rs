@@ -8,14 +8,14 @@ mod store;
 use std::path::Path;
 use std::time::Duration;
 
-pub use self::finding::{Check, Checkup, Finding, Status};
+pub use self::finding::{Check, DoctorReport, Finding, Status};
 use crate::aws::Aws;
 use crate::blueprint::{Device, Work};
 use crate::desired::{Desired, Target};
-use crate::target::{emr, kubernetes};
+use crate::platform::{emr, kubernetes};
 use crate::world::World;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 type Findings = Vec<(&'static str, Finding)>;
 
@@ -23,14 +23,14 @@ type Findings = Vec<(&'static str, Finding)>;
 pub async fn examine_machine(trainer: Option<&Path>) -> Findings {
     let aws = async {
         let aws = Aws::without_metadata_service().await;
-        match promptly("AWS", credentials::find(&aws)).await {
+        match with_timeout("AWS", credentials::find(&aws)).await {
             Ok(()) => {
                 let region = aws.config().await.region().map(ToString::to_string).unwrap_or_default();
                 let regions = emr::Regions::real(aws);
-                let account = answer("AWS", emr::checkup::account(&regions, &region)).await;
+                let account = answer("AWS", emr::doctor::account(&regions, &region)).await;
                 let clusters = match account.is_failure() {
                     true => None,
-                    false => Some(("emr", answer("EMR", emr::checkup::listing(&regions, &region)).await.optional())),
+                    false => Some(("emr", answer("EMR", emr::doctor::listing(&regions, &region)).await.optional())),
                 };
                 [("credentials", account.optional())].into_iter().chain(clusters).collect()
             }
@@ -39,14 +39,14 @@ pub async fn examine_machine(trainer: Option<&Path>) -> Findings {
     };
     let cluster = async {
         match kubernetes::Clusters::real().locate(None, "default") {
-            Ok(_) => on_kubernetes(kubernetes::checkup::Needs::default()).await,
+            Ok(_) => on_kubernetes(kubernetes::doctor::Needs::default()).await,
             Err(error) if error.is::<kubernetes::NoKubeconfig>() => {
                 vec![("kubernetes", Finding::skipped("there is no kubeconfig").fix("for Kubernetes, set KUBECONFIG"))]
             }
-            Err(error) => vec![("kubernetes", Finding::failed(error).fix(kubernetes::checkup::MEND_KUBECONFIG))],
+            Err(error) => vec![("kubernetes", Finding::failed(error).fix(kubernetes::doctor::FIX_KUBECONFIG))],
         }
     };
-    let trainer = emr::checkup::trainer(emr::Platform::usual(), trainer);
+    let trainer = emr::doctor::trainer(emr::NodePlatform::usual(), trainer);
     let (mut findings, cluster, gpu, trainer) = tokio::join!(aws, cluster, programs::gpu(false), trainer);
     findings.extend(cluster.into_iter().map(|(check, finding)| (check, finding.optional())));
     findings.extend([("gpu", gpu), ("trainer", trainer.optional())]);
@@ -64,8 +64,8 @@ pub async fn examine_stack(
         match &desired.target {
             _ if !target_is_known => vec![("target", Finding::skipped("its table in the blueprint has a mistake"))],
             Target::Local { .. } => on_this_machine(desired).await,
-            Target::Kubernetes(spec) => on_kubernetes(kubernetes::checkup::Needs::of(spec, desired)).await,
-            Target::Emr(_) | Target::Borrowed(_) => Vec::new(),
+            Target::Kubernetes(spec) => on_kubernetes(kubernetes::doctor::Needs::of(spec, desired)).await,
+            Target::Emr(_) | Target::Existing(_) => Vec::new(),
         }
     };
     let (mut findings, target) = tokio::join!(behind_credentials(desired, world, target_is_known, trainer), target);
@@ -93,15 +93,16 @@ async fn behind_credentials(
     }
     let cluster = async {
         let Some(region) = desired.region() else { return Vec::new() };
-        let access = match desired.borrowed_cluster() {
-            Some(table) => answer("EMR", emr::checkup::borrowed_cluster(world, table)).await,
-            None => answer("EMR", emr::checkup::listing(&world.emr, region)).await,
+        let access = match desired.existing_cluster() {
+            Some(table) => answer("EMR", emr::doctor::existing_cluster(world, table)).await,
+            None => answer("EMR", emr::doctor::listing(&world.emr, region)).await,
         };
         let mut findings = vec![("emr", access)];
         if desired.jobs.values().any(|job| !matches!(job.definition.work, Work::Spark(_)))
-            && let Ok(Ok(Some(nodes))) = tokio::time::timeout(PATIENCE, emr::Platform::of(desired, Some(world))).await
+            && let Ok(Ok(Some(nodes))) =
+                tokio::time::timeout(TIMEOUT, emr::NodePlatform::of(desired, Some(world))).await
         {
-            findings.push(("trainer", emr::checkup::trainer(nodes, trainer).await));
+            findings.push(("trainer", emr::doctor::trainer(nodes, trainer).await));
         }
         findings
     };
@@ -121,20 +122,20 @@ async fn on_this_machine(desired: &Desired) -> Findings {
 }
 
 /// On a thread of its own, since a kubeconfig's login program blocks the one that runs it.
-async fn on_kubernetes(needs: kubernetes::checkup::Needs) -> Findings {
+async fn on_kubernetes(needs: kubernetes::doctor::Needs) -> Findings {
     let runtime = tokio::runtime::Handle::current();
-    let checks = tokio::task::spawn_blocking(move || runtime.block_on(kubernetes::checkup::run(&needs)));
-    let checks = promptly("Kubernetes", async { checks.await.map_err(Finding::failed) }).await;
+    let checks = tokio::task::spawn_blocking(move || runtime.block_on(kubernetes::doctor::run(&needs)));
+    let checks = with_timeout("Kubernetes", async { checks.await.map_err(Finding::failed) }).await;
     checks.unwrap_or_else(|silence| vec![("kubernetes", silence)])
 }
 
 async fn answer(service: &str, check: impl Future<Output = Finding>) -> Finding {
-    promptly(service, async { Ok(check.await) }).await.unwrap_or_else(|silence| silence)
+    with_timeout(service, async { Ok(check.await) }).await.unwrap_or_else(|silence| silence)
 }
 
-async fn promptly<T>(service: &str, call: impl Future<Output = Result<T, Finding>>) -> Result<T, Finding> {
-    tokio::time::timeout(PATIENCE, call).await.unwrap_or_else(|_| {
-        let silence = Finding::failed(format!("{service} did not answer within {} seconds", PATIENCE.as_secs()));
+async fn with_timeout<T>(service: &str, call: impl Future<Output = Result<T, Finding>>) -> Result<T, Finding> {
+    tokio::time::timeout(TIMEOUT, call).await.unwrap_or_else(|_| {
+        let silence = Finding::failed(format!("{service} did not answer within {} seconds", TIMEOUT.as_secs()));
         Err(silence.fix("check the network, any VPN or proxy, and the address that is configured"))
     })
 }

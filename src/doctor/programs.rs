@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 use tokio::process::Command;
 
 use super::Finding;
-use crate::target::local;
+use crate::platform::local;
 
 /// A driver compiles the kernels when it first sees them.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn gpu(is_needed: bool) -> Finding {
     let finding = try_gpu(is_needed).await;
@@ -73,7 +73,7 @@ pub async fn spark() -> Finding {
 
 async fn finish(command: &mut Command) -> Result<Output> {
     let program = command.as_std().get_program().display().to_string();
-    let output = tokio::time::timeout(PATIENCE, command.stdin(Stdio::null()).kill_on_drop(true).output()).await;
-    let output = output.ok().with_context(|| format!("{program} did not finish in {} seconds", PATIENCE.as_secs()))?;
+    let output = tokio::time::timeout(TIMEOUT, command.stdin(Stdio::null()).kill_on_drop(true).output()).await;
+    let output = output.ok().with_context(|| format!("{program} did not finish in {} seconds", TIMEOUT.as_secs()))?;
     output.with_context(|| format!("cannot start {program}"))
 }

@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 use bytes::Bytes;
 
-use super::{Finding, promptly};
+use super::{Finding, with_timeout};
 use crate::stack::Folder;
 use crate::store::{Condition, Location};
 use crate::world::World;
 
-const RIGHTS: &str = "the credentials must list, read, write and delete there; check them, and the bucket's name";
+const PERMISSIONS: &str = "the credentials must list, read, write and delete there; check them, and the bucket's name";
 
 pub async fn check(world: &World) -> Finding {
     let store = &world.stack.store;
@@ -34,14 +34,14 @@ async fn in_bucket(World { storage, stack, .. }: &World) -> Result<Finding, Find
     if !call(storage.volume(store).exists(), "check `store`, [s3] and the network").await? {
         return Ok(Finding::ok(format!("the bucket of {store} does not exist; apply creates it")));
     }
-    call(storage.list(&stack.folder(Folder::Places)), RIGHTS).await?;
+    call(storage.list(&stack.folder(Folder::Places)), PERMISSIONS).await?;
 
     let probe = stack.root().join(format!(".gpuplan-doctor-{:016x}", fastrand::u64(..)));
     // Each write differs: one that is refused counts as done if the file already has its bytes.
-    let put = |text: &'static str, condition| call(storage.put(&probe, Bytes::from(text), condition), RIGHTS);
+    let put = |text: &'static str, condition| call(storage.put(&probe, Bytes::from(text), condition), PERMISSIONS);
     let is_written = put("first", Condition::IfAbsent).await;
     let trial = async {
-        call(storage.tail(&probe, 1), RIGHTS).await?;
+        call(storage.tail(&probe, 1), PERMISSIONS).await?;
         let stale = "\"00000000000000000000000000000000\"";
         let is_ignored = put("second", Condition::IfAbsent).await? || put("third", Condition::IfVersion(stale)).await?;
         call(storage.delete(&probe, Some(stale)), "the credentials must delete there, and the server accept If-Match")
@@ -50,7 +50,7 @@ async fn in_bucket(World { storage, stack, .. }: &World) -> Result<Finding, Find
     };
     let ignores_conditions = if is_written.is_ok() { trial.await } else { Ok(false) };
     // A write that got no answer may have taken effect all the same.
-    let deleted = call(storage.delete(&probe, None), format!("delete that file yourself: {RIGHTS}")).await;
+    let deleted = call(storage.delete(&probe, None), format!("delete that file yourself: {PERMISSIONS}")).await;
     is_written?;
     deleted?;
     Ok(match ignores_conditions? {
@@ -61,5 +61,5 @@ async fn in_bucket(World { storage, stack, .. }: &World) -> Result<Finding, Find
 }
 
 async fn call<T>(request: impl Future<Output = Result<T>>, fix: impl Into<String>) -> Result<T, Finding> {
-    promptly("the store", async { request.await.map_err(|error| Finding::failed(error).fix(fix)) }).await
+    with_timeout("the store", async { request.await.map_err(|error| Finding::failed(error).fix(fix)) }).await
 }

@@ -6,23 +6,23 @@ use std::rc::Rc;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::{FutureExt, StreamExt};
 
-use super::exit_summary::Leaving;
+use super::exit_summary::ExitSummary;
 use super::locked::locked;
 use super::outputs::Outputs;
 use super::plan::{self, Planned, Purpose};
 use super::saved_plan::Reviewed;
 use super::{Engine, Event, Exit, take_over};
-use crate::executor::{Outdated, Scope, Summary, Taken, execute, log_tail, make_findable};
+use crate::executor::{LockLost, Outdated, Scope, Summary, execute, log_tail, make_findable};
 use crate::failure::{self, Cause};
 use crate::interrupts::{Interrupt, unless_interrupted};
 use crate::job::trainer::in_blueprint_words;
 use crate::plan::saved::Stale;
 use crate::plan::{Change, Operation};
+use crate::platform::kubernetes;
 use crate::run::{AttemptRef, History, Status};
-use crate::target::kubernetes;
 
 /// How often an apply plans, if events keep overtaking it.
-const MOST_PLANS: u32 = 4;
+const MAX_PLANS: u32 = 4;
 
 #[derive(Clone, Copy, Default)]
 pub struct ApplyOptions<'a> {
@@ -48,8 +48,8 @@ type Unfinished = Cell<Option<Rc<[Operation]>>>;
 impl Apply<'_> {
     async fn run(&self) -> Result<Exit> {
         let Engine { world, frontend, lock_timeout, .. } = *self.engine;
-        let leaving = Leaving { engine: self.engine, is_apply: true };
-        if let Err(exit) = leaving.check_place(self.options.reviewed).await {
+        let exit_summary = ExitSummary { engine: self.engine, is_apply: true };
+        if let Err(exit) = exit_summary.check_place(self.options.reviewed).await {
             return Ok(exit);
         }
         let mut interrupts = world.interrupts.listen()?;
@@ -61,7 +61,7 @@ impl Apply<'_> {
             locked(world, frontend, "apply", lock_timeout, self.plan_and_act(approved?, &unfinished)).await
         };
         let (result, unfinished) = (result.await, unfinished.take());
-        let is_ousted = result.as_ref().is_err_and(anyhow::Error::is::<Taken>);
+        let is_ousted = result.as_ref().is_err_and(anyhow::Error::is::<LockLost>);
         let mut exit = result.unwrap_or_else(|error| frontend.fail(&error));
         if let Some(operations) = unfinished.as_ref().filter(|_| is_ousted) {
             match unless_interrupted(world, make_findable(world, operations, frontend.progress())).await? {
@@ -72,9 +72,9 @@ impl Apply<'_> {
         // A terminal that closes is no wish to end a job.
         let has_hung_up = interrupts.next().now_or_never().flatten() == Some(Interrupt::HangUp);
         if exit == Exit::Interrupted && unfinished.is_some() && !is_ousted && !has_hung_up {
-            leaving.stop_local_jobs().await;
+            exit_summary.stop_local_jobs().await;
         }
-        leaving.report(exit).await;
+        exit_summary.report(exit).await;
         Ok(exit)
     }
 
@@ -164,7 +164,7 @@ impl Apply<'_> {
             }
             let reasons = summary.errors.iter().map(|error| error.downcast_ref().map(|Outdated(why)| why.as_str()));
             let reason = reasons.collect::<Option<Vec<_>>>().unwrap_or_default().join("; ");
-            if reason.is_empty() || !summary.outcomes.is_empty() || plans == MOST_PLANS {
+            if reason.is_empty() || !summary.outcomes.is_empty() || plans == MAX_PLANS {
                 return Ok((operations, summary));
             }
             plans += 1;

@@ -4,13 +4,13 @@ use anyhow::{Context, Result, anyhow};
 use futures::future::join_all;
 use serde::Serialize;
 
-use super::exit_summary::Leaving;
+use super::exit_summary::ExitSummary;
 use super::{Engine, Event, Exit, take_over};
 use crate::activity::{Activity, ComputeState};
 use crate::executor::{Progress, close, stop};
 use crate::interrupts::unless_interrupted;
+use crate::platform::kubernetes;
 use crate::run::{AttemptId, Claim, Entry, Placement, Status, record_outcome};
-use crate::target::kubernetes;
 use crate::world::World;
 
 /// Its JSON form is public.
@@ -25,13 +25,13 @@ pub struct Stopped {
 impl Engine<'_> {
     /// Without a `job`, all of them.
     pub async fn cancel(&self, job: Option<&str>) -> Result<Exit> {
-        let leaving = Leaving { engine: self, is_apply: false };
-        if let Err(exit) = leaving.check_place(None).await {
+        let exit_summary = ExitSummary { engine: self, is_apply: false };
+        if let Err(exit) = exit_summary.check_place(None).await {
             return Ok(exit);
         }
         let result = unless_interrupted(self.world, self.stop_runs(job)).await?;
         let exit = result.unwrap_or(Ok(Exit::Interrupted)).unwrap_or_else(|error| self.frontend.fail(&error));
-        leaving.report_what_stays().await;
+        exit_summary.report_what_stays().await;
         Ok(exit)
     }
 

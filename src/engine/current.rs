@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::input::Checked;
-use crate::artifact::Holdings;
+use crate::artifact::RemoteState;
 use crate::diagnostic::Diagnostic;
 use crate::observe::Actual;
 use crate::run::{Attempt, History, Status};
@@ -95,8 +95,8 @@ pub async fn publication(checked: &Checked, world: &World, attempt: &Attempt) ->
     if attempt.status != Status::Succeeded {
         return Some((to, Some(false)));
     }
-    let holdings = Holdings::observe(&world.storage, &world.stack, &to, is_folder).await.ok();
-    Some((to, holdings.map(|holdings| holdings.is_intact_copy_of(&attempt.at.to_string()))))
+    let remote_state = RemoteState::observe(&world.storage, &world.stack, &to, is_folder).await.ok();
+    Some((to, remote_state.map(|remote_state| remote_state.is_intact_copy_of(&attempt.at.to_string()))))
 }
 
 /// For people, about a job that has succeeded.

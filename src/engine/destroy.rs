@@ -4,25 +4,25 @@ use anyhow::{Context, Result};
 use futures::future::join_all;
 
 use super::evaluate::has_compute;
-use super::exit_summary::Leaving;
+use super::exit_summary::ExitSummary;
 use super::locked::locked;
 use super::plan::Planned;
 use super::saved_plan::Reviewed;
-use super::{Checked, Engine, Exit, Leftovers, take_over};
+use super::{Checked, Engine, Exit, StrandedCompute, take_over};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::executor::{Unlockable, execute};
 use crate::interrupts::unless_interrupted;
 use crate::observe::{Actual, Compute};
-use crate::plan::{Mode, Operation, Plan, Report};
+use crate::plan::{Mode, Operation, Plan, PlanReport};
+use crate::platform::emr;
 use crate::stack::Folder;
-use crate::target::emr;
 use crate::world::World;
 
 impl Engine<'_> {
     pub async fn destroy(&self, purge: bool, reviewed: Option<&Reviewed>) -> Result<Exit> {
         let Self { checked, world, frontend, lock_timeout, .. } = *self;
-        let leaving = Leaving { engine: self, is_apply: false };
-        if let Err(exit) = leaving.check_place(reviewed).await {
+        let exit_summary = ExitSummary { engine: self, is_apply: false };
+        if let Err(exit) = exit_summary.check_place(reviewed).await {
             return Ok(exit);
         }
         let destroy = async {
@@ -58,9 +58,10 @@ impl Engine<'_> {
             }
         }
         if exit != Exit::Done {
-            frontend.message(&format!("\nThe stack is not destroyed yet. To finish: {}", leaving.destroy_command()));
+            frontend
+                .message(&format!("\nThe stack is not destroyed yet. To finish: {}", exit_summary.destroy_command()));
         }
-        leaving.report(exit).await;
+        exit_summary.report(exit).await;
         Ok(exit)
     }
 
@@ -79,7 +80,7 @@ impl Engine<'_> {
         let assigned = &emr::Assigned::default();
         let ends = plan.operations.iter().filter_map(|operation| match operation {
             Operation::Emr { region, operation: end @ emr::Operation::Terminate { .. } } => Some(async move {
-                emr::Actor::new(world, region, assigned, frontend.progress(), true).perform(end, true).await
+                emr::Applier::new(world, region, assigned, frontend.progress(), true).perform(end, true).await
             }),
             _ => None,
         });
@@ -93,7 +94,8 @@ pub async fn plan(checked: &Checked, world: &World, purge: bool) -> Planned {
             return Ok(Plan { diagnostics: vec![objection], ..Plan::default() });
         }
         let compute = checked.compute(true);
-        let compute = Compute { borrowed: compute.borrowed.filter(|_| !checked.is_stack_given), ..compute };
+        let compute =
+            Compute { existing_cluster: compute.existing_cluster.filter(|_| !checked.is_stack_given), ..compute };
         let actual = Actual::observe_compute(world, compute).await;
         let mut sizes = Vec::new();
         for folder in Folder::ALL.into_iter().filter(|_| purge) {
@@ -102,7 +104,7 @@ pub async fn plan(checked: &Checked, world: &World, purge: bool) -> Planned {
         }
         let mut plan = Plan::to_destroy(&actual, checked.desired.cluster(), &sizes);
         if !checked.is_stack_given {
-            let leftovers = Leftovers::find(checked, world, &actual.emr.neighbours, has_compute(&actual)).await;
+            let leftovers = StrandedCompute::find(checked, world, &actual.emr.neighbours, has_compute(&actual)).await;
             plan.diagnostics.extend(leftovers.warnings());
             plan.unchecked.extend(leftovers.unchecked);
         }
@@ -117,7 +119,7 @@ pub async fn plan(checked: &Checked, world: &World, purge: bool) -> Planned {
         }
         Ok(plan)
     };
-    let mut report = Report::new(Mode::Live, world.stack.environment.clone(), Vec::new());
+    let mut report = PlanReport::new(Mode::Live, world.stack.environment.clone(), Vec::new());
     report.name = Some(world.stack.name.clone());
     report.costs_nothing();
     Planned::new(checked, report, plan.await)

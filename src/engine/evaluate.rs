@@ -6,15 +6,15 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 
 use super::input::Checked;
-use super::leftovers::Leftovers;
+use super::leftovers::StrandedCompute;
 use crate::blueprint::Policy;
-use crate::cost::{Estimate, Quotes};
+use crate::cost::{Estimate, Pricing};
 use crate::diagnostic::{Diagnostic, Unchecked};
 use crate::observe::Actual;
-use crate::plan::{Plan, Report};
+use crate::plan::{Plan, PlanReport};
+use crate::platform::emr;
 use crate::policy::{self, Facts, PolicyFile};
 use crate::stranded::{Relation, check_shared_places};
-use crate::target::emr;
 use crate::world::World;
 
 pub fn read_policies(paths: &[PathBuf]) -> Vec<PolicyFile> {
@@ -28,10 +28,10 @@ pub fn read_policies(paths: &[PathBuf]) -> Vec<PolicyFile> {
 /// What only the cost and the policies need to know of the platform. The default is an offline plan's: nothing.
 #[derive(Default)]
 pub struct Evidence {
-    quotes: Quotes,
+    quotes: Pricing,
     unchecked: Option<Unchecked>,
     ssh_sources: Option<anyhow::Result<Vec<IpNet>>>,
-    leftovers: Leftovers,
+    leftovers: StrandedCompute,
 }
 
 impl Evidence {
@@ -41,9 +41,9 @@ impl Evidence {
             checked.policy_files.iter().map(|file| &file.policy).chain([&checked.loaded.blueprint.policy]);
         let asks_about_ssh = policies.any(|policy| policy.forbid_open_ssh);
         let ((quotes, unchecked), ssh_sources, leftovers) = tokio::join!(
-            emr::read_quotes(world, desired, jobs, &actual.history),
+            emr::read_pricing(world, desired, jobs, &actual.history),
             async { if asks_about_ssh { emr::read_ssh_sources(world, desired, &actual.emr).await } else { None } },
-            Leftovers::find(checked, world, &actual.emr.neighbours, has_compute(actual)),
+            StrandedCompute::find(checked, world, &actual.emr.neighbours, has_compute(actual)),
         );
         Self { quotes, unchecked, ssh_sources, leftovers }
     }
@@ -59,11 +59,10 @@ pub fn has_compute(actual: &Actual) -> bool {
 
 impl Checked {
     /// `actual` is `None` for an offline plan.
-    pub fn appraise(&self, plan: &mut Plan, actual: Option<&Actual>, evidence: Evidence, report: &mut Report) {
+    pub fn evaluate(&self, plan: &mut Plan, actual: Option<&Actual>, evidence: Evidence, report: &mut PlanReport) {
         let Evidence { quotes, unchecked, ssh_sources, leftovers } = evidence;
         let desired = &self.desired;
-        let mut estimate =
-            Estimate::new(desired, &plan.outstanding_jobs(), actual.unwrap_or(&Actual::default()), &quotes);
+        let mut estimate = Estimate::new(desired, &plan.pending_jobs(), actual.unwrap_or(&Actual::default()), &quotes);
         plan.note_price(estimate.cost.hourly_usd);
         plan.diagnostics.extend(leftovers.warnings());
         plan.unchecked.extend(unchecked.into_iter().chain(leftovers.unchecked));
@@ -79,7 +78,7 @@ impl Checked {
     }
 
     /// For a report that has no plan behind it: as if every job were to run.
-    pub fn appraise_offline(&self, report: &mut Report) {
+    pub fn evaluate_offline(&self, report: &mut PlanReport) {
         let is_guess = |key: &str| self.loaded.is_broken_within(&key.into());
         if ["local", "emr", "kubernetes", "teardown", "max_runtime"].into_iter().any(is_guess)
             || (self.desired.namespace().is_some() && is_guess("jobs"))
@@ -91,12 +90,12 @@ impl Checked {
         report.cost = estimate.cost;
     }
 
-    pub fn report_policy_mistakes(&self, can_stop: bool, report: &mut Report) {
+    pub fn report_policy_mistakes(&self, can_stop: bool, report: &mut PlanReport) {
         let mistakes = self.policy_files.iter().flat_map(|file| &file.mistakes);
         report.diagnostics.extend(mistakes.map(|mistake| Diagnostic::softened(mistake.clone(), !can_stop)));
     }
 
-    fn judge(&self, facts: &Facts<'_>, can_stop: bool, report: &mut Report) {
+    fn judge(&self, facts: &Facts<'_>, can_stop: bool, report: &mut PlanReport) {
         let judgement = policy::judge(&self.loaded.blueprint.policy, &self.policy_files, facts);
         self.report_policy_mistakes(can_stop, report);
         for violation in judgement.violations {

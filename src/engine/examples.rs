@@ -9,7 +9,7 @@ use snapbox::{Data, assert_data_eq};
 use super::fuzz::{Folder, files_in};
 use super::plan::{Purpose, plan};
 use super::render::Rendering;
-use super::saved_plan::Outlet;
+use super::saved_plan::PlanFile;
 use crate::inspect::jar_of;
 use crate::plan::Mode;
 use crate::plan::saved::{Facts, Kind};
@@ -36,8 +36,8 @@ async fn every_example_renders_and_saves_as_its_snapshots_do() {
         let planned = plan(&checked, None, &[], Purpose::Review).await;
         assert_eq!(planned.report.error_count(), 0, "{name}");
 
-        let outlet = Outlet { path: &root.join("plan.json"), input: &input, kind: Kind::ApplyPlan, rerun: &[] };
-        let saved = outlet.plan(&checked, Facts::new(), &planned).await.unwrap().encode();
+        let file = PlanFile { path: &root.join("plan.json"), input: &input, kind: Kind::ApplyPlan, rerun: &[] };
+        let saved = file.plan(&checked, Facts::new(), &planned).await.unwrap().encode();
         let rendering = Rendering::of(&planned.plan.operations, Some(&checked.desired.secrets)).await.unwrap();
         for (ending, text) in [("saved.json", str::from_utf8(&saved).unwrap()), ("render.txt", &rendering.to_string())]
         {

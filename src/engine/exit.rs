@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use crate::executor::Held;
+use crate::executor::LockHeld;
 use crate::plan::saved::Stale;
 
 /// The exit statuses. They are public.
@@ -18,7 +18,7 @@ pub enum Exit {
 impl Exit {
     pub fn of(error: &anyhow::Error) -> Self {
         match error {
-            _ if error.is::<Held>() => Self::Locked,
+            _ if error.is::<LockHeld>() => Self::Locked,
             _ if error.is::<Stale>() => Self::Stale,
             _ => Self::Error,
         }

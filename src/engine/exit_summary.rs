@@ -20,15 +20,15 @@ use crate::text::printable;
 use crate::world::host;
 
 /// Someone has just pressed Ctrl-C, or a CI runner is about to kill the process.
-const PATIENCE: Duration = Duration::from_secs(6);
+const TIMEOUT: Duration = Duration::from_secs(6);
 
-pub struct Leaving<'a> {
+pub struct ExitSummary<'a> {
     pub engine: &'a Engine<'a>,
     /// Only then is applying again the way to follow the jobs. Otherwise it would start what was just stopped.
     pub is_apply: bool,
 }
 
-impl Leaving<'_> {
+impl ExitSummary<'_> {
     /// Whether this is the account to act in. Until that is settled nothing may be read, not even for the last lines.
     pub async fn check_place(&self, reviewed: Option<&Reviewed>) -> Result<(), Exit> {
         let Engine { checked, world, frontend, .. } = *self.engine;
@@ -41,7 +41,7 @@ impl Leaving<'_> {
         check.await.map_err(|error| {
             let exit = frontend.fail(&error);
             if error.is::<ApiError>() {
-                self.admit_ignorance();
+                self.report_unknown();
             }
             exit
         })
@@ -83,7 +83,7 @@ impl Leaving<'_> {
             Some(activity) if activity.unread.is_empty() && activity.out_of_reach.is_empty() => {
                 self.engine.frontend.message("\nNothing of this stack is running.");
             }
-            _ => self.admit_ignorance(),
+            _ => self.report_unknown(),
         }
     }
 
@@ -91,10 +91,10 @@ impl Leaving<'_> {
     async fn look(&self) -> Option<Activity> {
         let Engine { checked, world, .. } = *self.engine;
         let (read, recalled) = tokio::join!(
-            timeout(PATIENCE, Activity::read(world, checked.compute(false))),
-            timeout(PATIENCE, Activity::recall(world))
+            timeout(TIMEOUT, Activity::read(world, checked.compute(false))),
+            timeout(TIMEOUT, Activity::recall(world))
         );
-        let unread = vec![format!("no answer came within {} seconds", PATIENCE.as_secs())];
+        let unread = vec![format!("no answer came within {} seconds", TIMEOUT.as_secs())];
         read.ok().or(recalled.ok().and_then(Result::ok).map(|recalled| Activity { unread, ..recalled }))
     }
 
@@ -111,9 +111,9 @@ impl Leaving<'_> {
             lines += &format!("To follow them: {follow}\n");
         }
         let has_cluster = activity.compute.iter().any(|compute| compute.kind == ComputeKind::Cluster);
-        let borrowed = checked.desired.borrowed_cluster().map(|table| &table.cluster_id);
+        let existing_cluster = checked.desired.existing_cluster().map(|table| &table.cluster_id);
         let end = match () {
-            () if activity.compute.iter().any(|own| Some(&own.id) == borrowed) => {
+            () if activity.compute.iter().any(|own| Some(&own.id) == existing_cluster) => {
                 printable(&checked.command_to_destroy(&world.stack))
             }
             () if has_cluster || checked.is_stack_given => self.destroy_command(),
@@ -130,7 +130,7 @@ impl Leaving<'_> {
         }
     }
 
-    fn admit_ignorance(&self) {
+    fn report_unknown(&self) {
         let Engine { checked, frontend, .. } = *self.engine;
         let mut text = "Not everything could be read, so compute or jobs may still be running.".to_owned();
         let is_sound = !checked.loaded.diagnostics.iter().any(Diagnostic::is_error);

@@ -9,13 +9,13 @@ use super::outputs::Outputs;
 use super::{Exit, Stopped};
 use crate::diagnostic::Diagnostic;
 use crate::executor::Progress;
-use crate::plan::Report;
+use crate::plan::PlanReport;
 use crate::text::counted;
 
 pub enum Event<'a> {
     Diagnostic(&'a Diagnostic),
     /// It has no errors.
-    Plan(&'a Report),
+    Plan(&'a PlanReport),
     /// After an apply in which no operation failed.
     Outputs(&'a Outputs),
     /// The attempts that `cancel` ended, and whether there were others that it could not.
@@ -64,12 +64,12 @@ pub trait Frontend {
     }
 
     /// Shows the mistakes that stop a command.
-    fn refuse(&self, report: &Report) -> anyhow::Error {
+    fn refuse(&self, report: &PlanReport) -> anyhow::Error {
         self.show_diagnostics(&report.diagnostics).err().unwrap_or_else(|| anyhow!("the blueprint cannot be used"))
     }
 
     /// Shows a plan, unless its errors rule it out.
-    fn show_plan(&self, report: &Report) -> Result<()> {
+    fn show_plan(&self, report: &PlanReport) -> Result<()> {
         self.show_diagnostics(&report.diagnostics)?;
         Ok(self.emit(Event::Plan(report))?)
     }

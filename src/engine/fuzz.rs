@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use mutator::fuzz;
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
@@ -13,10 +14,9 @@ use super::saved_plan::Reviewed;
 use crate::artifact::Fingerprint;
 use crate::failure::{self, Platform, Subject};
 use crate::import::{self, Pasted};
-use crate::mutator::fuzz;
 use crate::observe::Inputs;
-use crate::plan::{Mode, Report};
-use crate::secrets::blot;
+use crate::plan::{Mode, PlanReport};
+use crate::secrets::mask_in_place;
 
 const BLUEPRINT_WORDS: &[&str] = &[
     "{{vars.bucket}}",
@@ -108,7 +108,7 @@ fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }
 
-fn show(report: &Report) {
+fn show(report: &PlanReport) {
     report.diagnostics.iter().for_each(|diagnostic| drop(diagnostic.render()));
     drop((report.to_string(), serde_json::to_string(report).unwrap()));
     assert!(!report.markdown().contains(|character: char| character.is_control() && !"\n\t".contains(character)));
@@ -245,7 +245,7 @@ fn logs_and_secrets() {
     let subject = Subject { job: None, platform: Platform::Local, has_timed_out: false };
     fuzz(3000, &["://", "@", "secret=", "BOOTSTRAP_FAILURE bootstrap action 0 "], |mutator| {
         let text = String::from_utf8_lossy(&mutator.bytes(&[log])).into_owned();
-        assert_eq!(blot(&text).len(), text.len());
+        assert_eq!(mask_in_place(&text).len(), text.len());
         assert!(failure::diagnose(&subject, &text, &text).is_none_or(|cause| !cause.to_string().contains('\u{1b}')));
     });
 }

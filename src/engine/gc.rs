@@ -9,14 +9,14 @@ use serde::Serialize;
 
 use super::locked::locked;
 use super::{Exit, Frontend};
-use crate::executor::Held;
+use crate::executor::LockHeld;
 use crate::gc::{Findings, Owner, Resource, Verdict};
 use crate::stack::Stack;
 use crate::world::World;
 
 /// Its JSON form is public.
 #[derive(Serialize)]
-pub struct Report {
+pub struct GcReport {
     format_version: u32,
     /// Each stack's are together.
     pub resources: Vec<Item>,
@@ -65,7 +65,7 @@ impl Item {
     }
 }
 
-impl Report {
+impl GcReport {
     pub fn exit(&self) -> Exit {
         if self.unread.is_empty() { Exit::Done } else { Exit::Error }
     }
@@ -91,12 +91,12 @@ impl<'a> Collector<'a> {
         grace: Duration,
         world_for: impl Fn(Stack) -> World,
         frontend: &'a dyn Frontend,
-    ) -> Result<(Self, Report)> {
+    ) -> Result<(Self, GcReport)> {
         resources.sort_by(|one, other| one.owner.cmp(&other.owner));
         let world_of = |owner: &Owner| Some((owner.clone(), world_for(owner.stack()?)));
         let worlds = resources.iter().filter_map(|resource| world_of(&resource.owner)).collect();
         let collector = Self { frontend, grace: grace.try_into()?, resources, worlds };
-        let mut report = Report { format_version: 1, resources: Vec::new(), looked_in, skipped, unread };
+        let mut report = GcReport { format_version: 1, resources: Vec::new(), looked_in, skipped, unread };
         for resource in &collector.resources {
             let item = collector.judge(resource, &mut report.unread).await;
             report.resources.push(item);
@@ -108,7 +108,7 @@ impl<'a> Collector<'a> {
         let Some(world) = self.worlds.get(&resource.owner) else {
             return Item::new(
                 resource,
-                Verdict::stays("its tags do not match its mark, so its stack is unknown"),
+                Verdict::stays("its tags do not match its ownership tag, so its stack is unknown"),
                 None,
             );
         };
@@ -124,7 +124,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Clusters go first. One failure holds nothing else back.
-    pub async fn remove_expired(&self, report: &mut Report) -> Exit {
+    pub async fn remove_expired(&self, report: &mut GcReport) -> Exit {
         let mut exit = report.exit();
         let mut expired: Vec<_> =
             self.resources.iter().zip(&mut report.resources).filter(|(_, item)| item.state == State::Expired).collect();
@@ -135,7 +135,7 @@ impl<'a> Collector<'a> {
                 Ok(Exit::Done) => {}
                 Ok(interrupted) => return interrupted,
                 // Its stack has come back into use.
-                Err(error) if error.is::<Held>() => item.keep(format!("{error:#}")),
+                Err(error) if error.is::<LockHeld>() => item.keep(format!("{error:#}")),
                 Err(error) => exit = self.frontend.fail(&error),
             }
         }

@@ -12,11 +12,11 @@ use crate::blueprint::{self, Loaded, Overrides};
 use crate::desired::{Desired, Job};
 use crate::diagnostic::{Code, Diagnostic, suggest};
 use crate::observe::{Actual, Compute};
-use crate::plan::{Mode, Report, sizing};
+use crate::plan::{Mode, PlanReport, sizing};
+use crate::platform::emr::{self, ClusterSpec};
+use crate::platform::kubernetes;
 use crate::policy::PolicyFile;
 use crate::secrets::{MASK, Secrets};
-use crate::target::emr::{self, ClusterSpec};
-use crate::target::kubernetes;
 use crate::text::printable;
 use crate::world::World;
 
@@ -58,21 +58,22 @@ impl Input {
     }
 
     /// Fails with the report of its mistakes.
-    pub fn read(&self, mode: Mode, policies: &[PathBuf]) -> Result<Checked, Box<Report>> {
-        let checked = self.check().map_err(|diagnostics| Report::new(mode, self.environment.clone(), diagnostics))?;
+    pub fn read(&self, mode: Mode, policies: &[PathBuf]) -> Result<Checked, Box<PlanReport>> {
+        let checked =
+            self.check().map_err(|diagnostics| PlanReport::new(mode, self.environment.clone(), diagnostics))?;
         let checked = Checked { policy_files: read_policies(policies), ..checked };
         let report = checked.report(mode);
         if report.error_count() > 0 { Err(report.into()) } else { Ok(checked) }
     }
 
     /// Removing a stack and reading its results must work whatever else is wrong with its blueprint.
-    pub fn read_identity(&self) -> Result<Checked, Box<Report>> {
+    pub fn read_identity(&self) -> Result<Checked, Box<PlanReport>> {
         let (diagnostics, secrets) = match self.check() {
             Ok(checked) if checked.loaded.identity_is_sound() => return Ok(checked),
             Ok(checked) => (checked.loaded.diagnostics, checked.desired.secrets),
             Err(diagnostics) => (diagnostics, Default::default()),
         };
-        let mut report = Report::new(Mode::Live, self.environment.clone(), diagnostics);
+        let mut report = PlanReport::new(Mode::Live, self.environment.clone(), diagnostics);
         report.mask(&secrets);
         Err(report.into())
     }
@@ -94,7 +95,7 @@ impl Input {
         }
         // A saved plan can bring any character.
         let words = Vec::from_iter(words.iter().map(|word| Vec::from_iter(word.split('\n').map(printable)).join("\n")));
-        shlex::try_join(words.iter().map(String::as_str)).expect("a NUL has been spelled out")
+        shlex::try_join(words.iter().map(String::as_str)).expect("a NUL has been escaped")
     }
 
     /// Those that have nothing to do with a secret.
@@ -110,8 +111,8 @@ impl Checked {
         Self { loaded, desired, policy_files: Vec::new(), input: input.clone(), is_stack_given: false }
     }
 
-    pub fn report(&self, mode: Mode) -> Report {
-        let mut report = Report::new(mode, self.loaded.environment.clone(), self.loaded.diagnostics.clone());
+    pub fn report(&self, mode: Mode) -> PlanReport {
+        let mut report = PlanReport::new(mode, self.loaded.environment.clone(), self.loaded.diagnostics.clone());
         if mode == Mode::Live {
             report.diagnostics.iter_mut().for_each(Diagnostic::escalate_for_live_plan);
         }
@@ -129,7 +130,7 @@ impl Checked {
             match mode {
                 // AWS may well know a price that the built-in table lacks.
                 Mode::Live => self.report_policy_mistakes(true, &mut report),
-                _ => self.appraise_offline(&mut report),
+                _ => self.evaluate_offline(&mut report),
             }
         }
         report.mask(&self.desired.secrets);
@@ -137,7 +138,7 @@ impl Checked {
     }
 
     /// Leaves out whatever has a mistake already, since its figures may be made up.
-    pub fn add_offline_fit(&self, report: &mut Report) {
+    pub fn add_offline_fit(&self, report: &mut PlanReport) {
         let (Self { loaded, desired, .. }, nothing) = (self, Actual::default());
         if loaded.is_broken_within(&"emr".into()) {
             return;
@@ -170,8 +171,8 @@ impl Checked {
     }
 
     pub fn compute(&self, is_leaving: bool) -> Compute<'_> {
-        let borrowed = self.desired.borrowed_cluster();
-        Compute { cluster: self.cluster(), namespace: self.namespace(), borrowed, is_leaving }
+        let existing_cluster = self.desired.existing_cluster();
+        Compute { cluster: self.cluster(), namespace: self.namespace(), existing_cluster, is_leaving }
     }
 
     /// Comes before the store's bucket and the lock, which are written before there is a plan to object.

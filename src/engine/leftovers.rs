@@ -8,9 +8,9 @@ use super::input::Checked;
 use crate::desired::Target;
 use crate::diagnostic::{Code, Diagnostic, Unchecked};
 use crate::observe::Unread;
+use crate::platform::{emr, is_transient, kubernetes};
 use crate::stack::Stack;
 use crate::stranded::{Origin, Relation, Search, Stranded};
-use crate::target::{emr, kubernetes, may_pass};
 use crate::text::layout::{hourly, wrap};
 use crate::text::printable;
 use crate::world::World;
@@ -19,7 +19,7 @@ use crate::world::World;
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub struct Leftovers {
+pub struct StrandedCompute {
     pub compute: Vec<Stranded>,
     /// Why there may be more.
     pub unchecked: Option<Unchecked>,
@@ -32,7 +32,7 @@ impl Checked {
     pub async fn record_origin(&self, world: &World) -> Result<()> {
         match self.desired.target {
             Target::Emr(_) | Target::Kubernetes(_) => self.origin().record(world).await,
-            Target::Borrowed(_) | Target::Local { .. } => Ok(()),
+            Target::Existing(_) | Target::Local { .. } => Ok(()),
         }
     }
 
@@ -46,27 +46,27 @@ impl Checked {
         format!(
             "{} --stack {}",
             self.input.command("destroy"),
-            shlex::try_quote(&root).expect("a NUL has been spelled out")
+            shlex::try_quote(&root).expect("a NUL has been escaped")
         )
     }
 }
 
-impl Leftovers {
+impl StrandedCompute {
     /// A namesake matters only to a stack that has no compute, which is what a forgotten `--var` gives.
     pub async fn find(checked: &Checked, world: &World, neighbours: &emr::Neighbours, has_compute: bool) -> Self {
         let command = &|stack: &Stack| checked.command_to_destroy(stack);
         let search = Search { world, loaded: &checked.loaded, origin: checked.origin(), command };
         let (mut compute, mut unread) = (Vec::new(), Unread::default());
         let find = Box::pin(async {
-            let borrowed = checked.desired.borrowed_cluster().filter(|_| checked.region().is_some());
-            compute = emr::find_stranded(&search, neighbours, borrowed, &mut unread).await;
+            let existing_cluster = checked.desired.existing_cluster().filter(|_| checked.region().is_some());
+            compute = emr::find_stranded(&search, neighbours, existing_cluster, &mut unread).await;
             if let Some(spec) = checked.namespace() {
                 let jobs = kubernetes::find_stranded(&search, spec, &mut unread).await;
                 compute.extend(unread.note(jobs));
             }
         });
         let unanswered = match tokio::time::timeout(SEARCH_TIMEOUT, find).await {
-            Ok(()) => unread.0.iter().find(|error| may_pass(error)).map(|error| format!("{error:#}")),
+            Ok(()) => unread.0.iter().find(|error| is_transient(error)).map(|error| format!("{error:#}")),
             Err(_) => Some(format!("no answer came within {} seconds", SEARCH_TIMEOUT.as_secs())),
         };
         compute.retain(|old| old.relation != Relation::Namesake || !has_compute);

@@ -12,9 +12,9 @@ use super::{Exit, Frontend};
 use crate::executor::Lock;
 use crate::world::World;
 
-const RELEASE: Duration = Duration::from_secs(60);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The lines that say what is still running come next, and a CI runner kills the process within seconds.
-const RELEASE_WHEN_INTERRUPTED: Duration = Duration::from_secs(3);
+const INTERRUPTED_RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Does `work` under the stack's lock, and abandons it if the lock is lost or the user interrupts.
 pub async fn locked(
@@ -39,11 +39,11 @@ pub async fn locked(
         _ = interrupts.next() => Ok(Exit::Interrupted),
         exit = lock.guard(work, progress) => exit.flatten(),
     };
-    let patience = if matches!(exit, Ok(Exit::Interrupted)) { RELEASE_WHEN_INTERRUPTED } else { RELEASE };
+    let time_limit = if matches!(exit, Ok(Exit::Interrupted)) { INTERRUPTED_RELEASE_TIMEOUT } else { RELEASE_TIMEOUT };
     // Once the lease has lapsed, its next holder may be resuming the very same uploads.
     let abandon = OptionFuture::from(lock.is_current().then(|| world.storage.abandon_uploads()));
     let release = async {
-        let (released, _) = tokio::join!(timeout(patience, lock.release()), timeout(patience, abandon));
+        let (released, _) = tokio::join!(timeout(time_limit, lock.release()), timeout(time_limit, abandon));
         released.context("the store did not answer").flatten()
     };
     tokio::select! {

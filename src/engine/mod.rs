@@ -32,7 +32,7 @@ pub use self::cancel::Stopped;
 pub use self::exit::Exit;
 pub use self::frontend::{Event, Frontend};
 pub use self::input::{Checked, Input};
-pub use self::leftovers::Leftovers;
+pub use self::leftovers::StrandedCompute;
 use crate::world::World;
 
 /// Applies, destroys and cancels one stack.

@@ -80,7 +80,7 @@ impl Outputs {
 
 impl JobOutput {
     fn of(Attempt { at, status, claim, outcome, out_of_date, is_deleted, .. }: &Attempt, stack: &Stack) -> Self {
-        let kind = claim.as_ref().and_then(|claim| claim.ingredients.0.get("kind")?.as_str());
+        let kind = claim.as_ref().and_then(|claim| claim.key_inputs.0.get("kind")?.as_str());
         let has = |result: &JobResult| {
             *status == Status::Succeeded && !is_deleted && kind.is_some() && JobResult::of_kind(kind).contains(result)
         };

@@ -9,30 +9,30 @@ use super::{Checked, plan_fingerprint, take_over};
 use crate::diagnostic::{Code, Diagnostic, suggest};
 use crate::observe::{Actual, Inputs};
 use crate::plan::saved::Facts;
-use crate::plan::{Mode, Operation, Plan, Report};
-use crate::target::{emr, kubernetes};
+use crate::plan::{Mode, Operation, Plan, PlanReport};
+use crate::platform::{emr, kubernetes};
 use crate::world::World;
 
 /// A plan, and the report that stands for it. If the report has errors, the plan must not be carried out.
 pub struct Planned {
     pub plan: Plan,
-    pub report: Report,
+    pub report: PlanReport,
     /// The digests of the inputs that were read.
     pub inputs: Facts,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// Someone with other rights may apply it.
+    /// Someone with other permissions may apply it.
     Review,
     Apply,
 }
 
 impl Planned {
     /// `report` has what was found before planning.
-    pub fn new(checked: &Checked, mut report: Report, plan: Result<Plan>) -> Self {
+    pub fn new(checked: &Checked, mut report: PlanReport, plan: Result<Plan>) -> Self {
         let mut plan = plan.unwrap_or_else(|error| {
-            let help = "nothing is assumed about what could not be read: mend this, and try again";
+            let help = "nothing is assumed about what could not be read: fix this, and try again";
             Plan {
                 diagnostics: vec![Diagnostic::error(Code::ReadFailed, format!("{error:#}"), help)],
                 ..Plan::default()
@@ -95,20 +95,21 @@ pub async fn plan_from(
         if let Some(world) = world {
             crate::tables::check_remote(&mut plan, desired, &inputs, &world.storage).await;
         }
-        let jobs = plan.outstanding_jobs();
+        let jobs = plan.pending_jobs();
         let (evidence, ()) = tokio::join!(Evidence::read(checked, world, &jobs, &actual), async {
             if let Some((world, spec)) = world.zip(desired.cluster()) {
                 emr::preflight(&mut plan, world, spec, &actual.emr).await;
             }
         });
         if let Some((world, spec)) = world.zip(desired.namespace()) {
-            kubernetes::admit(&mut plan, world, spec, desired, &actual.kubernetes, purpose == Purpose::Apply).await?;
+            kubernetes::preflight(&mut plan, world, spec, desired, &actual.kubernetes, purpose == Purpose::Apply)
+                .await?;
         }
         if let Some(world) = world {
             plan.diagnostics.extend(evidence.check_shared_places(world, &plan).await?);
             take_over::warn(&mut plan, world).await;
         }
-        checked.appraise(&mut plan, world.map(|_| &actual), evidence, &mut report);
+        checked.evaluate(&mut plan, world.map(|_| &actual), evidence, &mut report);
         Ok(plan)
     };
     let plan = plan.await;

@@ -15,11 +15,11 @@ use crate::desired::Desired;
 use crate::digest::Digest;
 use crate::job::Program;
 use crate::observe::Inputs;
-use crate::plan::saved::{Facts, Grounds};
+use crate::plan::saved::{Facts, PlanFingerprint};
 use crate::plan::{Change, Operation};
+use crate::platform::{emr, kubernetes};
 use crate::secrets::{Secrets, mask_run_keys};
 use crate::stack::Stack;
-use crate::target::{emr, kubernetes};
 use crate::world::World;
 
 const TRAINER: &str = "emr.trainer";
@@ -33,9 +33,9 @@ pub enum Masking {
 
 /// Values by name. Several may share one, and their order is of no account.
 #[derive(Default)]
-struct Tally(BTreeMap<String, Vec<Digest>>);
+struct Digests(BTreeMap<String, Vec<Digest>>);
 
-impl Tally {
+impl Digests {
     fn add(&mut self, name: impl Into<String>, mut value: Json) {
         value.sort_all_objects();
         self.0.entry(name.into()).or_default().push(Digest::of_json(&value));
@@ -50,10 +50,10 @@ impl Tally {
     }
 }
 
-pub async fn of(checked: &Checked, place: Facts, planned: &Planned, masking: Masking) -> Result<Grounds> {
+pub async fn of(checked: &Checked, place: Facts, planned: &Planned, masking: Masking) -> Result<PlanFingerprint> {
     let Planned { plan, inputs, report } = planned;
     let (secrets, assigned) = (secrets(checked, masking), emr::Assigned::default());
-    let mut effects = Effects { tally: Tally::default(), stack: &checked.desired.stack, assigned, secrets };
+    let mut effects = Effects { tally: Digests::default(), stack: &checked.desired.stack, assigned, secrets };
     for operation in &plan.operations {
         effects.add(operation).await?;
     }
@@ -62,7 +62,7 @@ pub async fn of(checked: &Checked, place: Facts, planned: &Planned, masking: Mas
     if !attempts.any(|attempt| attempt.command.program == Program::Trainer) {
         inputs.remove(TRAINER);
     }
-    Ok(Grounds {
+    Ok(PlanFingerprint {
         blueprint: blueprint(checked, masking),
         place,
         inputs,
@@ -77,7 +77,7 @@ fn secrets(checked: &Checked, masking: Masking) -> Option<&Secrets> {
 
 /// Comments, layout and the other environments do not count.
 pub fn blueprint(checked: &Checked, masking: Masking) -> Facts {
-    let mut parts = Tally::default();
+    let mut parts = Digests::default();
     for (key, value) in checked.loaded.settings() {
         let keys = key.keys();
         let value = secrets(checked, masking).map(|secrets| secrets.mask_setting(&key, &value)).unwrap_or(value);
@@ -117,7 +117,7 @@ pub fn change_name(change: &Change) -> String {
 }
 
 fn changes(changes: &[Change]) -> Facts {
-    let mut tally = Tally::default();
+    let mut tally = Digests::default();
     for change in changes {
         // The blueprint and the effects settle those.
         let fields = change.fields.iter().filter(|field| !field.is_destination());
@@ -127,7 +127,7 @@ fn changes(changes: &[Change]) -> Facts {
 }
 
 struct Effects<'a> {
-    tally: Tally,
+    tally: Digests,
     stack: &'a Stack,
     assigned: emr::Assigned,
     secrets: Option<&'a Secrets>,
@@ -141,8 +141,9 @@ impl Effects<'_> {
                 self.note(format!("stop {}", claim.attempt.address()), json!(claim.attempt));
             }
             Operation::Upload { address, upload } => {
-                let sent =
-                    upload.missing().map(|(path, file)| (path, &file.digest, upload.holdings.files.contains_key(path)));
+                let sent = upload
+                    .missing()
+                    .map(|(path, file)| (path, &file.digest, upload.remote_state.files.contains_key(path)));
                 let to = self.portable(&upload.destination.to_string());
                 let to = self.secrets.map(|secrets| secrets.mask_values(&to)).unwrap_or(to);
                 self.tally.add(

@@ -6,11 +6,11 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::digest::Digest;
-use crate::job::Command;
+use crate::job::CommandLine;
 use crate::plan::Operation;
+use crate::platform::emr;
 use crate::secrets::Secrets;
 use crate::store::Location;
-use crate::target::emr;
 use crate::text::printable;
 
 /// The JSON form is public.
@@ -41,7 +41,7 @@ struct StagedScript {
 struct LocalCommand {
     address: String,
     #[serde(flatten)]
-    command: Command,
+    command: CommandLine,
 }
 
 impl Rendering {

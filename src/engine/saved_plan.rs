@@ -21,14 +21,14 @@ use crate::store::Record;
 use crate::world::{World, cache_folder};
 
 /// Where `plan --out` writes.
-pub struct Outlet<'a> {
+pub struct PlanFile<'a> {
     pub path: &'a Path,
     pub input: &'a Input,
     pub kind: Kind,
     pub rerun: &'a [String],
 }
 
-impl Outlet<'_> {
+impl PlanFile<'_> {
     /// An earlier plan goes first, so that it cannot be taken for the result of one that fails.
     pub fn clear(&self) -> Result<()> {
         let path = self.path.display();
@@ -53,7 +53,7 @@ impl Outlet<'_> {
         }
         let saved = self.plan(checked, plan_fingerprint::place(checked, world).await?, planned).await?;
         let unmasked = plan_fingerprint::blueprint(checked, Masking::Off);
-        if let Some(note) = note_of_secrets(&saved, checked).filter(|_| unmasked != saved.grounds.blueprint) {
+        if let Some(note) = note_of_secrets(&saved, checked).filter(|_| unmasked != saved.fingerprint.blueprint) {
             // Without the note, the plan applies as it would on another machine.
             let _ = crate::store::save(Box::pin(std::io::Cursor::new(serde_json::to_vec(&unmasked)?)), &note).await;
         }
@@ -79,7 +79,7 @@ impl Outlet<'_> {
             variables,
             withheld_variables,
             rerun: self.rerun.to_vec(),
-            grounds: plan_fingerprint::of(checked, place, planned, Masking::On).await?,
+            fingerprint: plan_fingerprint::of(checked, place, planned, Masking::On).await?,
             changes: with_relative_paths(planned.report.changes.clone(), &checked.desired.folder),
             cost: planned.report.cost.clone(),
         })
@@ -88,7 +88,7 @@ impl Outlet<'_> {
 
 /// A plan travels, so it has no digest of a secret. The machine that made it keeps those, to catch another value.
 fn note_of_secrets(plan: &SavedPlan, checked: &Checked) -> Option<PathBuf> {
-    let name = Digest::of_json(&(checked.desired.folder.to_string_lossy(), &plan.grounds));
+    let name = Digest::of_json(&(checked.desired.folder.to_string_lossy(), &plan.fingerprint));
     let note = cache_folder().ok()?.join("plans").join(format!("{}.json", name.half()));
     let is_input = |source: &Source| matches!(source, Source::Local(selection) if selection.covers(&note));
     (!checked.desired.artifacts.values().any(|artifact| is_input(&artifact.source))).then_some(note)
@@ -118,12 +118,12 @@ fn with_relative_paths(mut changes: Vec<Change>, folder: &Path) -> Vec<Change> {
     changes
 }
 
-const LARGEST_MIB: u64 = 64;
+const MAX_FILE_MIB: u64 = 64;
 
 /// No TOML file starts with a brace. A pipe is left unread, since it can be read only once.
 pub fn read_json(path: &Path) -> Option<Vec<u8>> {
     path.is_file()
-        .then(|| crate::bounded::read(path, LARGEST_MIB).ok())
+        .then(|| crate::bounded::read(path, MAX_FILE_MIB).ok())
         .flatten()
         .filter(|bytes| bytes.trim_ascii_start().starts_with(b"{"))
 }
@@ -145,7 +145,11 @@ impl Reviewed {
     pub fn open(given: &Input, blueprint: Option<&Path>) -> Result<Option<Self>> {
         let file = &given.blueprint;
         let size = file.metadata().map_or(0, |found| found.len());
-        ensure!(size <= LARGEST_MIB << 20, "{} is larger than {LARGEST_MIB} MiB, which no plan can be", file.display());
+        ensure!(
+            size <= MAX_FILE_MIB << 20,
+            "{} is larger than {MAX_FILE_MIB} MiB, which no plan can be",
+            file.display()
+        );
         let Some(bytes) = read_json(file) else { return Ok(None) };
         ensure!(
             has_kind(&bytes),
@@ -228,7 +232,7 @@ impl Reviewed {
                 .await?;
         if has_created_store {
             let name = plan_fingerprint::change_name(&Change::new(Action::Create, STORE_ADDRESS, ""));
-            now.changes.extend(self.plan.grounds.changes.get(&name).map(|digest| (name.clone(), digest.clone())));
+            now.changes.extend(self.plan.fingerprint.changes.get(&name).map(|digest| (name.clone(), digest.clone())));
         }
         // The new plan's errors may be why it differs.
         Ok(self.plan.check(&now).inspect_err(|_| drop(frontend.show_diagnostics(&planned.report.diagnostics)))?)

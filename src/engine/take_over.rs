@@ -4,7 +4,7 @@
 use anyhow::{Result, ensure};
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::plan::{Operation, Plan, Report};
+use crate::plan::{Operation, Plan, PlanReport};
 use crate::principal::other_starter;
 use crate::run::{Claim, History};
 use crate::world::World;
@@ -22,7 +22,7 @@ pub fn permit(is_allowed: bool, diagnostics: &[Diagnostic]) -> Result<()> {
 
 /// If the files at `publish` that the stack did not write may be replaced, they no longer stop the plan. Its changes name
 /// them.
-pub fn files(report: &mut Report, is_allowed: bool) {
+pub fn files(report: &mut PlanReport, is_allowed: bool) {
     report.diagnostics.retain(|diagnostic| !is_allowed || diagnostic.code != Code::ForeignFiles);
 }
 

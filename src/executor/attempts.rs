@@ -8,19 +8,19 @@ use futures::future::try_join_all;
 use tokio::time::Instant;
 
 use super::{Outdated, Progress, Task};
-use crate::clock::Pace;
 use crate::plan::NewAttempt;
+use crate::platform::{emr, is_transient, kubernetes, local};
+use crate::retry::Backoff;
 use crate::run::{AttemptRef, Claim, Outcome, Placement, Probe, Status, record_outcome, recorded_outcome, verify};
 use crate::store::{Condition, Location, Record, Storage};
-use crate::target::{emr, kubernetes, local, may_pass};
 use crate::text::printable;
 use crate::world::{World, operator};
 
 /// A failed poll is not a failed job, so polls may fail for this long on end.
-const LONGEST_SILENCE: Duration = Duration::from_secs(10 * 60);
+const POLL_FAILURE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// How long a running job has to notice its cancel marker, before its platform is asked to end it.
 const STOP_GRACE: Duration = Duration::from_secs(60);
-const LONGEST_STOP: Duration = Duration::from_secs(20 * 60);
+const STOP_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const TAIL_BYTES: u64 = 16 << 10;
 const TAIL_LINES: usize = 40;
 
@@ -29,11 +29,11 @@ pub async fn claim_all(world: &World, attempts: &[NewAttempt], placement: &Place
     // All before any claim, so that an input that has changed leaves no attempt behind.
     let watched = try_join_all(attempts.iter().map(|attempt| verify::snapshots(world, &attempt.watches))).await?;
     let claims = attempts.iter().zip(watched).map(|(attempt, watched)| async {
-        let (ingredients, masked) = world.secrets.mask_ingredients(&attempt.ingredients);
+        let (key_inputs, masked) = world.secrets.mask_key_inputs(&attempt.key_inputs);
         let claim = Claim {
             attempt: attempt.at.clone(),
             key: attempt.key.clone(),
-            ingredients,
+            key_inputs,
             masked: Some(masked),
             settings: Some(attempt.settings.clone()),
             watched,
@@ -79,13 +79,13 @@ pub async fn close(world: &World, attempt: &AttemptRef, seen: &Outcome, progress
 }
 
 async fn claim_of(world: &World, attempt: &AttemptRef) -> Result<Claim> {
-    world.storage.read(&attempt.claim(&world.stack)).await?.context("its claim is gone")
+    world.storage.read(&attempt.claim(&world.stack)).await?.context("its attempt record is gone")
 }
 
-fn pace(world: &World) -> Pace {
+fn backoff(world: &World) -> Backoff {
     match world.stack.store.bucket() {
-        Some(_) => Pace::between(Duration::from_millis(500), Duration::from_secs(5)),
-        None => Pace::between(Duration::from_millis(20), Duration::from_millis(500)),
+        Some(_) => Backoff::between(Duration::from_millis(500), Duration::from_secs(5)),
+        None => Backoff::between(Duration::from_millis(20), Duration::from_millis(500)),
     }
 }
 
@@ -120,7 +120,7 @@ pub async fn follow(world: &World, attempt: &AttemptRef, progress: &Progress) ->
 }
 
 async fn await_outcome(world: &World, claim: &Claim, task: &Task) -> Result<Outcome> {
-    let (pace, mut last_answer) = (pace(world), Instant::now());
+    let (backoff, mut last_answer) = (backoff(world), Instant::now());
     let mut was_just_live = false;
     loop {
         match look(world, claim).await {
@@ -135,13 +135,15 @@ async fn await_outcome(world: &World, claim: &Claim, task: &Task) -> Result<Outc
                     local::await_change(&world.stack, &claim.attempt, why).await;
                 }
             }
-            Err(error) if last_answer.elapsed() > LONGEST_SILENCE => return Err(error.context("lost sight of the job")),
+            Err(error) if last_answer.elapsed() > POLL_FAILURE_TIMEOUT => {
+                return Err(error.context("lost sight of the job"));
+            }
             Err(error) => {
                 was_just_live = false;
                 task.update(format!("still trying: {error:#}"));
             }
         }
-        pace.pause().await;
+        backoff.pause().await;
     }
 }
 
@@ -170,13 +172,13 @@ pub async fn stop(world: &World, claim: &Claim, progress: &Progress) -> Result<S
     let (World { storage, stack, .. }, attempt) = (world, &claim.attempt);
     let task = progress.start(&attempt.address(), format!("stopping attempt {}", attempt.id.number));
     storage.put(&attempt.cancel_marker(stack), Bytes::new(), Condition::Always).await?;
-    let pace = pace(world);
+    let backoff = backoff(world);
     let mut is_cancel_sent = false;
     let mut press = async || {
         match (look(world, claim).await?, &claim.placement) {
             (over @ (Probe::Ended(_) | Probe::Unknown(_)), _) => return Ok(over),
             (_, Placement::Emr(placement)) if !is_cancel_sent => {
-                is_cancel_sent = emr::cancel_step(world, claim, placement, pace.elapsed() > STOP_GRACE).await?;
+                is_cancel_sent = emr::cancel_step(world, claim, placement, backoff.elapsed() > STOP_GRACE).await?;
             }
             (_, Placement::Kubernetes(placement)) => kubernetes::stop(world, attempt, placement).await?,
             (_, Placement::Local(_)) => local::wake(stack, attempt)?,
@@ -188,13 +190,13 @@ pub async fn stop(world: &World, claim: &Claim, progress: &Progress) -> Result<S
         match press().await {
             Ok(Probe::Ended(outcome)) => break outcome,
             Ok(Probe::Unknown(reason)) => bail!("cannot stop attempt {}: {reason}", attempt.id.number),
-            Ok(_) => ensure!(pace.elapsed() < LONGEST_STOP, "attempt {} does not stop", attempt.id.number),
-            Err(error) if may_pass(&error) && pace.elapsed() < LONGEST_STOP => {
+            Ok(_) => ensure!(backoff.elapsed() < STOP_TIMEOUT, "attempt {} does not stop", attempt.id.number),
+            Err(error) if is_transient(&error) && backoff.elapsed() < STOP_TIMEOUT => {
                 task.update(format!("still trying: {error:#}"));
             }
             Err(error) => return Err(error),
         }
-        pace.pause().await;
+        backoff.pause().await;
     };
     // It may have got there first, and finished work is never thrown away.
     let outcome = if ended.status == Status::Succeeded {

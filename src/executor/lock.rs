@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::Progress;
 use crate::aws::is_refusal;
-use crate::clock::Pace;
+use crate::retry::Backoff;
 use crate::store::{Condition, Record, Version};
 use crate::world::{World, host, operator};
 
@@ -25,7 +25,7 @@ const RENEWAL: Duration = Duration::from_secs(20);
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(60);
 /// Whatever its clock reads, a holder that has not renewed its lease for this long has stopped sending.
 const UNRENEWED: Duration = Duration::from_secs(80);
-const LONGEST_OUTAGE: Duration = Duration::from_secs(10 * 60);
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lease {
@@ -113,11 +113,11 @@ fn pid_scope() -> String {
      Wait for it with --lock-timeout. If that process has died, the lock expires at {:.0}.",
     .0.holder, .0.command, .0.pid, .0.acquired_at, .0.expires_at
 )]
-pub struct Held(Lease);
+pub struct LockHeld(Lease);
 
 #[derive(Debug, thiserror::Error)]
 #[error("the lock was taken over or removed, so this command stops here")]
-pub struct Taken;
+pub struct LockLost;
 
 /// The store cannot say who holds the lock, or will not let it be written.
 #[derive(Debug, thiserror::Error)]
@@ -132,11 +132,11 @@ pub struct Lock<'a> {
 }
 
 impl<'a> Lock<'a> {
-    /// Fails with [`Held`] once `patience` has run out. A lease from a wrong clock says nothing about its holder, so it
+    /// Fails with [`LockHeld`] once `patience` has run out. A lease from a wrong clock says nothing about its holder, so it
     /// is watched, whatever the patience, until it is either renewed or abandoned.
-    pub async fn acquire(world: &'a World, command: &str, patience: Duration, progress: &Progress) -> Result<Self> {
+    pub async fn acquire(world: &'a World, command: &str, time_limit: Duration, progress: &Progress) -> Result<Self> {
         let location = world.stack.lock();
-        let pace = Pace::between(Duration::from_millis(200), Duration::from_secs(5));
+        let backoff = Backoff::between(Duration::from_millis(200), Duration::from_secs(5));
         let (mut waiting, mut watch) = (None, None);
         loop {
             let now = world.clock.now();
@@ -147,8 +147,10 @@ impl<'a> Lock<'a> {
                 && !lease.has_expired(world).await.context(Unlockable)?
             {
                 let is_in_doubt = lease.is_from_the_future(now) && !watch.has_seen_renewal;
-                if pace.elapsed() >= patience && !is_in_doubt {
-                    return Err(Held(Lease { expires_at: lease.expires_at.min(now + TERM), ..lease.clone() }).into());
+                if backoff.elapsed() >= time_limit && !is_in_doubt {
+                    return Err(
+                        LockHeld(Lease { expires_at: lease.expires_at.min(now + TERM), ..lease.clone() }).into()
+                    );
                 }
                 let why = if is_in_doubt { ", whose clock is ahead of this one, to show signs of life" } else { "" };
                 waiting.get_or_insert_with(|| progress.start("lock", format!("waiting for {}{why}", lease.holder)));
@@ -168,7 +170,7 @@ impl<'a> Lock<'a> {
                     return Ok(Self { world, expires_at: Cell::new(lease.expires_at), lease });
                 }
             }
-            pace.pause().await;
+            backoff.pause().await;
         }
     }
 
@@ -188,7 +190,7 @@ impl<'a> Lock<'a> {
                 lost = self.keep() => return Err(lost),
                 done = until_lapse => if let Some(value) = done { return Ok(value) },
             }
-            self.regain(progress).await?;
+            self.reacquire(progress).await?;
         }
     }
 
@@ -201,21 +203,17 @@ impl<'a> Lock<'a> {
         loop {
             tokio::time::sleep(RENEWAL).await;
             if let Ok(false) = self.renew().await {
-                return Taken.into();
+                return LockLost.into();
             }
         }
     }
 
-    async fn regain(&self, progress: &Progress) -> Result<()> {
+    async fn reacquire(&self, progress: &Progress) -> Result<()> {
         let task = progress.start("lock", "its lease has lapsed, so work waits until it is renewed");
-        let pace = Pace::between(Duration::from_secs(1), RENEWAL);
-        let is_own = loop {
-            match self.renew().await {
-                Err(error) if !is_refusal(&error) && pace.elapsed() < LONGEST_OUTAGE => pace.pause().await,
-                renewed => break renewed.context("the lock cannot be renewed, so this command stops here")?,
-            }
-        };
-        ensure!(is_own, Taken);
+        let backoff = Backoff::between(Duration::from_secs(1), RENEWAL);
+        let renewed = backoff.retry(OUTAGE_TIMEOUT, |error| !is_refusal(error), || self.renew()).await;
+        let is_own = renewed.context("the lock cannot be renewed, so this command stops here")?;
+        ensure!(is_own, LockLost);
         task.finish("renewed");
         Ok(())
     }
@@ -283,8 +281,8 @@ mod tests {
         }
     }
 
-    async fn acquire(world: &World, patience: u64) -> Result<Lock<'_>> {
-        Lock::acquire(world, "apply", Duration::from_secs(patience), &Progress::default()).await
+    async fn acquire(world: &World, time_limit: u64) -> Result<Lock<'_>> {
+        Lock::acquire(world, "apply", Duration::from_secs(time_limit), &Progress::default()).await
     }
 
     #[tokio::test(start_paused = true)]
@@ -294,7 +292,7 @@ mod tests {
         let lock = acquire(&world, 0).await.unwrap();
         tokio::select! {
             lost = lock.keep() => panic!("{lost}"),
-            rival = acquire(&world, 600) => assert!(rival.err().unwrap().is::<Held>()),
+            rival = acquire(&world, 600) => assert!(rival.err().unwrap().is::<LockHeld>()),
         }
         lock.release().await.unwrap();
         assert!(acquire(&world, 0).await.is_ok());
@@ -325,7 +323,7 @@ mod tests {
         let lock = acquire(&ahead, 0).await.unwrap();
         tokio::select! {
             lost = lock.keep() => panic!("{lost}"),
-            rival = acquire(&world, 0) => assert!(rival.err().unwrap().is::<Held>()),
+            rival = acquire(&world, 0) => assert!(rival.err().unwrap().is::<LockHeld>()),
         }
     }
 
@@ -344,7 +342,7 @@ mod tests {
         let lock = acquire(&world, 0).await.unwrap();
         tokio::time::sleep(Duration::from_secs(3600)).await;
         let rival = lock.guard(acquire(&world, 0), &Progress::default()).await.unwrap();
-        assert!(rival.err().unwrap().is::<Held>());
+        assert!(rival.err().unwrap().is::<LockHeld>());
     }
 
     #[tokio::test(start_paused = true)]
@@ -356,6 +354,6 @@ mod tests {
         let guarded = lapsed.guard(async { panic!("it went on without the lock") }, &Progress::default()).await;
         assert!(guarded.unwrap_err().to_string().contains("taken over"));
         lapsed.release().await.unwrap();
-        assert!(acquire(&world, 0).await.err().unwrap().is::<Held>());
+        assert!(acquire(&world, 0).await.err().unwrap().is::<LockHeld>());
     }
 }

@@ -13,14 +13,14 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 pub use self::attempts::{claim_all, close, log_tail, stop};
-pub use self::lock::{Held, Lease, Lock, Taken, Unlockable};
+pub use self::lock::{Lease, Lock, LockHeld, LockLost, Unlockable};
 pub use self::outdated::{Outdated, Scope};
 pub use self::progress::{Progress, Task};
 use crate::artifact::{Transfers, abort_unfinished};
 use crate::plan::Operation;
+use crate::platform::{emr, kubernetes, local};
 use crate::run::{AttemptRef, Current, Outcome, Status, verify};
 use crate::stack::Folder;
-use crate::target::{emr, kubernetes, local};
 use crate::world::World;
 
 #[derive(Debug, Default)]
@@ -128,7 +128,7 @@ impl Executor<'_> {
                 Ok(())
             }
             Operation::Emr { region, operation } => {
-                let actor = emr::Actor::new(world, region, &self.assigned, progress, !self.detach);
+                let actor = emr::Applier::new(world, region, &self.assigned, progress, !self.detach);
                 Box::pin(actor.perform(operation, !self.has_failure(|_| true))).await
             }
             Operation::Kubernetes(operation) => Box::pin(kubernetes::perform(world, operation, progress)).await,

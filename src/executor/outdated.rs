@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::plan::saved::Facts;
 use crate::plan::{Action, Change, Operation, Plan};
+use crate::platform::emr;
 use crate::run::AttemptRef;
 use crate::store::{Location, Version};
-use crate::target::emr;
 
 /// Nothing has gone wrong that a new plan would not mend.
 #[derive(Debug, thiserror::Error)]

@@ -9,11 +9,11 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use crate::plan::{Operation, Stage};
+use crate::platform::{emr, kubernetes};
 use crate::run::{Activity, AttemptRef, Span, Timeline};
-use crate::target::{emr, kubernetes};
 use crate::world::World;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Stopwatch<'a> {
     world: &'a World,
@@ -47,7 +47,7 @@ impl<'a> Stopwatch<'a> {
         let (timeline, attempts) = (Timeline { spans: self.spans.take() }, self.attempts.take());
         let files: Vec<_> =
             attempts.iter().map(|attempt| Timeline::location(stack, attempt, self.started_at)).collect();
-        let _ = tokio::time::timeout(PATIENCE, join_all(files.iter().map(|file| storage.write(file, &timeline)))).await;
+        let _ = tokio::time::timeout(TIMEOUT, join_all(files.iter().map(|file| storage.write(file, &timeline)))).await;
     }
 }
 

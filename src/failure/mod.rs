@@ -4,8 +4,8 @@
 
 mod advice;
 mod log;
+mod patterns;
 mod read;
-mod signs;
 #[cfg(test)]
 mod tests;
 
@@ -14,13 +14,13 @@ use std::fmt;
 use serde::Serialize;
 
 use self::log::Level;
+use self::patterns::{AFTERMATH, Found, PATTERNS, Pattern, find};
 pub use self::read::{of_attempt, of_error};
-use self::signs::{AFTERMATH, Found, SIGNS, Sign, find};
 use crate::plan::Values;
 use crate::secrets::Secrets;
 use crate::text::printable;
 
-const MOST_LINES: usize = 3;
+const MAX_LINES: usize = 3;
 const LINE_BYTES: usize = 400;
 
 /// The kebab-case spellings are public, and listed in `docs/failures.md`.
@@ -56,14 +56,14 @@ pub struct Cause {
 /// What failed.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
-    pub job: Option<Job<'a>>,
+    pub job: Option<FailedJob<'a>>,
     pub platform: Platform<'a>,
     /// It was ended for taking too long, so only what makes a job wait can be the cause.
     pub has_timed_out: bool,
 }
 
 #[derive(Clone, Copy)]
-pub struct Job<'a> {
+pub struct FailedJob<'a> {
     pub name: &'a str,
     pub is_spark: bool,
 }
@@ -83,7 +83,7 @@ pub fn diagnose(subject: &Subject<'_>, reason: &str, log: &str) -> Option<Cause>
     let has_aftermath = lines
         .iter()
         .any(|(level, line)| *level == Level::Error && AFTERMATH.iter().any(|end| find(end, line).is_some()));
-    let signs = || SIGNS.iter().filter(|sign| !subject.has_timed_out || sign.found == Found::InWarnings);
+    let signs = || PATTERNS.iter().filter(|sign| !subject.has_timed_out || sign.found == Found::InWarnings);
     let in_reason = signs().filter(|sign| sign.found == Found::InReason).map(|sign| (sign, quote(sign, [reason])));
     let in_log = signs().map(|sign| {
         let counts = |level: Level| match sign.found {
@@ -98,12 +98,12 @@ pub fn diagnose(subject: &Subject<'_>, reason: &str, log: &str) -> Option<Cause>
     Some(advice::advise(sign.code, subject, evidence))
 }
 
-fn quote<'a>(sign: &Sign, lines: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+fn quote<'a>(sign: &Pattern, lines: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let mut quoted = Vec::new();
     for line in lines {
         let Some(start) = sign.find(line) else { continue };
         quoted.extend(Some(excerpt(line, start)).filter(|new| !quoted.contains(new)));
-        if quoted.len() == MOST_LINES {
+        if quoted.len() == MAX_LINES {
             break;
         }
     }

@@ -1,9 +1,9 @@
 //! Gathers the evidence from the store. It only adds to an explanation, so what cannot be read is left out.
 
 use super::advice::bootstrap_number;
-use super::{Cause, Code, Job, Platform, Subject, diagnose, excerpt};
+use super::{Cause, Code, FailedJob, Platform, Subject, diagnose, excerpt};
+use crate::platform::emr::Launched;
 use crate::run::{AttemptRef, Claim, Outcome, Placement, Status};
-use crate::target::emr::Launched;
 use crate::world::World;
 
 /// The line that tells is often far above the last, behind stack traces and the lines of a shutdown.
@@ -27,7 +27,8 @@ pub async fn of_attempt(world: &World, attempt: &AttemptRef, outcome: &Outcome) 
         Placement::Emr(_) => Platform::Emr(&launched.settings),
         Placement::Kubernetes(_) => Platform::Kubernetes,
     };
-    let job = Job { name: &attempt.job, is_spark: claim.ingredients.0.get("kind").is_some_and(|kind| kind == "spark") };
+    let job =
+        FailedJob { name: &attempt.job, is_spark: claim.key_inputs.0.get("kind").is_some_and(|kind| kind == "spark") };
     let subject = Subject { job: Some(job), platform, has_timed_out: outcome.status == Status::TimedOut };
     let masker = world.secrets.in_log_of(Some(&claim));
     let (reason, log) = (&masker.mask(outcome.reason.as_deref().unwrap_or_default()), masker.mask_log(&log));

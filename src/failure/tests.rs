@@ -15,7 +15,7 @@ fn launched() -> Values {
 }
 
 fn subject(platform: Platform<'_>, is_spark: bool) -> Subject<'_> {
-    Subject { job: Some(Job { name: "a", is_spark }), platform, has_timed_out: false }
+    Subject { job: Some(FailedJob { name: "a", is_spark }), platform, has_timed_out: false }
 }
 
 /// The cause's code and its first key.
@@ -197,7 +197,7 @@ fn every_key_in_the_advice_is_a_blueprints() {
     let launched = launched();
     let platforms = [Platform::Local, Platform::Emr(&launched), Platform::BorrowedEmr, Platform::Kubernetes];
     for subject in platforms.into_iter().flat_map(|platform| [subject(platform, true), subject(platform, false)]) {
-        for key in SIGNS.iter().flat_map(|sign| advice::advise(sign.code, &subject, Vec::new()).keys) {
+        for key in PATTERNS.iter().flat_map(|sign| advice::advise(sign.code, &subject, Vec::new()).keys) {
             assert!(key.split('.').all(|part| part == "a" || schema.contains(&format!("\"{part}\":{{"))), "{key}");
         }
     }

@@ -13,7 +13,7 @@ use super::variables::{MARK, Variables};
 use crate::blueprint::has_format;
 use crate::text::printable;
 
-const LONGEST_QUOTATION: usize = 2000;
+const MAX_QUOTATION_CHARS: usize = 2000;
 
 static SECRET_NAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?i)(password|passwd|secret([._-]?access)?([._-]?key)?|[._-]token)\\?"?([=: ]|$)"#));
@@ -71,7 +71,7 @@ impl Context {
     pub fn quote(&self, text: &str) -> String {
         let text = self.variables.spell(text);
         let public = SECRET_NAME.find(&text).map_or(text.as_str(), |name| &text[..name.end()]);
-        let shown: String = public.chars().take(LONGEST_QUOTATION).collect();
+        let shown: String = public.chars().take(MAX_QUOTATION_CHARS).collect();
         format!("`{shown}{}`", if shown.len() < text.len() { "…" } else { "" })
     }
 

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 
 use super::variables::MARK;
 
-const LONGEST_NAME: usize = 56;
+const MAX_NAME_CHARS: usize = 56;
 
 /// Values by their table's path and their key. An object among them is an inline table.
 #[derive(Clone, Default, PartialEq)]
@@ -62,7 +62,7 @@ pub fn name_from(text: &str, separator: &str, fallback: &str) -> String {
     if !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
         name = format!("{fallback}{separator}{name}");
     }
-    name.truncate(LONGEST_NAME);
+    name.truncate(MAX_NAME_CHARS);
     name.trim_end_matches(separator).to_owned()
 }
 

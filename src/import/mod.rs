@@ -20,7 +20,7 @@ pub use self::context::Note;
 use self::shell::Program;
 use self::targets::Targets;
 pub use self::text::Pasted;
-use crate::target::emr::Description;
+use crate::platform::emr::Description;
 
 pub struct Imported {
     pub blueprint: String,

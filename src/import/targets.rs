@@ -7,7 +7,7 @@ use serde_json::json;
 use super::context::Context;
 use super::draft::{Draft, name_from, unique};
 use super::emr::{Cluster, Steps};
-use super::spark::{Job, Platform};
+use super::spark::{ImportedJob, Platform};
 use crate::blueprint::has_format;
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Targets {
     /// Their indexes, by the variable that holds their id.
     captured: HashMap<String, usize>,
     /// Jobs for whichever clusters the text creates.
-    on_yarn: Vec<Job>,
+    on_yarn: Vec<ImportedJob>,
     others: Vec<Target>,
 }
 
@@ -24,7 +24,7 @@ struct Target {
     /// What to call it as an environment.
     label: String,
     draft: Draft,
-    jobs: Vec<Job>,
+    jobs: Vec<ImportedJob>,
 }
 
 impl Targets {
@@ -50,7 +50,7 @@ impl Targets {
         self.clusters[*known.unwrap_or(&last)].jobs.extend(jobs);
     }
 
-    pub fn add_job(&mut self, job: Job) {
+    pub fn add_job(&mut self, job: ImportedJob) {
         match job.platform {
             Platform::Yarn => self.on_yarn.push(job),
             Platform::Kubernetes => self.add_to("kubernetes", job.target.clone(), vec![job]),
@@ -58,7 +58,7 @@ impl Targets {
         }
     }
 
-    fn add_to(&mut self, label: &str, draft: Draft, jobs: Vec<Job>) {
+    fn add_to(&mut self, label: &str, draft: Draft, jobs: Vec<ImportedJob>) {
         match self.others.iter_mut().find(|target| target.label == label && target.draft == draft) {
             Some(target) => target.jobs.extend(jobs),
             None => self.others.push(Target { label: label.to_owned(), draft, jobs }),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-const LARGEST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
 pub struct Pasted {
     pub name: String,
@@ -33,8 +33,8 @@ pub fn read(path: &Path) -> Result<String> {
 
 fn decode(source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
-    source.take(LARGEST_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= LARGEST_BYTES, "it is larger than 1 MiB: keep only the commands");
+    source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than 1 MiB: keep only the commands");
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!is_malformed && !text.contains('\0'), "it is not UTF-8 text: save it as plain text, in UTF-8");
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))

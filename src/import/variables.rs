@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use anyhow::{Result, ensure};
 
 pub const MARK: char = '\0';
-const MOST_VARIABLES: usize = 1000;
-const MOST_EXPANDED_BYTES: usize = 8 << 20;
+const MAX_VARIABLES: usize = 1000;
+const MAX_EXPANDED_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Copy)]
 pub enum Piece<'a> {
@@ -152,8 +152,8 @@ impl Variables {
     }
 
     fn check_limits(&self) -> Result<()> {
-        ensure!(self.all.len() <= MOST_VARIABLES, "there are over {MOST_VARIABLES} variables: keep only those in use");
-        ensure!(self.expanded_bytes <= MOST_EXPANDED_BYTES, "variables and files expand to over 8 MiB: shorten them");
+        ensure!(self.all.len() <= MAX_VARIABLES, "there are over {MAX_VARIABLES} variables: keep only those in use");
+        ensure!(self.expanded_bytes <= MAX_EXPANDED_BYTES, "variables and files expand to over 8 MiB: shorten them");
         Ok(())
     }
 

@@ -9,9 +9,9 @@ use flate2::read::DeflateDecoder;
 use rawzip::{CompressionMethod, FileReader, RECOMMENDED_BUFFER_SIZE, ZipArchive, ZipArchiveEntryWayfinder};
 
 /// Far more than any class or manifest, and little enough to make a zip bomb harmless.
-const LARGEST_ENTRY: u64 = 64 << 20;
+const MAX_ENTRY_BYTES: u64 = 64 << 20;
 /// The end record, and the longest comment that may follow it.
-const LONGEST_TRAILER: u64 = 22 + u16::MAX as u64;
+const MAX_TRAILER_BYTES: u64 = 22 + u16::MAX as u64;
 
 pub struct Archive(ZipArchive<FileReader>);
 
@@ -20,9 +20,9 @@ pub struct Entry(ZipArchiveEntryWayfinder, CompressionMethod);
 
 impl Archive {
     pub fn open(file: &Path) -> Result<Self> {
-        let locator = ZipArchive::with_max_search_space(LONGEST_TRAILER);
+        let locator = ZipArchive::with_max_search_space(MAX_TRAILER_BYTES);
         let located = locator.locate_in_file(File::open(file)?, &mut vec![0; RECOMMENDED_BUFFER_SIZE]);
-        located.ok().map(Self).context("it is not a zip archive, or it has been cut short")
+        located.ok().map(Self).context("it is not a zip archive, or it is truncated")
     }
 
     pub fn for_each(&self, mut visit: impl FnMut(&[u8], Entry)) -> Result<()> {
@@ -54,7 +54,7 @@ impl Archive {
             other => bail!("Java cannot unpack {other}"),
         };
         let mut bytes = Vec::new();
-        content.take(LARGEST_ENTRY).read_to_end(&mut bytes)?;
+        content.take(MAX_ENTRY_BYTES).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 }

@@ -12,7 +12,7 @@ use super::manifest::Manifest;
 const MANIFEST: &str = "META-INF/MANIFEST.MF";
 const SCALA_LIBRARY: &str = "library.properties";
 const XGBOOST4J_SPARK: &[u8] = b"ml/dmlc/xgboost4j/scala/spark/";
-const MOST_SUGGESTIONS: usize = 3;
+const MAX_SUGGESTIONS: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Jar {
@@ -158,7 +158,7 @@ fn closest_classes(archive: &Archive, wanted: &str) -> Result<Vec<String>> {
         }
     })?;
     scored.sort();
-    Ok(scored.into_iter().map(|(_, class)| class).take(MOST_SUGGESTIONS).collect())
+    Ok(scored.into_iter().map(|(_, class)| class).take(MAX_SUGGESTIONS).collect())
 }
 
 /// The `2.12` of `2.12.18`.

@@ -3,12 +3,12 @@
 use serde_json::{Map, Value as Json};
 
 pub const MARK: &str = "==> Benchmark:";
-const MOST_LINES: usize = 100;
+const MAX_LINES: usize = 100;
 
 /// The lines of a log that an outcome keeps. On EMR, `attempt.sh` picks the same.
 pub fn lines_of(log: &str) -> Vec<String> {
     let lines: Vec<&str> = log.lines().filter_map(|line| Some(&line[line.find(MARK)?..])).collect();
-    lines[lines.len().saturating_sub(MOST_LINES)..].iter().map(|line| line.chars().take(300).collect()).collect()
+    lines[lines.len().saturating_sub(MAX_LINES)..].iter().map(|line| line.chars().take(300).collect()).collect()
 }
 
 /// A later line replaces an earlier one of the same name, as a retry's does.

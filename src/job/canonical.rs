@@ -4,8 +4,8 @@ use serde_json::Value as Json;
 
 use super::properties::current_name;
 use super::trainer::{objective, params};
-use crate::blueprint::{Job, Mib, Reference, Train, Work};
-use crate::run::Ingredients;
+use crate::blueprint::{JobDefinition, Mib, Reference, Train, Work};
+use crate::run::KeyInputs;
 
 /// The Spark properties that have a key of their own.
 const KEYS: [(&str, &str); 11] = [
@@ -23,73 +23,73 @@ const KEYS: [(&str, &str); 11] = [
 ];
 const UNORDERED: [&str; 3] = ["exclude", "text_columns", "na_values"];
 
-pub fn canonical(name: &str, job: &Job, written: &Ingredients) -> Ingredients {
-    let mut ingredients = written.clone();
-    name_inputs_by_key(name, job, &mut ingredients);
+pub fn canonical(name: &str, job: &JobDefinition, written: &KeyInputs) -> KeyInputs {
+    let mut key_inputs = written.clone();
+    name_inputs_by_key(name, job, &mut key_inputs);
     match &job.work {
-        Work::Train(train) => train_settings(train, &mut ingredients),
-        Work::Spark(_) => spark_sizes(&mut ingredients),
+        Work::Train(train) => train_settings(train, &mut key_inputs),
+        Work::Spark(_) => spark_sizes(&mut key_inputs),
         Work::Predict(_) => {}
     }
     for path in UNORDERED {
-        if let Some(Json::Array(items)) = ingredients.0.get_mut(path) {
+        if let Some(Json::Array(items)) = key_inputs.0.get_mut(path) {
             items.sort_by_key(Json::to_string);
             items.dedup();
         }
     }
-    ingredients
+    key_inputs
 }
 
 /// `data = "{{artifacts.rows}}"` means what the artifact's source would mean in its place.
-fn name_inputs_by_key(name: &str, job: &Job, ingredients: &mut Ingredients) {
-    let written = ingredients.clone();
+fn name_inputs_by_key(name: &str, job: &JobDefinition, key_inputs: &mut KeyInputs) {
+    let written = key_inputs.clone();
     let inputs = job.work.inputs();
     let inputs = Vec::from_iter(inputs.iter().filter_map(|(key, text)| Some((key, text.split_reference()?))));
     let inputs = inputs.iter().filter(|(_, (reference, _))| matches!(reference, Reference::Artifact(_)));
     for (_, (reference, _)) in inputs.clone() {
         let uses = job.references().filter(|other| other == reference).count();
         if uses == inputs.clone().filter(|(_, (other, _))| other == reference).count() {
-            ingredients.0.remove(&reference.to_string());
+            key_inputs.0.remove(&reference.to_string());
         }
     }
     for (key, (reference, rest)) in inputs {
         let own = format!("artifacts.{name}.{key}");
-        ingredients.add(**key, format!("{{{{{own}}}}}{rest}"));
-        ingredients.add(own, written.0.get(&reference.to_string()).cloned());
+        key_inputs.add(**key, format!("{{{{{own}}}}}{rest}"));
+        key_inputs.add(own, written.0.get(&reference.to_string()).cloned());
     }
 }
 
-fn train_settings(train: &Train, ingredients: &mut Ingredients) {
+fn train_settings(train: &Train, key_inputs: &mut KeyInputs) {
     let Some((objective, params)) = gpuplan_trainer::canonical_settings(objective(train), &params(train)) else {
         return;
     };
-    ingredients.0.retain(|path, _| !path.starts_with("params."));
-    ingredients.add("objective", objective);
+    key_inputs.0.retain(|path, _| !path.starts_with("params."));
+    key_inputs.add("objective", objective);
     for (name, value) in params {
         match value.parse::<u32>() {
-            Ok(rounds) if gpuplan_trainer::names_rounds(name) => ingredients.add("rounds", rounds),
-            _ => ingredients.add(format!("params.{name}"), value),
+            Ok(rounds) if gpuplan_trainer::names_rounds(name) => key_inputs.add("rounds", rounds),
+            _ => key_inputs.add(format!("params.{name}"), value),
         }
     }
 }
 
-fn spark_sizes(ingredients: &mut Ingredients) {
+fn spark_sizes(key_inputs: &mut KeyInputs) {
     let key_of = |path: &str| {
         let property = current_name(path.strip_prefix("conf.")?);
         KEYS.iter().find(|(known, _)| *known == property).map(|(_, key)| *key)
     };
-    let moved = Vec::from_iter(ingredients.0.keys().filter_map(|path| Some((path.clone(), key_of(path)?))));
+    let moved = Vec::from_iter(key_inputs.0.keys().filter_map(|path| Some((path.clone(), key_of(path)?))));
     for (path, key) in moved {
-        let value = ingredients.0.remove(&path);
-        ingredients.add(key, value);
+        let value = key_inputs.0.remove(&path);
+        key_inputs.add(key, value);
     }
     for (_, key) in KEYS {
-        let Some(Json::String(text)) = ingredients.0.get(key) else { continue };
+        let Some(Json::String(text)) = key_inputs.0.get(key) else { continue };
         let value: Option<Json> = match Mib::parse(text) {
             _ if !key.contains("memory") => text.parse::<u32>().ok().map(Json::from),
             Some(Mib(size)) if size % 1024 == 0 => Some(format!("{}g", size / 1024).into()),
             size => size.map(|size| size.for_spark().into()),
         };
-        ingredients.add(key, value);
+        key_inputs.add(key, value);
     }
 }

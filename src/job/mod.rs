@@ -13,15 +13,15 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use self::canonical::canonical;
-use crate::blueprint::{Job, Reference, Text, Work};
+use crate::blueprint::{JobDefinition, Reference, Text, Work};
 use crate::desired::Target;
 use crate::digest::Digest;
-use crate::fit::Fit;
-use crate::run::Ingredients;
+use crate::run::KeyInputs;
+use crate::sizing::Sizing;
 use crate::store::Location;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Command {
+pub struct CommandLine {
     pub program: Program,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -42,7 +42,7 @@ pub enum Program {
 pub struct Context<'a> {
     pub label: String,
     pub target: &'a Target,
-    pub fit: &'a Fit,
+    pub fit: &'a Sizing,
     /// The attempt's own folder in the store.
     pub output: Location,
     /// Shared by the attempts that may resume from each other.
@@ -57,7 +57,7 @@ impl Context<'_> {
 }
 
 /// On a cluster, the flags that say which of the trainer's workers a process is are the target's to add.
-pub fn command(job: &Job, context: &Context<'_>) -> Command {
+pub fn command(job: &JobDefinition, context: &Context<'_>) -> CommandLine {
     let env = job.plain_variables().map(|(name, value)| (name.clone(), context.resolve(value))).collect();
     let mut downloads = Vec::new();
     let (program, args) = match &job.work {
@@ -65,33 +65,33 @@ pub fn command(job: &Job, context: &Context<'_>) -> Command {
         Work::Predict(predict) => (Program::Trainer, trainer::predict_args(predict, job.result_file(), context)),
         Work::Spark(spark) => (Program::SparkSubmit, spark::args(spark, context, &env, &mut downloads)),
     };
-    Command { program, args, env, downloads }
+    CommandLine { program, args, env, downloads }
 }
 
 /// The job's own share of its run key, with references left symbolic. `spark_runtime` is its image or release.
-pub fn definition(job: &Job, spark_runtime: &str) -> Ingredients {
-    let mut ingredients = Ingredients::default();
+pub fn definition(job: &JobDefinition, spark_runtime: &str) -> KeyInputs {
+    let mut key_inputs = KeyInputs::default();
     match &job.work {
-        Work::Train(train) => trainer::describe_train(train, &mut ingredients),
-        Work::Predict(predict) => trainer::describe_predict(predict, &mut ingredients),
-        Work::Spark(spark) => spark::describe(spark, spark_runtime, &mut ingredients),
+        Work::Train(train) => trainer::describe_train(train, &mut key_inputs),
+        Work::Predict(predict) => trainer::describe_predict(predict, &mut key_inputs),
+        Work::Spark(spark) => spark::describe(spark, spark_runtime, &mut key_inputs),
     }
     for (key, input) in job.work.inputs() {
-        ingredients.add(key, input.symbolic());
+        key_inputs.add(key, input.symbolic());
     }
     // Plans are pasted into pull requests, and people do put secrets here.
     for (name, value) in job.plain_variables() {
-        ingredients.add(format!("env_vars.{name}"), Digest::of(value.symbolic()).labelled());
+        key_inputs.add(format!("env_vars.{name}"), Digest::of(value.symbolic()).labelled());
     }
     for (name, secret) in job.secrets() {
-        ingredients.add(format!("env_vars.{name}"), secret.to_string());
+        key_inputs.add(format!("env_vars.{name}"), secret.to_string());
     }
-    ingredients.add("format", job.result_format());
-    ingredients.add("rerun_on", job.rerun_on.as_ref().map(|text| text.0.as_str()));
-    ingredients
+    key_inputs.add("format", job.result_format());
+    key_inputs.add("rerun_on", job.rerun_on.as_ref().map(|text| text.0.as_str()));
+    key_inputs
 }
 
-impl Command {
+impl CommandLine {
     /// As one would type it into a shell.
     pub fn lines(&self) -> Vec<String> {
         let program = match self.program {
@@ -107,7 +107,7 @@ impl Command {
     }
 }
 
-impl fmt::Display for Command {
+impl fmt::Display for CommandLine {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.lines().join("\n"))
     }

@@ -8,9 +8,9 @@ use super::Context;
 use super::properties::{QUEUE, settings};
 use crate::blueprint::{Spark, Text};
 use crate::desired::Target;
-use crate::run::Ingredients;
+use crate::platform::kubernetes::download_path;
+use crate::run::KeyInputs;
 use crate::store::{Location, is_plain};
-use crate::target::kubernetes::download_path;
 
 /// Without this, spark-submit reports success as soon as YARN has accepted the application.
 pub const WAIT_FOR_COMPLETION: &str = "spark.yarn.submit.waitAppCompletion";
@@ -34,7 +34,7 @@ pub fn args(
         |list: &str, text| if is_in_pods { downloaded(list, resolve(text), downloads) } else { resolve(text) };
     let (master, is_in_cluster_mode) = match target {
         Target::Local { spark_master } => (spark_master.as_str(), false),
-        Target::Emr(_) | Target::Borrowed(_) => ("yarn", spark.is_in_cluster_mode()),
+        Target::Emr(_) | Target::Existing(_) => ("yarn", spark.is_in_cluster_mode()),
         Target::Kubernetes(_) => ("k8s://https://kubernetes.default.svc:443", false),
     };
     // Only the fit knows whether this Spark can be told of GPUs.
@@ -89,22 +89,22 @@ fn deploy_mode(is_in_cluster_mode: bool) -> &'static str {
 }
 
 /// Only what the blueprint states counts. Derived sizes follow the cluster, which is no part of a run key.
-pub fn describe(spark: &Spark, runtime: &str, ingredients: &mut Ingredients) {
+pub fn describe(spark: &Spark, runtime: &str, key_inputs: &mut KeyInputs) {
     let symbolic = |texts: &[Text]| texts.iter().map(Text::symbolic).collect::<Json>();
-    ingredients.add("kind", "spark");
-    ingredients.add("runtime", runtime);
-    ingredients.add("main_class", spark.main_class.as_deref());
-    ingredients.add("deploy_mode", deploy_mode(spark.is_in_cluster_mode()));
-    ingredients.add("args", symbolic(&spark.args));
-    ingredients.add("rapids", spark.rapids.then_some(true));
-    ingredients.add("packages", spark.packages.iter().map(|package| package.0.as_str()).collect::<Json>());
+    key_inputs.add("kind", "spark");
+    key_inputs.add("runtime", runtime);
+    key_inputs.add("main_class", spark.main_class.as_deref());
+    key_inputs.add("deploy_mode", deploy_mode(spark.is_in_cluster_mode()));
+    key_inputs.add("args", symbolic(&spark.args));
+    key_inputs.add("rapids", spark.rapids.then_some(true));
+    key_inputs.add("packages", spark.packages.iter().map(|package| package.0.as_str()).collect::<Json>());
     for (key, files) in spark.shipped() {
-        ingredients.add(key, symbolic(files));
+        key_inputs.add(key, symbolic(files));
     }
     for setting in settings(spark).into_iter().filter(|setting| setting.property != QUEUE) {
-        ingredients.add(setting.key.join("."), setting.value);
+        key_inputs.add(setting.key.join("."), setting.value);
     }
     for (property, value) in &spark.conf {
-        ingredients.add(format!("conf.{property}"), value.symbolic());
+        key_inputs.add(format!("conf.{property}"), value.symbolic());
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::Context;
 use crate::blueprint::{Duration, Predict, Reading, Train, Unlabelled, Workers};
 use crate::desired::Target;
-use crate::run::Ingredients;
+use crate::run::KeyInputs;
 
 /// Relative to the trainer's working folder. The target moves it to the attempt's output.
 pub const OUTPUT_FOLDER: &str = "output";
@@ -117,7 +117,7 @@ impl Flags {
         Context { target, fit, .. }: &Context<'_>,
     ) -> &mut Self {
         // YARN does not hold a worker to its cores, and several may share a node. A pod's limit speaks for itself.
-        let on_yarn = matches!(target, Target::Emr(_) | Target::Borrowed(_));
+        let on_yarn = matches!(target, Target::Emr(_) | Target::Existing(_));
         let cores = fit.executor.as_ref().map(|worker| worker.cores).filter(|_| on_yarn);
         self.add("threads", reading.threads.or(cores))
             .add("worker-timeout", spread.worker.timeout.map(Duration::seconds))
@@ -173,48 +173,48 @@ pub fn predict_args(predict: &Predict, result_file: Option<String>, context: &Co
 }
 
 /// The device and the numbers of workers and threads are left out, since the model does not depend on them.
-pub fn describe_train(train: &Train, ingredients: &mut Ingredients) {
-    ingredients.add("kind", "train");
-    ingredients.add("label", train.label.as_str());
-    ingredients.add("objective", objective(train));
-    ingredients.add("rounds", rounds(train));
-    ingredients.add("features", train.features.as_slice());
-    ingredients.add("exclude", train.exclude.as_slice());
-    ingredients.add("text_columns", train.text_columns.as_slice());
-    describe_reading(&train.reading, ingredients);
-    ingredients.add("weight", train.weight.as_deref());
-    ingredients.add("early_stopping_rounds", train.early_stopping_rounds);
-    ingredients.add("holdout", train.holdout.as_ref().map(ToString::to_string));
-    ingredients.add("folds", train.folds);
-    ingredients.add("group", train.group.as_deref());
-    ingredients.add("positive_class", roles(train).positive_class);
-    ingredients.add("unlabelled", roles(train).skips_unlabelled.then_some("skip"));
+pub fn describe_train(train: &Train, key_inputs: &mut KeyInputs) {
+    key_inputs.add("kind", "train");
+    key_inputs.add("label", train.label.as_str());
+    key_inputs.add("objective", objective(train));
+    key_inputs.add("rounds", rounds(train));
+    key_inputs.add("features", train.features.as_slice());
+    key_inputs.add("exclude", train.exclude.as_slice());
+    key_inputs.add("text_columns", train.text_columns.as_slice());
+    describe_reading(&train.reading, key_inputs);
+    key_inputs.add("weight", train.weight.as_deref());
+    key_inputs.add("early_stopping_rounds", train.early_stopping_rounds);
+    key_inputs.add("holdout", train.holdout.as_ref().map(ToString::to_string));
+    key_inputs.add("folds", train.folds);
+    key_inputs.add("group", train.group.as_deref());
+    key_inputs.add("positive_class", roles(train).positive_class);
+    key_inputs.add("unlabelled", roles(train).skips_unlabelled.then_some("skip"));
     for (name, text) in params(train).into_iter().filter(|(name, _)| !names_threads(name)) {
-        ingredients.add(format!("params.{name}"), text.parse().map_or(Json::String(text), Json::Number));
+        key_inputs.add(format!("params.{name}"), text.parse().map_or(Json::String(text), Json::Number));
     }
 }
 
-pub fn describe_predict(predict: &Predict, ingredients: &mut Ingredients) {
-    ingredients.add("kind", "predict");
-    ingredients.add("keep", predict.keep.as_slice());
-    ingredients.add("contributions", predict.contributions.then_some(true));
-    ingredients.add("label", predict.label.as_deref());
-    ingredients.add("weight", predict.weight.as_deref());
-    ingredients.add("group", predict.group.as_deref());
-    ingredients.add("category_codes", predict.category_codes.then_some(true));
-    describe_reading(&predict.reading, ingredients);
+pub fn describe_predict(predict: &Predict, key_inputs: &mut KeyInputs) {
+    key_inputs.add("kind", "predict");
+    key_inputs.add("keep", predict.keep.as_slice());
+    key_inputs.add("contributions", predict.contributions.then_some(true));
+    key_inputs.add("label", predict.label.as_deref());
+    key_inputs.add("weight", predict.weight.as_deref());
+    key_inputs.add("group", predict.group.as_deref());
+    key_inputs.add("category_codes", predict.category_codes.then_some(true));
+    describe_reading(&predict.reading, key_inputs);
 }
 
 pub fn runtime(algorithm: u32) -> String {
     format!("trainer algorithm {algorithm}")
 }
 
-fn describe_reading(reading: &Reading, ingredients: &mut Ingredients) {
-    ingredients.add("runtime", runtime(gpuplan_trainer::ALGORITHM_VERSION));
-    ingredients.add("columns", reading.columns.as_slice());
-    ingredients.add("na_values", reading.na_values.iter().map(|word| word.0.as_str()).collect::<Json>());
-    ingredients.add("decimal", reading.decimal.map(|mark| mark.name()));
-    ingredients.add("date_format", reading.date_format.as_deref());
+fn describe_reading(reading: &Reading, key_inputs: &mut KeyInputs) {
+    key_inputs.add("runtime", runtime(gpuplan_trainer::ALGORITHM_VERSION));
+    key_inputs.add("columns", reading.columns.as_slice());
+    key_inputs.add("na_values", reading.na_values.iter().map(|word| word.0.as_str()).collect::<Json>());
+    key_inputs.add("decimal", reading.decimal.map(|mark| mark.name()));
+    key_inputs.add("date_format", reading.date_format.as_deref());
 }
 
 #[cfg(test)]

@@ -10,15 +10,15 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 pub use self::start::{applier, await_start, may_be_on_its_way};
-use crate::clock::Pace;
+use crate::platform::kubernetes;
+use crate::retry::Backoff;
 use crate::run::{Entry, Placement, Status};
-use crate::target::kubernetes;
 use crate::world::World;
 
 /// A job on EMR records its own outcome, so EMR's scarce calls are spent only on noticing a cluster that has died.
-const BETWEEN_CALLS_TO_EMR: Duration = Duration::from_secs(15);
+const EMR_POLL_INTERVAL: Duration = Duration::from_secs(15);
 /// A failed poll is not the end of a log, so polls may fail for this long on end.
-const LONGEST_SILENCE: Duration = Duration::from_secs(10 * 60);
+const POLL_FAILURE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 pub struct LogReader<'a> {
     pub world: &'a World,
@@ -52,7 +52,12 @@ impl LogReader<'_> {
     }
 
     /// Returns the number of lines.
-    async fn read_pods(&self, run: &mut Entry, placement: &kubernetes::Placement, follow: bool) -> Result<usize> {
+    async fn read_pods(
+        &self,
+        run: &mut Entry,
+        placement: &kubernetes::KubernetesPlacement,
+        follow: bool,
+    ) -> Result<usize> {
         let (count, at) = (Cell::new(0), run.at.clone());
         let show = |line: &[u8]| {
             count.set(count.get() + 1);
@@ -120,7 +125,7 @@ impl Stored<'_> {
 /// Waits for an attempt to end.
 struct Watch<'a> {
     reader: &'a LogReader<'a>,
-    pace: Pace,
+    backoff: Backoff,
     asked_at: Instant,
     failing_since: Option<Instant>,
 }
@@ -128,15 +133,15 @@ struct Watch<'a> {
 impl<'a> Watch<'a> {
     fn new(reader: &'a LogReader<'a>) -> Self {
         let longest = Duration::from_secs(if reader.world.stack.store.is_on_disk() { 1 } else { 5 });
-        Self { reader, pace: Pace::between(longest / 5, longest), asked_at: Instant::now(), failing_since: None }
+        Self { reader, backoff: Backoff::between(longest / 5, longest), asked_at: Instant::now(), failing_since: None }
     }
 
     /// `read` is how the last reading of the log went.
     async fn poll(&mut self, run: &mut Entry, read: Result<()>, has_grown: impl Fn() -> bool) -> Result<()> {
         let world = self.reader.world;
-        self.pace.pause().await;
+        self.backoff.pause().await;
         let stored = read.and(run.ask_store(world).await);
-        if !matches!(run.placement(), Some(Placement::Emr(_))) || self.asked_at.elapsed() >= BETWEEN_CALLS_TO_EMR {
+        if !matches!(run.placement(), Some(Placement::Emr(_))) || self.asked_at.elapsed() >= EMR_POLL_INTERVAL {
             run.ask_platform(world).await;
             self.asked_at = Instant::now();
         }
@@ -150,6 +155,6 @@ impl<'a> Watch<'a> {
         // A log that grows shows that its job lives, whatever cannot be read.
         let since =
             *self.failing_since.insert(self.failing_since.filter(|_| !has_grown()).unwrap_or_else(Instant::now));
-        if since.elapsed() > LONGEST_SILENCE { Err(error) } else { Ok(()) }
+        if since.elapsed() > POLL_FAILURE_TIMEOUT { Err(error) } else { Ok(()) }
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::Instant;
 
-use super::LONGEST_SILENCE;
-use crate::clock::Pace;
+use super::POLL_FAILURE_TIMEOUT;
 use crate::executor::Lease;
+use crate::retry::Backoff;
 use crate::run::{Entry, History, JobHistory, Status};
 use crate::stack::Folder;
 use crate::world::World;
@@ -24,10 +24,10 @@ pub fn may_be_on_its_way(run: &Entry) -> bool {
 
 /// The job's current attempt, or `None` if the apply ends without one.
 pub async fn await_start(world: &World, job: &str) -> Result<Option<Entry>> {
-    let pace = Pace::between(Duration::from_millis(200), Duration::from_secs(5));
+    let backoff = Backoff::between(Duration::from_millis(200), Duration::from_secs(5));
     let mut answered_at = Instant::now();
     loop {
-        pace.pause().await;
+        backoff.pause().await;
         let look = async {
             let (applier, run) = (applier(world).await?, current_attempt(world, job).await?);
             anyhow::Ok((applier.is_none() || has_started(world, run.as_ref()).await?, run))
@@ -35,7 +35,7 @@ pub async fn await_start(world: &World, job: &str) -> Result<Option<Entry>> {
         match look.await {
             Ok((true, run)) => return Ok(run),
             Ok((false, _)) => answered_at = Instant::now(),
-            Err(error) if answered_at.elapsed() > LONGEST_SILENCE => return Err(error),
+            Err(error) if answered_at.elapsed() > POLL_FAILURE_TIMEOUT => return Err(error),
             Err(_) => {}
         }
     }

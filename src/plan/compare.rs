@@ -9,7 +9,7 @@ use super::{Action, Change, Field, STORE_ADDRESS, Values, changed};
 use crate::blueprint::Teardown;
 use crate::desired::Desired;
 use crate::diagnostic::KeyPath;
-use crate::target::emr;
+use crate::platform::emr;
 
 pub struct Side<'a> {
     pub desired: &'a Desired,

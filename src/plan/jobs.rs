@@ -9,13 +9,13 @@ use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::digest::Digest;
 use crate::job;
 use crate::observe::{Actual, Inputs};
+use crate::platform::kubernetes;
 use crate::run::{
-    Attempt, AttemptId, AttemptRef, Current, Decision, History, Ingredients, JobHistory, Placement, Status, decide,
+    Attempt, AttemptId, AttemptRef, Current, Decision, History, JobHistory, KeyInputs, Placement, Status, decide,
 };
 use crate::stack::Folder;
-use crate::target::kubernetes;
 
-/// The jobs that are outstanding: what the compute is for.
+/// The jobs that are pending: what the compute is for.
 #[derive(Debug, Default)]
 pub struct Runs {
     /// Each comes after those that it needs.
@@ -26,7 +26,7 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub fn outstanding(&self) -> impl Iterator<Item = &AttemptRef> {
+    pub fn pending(&self) -> impl Iterator<Item = &AttemptRef> {
         self.attached.iter().chain(self.new.iter().map(|attempt| &attempt.at))
     }
 }
@@ -122,7 +122,7 @@ impl Planner<'_> {
                 self.runs.attached.push(at.clone());
             }
             Decision::Run { previous, .. } => {
-                self.plan.changes.push(explain_run(&at, &key.ingredients, history, previous, rerun));
+                self.plan.changes.push(explain_run(&at, &key.key_inputs, history, previous, rerun));
                 let resumed = previous.filter(|previous| !rerun && previous.out_of_date.is_none());
                 let attempt = self.new_attempt(job, at.clone(), key, resumed);
                 self.runs.new.push(attempt);
@@ -163,10 +163,10 @@ impl Planner<'_> {
             command: job::command(definition, &context),
             checkpoints: matches!(definition.work, Work::Train(_)).then_some(checkpoints),
             fit,
-            needs: runs.outstanding().filter(|other| dependencies.contains(other.job.as_str())).cloned().collect(),
+            needs: runs.pending().filter(|other| dependencies.contains(other.job.as_str())).cloned().collect(),
             at,
             key: key.digest,
-            ingredients: key.ingredients,
+            key_inputs: key.key_inputs,
             settings: job.settings.clone(),
             watches: key.watches,
             timeout: definition.timeout,
@@ -177,13 +177,12 @@ impl Planner<'_> {
 
 fn explain_run(
     at: &AttemptRef,
-    now: &Ingredients,
+    now: &KeyInputs,
     history: &JobHistory,
     previous: Option<&Attempt>,
     rerun: bool,
 ) -> Change {
-    let before =
-        history.current().and_then(|current| current.claim.as_ref()).map(|claim| claim.ingredients_beside(now));
+    let before = history.current().and_then(|current| current.claim.as_ref()).map(|claim| claim.key_inputs_beside(now));
     let fields = Field::differences(before.as_ref().unwrap_or(&Values::new()), &now.0);
     let reason = match previous {
         _ if rerun => "asked for with --rerun".to_owned(),

@@ -9,14 +9,14 @@ use crate::desired::{Desired, Source};
 use crate::digest::Digest;
 use crate::job;
 use crate::observe::{Actual, Inputs};
+use crate::platform::emr;
 use crate::run::verify::Planned;
-use crate::run::{AttemptId, Ingredients, Watch};
-use crate::target::emr;
+use crate::run::{AttemptId, KeyInputs, Watch};
 
 pub struct RunKey {
     /// As the blueprint spells them.
-    pub ingredients: Ingredients,
-    /// Of the ingredients in their one canonical spelling.
+    pub key_inputs: KeyInputs,
+    /// Of the key inputs in their one canonical spelling.
     pub digest: Digest,
     /// The key that 0.1.0 gave this same job. Its stores name their attempts by it.
     pub in_release_1: Digest,
@@ -34,26 +34,26 @@ impl RunKey {
     ) -> Self {
         let job = &desired.jobs[name];
         let definition = &job.definition;
-        let mut ingredients = job::definition(definition, &sizing::spark_runtime(job, desired, actual));
-        desired.namespace().inspect(|spec| spec.describe(definition, &mut ingredients));
+        let mut key_inputs = job::definition(definition, &sizing::spark_runtime(job, desired, actual));
+        desired.namespace().inspect(|spec| spec.describe(definition, &mut key_inputs));
         for dependency in definition.dependencies(name) {
-            ingredients.add(format!("jobs.{dependency}"), chosen[dependency].to_string());
+            key_inputs.add(format!("jobs.{dependency}"), chosen[dependency].to_string());
         }
-        let in_release_1 = release_1(ingredients.clone(), name, desired, inputs);
+        let in_release_1 = release_1(key_inputs.clone(), name, desired, inputs);
 
         let Sources { identities, watches } = Sources::of(name, desired, inputs, actual);
-        identities.into_iter().for_each(|(path, identity)| ingredients.add(path, identity));
-        desired.namespace().inspect(|spec| spec.describe_rest_of_pods(definition, &mut ingredients));
+        identities.into_iter().for_each(|(path, identity)| key_inputs.add(path, identity));
+        desired.namespace().inspect(|spec| spec.describe_rest_of_pods(definition, &mut key_inputs));
         if let Some(spark) = definition.work.spark() {
-            emr::describe_environment(spark, desired, inputs, &actual.emr, &mut ingredients);
+            emr::describe_environment(spark, desired, inputs, &actual.emr, &mut key_inputs);
         }
-        let digest = job::canonical(name, definition, &ingredients).key();
-        Self { ingredients, digest, in_release_1, watches }
+        let digest = job::canonical(name, definition, &key_inputs).key();
+        Self { key_inputs, digest, in_release_1, watches }
     }
 }
 
 /// Every artifact counted by all of its files, and the cluster did not count.
-fn release_1(mut ingredients: Ingredients, name: &str, desired: &Desired, inputs: &Inputs) -> Digest {
+fn release_1(mut key_inputs: KeyInputs, name: &str, desired: &Desired, inputs: &Inputs) -> Digest {
     let definition = &desired.jobs[name].definition;
     for reference in definition.references() {
         let Reference::Artifact(artifact) = reference else { continue };
@@ -66,10 +66,10 @@ fn release_1(mut ingredients: Ingredients, name: &str, desired: &Desired, inputs
             (Source::Opaque(uri), None) => uri.clone(),
             (_, None) => continue,
         };
-        ingredients.add(reference.to_string(), identity);
+        key_inputs.add(reference.to_string(), identity);
     }
     if definition.work.spark().is_none() {
-        ingredients.add("runtime", job::trainer::runtime(1));
+        key_inputs.add("runtime", job::trainer::runtime(1));
     }
-    ingredients.key()
+    key_inputs.key()
 }

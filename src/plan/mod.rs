@@ -24,14 +24,14 @@ pub use self::change::{Action, Change, Field, Values, changed};
 pub use self::jobs::Runs;
 pub use self::key::RunKey;
 pub use self::operation::{NewAttempt, Operation, Stage};
-pub use self::report::{Against, Mode, Report};
+pub use self::report::{Against, Mode, PlanReport};
 use crate::desired::{Desired, Target};
 use crate::diagnostic::{Code, Diagnostic, Unchecked};
-use crate::fit::Fit;
 use crate::observe::{Actual, Inputs};
+use crate::platform::{emr, kubernetes};
 use crate::run::{AttemptRef, Placement};
+use crate::sizing::Sizing;
 use crate::store::{LocalFile, Location};
-use crate::target::{emr, kubernetes};
 use crate::text::counted;
 
 pub const STORE_ADDRESS: &str = "store.bucket";
@@ -44,7 +44,7 @@ pub struct Plan {
     pub diagnostics: Vec<Diagnostic>,
     pub unchecked: Vec<Unchecked>,
     /// Of the jobs that are to run.
-    pub fits: Vec<Fit>,
+    pub fits: Vec<Sizing>,
     /// For the trainer's notes: each input's URI as a job sees it, and its source as the user knows it.
     pub input_names: Vec<(String, String)>,
 }
@@ -86,7 +86,7 @@ impl Plan {
                 emr::plan(&mut plan, spec, desired, inputs, actual, &runs);
                 plan.diagnostics.extend(emr::late_nodes(&plan.changes, &actual.history, &runs));
             }
-            Target::Borrowed(table) => emr::plan_borrowed(&mut plan, table, desired, inputs, &actual.emr, &runs),
+            Target::Existing(table) => emr::plan_existing(&mut plan, table, desired, inputs, &actual.emr, &runs),
             Target::Kubernetes(spec) => kubernetes::plan(&mut plan, spec, desired, actual, &runs),
             Target::Local { .. } if runs.new.is_empty() => {}
             Target::Local { .. } => {
@@ -108,9 +108,9 @@ impl Plan {
         for failure in actual.unread.messages() {
             plan.diagnostics.push(match purged {
                 [] => {
-                    Diagnostic::warning(Code::ReadFailed, failure, "the rest is removed: mend this, and destroy again")
+                    Diagnostic::warning(Code::ReadFailed, failure, "the rest is removed: fix this, and destroy again")
                 }
-                _ => Diagnostic::error(Code::ReadFailed, failure, "mend this, or destroy without --purge"),
+                _ => Diagnostic::error(Code::ReadFailed, failure, "fix this, or destroy without --purge"),
             });
         }
         if !purged.is_empty() {
@@ -135,7 +135,7 @@ impl Plan {
     }
 
     /// The jobs that it runs or follows.
-    pub fn outstanding_jobs(&self) -> BTreeSet<String> {
+    pub fn pending_jobs(&self) -> BTreeSet<String> {
         let job =
             |operation: &Operation| if let Operation::Follow(at) = operation { Some(at.job.clone()) } else { None };
         self.operations.iter().filter_map(job).collect()
@@ -180,7 +180,7 @@ impl Plan {
 /// Tells whether the compute at a placement is still there after an apply.
 pub fn is_staying<'a>(desired: &'a Desired, actual: &'a Actual) -> impl Fn(&Placement) -> bool + 'a {
     let own = desired.cluster().and_then(|spec| emr::cluster_to_keep(spec, &actual.emr));
-    let cluster = own.or(actual.emr.borrowed.as_ref().map(|borrowed| &borrowed.cluster));
+    let cluster = own.or(actual.emr.existing_cluster.as_ref().map(|existing_cluster| &existing_cluster.cluster));
     move |placement| match placement {
         Placement::Local(_) => matches!(desired.target, Target::Local { .. }),
         Placement::Emr(placement) => cluster.is_some_and(|cluster| placement.is_on(cluster)),

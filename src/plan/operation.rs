@@ -5,22 +5,22 @@ use std::path::PathBuf;
 use crate::artifact::Upload;
 use crate::blueprint::{Duration, JobResult};
 use crate::digest::Digest;
-use crate::fit::Fit;
-use crate::job::Command;
+use crate::job::CommandLine;
+use crate::platform::{emr, kubernetes};
 use crate::run::verify::{Planned, Verified};
-use crate::run::{AttemptRef, Claim, Current, Ingredients, Outcome, Watch};
+use crate::run::{AttemptRef, Claim, Current, KeyInputs, Outcome, Watch};
+use crate::sizing::Sizing;
 use crate::store::{Listing, Location};
-use crate::target::{emr, kubernetes};
 
 #[derive(Clone, Debug)]
 pub struct NewAttempt {
     pub at: AttemptRef,
     pub key: Digest,
-    pub ingredients: Ingredients,
+    pub key_inputs: KeyInputs,
     pub settings: Digest,
     pub watches: Vec<(Watch, Option<Planned>)>,
-    pub command: Command,
-    pub fit: Fit,
+    pub command: CommandLine,
+    pub fit: Sizing,
     pub checkpoints: Option<Location>,
     /// The attempts that have yet to succeed before this one starts.
     pub needs: Vec<AttemptRef>,
@@ -103,7 +103,7 @@ impl Operation {
         match self {
             Self::Record(..) | Self::Verify(..) | Self::Reject(..) | Self::Choose { .. } => Stage::Record,
             Self::Stop { .. } => Stage::Stop,
-            Self::Upload { upload, .. } if upload.holdings.is_addressed_by_content => Stage::Upload,
+            Self::Upload { upload, .. } if upload.remote_state.is_addressed_by_content => Stage::Upload,
             Self::Upload { .. } => Stage::Overwrite,
             Self::Emr { operation, .. } => operation.stage(),
             Self::Kubernetes(operation) => operation.stage(),

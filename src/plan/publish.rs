@@ -1,7 +1,7 @@
 //! Whether a job's result is copied to its `publish`, and what that replaces.
 
 use super::{Action, Change, Field, Operation, Plan};
-use crate::artifact::{Globs, Holdings, RemoteFiles, file_names, in_a_sentence};
+use crate::artifact::{Globs, RemoteFiles, RemoteState, file_names, in_a_sentence};
 use crate::desired::{Desired, Target};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::observe::Actual;
@@ -12,7 +12,7 @@ use crate::text::counted;
 /// For an attempt that has succeeded already.
 pub fn plan_if_outdated(plan: &mut Plan, desired: &Desired, attempt: AttemptRef, actual: &Actual) {
     let Some(to) = &desired.jobs[&attempt.job].publish else { return };
-    if !actual.holdings.get(to).is_some_and(|holdings| holdings.is_intact_copy_of(&attempt.to_string())) {
+    if !actual.remote_state.get(to).is_some_and(|remote_state| remote_state.is_intact_copy_of(&attempt.to_string())) {
         let reason = format!("publish the result of attempt {}", attempt.id.number);
         plan.changes.push(Change::new(Action::Update, attempt.address(), reason));
         self::plan(plan, desired, attempt, actual);
@@ -24,13 +24,13 @@ pub fn plan_if_outdated(plan: &mut Plan, desired: &Desired, attempt: AttemptRef,
 pub fn plan(plan: &mut Plan, desired: &Desired, attempt: AttemptRef, actual: &Actual) {
     let job = &desired.jobs[&attempt.job];
     let Some(to) = &job.publish else { return };
-    let (holdings, result) = (actual.holdings.get(to), job.definition.work.result());
-    let taken_over = holdings.map(Holdings::foreign_data).unwrap_or_default();
+    let (remote_state, result) = (actual.remote_state.get(to), job.definition.work.result());
+    let taken_over = remote_state.map(RemoteState::foreign_data).unwrap_or_default();
     let names = file_names(to, taken_over.keys());
     let key = KeyPath::job(&attempt.job).child("publish");
     let mut fields = vec![Field::set("publish", to.to_string())];
-    let input = || overlap_with_arguments(desired, &attempt.job, &holdings?.resolved, &taken_over);
-    if let Some(problem) = holdings.and_then(overlap_with_store).or_else(input) {
+    let input = || overlap_with_arguments(desired, &attempt.job, &remote_state?.resolved, &taken_over);
+    if let Some(problem) = remote_state.and_then(overlap_with_store).or_else(input) {
         plan.diagnostics.push(problem.at(key));
     } else if !names.is_empty() {
         plan.diagnostics.push(foreign_files(to, &names).at(key));
@@ -49,8 +49,8 @@ pub fn plan(plan: &mut Plan, desired: &Desired, attempt: AttemptRef, actual: &Ac
 }
 
 /// Only a listing shows that a folder within the store is another stack's.
-pub fn overlap_with_store(holdings: &Holdings) -> Option<Diagnostic> {
-    let message = format!("{} is part of the store", holdings.store_file.as_ref()?);
+pub fn overlap_with_store(remote_state: &RemoteState) -> Option<Diagnostic> {
+    let message = format!("{} is part of the store", remote_state.store_file.as_ref()?);
     Some(Diagnostic::error(Code::BadDestination, message, "give each a place of its own"))
 }
 

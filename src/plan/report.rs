@@ -3,10 +3,10 @@ use serde::Serialize;
 use super::Change;
 use crate::cost::Cost;
 use crate::diagnostic::{Code, Diagnostic, Unchecked};
-use crate::fit::Fit;
-use crate::job::Command;
+use crate::job::CommandLine;
 use crate::policy::Verdict;
 use crate::secrets::{Secrets, mask_earlier, mask_run_keys, mask_run_keys_in};
+use crate::sizing::Sizing;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -18,7 +18,7 @@ pub enum Mode {
 
 /// What `validate` and `plan` print. Its JSON form is public.
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub struct PlanReport {
     format_version: u32,
     pub name: Option<String>,
     pub environment: Option<String>,
@@ -26,14 +26,14 @@ pub struct Report {
     pub changes: Vec<Change>,
     pub diagnostics: Vec<Diagnostic>,
     pub unchecked: Vec<Unchecked>,
-    pub fit: Vec<Fit>,
+    pub fit: Vec<Sizing>,
     pub cost: Cost,
     pub policy: Vec<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against: Option<Against>,
     /// Of the jobs that are to run, by address.
     #[serde(skip)]
-    pub commands: Vec<(String, Command)>,
+    pub commands: Vec<(String, CommandLine)>,
 }
 
 /// The blueprint that `plan --against` compares with.
@@ -45,7 +45,7 @@ pub struct Against {
     pub cost: Cost,
 }
 
-impl Report {
+impl PlanReport {
     pub fn new(mode: Mode, environment: Option<String>, diagnostics: Vec<Diagnostic>) -> Self {
         let (changes, unchecked, fit) = Default::default();
         let mut report = Self {

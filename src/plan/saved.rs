@@ -36,7 +36,8 @@ pub struct SavedPlan {
     /// Variables that were set too, and look like secrets. Apply must be given them again.
     pub withheld_variables: Vec<String>,
     pub rerun: Vec<String>,
-    pub grounds: Grounds,
+    #[serde(rename = "grounds")]
+    pub fingerprint: PlanFingerprint,
     /// For readers. Apply does not use it.
     pub changes: Vec<Change>,
     /// For readers. Apply does not use it.
@@ -52,7 +53,7 @@ pub enum Kind {
 
 /// All that must be the same when the plan is applied. Since format 2, secrets are masked before anything is digested.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Grounds {
+pub struct PlanFingerprint {
     /// A digest of each part of the blueprint, with its environment and variables filled in.
     pub blueprint: Facts,
     /// The AWS account, or the Kubernetes server.
@@ -79,19 +80,19 @@ impl SavedPlan {
 
     /// Compares what is known before planning.
     pub fn check_blueprint(&self, now: &Facts) -> Result<(), Stale> {
-        compare_blueprints(&self.grounds.blueprint, now)
+        compare_blueprints(&self.fingerprint.blueprint, now)
     }
 
     pub fn check_place(&self, now: &Facts) -> Result<(), Stale> {
-        let then = &self.grounds.place;
+        let then = &self.fingerprint.place;
         let shown = |facts: &Facts, name: &str| facts.get(name).cloned().unwrap_or_else(|| "none".to_owned());
         let describe = |name| format!("the {name}: it was {}, and is now {}", shown(then, name), shown(now, name));
         Stale::unless_empty(differing(then, now).map(describe).collect())
     }
 
     /// Names only the first cause that applies, since each brings the later ones with it.
-    pub fn check(&self, now: &Grounds) -> Result<(), Stale> {
-        let then = &self.grounds;
+    pub fn check(&self, now: &PlanFingerprint) -> Result<(), Stale> {
+        let then = &self.fingerprint;
         self.check_blueprint(&now.blueprint)?;
         self.check_place(&now.place)?;
         // The trainer is an input only while a job needs it, and that is a matter of the actual state.

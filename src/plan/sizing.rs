@@ -2,21 +2,21 @@
 
 use crate::desired::{Desired, Job, Target};
 use crate::diagnostic::{Diagnostic, Unchecked};
-use crate::fit::{self, Fit};
 use crate::observe::Actual;
-use crate::target::emr::Layout;
-use crate::target::kubernetes;
+use crate::platform::emr::Layout;
+use crate::platform::kubernetes;
+use crate::sizing::{self, Sizing};
 
-pub fn fit(job: &Job, desired: &Desired, actual: &Actual) -> Fit {
+pub fn fit(job: &Job, desired: &Desired, actual: &Actual) -> Sizing {
     match (&desired.target, Layout::of(desired, &actual.emr)) {
         (_, Some(layout)) => layout.fit(job, &actual.emr.catalogue),
-        (Target::Kubernetes(_), _) => fit::in_pods(&job.demand, kubernetes::DISCOVERY_SCRIPT),
-        (Target::Borrowed(table), _) => {
+        (Target::Kubernetes(_), _) => sizing::in_pods(&job.demand, kubernetes::DISCOVERY_SCRIPT),
+        (Target::Existing(table), _) => {
             let reason = format!("that {} fits {}: a live plan checks this", job.demand.key, table.cluster_id);
-            Fit { unchecked: vec![Unchecked { code: "fit", reason }], ..Fit::as_given(&job.demand) }
+            Sizing { unchecked: vec![Unchecked { code: "fit", reason }], ..Sizing::as_given(&job.demand) }
         }
-        (Target::Local { spark_master }, _) => fit::on_this_machine(&job.demand, spark_master),
-        _ => Fit::as_given(&job.demand),
+        (Target::Local { spark_master }, _) => sizing::on_this_machine(&job.demand, spark_master),
+        _ => Sizing::as_given(&job.demand),
     }
 }
 
@@ -34,7 +34,9 @@ pub fn spark_runtime(job: &Job, desired: &Desired, actual: &Actual) -> String {
     match &desired.target {
         Target::Local { .. } => "local",
         Target::Emr(spec) => &spec.release,
-        Target::Borrowed(_) => actual.emr.borrowed.as_ref().map_or("not read", |borrowed| &borrowed.layout.release),
+        Target::Existing(_) => {
+            actual.emr.existing_cluster.as_ref().map_or("not read", |existing_cluster| &existing_cluster.layout.release)
+        }
         Target::Kubernetes(spec) => kubernetes::image_of(&job.definition, &spec.table).unwrap_or_default(),
     }
     .to_owned()

@@ -195,7 +195,7 @@ impl<'a> Finder<'a> {
             let named = self.desired.jobs.values().flat_map(|job| self.places_named_by(job));
             let exclude = named.filter(|place| place.is_within(to) && !holds_any_of(place, content, to)).collect();
             let files = RemoteFiles { exclude, ..RemoteFiles::new(to.clone(), Vec::new()) };
-            let other_files = self.actual.holdings.get(to).and_then(|found| files.digest_of_others(found, content));
+            let other_files = self.actual.remote_state.get(to).and_then(|found| files.digest_of_others(found, content));
             let path = format!("artifacts.{name}.other_files");
             self.found.identities.extend(other_files.as_ref().map(|digest| (path, digest.labelled())));
             self.watch(files, Access::Pinned, Some(Planned::Upload { content: content.clone(), other_files }));

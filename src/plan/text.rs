@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::money::Figure;
 use super::unpinned::UNPINNED;
-use super::{Action, Change, Field, Mode, Report};
+use super::{Action, Change, Field, Mode, PlanReport};
 use crate::diagnostic::Unchecked;
 use crate::digest::{self, Digest};
 use crate::text::layout::wrap;
@@ -17,7 +17,7 @@ use crate::{cost, policy};
 
 const BOLD: Style = Style::new().bold();
 
-impl Display for Report {
+impl Display for PlanReport {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let environment = self.environment.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
         let offline = match &self.against {
@@ -57,7 +57,7 @@ impl Display for Report {
     }
 }
 
-impl Report {
+impl PlanReport {
     fn write_change_in_cost(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let Some(before) = self.against.as_ref().map(|against| &against.cost) else { return Ok(()) };
         let mut figures = Figure::known_of(&self.cost, Some(before));

@@ -55,7 +55,7 @@ fn of(job: &Job, desired: &Desired, inputs: &Inputs, actual: &Actual) -> Vec<Str
     let defaults = defaults.filter(|(name, _)| !uris::is_shared_place(name)).map(|(_, value)| value);
     let of_cluster = actions.flat_map(|action| &action.args).chain(defaults);
     unpinned.extend(of_cluster.flat_map(|text| uris::find(text)).map(str::to_owned));
-    let is_shared = desired.borrowed_cluster().is_some();
+    let is_shared = desired.existing_cluster().is_some();
     unpinned.extend(is_shared.then(|| "what is installed on the existing cluster".to_owned()));
     unpinned
 }

@@ -4,13 +4,13 @@ use indicatif::HumanBytes;
 
 use super::publish::overlap_with_store;
 use super::{Action, Change, Field, Operation, Plan, Runs};
-use crate::artifact::{Content, Holdings, Upload, file_names};
+use crate::artifact::{Content, RemoteState, Upload, file_names};
 use crate::desired::{Desired, Source};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::job::Program;
 use crate::observe::{Actual, Inputs};
+use crate::platform::emr::{Trainer, TrainerUnavailable};
 use crate::store::Location;
-use crate::target::emr::{Lack, Trainer};
 use crate::text::counted;
 
 pub fn plan(plan: &mut Plan, desired: &Desired, inputs: &Inputs, actual: &Actual) {
@@ -19,9 +19,11 @@ pub fn plan(plan: &mut Plan, desired: &Desired, inputs: &Inputs, actual: &Actual
         if let Some((content, destination)) = inputs.upload_of(name, desired) {
             let upload = upload(content, destination, desired, actual);
             let key = KeyPath::artifact(name).child("destination");
-            if let Some(problem) = overlap_with_store(&upload.holdings) {
+            if let Some(problem) = overlap_with_store(&upload.remote_state) {
                 plan.diagnostics.push(problem.at(key));
-            } else if let Some(other) = upload.holdings.other_upload.as_ref().filter(|_| desired.is_read_whole(name)) {
+            } else if let Some(other) =
+                upload.remote_state.other_upload.as_ref().filter(|_| desired.is_read_whole(name))
+            {
                 let message = format!("jobs would also read what another stack has uploaded there, such as {other}");
                 let help = "give each stack and environment a destination of its own, or delete those files";
                 plan.diagnostics.push(Diagnostic::error(Code::BadDestination, message, help).at(key));
@@ -43,8 +45,9 @@ pub fn plan(plan: &mut Plan, desired: &Desired, inputs: &Inputs, actual: &Actual
 pub fn plan_trainer(plan: &mut Plan, desired: &Desired, inputs: &Inputs, actual: &Actual, runs: &Runs) {
     let user = runs.new.iter().find(|attempt| attempt.command.program == Program::Trainer);
     let Some((user, found)) = user.zip(inputs.trainer.as_ref()) else { return };
-    let warning =
-        |code, lack: &Lack| Diagnostic::warning(code, &lack.reason, &lack.help).at(KeyPath::job(&user.at.job));
+    let warning = |code, lack: &TrainerUnavailable| {
+        Diagnostic::warning(code, &lack.reason, &lack.help).at(KeyPath::job(&user.at.job))
+    };
     match found {
         Ok(Trainer { content, passed_over }) => {
             plan.diagnostics.extend(passed_over.iter().map(|lack| warning(Code::TrainerPassedOver, lack)));
@@ -56,9 +59,9 @@ pub fn plan_trainer(plan: &mut Plan, desired: &Desired, inputs: &Inputs, actual:
 }
 
 fn upload(content: &Arc<Content>, destination: Location, desired: &Desired, actual: &Actual) -> Upload {
-    let holdings = actual.holdings.get(&destination).cloned();
-    let holdings = holdings.unwrap_or_else(|| Holdings::empty(&desired.stack, &destination));
-    Upload { content: content.clone(), destination, holdings }
+    let remote_state = actual.remote_state.get(&destination).cloned();
+    let remote_state = remote_state.unwrap_or_else(|| RemoteState::empty(&desired.stack, &destination));
+    Upload { content: content.clone(), destination, remote_state }
 }
 
 fn plan_upload(plan: &mut Plan, address: String, upload: Upload) {
@@ -71,7 +74,7 @@ fn plan_upload(plan: &mut Plan, address: String, upload: Upload) {
         return;
     }
     let (missing, obsolete) = (upload.missing().count(), upload.obsolete().count());
-    let overwritten = upload.missing().filter(|(path, _)| upload.holdings.files.contains_key(*path)).count();
+    let overwritten = upload.missing().filter(|(path, _)| upload.remote_state.files.contains_key(*path)).count();
 
     let size = HumanBytes(upload.missing().map(|(_, file)| file.size).sum());
     let parts = [
@@ -83,7 +86,7 @@ fn plan_upload(plan: &mut Plan, address: String, upload: Upload) {
     if reasons.is_empty() {
         return;
     }
-    let action = if upload.holdings.files.is_empty() { Action::Create } else { Action::Update };
+    let action = if upload.remote_state.files.is_empty() { Action::Create } else { Action::Update };
     let mut fields = vec![Field::set("digest", upload.content.digest.labelled()), Field::set("uri", to.to_string())];
     let taken_over = upload.taken_over();
     if !taken_over.is_empty() {

@@ -10,10 +10,10 @@ use crate::desired::{Desired, Job, Target};
 use crate::diagnostic::KeyPath;
 use crate::job::properties::{Given, Properties};
 use crate::observe::Actual;
-use crate::target::emr::Borrowed;
-use crate::target::kubernetes::{self, footprint, image_of};
+use crate::platform::emr::ExistingCluster;
+use crate::platform::kubernetes::{self, footprint, image_of};
 
-const BORROWED_KEY: &str = "emr.cluster_id";
+const EXISTING_CLUSTER_KEY: &str = "emr.cluster_id";
 const MASTER_KEY: &str = "local.spark_master";
 /// The ends of the Spark properties and the variables that name an image, on Kubernetes and on YARN.
 const IMAGE_SETTINGS: [&str; 2] = [".container.image", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE"];
@@ -23,22 +23,22 @@ pub struct Facts<'a> {
     pub estimate: &'a Estimate,
     /// `None` offline.
     pub actual: Option<&'a Actual>,
-    /// What borrowed security groups let in, if they were read.
+    /// What existing security groups let in, if they were read.
     pub ssh_sources: Option<anyhow::Result<Vec<IpNet>>>,
 }
 
-pub enum Doubt {
+pub enum Unknown {
     NeedsLivePlan,
     Unknowable(Obstacle),
 }
 
-impl From<Obstacle> for Doubt {
+impl From<Obstacle> for Unknown {
     fn from(obstacle: Obstacle) -> Self {
         Self::Unknowable(obstacle)
     }
 }
 
-pub type Known<T> = Result<T, Doubt>;
+pub type Known<T> = Result<T, Unknown>;
 
 /// Something that carries tags or labels.
 pub struct Tagged {
@@ -57,7 +57,7 @@ impl Facts<'_> {
         match self.desired.target {
             Target::Local { .. } => given(TargetKind::Local, "local"),
             Target::Emr(_) => given(TargetKind::Emr, "emr"),
-            Target::Borrowed(_) => given(TargetKind::BorrowedEmr, BORROWED_KEY),
+            Target::Existing(_) => given(TargetKind::BorrowedEmr, EXISTING_CLUSTER_KEY),
             Target::Kubernetes(_) => given(TargetKind::Kubernetes, "kubernetes"),
         }
     }
@@ -69,10 +69,10 @@ impl Facts<'_> {
 
     pub fn gpus(&self) -> Known<Given<f64>> {
         self.require_this_machine()?;
-        if let Target::Borrowed(_) = self.desired.target {
-            let (actual, borrowed) = self.borrowed()?;
-            let gpus = borrowed.pools().map(|pool| cost::gpus_of(&pool, &actual.emr.catalogue));
-            return Ok(given(gpus.sum::<cost::Bound>()? + self.estimate.gpus.clone()?, BORROWED_KEY));
+        if let Target::Existing(_) = self.desired.target {
+            let (actual, existing_cluster) = self.existing_cluster()?;
+            let gpus = existing_cluster.pools().map(|pool| cost::gpus_of(&pool, &actual.emr.catalogue));
+            return Ok(given(gpus.sum::<cost::Bound>()? + self.estimate.gpus.clone()?, EXISTING_CLUSTER_KEY));
         }
         Ok(given(self.estimate.gpus.clone()?, self.estimate.largest.clone()))
     }
@@ -82,7 +82,7 @@ impl Facts<'_> {
         let types = |pool: Pool| pool.types.into_iter().map(|(name, key)| given(name, key));
         match &self.desired.target {
             Target::Emr(spec) => Ok(spec.node_sets.iter().flat_map(|set| types(set.pool.clone())).collect()),
-            Target::Borrowed(_) => Ok(self.borrowed()?.1.pools().flat_map(types).collect()),
+            Target::Existing(_) => Ok(self.existing_cluster()?.1.pools().flat_map(types).collect()),
             Target::Kubernetes(spec) => self.selected(spec, "node.kubernetes.io/instance-type"),
             Target::Local { .. } => self.require_this_machine().map(|()| Vec::new()),
         }
@@ -136,9 +136,11 @@ impl Facts<'_> {
         };
         match &self.desired.target {
             Target::Emr(spec) => Ok(cluster("emr.tags", &spec.tags, "give each a value in [emr.tags]")),
-            Target::Borrowed(_) => {
-                Ok(cluster(BORROWED_KEY, &self.borrowed()?.1.cluster.tags, "have its owner tag it, or name another"))
-            }
+            Target::Existing(_) => Ok(cluster(
+                EXISTING_CLUSTER_KEY,
+                &self.existing_cluster()?.1.cluster.tags,
+                "have its owner tag it, or name another",
+            )),
             Target::Kubernetes(spec) => {
                 let all = self.desired.jobs.values().flat_map(|job| footprint(spec, job));
                 Ok(Vec::from_iter(all.map(|pods| Tagged {
@@ -168,21 +170,23 @@ impl Facts<'_> {
                     return Err(Obstacle::new(groups, message, help).into());
                 }
             },
-            Target::Borrowed(_) => BORROWED_KEY.into(),
+            Target::Existing(_) => EXISTING_CLUSTER_KEY.into(),
             Target::Kubernetes(_) | Target::Local { .. } => return Ok(given(Vec::new(), KeyPath::default())),
         };
         let cause = match (&self.ssh_sources, self.actual) {
             (Some(Ok(ranges)), _) => return Ok(given(ranges.clone(), key)),
             (Some(Err(cause)), _) => format!("{cause:#}"),
             (None, Some(_)) => "EMR does not name them".to_owned(),
-            (None, None) => return Err(Doubt::NeedsLivePlan),
+            (None, None) => return Err(Unknown::NeedsLivePlan),
         };
         let help = "plan with credentials that allow ec2:DescribeSecurityGroups";
         Err(Obstacle::new(key, format!("the security groups could not be read ({cause})"), help).into())
     }
 
-    fn borrowed(&self) -> Known<(&Actual, &Borrowed)> {
-        self.actual.and_then(|actual| Some((actual, actual.emr.borrowed.as_ref()?))).ok_or(Doubt::NeedsLivePlan)
+    fn existing_cluster(&self) -> Known<(&Actual, &ExistingCluster)> {
+        self.actual
+            .and_then(|actual| Some((actual, actual.emr.existing_cluster.as_ref()?)))
+            .ok_or(Unknown::NeedsLivePlan)
     }
 
     /// The local target can hand its Spark jobs to a cluster that gpuplan knows nothing about.

@@ -51,7 +51,7 @@ pub fn judge(own: &Policy, files: &[PolicyFile], facts: &Facts<'_>) -> Judgement
         for (rule, code, finding) in (Judge { policy, is_own: file.is_none(), facts }).all() {
             let limit = text::limit(rule, &written[rule], file);
             let (holds, fact) = match finding {
-                Finding::Holds(fact) => (true, fact),
+                Finding::Keepalives(fact) => (true, fact),
                 Finding::NeedsLivePlan => {
                     let reason = format!("{limit}: a live plan checks this");
                     judgement.unchecked.push(Unchecked { code: "policy", reason });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::facts::{Doubt, Facts, Known};
+use super::facts::{Facts, Known, Unknown};
 use super::matching::{is_from, is_of_type, is_wide_open};
 use crate::blueprint::{Duration, Policy, TargetKind, Teardown};
 use crate::cost::{self, Bound, Obstacle, at_most, rounded};
@@ -15,7 +15,7 @@ const NO_OWN_COMPUTE: &str = "the stack starts no compute of its own";
 const CORE_HOUR_USD: f64 = 0.05;
 
 pub enum Finding {
-    Holds(String),
+    Keepalives(String),
     Broken(Vec<Obstacle>),
     NeedsLivePlan,
 }
@@ -23,7 +23,7 @@ pub enum Finding {
 impl Finding {
     /// For a rule about one fact, which is worded the same either way.
     fn of(holds: bool, fact: Obstacle) -> Self {
-        if holds { Self::Holds(fact.message) } else { Self::Broken(vec![fact]) }
+        if holds { Self::Keepalives(fact.message) } else { Self::Broken(vec![fact]) }
     }
 }
 
@@ -79,8 +79,8 @@ impl Judge<'_> {
         ];
         rules.into_iter().filter_map(|(rule, code, finding)| {
             let finding = finding?.unwrap_or_else(|doubt| match doubt {
-                Doubt::NeedsLivePlan => Finding::NeedsLivePlan,
-                Doubt::Unknowable(obstacle) => Finding::Broken(vec![obstacle]),
+                Unknown::NeedsLivePlan => Finding::NeedsLivePlan,
+                Unknown::Unknowable(obstacle) => Finding::Broken(vec![obstacle]),
             });
             Some((rule, code, finding))
         })
@@ -139,14 +139,18 @@ impl Judge<'_> {
             let message = format!("{} lacks {missing}", tagged.subject);
             lacking.extend((!missing.is_empty()).then(|| Obstacle::new(tagged.key, message, tagged.help)));
         }
-        Ok(if lacking.is_empty() { Finding::Holds("no tag is missing".to_owned()) } else { Finding::Broken(lacking) })
+        Ok(if lacking.is_empty() {
+            Finding::Keepalives("no tag is missing".to_owned())
+        } else {
+            Finding::Broken(lacking)
+        })
     }
 
     fn teardown(&self) -> Finding {
         if let Some(obstacle) = self.facts.estimate.stranded_without_teardown() {
             return Finding::Broken(vec![obstacle]);
         }
-        let Some(teardown) = self.facts.teardown() else { return Finding::Holds(NO_OWN_COMPUTE.to_owned()) };
+        let Some(teardown) = self.facts.teardown() else { return Finding::Keepalives(NO_OWN_COMPUTE.to_owned()) };
         let help = "give the blueprint a job, and set teardown = \"after-run\" or \"on-success\"";
         Finding::of(
             teardown != Teardown::Manual,
@@ -159,7 +163,7 @@ impl Judge<'_> {
             return Finding::Broken(vec![obstacle]);
         }
         if self.facts.teardown().is_none() {
-            return Finding::Holds(NO_OWN_COMPUTE.to_owned());
+            return Finding::Keepalives(NO_OWN_COMPUTE.to_owned());
         }
         let deadline = self.facts.desired.max_runtime;
         if let Some(Err(obstacle)) =
@@ -192,7 +196,7 @@ fn each_allowed(used: Known<Vec<Given<String>>>, noun: &str, is_allowed: impl Fn
     let names = Vec::from_iter(BTreeSet::from_iter(used.iter().map(|given| given.value.as_str()))).join(", ");
     Ok(match (refused.is_empty(), names.is_empty()) {
         (false, _) => Finding::Broken(refused),
-        (true, true) => Finding::Holds(format!("it uses no {noun}")),
-        (true, false) => Finding::Holds(format!("it uses {names}")),
+        (true, true) => Finding::Keepalives(format!("it uses no {noun}")),
+        (true, false) => Finding::Keepalives(format!("it uses {names}")),
     })
 }

@@ -31,7 +31,7 @@ impl Section<'_> {
         let training = reported.filter(|_| self.job.kind() == Some("train")).unwrap_or_default();
         let metrics = outcome.as_ref().map(Outcome::metrics).unwrap_or_default();
         let metrics_on = outcome.as_ref().and_then(Outcome::metrics_on);
-        let (inputs, settings) = self.ingredients();
+        let (inputs, settings) = self.key_inputs();
         html! {
             section {
                 h2 { (printable(&at.address())) " " span.status.(tone(*status)) { (at.id.describe(*status)) } }
@@ -41,7 +41,7 @@ impl Section<'_> {
                     div {
                         h3 { "Likely cause: " (self.shown(summary)) }
                         @if !evidence.is_empty() { pre { @for line in evidence { (self.shown(line)) "\n" } } }
-                        p.help { "To mend it: " (self.shown(help)) }
+                        p.help { "To fix it: " (self.shown(help)) }
                     }
                 }
                 @if !metrics.is_empty() {
@@ -112,8 +112,8 @@ impl Section<'_> {
         all.map(|(name, value)| (name.to_owned(), self.shown(&value))).collect()
     }
 
-    /// The run key's ingredients as they were recorded, masked as a plan masks them: the inputs, and the rest.
-    fn ingredients(&self) -> (Rows, Rows) {
+    /// The run key's key inputs as they were recorded, masked as a plan masks them: the inputs, and the rest.
+    fn key_inputs(&self) -> (Rows, Rows) {
         let recorded = self.secrets.parameters(self.job.attempt.claim.as_ref());
         let rows = recorded.iter().map(|(path, value)| {
             let value = match value.clone() {

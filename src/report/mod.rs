@@ -57,14 +57,14 @@ impl JobRun {
     }
 
     fn kind(&self) -> Option<&str> {
-        self.attempt.claim.as_ref()?.ingredients.0.get("kind")?.as_str()
+        self.attempt.claim.as_ref()?.key_inputs.0.get("kind")?.as_str()
     }
 
     fn dependencies(&self) -> impl Iterator<Item = &str> {
         self.attempt
             .claim
             .iter()
-            .flat_map(|claim| claim.ingredients.0.keys())
+            .flat_map(|claim| claim.key_inputs.0.keys())
             .filter(|path| path.starts_with("jobs."))
             .map(String::as_str)
     }

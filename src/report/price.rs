@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::cost::at_most;
+use crate::platform::emr;
 use crate::run::{Entry, Placement, Status};
-use crate::target::emr;
 use crate::world::World;
 
 pub struct Price {

@@ -149,7 +149,9 @@ async fn read_job(
             (Some(status), _) => (status, None, true),
             (None, Some(claim)) if let Some(world) = platforms => ask_platform(world, claim).await?,
             (None, Some(_)) => (Status::Unknown, None, false),
-            (None, None) => (Status::Unknown, Some(Outcome::because(Status::Unknown, "its claim is gone")), false),
+            (None, None) => {
+                (Status::Unknown, Some(Outcome::because(Status::Unknown, "its attempt record is gone")), false)
+            }
         };
         attempts.push(Attempt {
             at,

@@ -37,7 +37,7 @@ impl AttemptId {
             Status::Failed => "failed",
             Status::TimedOut => "timed out",
             Status::Cancelled => "was cancelled",
-            Status::Interrupted => "was cut short",
+            Status::Interrupted => "was interrupted",
             Status::Skipped => "was skipped",
             Status::Unknown => "has an unknown outcome",
         };

@@ -12,9 +12,9 @@ const KEY_VERSION: u32 = 1;
 /// Keys outlive releases, so whatever is unset is left out: a setting added later then changes no existing key.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Ingredients(pub BTreeMap<String, Json>);
+pub struct KeyInputs(pub BTreeMap<String, Json>);
 
-impl Ingredients {
+impl KeyInputs {
     pub fn add(&mut self, path: impl Into<String>, value: impl Into<Json>) {
         let value = value.into();
         if !value.is_null() && !value.as_array().is_some_and(Vec::is_empty) {

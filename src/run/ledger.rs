@@ -9,8 +9,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Attempt, AttemptRef, Claim, Outcome, Placement, Probe, Status, recorded_outcome};
 use crate::cost::rounded;
+use crate::platform::emr;
 use crate::store::CONCURRENCY;
-use crate::target::emr;
 use crate::world::World;
 
 #[derive(Clone, Debug)]

@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-use super::{AttemptId, AttemptRef, Before, Ingredients};
+use super::{AttemptId, AttemptRef, Before, KeyInputs};
 use crate::blueprint::Duration;
 use crate::digest::Digest;
 use crate::job::benchmarks;
+use crate::platform::{emr, kubernetes, local};
 use crate::secrets::{Fingerprints, Masker};
 use crate::stack::{Folder, Stack};
 use crate::store::{Location, Record};
-use crate::target::{emr, kubernetes, local};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -51,8 +51,9 @@ pub struct Claim {
     #[serde(flatten)]
     pub attempt: AttemptRef,
     pub key: Digest,
-    pub ingredients: Ingredients,
-    /// Of the ingredients that are stored masked. `None` if they are all stored as they were.
+    #[serde(rename = "ingredients")]
+    pub key_inputs: KeyInputs,
+    /// Of the key inputs that are stored masked. `None` if they are all stored as they were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub masked: Option<Fingerprints>,
     /// The job's [`settings`](crate::desired::Job::settings). Only a claim of 0.1.0 lacks them.
@@ -79,16 +80,16 @@ pub struct Claim {
 impl Claim {
     /// The extension of the result's file, unless it is the usual one.
     pub fn result_format(&self) -> Option<&str> {
-        self.ingredients.0.get("format")?.as_str()
+        self.key_inputs.0.get("format")?.as_str()
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "target", rename_all = "lowercase")]
 pub enum Placement {
-    Local(local::Placement),
-    Emr(emr::Placement),
-    Kubernetes(kubernetes::Placement),
+    Local(local::LocalPlacement),
+    Emr(emr::EmrPlacement),
+    Kubernetes(kubernetes::KubernetesPlacement),
 }
 
 impl Placement {

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::id::VERIFIED_FILE;
 use super::snapshot::{Access, After, Before, Objection, Snapshot, Watch};
 use super::{AttemptRef, Claim, Outcome, Probe, Status, recorded_outcome};
-use crate::artifact::{Content, Holdings, digest_of_listing, is_marker};
-use crate::aws::may_pass;
+use crate::artifact::{Content, RemoteState, digest_of_listing, is_marker};
+use crate::aws::is_transient;
 use crate::digest::Digest;
 use crate::store::{Listing, Record, Storage};
 use crate::world::World;
@@ -42,7 +42,7 @@ impl Record for Verified {
 /// `None` for a URI in plain text that is too large, or that may not be listed: it can be for the nodes' role alone.
 pub async fn list(storage: &Storage, watch: &Watch) -> Result<Option<Listing>> {
     match watch.files.list(storage, watch.limit()).await {
-        Err(error) if watch.access == Access::ReadOrWrite && !may_pass(&error) => Ok(None),
+        Err(error) if watch.access == Access::ReadOrWrite && !is_transient(&error) => Ok(None),
         listing => listing.map(Some),
     }
 }
@@ -81,9 +81,10 @@ pub async fn snapshots(world: &World, watches: &[(Watch, Option<Planned>)]) -> R
             }
             // Read after the snapshot, so that a write between the two fails one check or the other.
             Some(Planned::Upload { content, other_files }) => {
-                let holdings = Holdings::observe(&world.storage, &world.stack, location, content.is_folder()).await?;
-                content.files.iter().all(|(path, file)| holdings.matching(path, file).is_some())
-                    && watch.files.digest_of_others(&holdings, content) == *other_files
+                let remote_state =
+                    RemoteState::observe(&world.storage, &world.stack, location, content.is_folder()).await?;
+                content.files.iter().all(|(path, file)| remote_state.matching(path, file).is_some())
+                    && watch.files.digest_of_others(&remote_state, content) == *other_files
             }
         };
         ensure!(is_as_planned, "{location} changed after the plan was made: apply again");
@@ -119,7 +120,7 @@ pub async fn verify(
     let (compared, found) =
         tokio::try_join!(try_join_all(claim.watched.iter().map(compare)), measure_output(world, &claim.attempt))?;
     // A trainer that exited with 0 has written its file. Of other jobs, only what is there now is known.
-    let is_trainer = claim.ingredients.0.get("kind").is_some_and(|kind| kind != "spark");
+    let is_trainer = claim.key_inputs.0.get("kind").is_some_and(|kind| kind != "spark");
     let output =
         OutputSize { files: found.files.max(usize::from(is_trainer && outcome.exit_code == Some(0))), ..found };
     let watched: Result<Vec<After>, Objection> = compared.into_iter().filter_map(Result::transpose).collect();
@@ -154,7 +155,7 @@ pub async fn conclude(world: &World, claim: &Claim, outcome: Outcome) -> Result<
 async fn failed_need<'a>(world: &World, claim: &'a Claim) -> Result<Option<&'a AttemptRef>> {
     let World { storage, stack, .. } = world;
     for need in &claim.needs {
-        let claim = storage.read(&need.claim(stack)).await?.with_context(|| format!("the claim of {need} is gone"))?;
+        let claim = storage.read(&need.claim(stack)).await?.with_context(|| format!("the record of {need} is gone"))?;
         let outcome = match recorded_outcome(storage, stack, need).await? {
             Some(outcome) => outcome,
             None if let Probe::Ended(outcome) = world.probe(&claim).await? => outcome,

@@ -8,10 +8,10 @@ use crate::digest;
 use crate::plan::Field;
 
 const FREE_TEXT: [&str; 5] = ["rerun_on", "args", "conf", "configurations", "bootstrap"];
-const LONGEST_FIGURE: usize = 10;
-const LONGEST_WORD: usize = 20;
-const LONGEST_ORDINARY_WORD: usize = 7;
-const SHORTEST_ENCODED_KEY: usize = 32;
+const MAX_FIGURE_CHARS: usize = 10;
+const MAX_WORD_CHARS: usize = 20;
+const MAX_ORDINARY_WORD_CHARS: usize = 7;
+const MIN_ENCODED_KEY_CHARS: usize = 32;
 
 pub fn mask_earlier(Field { path, before, after, .. }: &mut Field) {
     if !path.split('.').any(|part| FREE_TEXT.contains(&part)) {
@@ -77,7 +77,7 @@ fn named(text: &str) -> Option<(&str, &str)> {
 
 fn is_never_secret(text: &str) -> bool {
     let digits = text.trim_end_matches(|unit| "bgkmstBGKMi".contains(unit));
-    let is_figure = text.len() <= LONGEST_FIGURE && digits.chars().all(|next| "0123456789.-".contains(next));
+    let is_figure = text.len() <= MAX_FIGURE_CHARS && digits.chars().all(|next| "0123456789.-".contains(next));
     let is_flag = text.starts_with('-') && is_words(text);
     let is_place = ["s3://", "hdfs:/", "{{"].iter().any(|start| text.starts_with(start)) && !text.contains(['?', '@']);
     is_figure || is_flag || is_place || text.starts_with(digest::LABEL) || ["true", "false", MASK].contains(&text)
@@ -89,13 +89,13 @@ pub fn is_ordinary(text: &str) -> bool {
     is_never_secret(text)
         || is_path
         || text.starts_with("python3")
-        || (text.len() <= LONGEST_ORDINARY_WORD && is_words(text))
+        || (text.len() <= MAX_ORDINARY_WORD_CHARS && is_words(text))
 }
 
 fn may_be_base64(text: &str) -> bool {
     // Two in five of base64's characters are capitals. A path has one to a word, at most.
     let capitals = text.bytes().filter(u8::is_ascii_uppercase).count();
-    let is_long_mixture = text.len() >= SHORTEST_ENCODED_KEY && capitals * 6 >= text.len();
+    let is_long_mixture = text.len() >= MIN_ENCODED_KEY_CHARS && capitals * 6 >= text.len();
     !text.contains(['.', '_', '-']) && (text.contains('+') || text.ends_with('=') || is_long_mixture)
 }
 
@@ -109,6 +109,7 @@ pub fn is_prose(text: &str) -> bool {
 fn is_words(text: &str) -> bool {
     text.split(|character| "._-/:,".contains(character)).all(|run| {
         let is_all = |kind: fn(&u8) -> bool| run.as_bytes().iter().all(kind);
-        run.len() <= 2 || (run.len() <= LONGEST_WORD && (is_all(u8::is_ascii_alphabetic) || is_all(u8::is_ascii_digit)))
+        run.len() <= 2
+            || (run.len() <= MAX_WORD_CHARS && (is_all(u8::is_ascii_alphabetic) || is_all(u8::is_ascii_digit)))
     })
 }

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::{MASK, pattern};
 
 /// Replacing a shorter value wherever it occurs would garble the text, and give the value away by doing so.
-pub const SHORTEST: usize = 4;
+pub const MIN_SECRET_CHARS: usize = 4;
 
 thread_local! {
     /// Of the command that this thread runs. Its errors come from everywhere, and all leave by standard error.
@@ -22,7 +22,7 @@ pub struct Masker(Vec<String>);
 
 impl Masker {
     pub fn of<'a>(values: impl IntoIterator<Item = &'a String>) -> Self {
-        let values = values.into_iter().filter(|value| value.len() >= SHORTEST);
+        let values = values.into_iter().filter(|value| value.len() >= MIN_SECRET_CHARS);
         Self::default().and(values.flat_map(|value| spellings(value)))
     }
 
@@ -31,7 +31,7 @@ impl Masker {
     }
 
     fn and(mut self, more: impl Iterator<Item = String>) -> Self {
-        self.0.extend(more.filter(|text| text.len() >= SHORTEST));
+        self.0.extend(more.filter(|text| text.len() >= MIN_SECRET_CHARS));
         self.0.sort_by_key(|text| (Reverse(text.len()), text.clone()));
         self.0.dedup();
         self
@@ -85,7 +85,7 @@ pub fn mask_known(text: &str) -> String {
 }
 
 /// Masks a file's text, and leaves every other byte in its place.
-pub fn blot(source: &str) -> String {
-    let blot = |text: String, value: &String| text.replace(value, &pattern::stars(value));
-    KNOWN.with_borrow(|known| known.0.iter().fold(pattern::blot(source), blot))
+pub fn mask_in_place(source: &str) -> String {
+    let mask_in_place = |text: String, value: &String| text.replace(value, &pattern::stars(value));
+    KNOWN.with_borrow(|known| known.0.iter().fold(pattern::mask_in_place(source), mask_in_place))
 }

@@ -21,7 +21,7 @@ pub use self::earlier::mask_earlier;
 use self::earlier::{is_ordinary, is_prose};
 use self::keys::mask_digests;
 pub use self::keys::mask_run_keys;
-pub use self::masker::{Masker, SHORTEST, blot, mask_known};
+pub use self::masker::{MIN_SECRET_CHARS, Masker, mask_in_place, mask_known};
 pub use self::names::is_secret_name;
 use self::names::{ends_in_secret, is_secret_flag, names_password};
 use self::pattern::{Reach, ranges};
@@ -29,7 +29,7 @@ pub use self::records::Fingerprints;
 pub use self::structure::mask_run_keys_in;
 use crate::blueprint::{Loaded, Variable};
 use crate::diagnostic::KeyPath;
-use crate::job::Command;
+use crate::job::CommandLine;
 
 pub const MASK: &str = "***";
 /// The starts of the Spark properties that set an environment variable.
@@ -60,7 +60,7 @@ pub struct Secrets {
 impl Secrets {
     pub fn of(loaded: &Loaded) -> Self {
         let (mut secrets, variables) = (Self::default(), &loaded.variables);
-        secrets.is_on_borrowed_cluster = loaded.blueprint.borrowed_cluster().is_some();
+        secrets.is_on_borrowed_cluster = loaded.blueprint.existing_cluster().is_some();
         for Variable { name, value, is_secret, .. } in variables {
             if *is_secret {
                 secrets.values.extend(scalars(value).into_iter().filter(|text| pattern::is_worth_hiding(text)));
@@ -162,7 +162,7 @@ impl Secrets {
     }
 
     /// For whatever runs `command` to mask. It learns no secret that the job could not print.
-    pub fn in_output_of(&self, command: &Command) -> Masker {
+    pub fn in_output_of(&self, command: &CommandLine) -> Masker {
         let words = Vec::from_iter(command.args.iter().chain(command.env.values()).cloned());
         Masker::of(self.never_stored().filter(|value| occurs(value, &words) || self.shared.contains(value)))
     }
@@ -214,7 +214,7 @@ fn is_hidden_whole(name: &str, value: &Json) -> bool {
 }
 
 fn is_within(inner: &str, outer: &str) -> bool {
-    inner == outer || (inner.len() >= SHORTEST && outer.contains(inner))
+    inner == outer || (inner.len() >= MIN_SECRET_CHARS && outer.contains(inner))
 }
 
 fn occurs(text: &str, among: &[String]) -> bool {

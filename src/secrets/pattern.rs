@@ -16,8 +16,8 @@ const WEBHOOKS: [&str; 5] = [
 ];
 /// How services start their tokens, so that a leaked one can be told.
 const TOKEN_PREFIXES: [&str; 7] = ["ghp_", "ghs_", "github_pat_", "glpat-", "hf_", "xoxb-", "xoxp-"];
-const SHORTEST_TOKEN: usize = 24;
-const LONGEST_ADDRESS: usize = 1024;
+const MIN_TOKEN_CHARS: usize = 24;
+const MAX_ADDRESS_CHARS: usize = 1024;
 
 /// How far an unquoted secret goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,8 +109,8 @@ fn after_colon(name: &str, rest: &str, takes_all: bool) -> Option<Range<usize>> 
 
 fn is_token(word: &str) -> bool {
     let is_random =
-        |rest: &str| rest.split(['_', '-', '.']).any(|run| run.len() >= SHORTEST_TOKEN / 2 && has_digit(run));
-    word.len() >= SHORTEST_TOKEN && TOKEN_PREFIXES.iter().filter_map(|start| word.strip_prefix(start)).any(is_random)
+        |rest: &str| rest.split(['_', '-', '.']).any(|run| run.len() >= MIN_TOKEN_CHARS / 2 && has_digit(run));
+    word.len() >= MIN_TOKEN_CHARS && TOKEN_PREFIXES.iter().filter_map(|start| word.strip_prefix(start)).any(is_random)
 }
 
 fn has_digit(text: &str) -> bool {
@@ -118,7 +118,7 @@ fn has_digit(text: &str) -> bool {
 }
 
 fn first_word(text: &str) -> &str {
-    let text = &text[..text.floor_char_boundary(LONGEST_ADDRESS)];
+    let text = &text[..text.floor_char_boundary(MAX_ADDRESS_CHARS)];
     text.split(|character: char| character.is_whitespace() || QUOTES.contains(&character)).next().unwrap_or_default()
 }
 
@@ -164,7 +164,7 @@ pub fn mask(text: &str, reach: Reach) -> String {
 }
 
 /// Masks a file's text, and leaves every other byte in its place.
-pub fn blot(source: &str) -> String {
+pub fn mask_in_place(source: &str) -> String {
     replace(source, Reach::File, stars)
 }
 
@@ -250,8 +250,11 @@ mod tests {
     #[test]
     fn a_blotted_file_keeps_its_offsets() {
         let source = "password = 'größe'\nargs = [\"--token\",\n  \"abc\"]\nsecret = \"\"\nx = \"y\"";
-        assert_eq!(blot(source), "password = '*******'\nargs = [\"--token\",\n  \"***\"]\nsecret = \"\"\nx = \"y\"");
-        assert_eq!(blot("a: b\n  db_password: c d\n"), "a: b\n  db_password:****\n");
-        assert_eq!(blot("a = { secret = true, default = 'b' "), "a = { secret = true, default = '*' ");
+        assert_eq!(
+            mask_in_place(source),
+            "password = '*******'\nargs = [\"--token\",\n  \"***\"]\nsecret = \"\"\nx = \"y\""
+        );
+        assert_eq!(mask_in_place("a: b\n  db_password: c d\n"), "a: b\n  db_password:****\n");
+        assert_eq!(mask_in_place("a = { secret = true, default = 'b' "), "a = { secret = true, default = '*' ");
     }
 }

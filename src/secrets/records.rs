@@ -1,4 +1,4 @@
-//! A claim holds its ingredients masked, with a fingerprint of each that had a secret, to tell which has changed.
+//! A claim holds its key inputs masked, with a fingerprint of each that had a secret, to tell which has changed.
 //! Claims of release 0.1 hold them as they are, and are masked when they are shown.
 
 use serde_json::Value as Json;
@@ -7,9 +7,9 @@ use super::earlier::{behind_mask, mask_replaced, texts};
 use super::{MASK, Masker, Secrets, mask_earlier, text_of, unescaped};
 use crate::digest::Digest;
 use crate::plan::{Field, Values};
-use crate::run::{Claim, Ingredients};
+use crate::run::{Claim, KeyInputs};
 
-/// By the ingredient's path. They stay in the store, whose readers have the whole run key anyway.
+/// By the key input's path. They stay in the store, whose readers have the whole run key anyway.
 pub type Fingerprints = Values;
 
 fn fingerprint(path: &str, value: &Json) -> Json {
@@ -17,35 +17,35 @@ fn fingerprint(path: &str, value: &Json) -> Json {
 }
 
 impl Claim {
-    /// Of every ingredient, masked or not.
+    /// Of every key input, masked or not.
     pub fn fingerprints(&self) -> Fingerprints {
-        let plain = self.ingredients.0.iter().map(|(path, value)| (path.clone(), fingerprint(path, value)));
+        let plain = self.key_inputs.0.iter().map(|(path, value)| (path.clone(), fingerprint(path, value)));
         plain.chain(self.masked.clone().into_iter().flatten()).collect()
     }
 
-    /// Its ingredients, with the masked ones that are the same in `now` as they are there: only real changes differ.
-    pub fn ingredients_beside(&self, now: &Ingredients) -> Values {
+    /// Its key inputs, with the masked ones that are the same in `now` as they are there: only real changes differ.
+    pub fn key_inputs_beside(&self, now: &KeyInputs) -> Values {
         let is_unchanged = |(path, value): &(&String, &Json)| {
             self.masked.as_ref().and_then(|masked| masked.get(*path)) == Some(&fingerprint(path, value))
         };
         let unchanged = now.0.iter().filter(is_unchanged);
-        self.ingredients.0.iter().chain(unchanged).map(|(path, value)| (path.clone(), value.clone())).collect()
+        self.key_inputs.0.iter().chain(unchanged).map(|(path, value)| (path.clone(), value.clone())).collect()
     }
 }
 
 impl Secrets {
     /// What a claim stores.
-    pub fn mask_ingredients(&self, plain: &Ingredients) -> (Ingredients, Fingerprints) {
+    pub fn mask_key_inputs(&self, plain: &KeyInputs) -> (KeyInputs, Fingerprints) {
         let masked: Values = plain.0.iter().map(|(path, value)| (path.clone(), self.mask_at(path, value))).collect();
         let changed = plain.0.iter().filter(|(path, value)| masked[*path] != **value);
         let fingerprints = changed.map(|(path, value)| (path.clone(), fingerprint(path, value))).collect();
-        (Ingredients(masked), fingerprints)
+        (KeyInputs(masked), fingerprints)
     }
 
-    /// A claim's ingredients, as they may be shown.
+    /// A claim's key inputs, as they may be shown.
     pub fn parameters(&self, claim: Option<&Claim>) -> Values {
         let Some(claim) = claim else { return Values::new() };
-        claim.ingredients.0.iter().map(|(path, value)| (path.clone(), self.parameter(claim, path, value))).collect()
+        claim.key_inputs.0.iter().map(|(path, value)| (path.clone(), self.parameter(claim, path, value))).collect()
     }
 
     /// The secret may since have been rotated, or only later declared one. So the value is masked as a plan would mask
@@ -56,7 +56,7 @@ impl Secrets {
             return self.mask_at(path, stored);
         }
         let key = format!("{}.{path}", claim.attempt.job);
-        let mut field = Field::new(path, stored.clone(), self.jobs.get(&key).map(as_ingredient));
+        let mut field = Field::new(path, stored.clone(), self.jobs.get(&key).map(as_key_input));
         self.mask_field(&mut field);
         if self.unfilled.contains(&key) {
             mask_replaced(&mut field.before, field.after.clone());
@@ -67,7 +67,7 @@ impl Secrets {
         field.before
     }
 
-    /// The ingredients that differ between two claims, also where both are masked alike.
+    /// The key inputs that differ between two claims, also where both are masked alike.
     pub fn differences(&self, claims: [Option<&Claim>; 2]) -> Vec<Field> {
         let [before, after] = claims.map(|claim| self.parameters(claim));
         let [old, new] = claims.map(|claim| claim.map(Claim::fingerprints).unwrap_or_default());
@@ -79,7 +79,7 @@ impl Secrets {
     pub fn in_log_of(&self, claim: Option<&Claim>) -> Masker {
         let mut recorded = Self::default();
         let mut shown = self.parameters(claim);
-        for (path, stored) in claim.iter().flat_map(|claim| &claim.ingredients.0) {
+        for (path, stored) in claim.iter().flat_map(|claim| &claim.key_inputs.0) {
             let Some(shown) = shown.get_mut(path).filter(|shown| *shown != stored) else { continue };
             recorded.gather("", stored);
             let mut stored = stored.clone();
@@ -91,9 +91,9 @@ impl Secrets {
 }
 
 /// A run key holds each argument as text. One whose variable has no value may be anything.
-fn as_ingredient(setting: &Json) -> Json {
+fn as_key_input(setting: &Json) -> Json {
     match setting {
-        Json::Array(items) => items.iter().map(as_ingredient).collect(),
+        Json::Array(items) => items.iter().map(as_key_input).collect(),
         Json::Null => MASK.into(),
         Json::Object(_) => setting.clone(),
         scalar => text_of(scalar).into(),

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::diagnostic::KeyPath;
 use crate::digest;
-use crate::job::Command;
+use crate::job::CommandLine;
 use crate::plan::Field;
 
 impl Secrets {
@@ -25,7 +25,7 @@ impl Secrets {
         *after = masked;
     }
 
-    /// Masks a field's value, or an ingredient of a run key.
+    /// Masks a field's value, or an key input of a run key.
     pub(super) fn mask_at(&self, path: &str, value: &Json) -> Json {
         match path.split('.').next().unwrap_or_default() {
             // A secret that happens to be `spark` does not make a job's kind one.
@@ -68,7 +68,7 @@ impl Secrets {
         }
     }
 
-    pub fn mask_command(&self, command: &mut Command) {
+    pub fn mask_command(&self, command: &mut CommandLine) {
         command.env.values_mut().for_each(|value| MASK.clone_into(value));
         let masked = self.mask_arguments(&command.args.as_slice().into());
         command.args = masked.as_array().into_iter().flatten().map(text_of).collect();

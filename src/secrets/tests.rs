@@ -3,7 +3,7 @@ use serde_json::{Value as Json, json};
 use super::*;
 use crate::blueprint::{self, Overrides};
 use crate::plan::Field;
-use crate::run::Ingredients;
+use crate::run::KeyInputs;
 
 fn secrets(job: &str, given: &[(&str, &str)]) -> Secrets {
     let folder = tempfile::tempdir().unwrap();
@@ -62,10 +62,10 @@ fn a_rotation_masks_the_earlier_secret_and_leaves_the_rest() {
 
 #[test]
 fn a_record_keeps_its_kind_whatever_the_secret() {
-    let mut plain = Ingredients::default();
+    let mut plain = KeyInputs::default();
     plain.add("kind", "spark");
     plain.add("args", json!(["spark"]));
-    let (stored, fingerprints) = secrets("", &[("pin", "spark")]).mask_ingredients(&plain);
+    let (stored, fingerprints) = secrets("", &[("pin", "spark")]).mask_key_inputs(&plain);
     assert_eq!(json!(stored), json!({ "kind": "spark", "args": [MASK] }));
     assert_eq!(Vec::from_iter(fingerprints.keys()), ["args"]);
 }

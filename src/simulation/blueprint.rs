@@ -5,16 +5,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::commands::Commands;
+use super::fault_rates::{aside, chance, one_of};
 use super::identity::Identity;
-use super::weather::{aside, chance, one_of};
 
 /// Times are short, because a simulated poll costs as much as a real one.
 const MAX_MINUTES: u64 = 4;
 /// `max_runtime`, and what the platforms add: the time before a node arms it, and the time that ending takes.
-pub const LONGEST_LIFE: Duration = Duration::from_secs(MAX_MINUTES * 60 + 30 + 45);
+pub const MAX_LIFETIME: Duration = Duration::from_secs(MAX_MINUTES * 60 + 30 + 45);
 pub const HOME_REGION: &str = "us-east-1";
 pub const OTHER_REGION: &str = "us-west-2";
-pub const BORROWED_CLUSTER: &str = "j-SHARED000000";
+pub const EXISTING_CLUSTER: &str = "j-SHARED000000";
 pub const SHARED_NAMESPACE: &str = "shared";
 pub const OWN_NAMESPACE: &str = "own";
 pub const INPUT: &str = "s3://store/input/rows.csv";
@@ -26,7 +26,7 @@ pub const PUBLISHED: &str = "results";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Site {
     Emr { region: &'static str, has_own_groups: bool, cluster: Cluster },
-    Borrowed,
+    Existing,
     Kubernetes { namespace: &'static str },
 }
 
@@ -71,7 +71,7 @@ impl Blueprint {
         let cluster = if chance(0.15) { Cluster::WithBootstrap } else { Cluster::Plain };
         let emr = Site::Emr { region: HOME_REGION, has_own_groups: fastrand::bool(), cluster };
         let kubernetes = Site::Kubernetes { namespace: one_of(&[SHARED_NAMESPACE, OWN_NAMESPACE]) };
-        let site = one_of(&[emr, emr, emr, emr, Site::Borrowed, kubernetes, kubernetes]);
+        let site = one_of(&[emr, emr, emr, emr, Site::Existing, kubernetes, kubernetes]);
         let teardown = one_of(&["", "after-run", "on-success", "manual"]);
         Self { site, teardown, trains: chance(0.4), has_table: chance(0.2), ..Self::PLAIN }
     }
@@ -144,7 +144,7 @@ impl Blueprint {
                     _ => String::new(),
                 },
             ),
-            Site::Borrowed => format!("[emr]\nregion = '{HOME_REGION}'\ncluster_id = '{BORROWED_CLUSTER}'"),
+            Site::Existing => format!("[emr]\nregion = '{HOME_REGION}'\ncluster_id = '{EXISTING_CLUSTER}'"),
             Site::Kubernetes { namespace } => {
                 format!("[kubernetes]\nnamespace = '{namespace}'\nimage = 'spark:3.5.6'\ntrainer_image = 'trainer:1'")
             }

@@ -7,34 +7,35 @@ use jiff::Timestamp;
 use super::blueprint::Blueprint;
 use super::identity::{Identity, Run};
 use super::ledger::Promise;
-use super::story::{Command, Story};
+use super::scenario::{Scenario, UserCommand};
 use super::work::{expected_lineage, read_result};
 use crate::engine::Exit;
 use crate::run::Status;
 use crate::stack::Folder;
 
 /// How long gpuplan looks for a cluster whose id it was not told.
-const LONGEST_LOOK: Duration = Duration::from_secs(30);
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(30);
 
-impl Story {
+impl Scenario {
     /// For the last command, if it had the stack to itself.
-    pub fn check_exit(&self, blueprint: Blueprint, command: Command, exit: Option<Exit>) {
+    pub fn check_exit(&self, blueprint: Blueprint, command: UserCommand, exit: Option<Exit>) {
         if exit != Some(Exit::Done) {
             return;
         }
         let identity = blueprint.identity;
-        if matches!(command, Command::Apply | Command::TakeOver | Command::Destroy | Command::Purge) {
+        if matches!(command, UserCommand::Apply | UserCommand::TakeOver | UserCommand::Destroy | UserCommand::Purge) {
             let mut billing = self.billing(identity);
             billing.retain(|id| !self.could_not_be_found(identity, id, self.last_start.get()));
-            let may_stay = usize::from(matches!(command, Command::Apply | Command::TakeOver) && blueprint.is_to_stay());
+            let may_stay =
+                usize::from(matches!(command, UserCommand::Apply | UserCommand::TakeOver) && blueprint.is_to_stay());
             self.expect(billing.len() <= may_stay, Promise::Honesty, || {
                 format!("{command:?} is done, and {billing:?} bill")
             });
         }
         match command {
-            Command::Apply | Command::TakeOver if blueprint.jobs > 0 => self.check_published(blueprint),
-            Command::Destroy => self.check_records(identity),
-            Command::Cancel => {
+            UserCommand::Apply | UserCommand::TakeOver if blueprint.jobs > 0 => self.check_published(blueprint),
+            UserCommand::Destroy => self.check_records(identity),
+            UserCommand::Cancel => {
                 let running = self.cloud.state().ledger.running().find(|run| run.identity == identity).cloned();
                 self.expect(running.is_none(), Promise::Honesty, || format!("Cancel is done, and {running:?} runs"));
             }
@@ -48,7 +49,7 @@ impl Story {
         let launches = state.s3.texts(&identity.stack().folder(Folder::Launches));
         !launches.iter().any(|launch| launch.contains(&format!("\"{id}\"")))
             && state.emr.clusters.iter().any(|cluster| {
-                cluster.seen.id == id && cluster.listed_at > time.max(cluster.seen.created_at.unwrap() + LONGEST_LOOK)
+                cluster.seen.id == id && cluster.listed_at > time.max(cluster.seen.created_at.unwrap() + SEARCH_TIMEOUT)
             })
     }
 
@@ -111,7 +112,7 @@ impl Story {
     pub fn expect(&self, holds: bool, promise: Promise, detail: impl FnOnce() -> String) {
         if !holds {
             self.cloud.trace(format_args!("BREACH of {promise:?}"));
-            self.cloud.state().ledger.breach(promise, detail());
+            self.cloud.state().ledger.violation(promise, detail());
         }
     }
 }

@@ -7,15 +7,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use super::fault_rates::FaultRates;
 use super::identity::{Identity, Run};
 use super::ledger::{Ledger, Life, Promise};
 use super::trace::trace;
-use super::weather::Weather;
 use super::{aws, blueprint, kubernetes};
 use crate::run::Status;
 use crate::stack::Folder;
 
-const DAWN: Timestamp = Timestamp::constant(1_800_000_000, 0);
+const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// Each can be turned off, at the edge of the engine, to show that the simulation notices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,13 +36,13 @@ pub enum Safeguard {
 
 pub struct Cloud {
     without: Option<Safeguard>,
-    dawn: Instant,
+    epoch: Instant,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 pub struct State {
-    pub weather: Weather,
+    pub fault_rates: FaultRates,
     pub s3: aws::Bucket,
     pub emr: aws::Emr,
     pub ec2: aws::Ec2,
@@ -94,9 +94,9 @@ impl Default for Cloud {
 
 impl Cloud {
     pub fn new(without: Option<Safeguard>) -> Self {
-        let dawn = Instant::now();
-        let state = State { s3: aws::Bucket::new(move || DAWN + dawn.elapsed()), ..State::default() };
-        Self { without, dawn, state: Mutex::new(state) }
+        let epoch = Instant::now();
+        let state = State { s3: aws::Bucket::new(move || EPOCH + epoch.elapsed()), ..State::default() };
+        Self { without, epoch, state: Mutex::new(state) }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -104,7 +104,7 @@ impl Cloud {
     }
 
     pub fn now(&self) -> Timestamp {
-        DAWN + self.dawn.elapsed()
+        EPOCH + self.epoch.elapsed()
     }
 
     pub fn has(&self, safeguard: Safeguard) -> bool {
@@ -112,7 +112,7 @@ impl Cloud {
     }
 
     pub fn trace(&self, event: fmt::Arguments<'_>) {
-        trace(format_args!("{:>10.3} {event}", self.dawn.elapsed().as_secs_f64()));
+        trace(format_args!("{:>10.3} {event}", self.epoch.elapsed().as_secs_f64()));
     }
 
     /// Holds compute that starts now to its deadline, whether or not any client is left.
@@ -124,10 +124,10 @@ impl Cloud {
     ) {
         let cloud = self.clone();
         tokio::spawn(async move {
-            tokio::time::sleep(blueprint::LONGEST_LIFE + grace).await;
+            tokio::time::sleep(blueprint::MAX_LIFETIME + grace).await;
             let mut state = cloud.state();
             if is_running(&state) {
-                state.ledger.breach(Promise::Deadline, format!("{what} is still running"));
+                state.ledger.violation(Promise::Deadline, format!("{what} is still running"));
             }
         });
     }
@@ -147,9 +147,9 @@ impl Cloud {
     }
 
     /// The faults end, and with them the lag of what is unlisted.
-    pub fn calm_down(&self) {
+    pub fn stop_faults(&self) {
         let (now, mut state) = (self.now(), self.state());
-        state.weather = Weather::default();
+        state.fault_rates = FaultRates::default();
         state.emr.list_all(now);
         state.ec2.list_all(now);
     }

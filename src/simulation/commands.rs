@@ -10,9 +10,9 @@ use crate::engine::gc::Collector;
 use crate::engine::plan::{Purpose, plan};
 use crate::engine::{ApplyOptions, Checked, Engine, Exit, Frontend, Input};
 use crate::gc::Findings;
-use crate::plan::{Mode, Report};
+use crate::plan::{Mode, PlanReport};
+use crate::platform::{emr, kubernetes};
 use crate::stack::Stack;
-use crate::target::{emr, kubernetes};
 use crate::world::World;
 
 pub struct Commands(Checked);
@@ -24,7 +24,7 @@ impl Commands {
         Self(input.read(Mode::Live, &[]).unwrap_or_else(|report| panic!("{:#?}", report.diagnostics)))
     }
 
-    pub async fn plan(&self, world: &World) -> Report {
+    pub async fn plan(&self, world: &World) -> PlanReport {
         plan(&self.0, Some(world), &[], Purpose::Review).await.report
     }
 
@@ -50,7 +50,7 @@ impl Commands {
 pub async fn gc(world: &World, home: &str, namespaces: &[String], world_of: impl Fn(Stack) -> World) -> Exit {
     let collect = async {
         let (mut findings, transcript) = (Findings::default(), Transcript::default());
-        emr::Sweep { regions: &world.emr, home }.run(&[], &mut findings).await?;
+        emr::GcSearch { regions: &world.emr, home }.run(&[], &mut findings).await?;
         kubernetes::sweep(&world.kubernetes, None, namespaces, &mut findings).await?;
         let (collector, mut report) =
             Collector::new(findings, Vec::new(), Duration::ZERO, world_of, &transcript).await?;

@@ -5,15 +5,15 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::blueprint::{BOOTSTRAP, Blueprint, Cluster, INPUT, Site};
+use super::fault_rates::{FaultRates, chance, one_of, seconds};
 use super::identity::Identity;
 use super::ledger::Promise;
-use super::story::{Command, Story};
-use super::weather::{Weather, chance, one_of, seconds};
+use super::scenario::{Scenario, UserCommand};
 use crate::blueprint::JobResult;
 use crate::engine::Exit;
 use crate::store::Location;
 
-impl Story {
+impl Scenario {
     /// Returns the blueprint as it then is.
     pub async fn edit(&self, blueprint: Blueprint) -> Blueprint {
         match fastrand::u8(..20) {
@@ -28,7 +28,7 @@ impl Story {
     }
 
     /// Overwrites an input at some moment of a command, and may put it back.
-    pub async fn meddle(&self, blueprint: Blueprint) {
+    pub async fn overwrite_input(&self, blueprint: Blueprint) {
         let input = input_of(blueprint);
         for _ in 0..fastrand::u8(1..=2) {
             // S3's times are in seconds, so nothing can show a file that was put back within one.
@@ -63,14 +63,14 @@ impl Story {
     }
 
     pub async fn purge(&self, blueprint: Blueprint) {
-        self.cloud.calm_down();
-        let exit = self.run("calm", blueprint, Command::Purge, None, &[]).await;
+        self.cloud.stop_faults();
+        let exit = self.run("calm", blueprint, UserCommand::Purge, None, &[]).await;
         self.expect(exit == Some(Exit::Done), Promise::Convergence, || format!("the purge gave {exit:?}"));
-        self.check_exit(blueprint, Command::Purge, exit);
+        self.check_exit(blueprint, UserCommand::Purge, exit);
         self.may_need_take_over.set(true);
         let mut state = self.cloud.state();
         state.ledger.purge(blueprint.identity);
-        state.weather = Weather::random();
+        state.fault_rates = FaultRates::random();
     }
 
     /// The next plan must name the compute that the old stack has where the blueprint points.
@@ -86,16 +86,16 @@ impl Story {
             match old.site {
                 Site::Emr { region, .. } => state.emr.listed_alive(mark, region, now),
                 Site::Kubernetes { namespace } => state.kubernetes.running_jobs(mark, namespace),
-                Site::Borrowed => Vec::new(),
+                Site::Existing => Vec::new(),
             }
         };
         // With more than one of the three changed at once, only gc finds the old stack.
         let before = if [old.identity, identity].contains(&Identity::First) { in_sight() } else { Vec::new() };
         if !before.is_empty() {
-            let weather = std::mem::take(&mut self.cloud.state().weather);
+            let fault_rates = std::mem::take(&mut self.cloud.state().fault_rates);
             sleep(Duration::from_secs(1)).await;
             let warnings = self.plan(new).await.diagnostics;
-            self.cloud.state().weather = weather;
+            self.cloud.state().fault_rates = fault_rates;
             for id in in_sight().into_iter().filter(|id| before.contains(id)) {
                 let is_named = warnings.iter().any(|warning| warning.message.contains(&id));
                 self.expect(is_named, Promise::Honesty, || format!("{id} bills, and the plan has {warnings:?}"));

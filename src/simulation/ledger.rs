@@ -20,7 +20,7 @@ pub enum Promise {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Breach {
+pub struct Violation {
     pub promise: Promise,
     pub detail: String,
 }
@@ -35,18 +35,18 @@ pub struct Ledger {
     pub finished: BTreeSet<Run>,
     /// The runs whose input or result somebody has changed since, so that their work may be done again.
     pub spoiled: BTreeSet<Run>,
-    pub first_breach: Option<Breach>,
+    pub first_violation: Option<Violation>,
 }
 
 impl Ledger {
-    pub fn breach(&mut self, promise: Promise, detail: String) {
-        self.first_breach.get_or_insert(Breach { promise, detail });
+    pub fn violation(&mut self, promise: Promise, detail: String) {
+        self.first_violation.get_or_insert(Violation { promise, detail });
     }
 
     pub fn start(&mut self, run: &Run) -> Life {
         let life = Life::default();
         if self.started.insert(run.clone(), Arc::downgrade(&life)).is_some() {
-            self.breach(Promise::OneResult, format!("{run} started twice"));
+            self.violation(Promise::OneResult, format!("{run} started twice"));
         }
         self.refuse_repeat(run);
         life
@@ -70,13 +70,13 @@ impl Ledger {
 
     fn refuse_repeat(&mut self, run: &Run) {
         if let Some(done) = self.finished.difference(&self.spoiled).find(|done| done.has_same_key(run)) {
-            self.breach(Promise::OneResult, format!("{run} ran although {done} has succeeded"));
+            self.violation(Promise::OneResult, format!("{run} ran although {done} has succeeded"));
         }
     }
 
     pub fn touch(&mut self, is_own: bool, what: impl FnOnce() -> String) {
         if !is_own {
-            self.breach(Promise::Ownership, what());
+            self.violation(Promise::Ownership, what());
         }
     }
 }

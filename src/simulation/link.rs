@@ -1,4 +1,4 @@
-//! One gpuplan process's way to the cloud, and the mishap that awaits it there.
+//! One gpuplan process's way to the cloud, and the fault that awaits it there.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -15,15 +15,15 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::cloud::{Cloud, State};
+use super::fault_rates::{chance, one_of, seconds};
 use super::identity::Identity;
-use super::weather::{chance, one_of, seconds};
 use super::{aws, kubernetes};
 use crate::clock::Clock;
 use crate::interrupts::{Interrupt, Interrupts};
+use crate::platform::emr::{Regions, Rest};
+use crate::platform::kubernetes::Clusters;
 use crate::stack::Stack;
 use crate::store::Storage;
-use crate::target::emr::{Regions, Rest};
-use crate::target::kubernetes::Clusters;
 use crate::world::World;
 
 /// The names of the processes that may change what is another stack's.
@@ -40,7 +40,7 @@ pub enum Class {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
+pub enum Fault {
     Kill,
     CtrlC,
     /// As a laptop does. The call in flight arrives when it wakes.
@@ -53,33 +53,33 @@ pub enum Mishap {
     LostReply,
 }
 
-/// A mishap, and the call at which it strikes.
+/// A fault, and the call at which it strikes.
 #[derive(Clone, Copy, Debug)]
-pub struct Doom {
-    mishap: Mishap,
+pub struct FaultPlan {
+    fault: Fault,
     /// Calls of at least this class are counted.
     class: Class,
     calls_to_go: u32,
     is_after_effect: bool,
 }
 
-impl Doom {
+impl FaultPlan {
     /// It strikes once `calls_to_go` calls of `class` have gone through.
-    pub fn before(class: Class, calls_to_go: u32, mishap: Mishap) -> Self {
-        Self { mishap, class, calls_to_go, is_after_effect: false }
+    pub fn before(class: Class, calls_to_go: u32, fault: Fault) -> Self {
+        Self { fault, class, calls_to_go, is_after_effect: false }
     }
 
-    pub fn after(class: Class, calls_to_go: u32, mishap: Mishap) -> Self {
-        Self { mishap, class, calls_to_go, is_after_effect: true }
+    pub fn after(class: Class, calls_to_go: u32, fault: Fault) -> Self {
+        Self { fault, class, calls_to_go, is_after_effect: true }
     }
 
     pub fn random() -> Self {
-        use Mishap::*;
+        use Fault::*;
         let (nap, outage) = (Sleep(seconds(30..600)), Outage(seconds(10..300)));
         let (class, most_calls) =
             one_of(&[(Class::Read, 30), (Class::Read, 200), (Class::Write, 25), (Class::Compute, 2)]);
         Self {
-            mishap: one_of(&[Kill, Kill, Kill, CtrlC, nap, nap, ExpiredCredentials, Denial, Denial, outage, LostReply]),
+            fault: one_of(&[Kill, Kill, Kill, CtrlC, nap, nap, ExpiredCredentials, Denial, Denial, outage, LostReply]),
             class,
             calls_to_go: fastrand::u32(..most_calls),
             is_after_effect: fastrand::bool(),
@@ -88,7 +88,7 @@ impl Doom {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum Failure {
     NoAnswer,
     Expired,
     Denied,
@@ -107,16 +107,16 @@ pub struct Link {
 
 #[derive(Default)]
 struct Condition {
-    doom: Option<Doom>,
+    fault_plan: Option<FaultPlan>,
     /// What has struck, at which call and when.
-    struck: Option<(Mishap, &'static str, Timestamp)>,
+    struck: Option<(Fault, &'static str, Timestamp)>,
     stale_time: Option<Timestamp>,
     has_had_trouble: bool,
 }
 
 impl Link {
-    pub fn new(cloud: &Arc<Cloud>, identity: Identity, name: &'static str, doom: Option<Doom>) -> Arc<Self> {
-        let condition = Mutex::new(Condition { doom, ..Condition::default() });
+    pub fn new(cloud: &Arc<Cloud>, identity: Identity, name: &'static str, fault_plan: Option<FaultPlan>) -> Arc<Self> {
+        let condition = Mutex::new(Condition { fault_plan, ..Condition::default() });
         let (cloud, complete_jobs) = (cloud.clone(), Mutex::default());
         Arc::new(Self { cloud, identity, complete_jobs, name, condition, halt: Notify::new(), ctrl_c: Arc::default() })
     }
@@ -144,9 +144,9 @@ impl Link {
         mark.and_then(Identity::marked).is_some_and(|owner| owner == self.identity || self.name == GC)
     }
 
-    /// Its doom was for a call that never came.
+    /// Its fault plan was for a call that never came.
     pub fn has_escaped(&self) -> bool {
-        self.condition.lock().unwrap().doom.is_some()
+        self.condition.lock().unwrap().fault_plan.is_some()
     }
 
     pub fn has_had_trouble(&self) -> bool {
@@ -162,7 +162,7 @@ impl Link {
                 () = self.halt.notified() => {}
                 result = &mut process => return Some(result),
             }
-            let Some((Mishap::Sleep(length), _, since)) = self.condition.lock().unwrap().struck else { return None };
+            let Some((Fault::Sleep(length), _, since)) = self.condition.lock().unwrap().struck else { return None };
             sleep(length).await;
             // The worst case: it had just read the clock, so nothing stops the call that was on its way.
             self.condition.lock().unwrap().stale_time = Some(since);
@@ -179,61 +179,67 @@ impl Link {
         (name, class): (&'static str, Class),
         subject: impl Display,
         effect: impl FnOnce(&mut State) -> T,
-    ) -> Result<T, Trouble> {
-        let doom = self.count(class);
-        doom.filter(|doom| !doom.is_after_effect).inspect(|doom| self.strike(doom.mishap, name));
+    ) -> Result<T, Failure> {
+        let fault_plan = self.count(class);
+        fault_plan
+            .filter(|fault_plan| !fault_plan.is_after_effect)
+            .inspect(|fault_plan| self.strike(fault_plan.fault, name));
         sleep(Duration::from_millis(fastrand::u64(5..200))).await;
         self.condition.lock().unwrap().stale_time = None;
-        let is_lost = doom.is_some_and(|doom| doom.mishap == Mishap::LostReply);
+        let is_lost = fault_plan.is_some_and(|fault_plan| fault_plan.fault == Fault::LostReply);
         let reply = self
             .deliver(name, class, effect)
-            .and_then(|value| if is_lost { Err(Trouble::NoAnswer) } else { Ok(value) });
+            .and_then(|value| if is_lost { Err(Failure::NoAnswer) } else { Ok(value) });
         self.condition.lock().unwrap().has_had_trouble |= reply.is_err();
         self.cloud.trace(format_args!("{}: {name} {subject} {:?}", self.name, reply.as_ref().map(drop)));
-        if let Some(doom) = doom.filter(|doom| doom.is_after_effect) {
-            self.strike(doom.mishap, name);
+        if let Some(fault_plan) = fault_plan.filter(|fault_plan| fault_plan.is_after_effect) {
+            self.strike(fault_plan.fault, name);
             sleep(Duration::from_millis(1)).await;
         }
         reply
     }
 
-    fn count(&self, class: Class) -> Option<Doom> {
+    fn count(&self, class: Class) -> Option<FaultPlan> {
         let mut condition = self.condition.lock().unwrap();
-        let doom = condition.doom.as_mut().filter(|doom| class >= doom.class)?;
-        doom.calls_to_go = doom.calls_to_go.wrapping_sub(1);
-        condition.doom.take_if(|doom| doom.calls_to_go == u32::MAX)
+        let fault_plan = condition.fault_plan.as_mut().filter(|fault_plan| class >= fault_plan.class)?;
+        fault_plan.calls_to_go = fault_plan.calls_to_go.wrapping_sub(1);
+        condition.fault_plan.take_if(|fault_plan| fault_plan.calls_to_go == u32::MAX)
     }
 
-    fn strike(&self, mishap: Mishap, call: &'static str) {
-        self.cloud.trace(format_args!("{}: {mishap:?} at {call}", self.name));
-        self.condition.lock().unwrap().struck = Some((mishap, call, self.cloud.now()));
-        match mishap {
-            Mishap::Kill | Mishap::Sleep(_) => self.halt.notify_one(),
-            Mishap::CtrlC => self.ctrl_c.notify_one(),
+    fn strike(&self, fault: Fault, call: &'static str) {
+        self.cloud.trace(format_args!("{}: {fault:?} at {call}", self.name));
+        self.condition.lock().unwrap().struck = Some((fault, call, self.cloud.now()));
+        match fault {
+            Fault::Kill | Fault::Sleep(_) => self.halt.notify_one(),
+            Fault::CtrlC => self.ctrl_c.notify_one(),
             _ => {}
         }
     }
 
-    fn deliver<T>(&self, name: &str, class: Class, effect: impl FnOnce(&mut State) -> T) -> Result<T, Trouble> {
+    fn deliver<T>(&self, name: &str, class: Class, effect: impl FnOnce(&mut State) -> T) -> Result<T, Failure> {
         match self.condition.lock().unwrap().struck {
-            Some((Mishap::ExpiredCredentials, ..)) => return Err(Trouble::Expired),
-            Some((Mishap::Denial, denied, _)) if denied == name => return Err(Trouble::Denied),
-            Some((Mishap::Outage(length), _, since)) if self.cloud.now() < since + length => {
-                return Err(Trouble::NoAnswer);
+            Some((Fault::ExpiredCredentials, ..)) => return Err(Failure::Expired),
+            Some((Fault::Denial, denied, _)) if denied == name => return Err(Failure::Denied),
+            Some((Fault::Outage(length), _, since)) if self.cloud.now() < since + length => {
+                return Err(Failure::NoAnswer);
             }
             _ => {}
         }
         let mut state = self.cloud.state();
-        if state.weather.denied == Some(name) {
-            return Err(Trouble::Denied);
+        if state.fault_rates.denied == Some(name) {
+            return Err(Failure::Denied);
         }
-        if !chance(if class == Class::Compute { state.weather.silence_on_compute } else { state.weather.silence }) {
+        if !chance(if class == Class::Compute {
+            state.fault_rates.silence_on_compute
+        } else {
+            state.fault_rates.silence
+        }) {
             return Ok(effect(&mut state));
         }
         if fastrand::bool() {
             effect(&mut state);
         }
-        Err(Trouble::NoAnswer)
+        Err(Failure::NoAnswer)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The real engine against a seeded simulation of EMR, EC2, S3 and Kubernetes, on tokio's paused clock.
 //!
-//! A seed decides a `story`: commands that meet with mishaps (`link`), on platforms that have bad days (`weather`).
+//! A seed decides a `story`: commands that meet with faults (`link`), on platforms that have bad days (`weather`).
 //! The `ledger` and the `checks` hold it to the promises. `docs/simulation.md` says what is left out.
 
 mod aws;
@@ -8,17 +8,17 @@ mod blueprint;
 mod checks;
 mod cloud;
 mod commands;
-mod corners;
 mod edits;
+mod fault_rates;
 mod identity;
 mod kubernetes;
 mod ledger;
 mod link;
-mod story;
+mod regressions;
+mod scenario;
 mod tests;
 mod trace;
 mod trainer;
-mod weather;
 mod work;
 
 pub use self::trace::Transcript;

@@ -6,20 +6,20 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::time::sleep;
 
-use super::blueprint::{Blueprint, Cluster, HOME_REGION, LONGEST_LIFE, Site};
+use super::blueprint::{Blueprint, Cluster, HOME_REGION, MAX_LIFETIME, Site};
 use super::cloud::Safeguard;
-use super::ledger::{Breach, Promise};
-use super::link::{Class, Doom, Mishap};
-use super::story::{Command, Story, stage};
+use super::ledger::{Promise, Violation};
+use super::link::{Class, Fault, FaultPlan};
+use super::scenario::{Scenario, UserCommand, stage};
 use super::trace::recorded;
 use crate::engine::Exit;
 
 const SEEDS_IN_CI: u64 = 2000;
-const MOST_FAILURES_SHOWN: usize = 20;
+const MAX_FAILURES_SHOWN: usize = 20;
 
-fn play(seed: u64) -> Result<(), Breach> {
-    let panicked = |_| Err(Breach { promise: Promise::Convergence, detail: "it panicked".to_owned() });
-    catch_unwind(|| stage(seed, None, Story::play)).unwrap_or_else(panicked)
+fn play(seed: u64) -> Result<(), Violation> {
+    let panicked = |_| Err(Violation { promise: Promise::Convergence, detail: "it panicked".to_owned() });
+    catch_unwind(|| stage(seed, None, Scenario::play)).unwrap_or_else(panicked)
 }
 
 /// `GPUPLAN_SEEDS` is a count, or a range such as `500..600`.
@@ -42,7 +42,7 @@ fn every_history_keeps_the_promises() {
         let claimed =
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| seeds.contains(seed));
         let failures = claimed.filter_map(|seed| Some(format!("GPUPLAN_SEED={seed}: {:?}\n", play(seed).err()?)));
-        failures.take(MOST_FAILURES_SHOWN).collect::<String>()
+        failures.take(MAX_FAILURES_SHOWN).collect::<String>()
     };
     let failures: String = std::thread::scope(|scope| {
         let threads: Vec<_> =
@@ -63,85 +63,94 @@ fn a_seed_replays_exactly() {
 
 /// Some history that is sound with the safeguard breaks this promise without it.
 #[track_caller]
-fn assert_needed(safeguard: Safeguard, promise: Promise, story: impl AsyncFn(&Story)) {
-    let breaks = |seed: &u64| stage(*seed, Some(safeguard), &story).is_err_and(|breach| breach.promise == promise);
-    let first = || recorded(|| stage(0, Some(safeguard), &story));
+fn assert_needed(safeguard: Safeguard, promise: Promise, scenario: impl AsyncFn(&Scenario)) {
+    let breaks =
+        |seed: &u64| stage(*seed, Some(safeguard), &scenario).is_err_and(|violation| violation.promise == promise);
+    let first = || recorded(|| stage(0, Some(safeguard), &scenario));
     let seed = (0..SEEDS_IN_CI).find(breaks).unwrap_or_else(|| {
         let (result, trace) = first();
         panic!("no history misses the safeguard. The first ends in {result:?}:\n{trace}")
     });
-    assert_eq!(stage(seed, None, &story), Ok(()));
+    assert_eq!(stage(seed, None, &scenario), Ok(()));
 }
 
 /// Random histories get to this too rarely for a quick test.
-async fn two_applies(story: &Story, doom: Option<Doom>, apart: Duration) {
-    story.populate(0);
+async fn two_applies(scenario: &Scenario, fault_plan: Option<FaultPlan>, apart: Duration) {
+    scenario.populate(0);
     // EMR would refuse a late launch whose security groups the other apply has deleted.
     let site = Site::Emr { region: HOME_REGION, has_own_groups: false, cluster: Cluster::Plain };
-    let apply = |name, doom| story.run(name, Blueprint { site, ..Blueprint::PLAIN }, Command::Apply, doom, &[]);
-    tokio::join!(apply("first", doom), sleep(apart).then(|()| apply("second", None)));
-    sleep(LONGEST_LIFE).await;
+    let apply = |name, fault_plan| {
+        scenario.run(name, Blueprint { site, ..Blueprint::PLAIN }, UserCommand::Apply, fault_plan, &[])
+    };
+    tokio::join!(apply("first", fault_plan), sleep(apart).then(|()| apply("second", None)));
+    sleep(MAX_LIFETIME).await;
 }
 
 #[test]
 fn without_a_deadline_compute_outlives_it() {
-    assert_needed(Safeguard::Deadline, Promise::Deadline, Story::play);
+    assert_needed(Safeguard::Deadline, Promise::Deadline, Scenario::play);
 }
 
 #[test]
 fn with_the_sdks_retries_a_job_runs_twice() {
-    assert_needed(Safeguard::NoBlindRetries, Promise::OneResult, Story::play);
+    assert_needed(Safeguard::NoBlindRetries, Promise::OneResult, Scenario::play);
 }
 
 #[test]
 fn without_the_mark_other_peoples_resources_are_deleted() {
-    assert_needed(Safeguard::Mark, Promise::Ownership, Story::play);
+    assert_needed(Safeguard::Mark, Promise::Ownership, Scenario::play);
 }
 
 #[test]
 fn without_conditional_writes_two_applies_run_a_job_twice() {
-    let story = async |story: &Story| two_applies(story, None, Duration::ZERO).await;
-    assert_needed(Safeguard::ConditionalWrites, Promise::OneResult, story);
+    let scenario = async |scenario: &Scenario| two_applies(scenario, None, Duration::ZERO).await;
+    assert_needed(Safeguard::ConditionalWrites, Promise::OneResult, scenario);
 }
 
 #[test]
 fn a_launch_that_outslept_its_lease_would_run_a_job_again() {
-    let doom = Doom::before(Class::Compute, 0, Mishap::Sleep(Duration::from_secs(600)));
-    let story = async |story: &Story| two_applies(story, Some(doom), Duration::from_secs(60)).await;
-    assert_needed(Safeguard::LateStepStops, Promise::OneResult, story);
+    let fault_plan = FaultPlan::before(Class::Compute, 0, Fault::Sleep(Duration::from_secs(600)));
+    let scenario = async |scenario: &Scenario| two_applies(scenario, Some(fault_plan), Duration::from_secs(60)).await;
+    assert_needed(Safeguard::LateStepStops, Promise::OneResult, scenario);
 }
 
 #[test]
 fn without_its_marker_a_step_that_is_listed_late_would_run_beside_its_replacement() {
-    let story = async |story: &Story| {
-        story.populate(0);
-        story.cloud.state().weather.listing_lag = Duration::from_secs(100);
-        let blueprint = Blueprint { site: Site::Borrowed, ..Blueprint::PLAIN };
-        story
-            .run("first", blueprint, Command::Apply, Some(Doom::before(Class::Compute, 0, Mishap::LostReply)), &[])
+    let scenario = async |scenario: &Scenario| {
+        scenario.populate(0);
+        scenario.cloud.state().fault_rates.listing_lag = Duration::from_secs(100);
+        let blueprint = Blueprint { site: Site::Existing, ..Blueprint::PLAIN };
+        scenario
+            .run(
+                "first",
+                blueprint,
+                UserCommand::Apply,
+                Some(FaultPlan::before(Class::Compute, 0, Fault::LostReply)),
+                &[],
+            )
             .await;
-        sleep(LONGEST_LIFE).await;
+        sleep(MAX_LIFETIME).await;
     };
-    assert_needed(Safeguard::StartMarker, Promise::OneResult, story);
+    assert_needed(Safeguard::StartMarker, Promise::OneResult, scenario);
 }
 
 #[test]
 fn polling_stays_within_emrs_rates_beside_500_old_clusters() {
     for seed in 0..10 {
-        let throttled = stage(seed, None, async |story| {
-            story.populate(500);
+        let throttled = stage(seed, None, async |scenario| {
+            scenario.populate(500);
             let blueprint = Blueprint { jobs: 5, ..Blueprint::PLAIN };
             // Then the store never learns the cluster's id.
             if seed % 2 == 1 {
-                let doom = Doom::after(Class::Compute, 0, Mishap::Kill);
-                assert_eq!(story.run("killed", blueprint, Command::Apply, Some(doom), &[]).await, None);
+                let fault_plan = FaultPlan::after(Class::Compute, 0, Fault::Kill);
+                assert_eq!(scenario.run("killed", blueprint, UserCommand::Apply, Some(fault_plan), &[]).await, None);
                 sleep(Duration::from_secs(120)).await;
             }
-            for command in [Command::Detach, Command::Apply, Command::Destroy] {
-                assert_eq!(story.run("calm", blueprint, command, None, &[]).await, Some(Exit::Done));
+            for command in [UserCommand::Detach, UserCommand::Apply, UserCommand::Destroy] {
+                assert_eq!(scenario.run("calm", blueprint, command, None, &[]).await, Some(Exit::Done));
             }
-            assert!(story.plan(blueprint).await.changes.is_empty());
-            story.cloud.state().emr.rates.throttled
+            assert!(scenario.plan(blueprint).await.changes.is_empty());
+            scenario.cloud.state().emr.rates.throttled
         });
         assert_eq!(throttled, Ok(0), "seed {seed}");
     }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use object::elf::{EM_X86_64, ET_EXEC, SHT_PROGBITS, SHT_STRTAB};
 
-use super::weather::aside;
+use super::fault_rates::aside;
 
 const HEADER_BYTES: u64 = 64;
 const NAMES: &[u8] = b"\0.gpuplan.edition\0";

@@ -1,4 +1,4 @@
-//! This machine's files as a [`Volume`]. Keys are absolute paths.
+//! This machine's files as a [`StoreBackend`]. Keys are absolute paths.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -12,14 +12,14 @@ use indicatif::ProgressBar;
 use tempfile::NamedTempFile;
 
 use super::{
-    Condition, DRAFT_PREFIX, Entry, Listing, LocalFile, Location, PathFilter, Reader, StoreVolume, Version, Volume,
+    Condition, DRAFT_PREFIX, Entry, Listing, LocalFile, Location, PathFilter, Reader, StoreBackend, StoreRoot, Version,
 };
 use crate::digest::copy_and_digest;
 
 pub struct Disk;
 
 #[async_trait]
-impl Volume for Disk {
+impl StoreBackend for Disk {
     async fn exists(&self) -> Result<bool> {
         Ok(true)
     }
@@ -79,7 +79,7 @@ impl Volume for Disk {
 }
 
 #[async_trait]
-impl StoreVolume for Disk {
+impl StoreRoot for Disk {
     async fn open(&self, key: &str) -> Result<Reader> {
         Ok(Box::pin(tokio::fs::File::open(key).await?))
     }

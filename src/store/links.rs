@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 /// As many as Linux follows.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// The way to a file that need not exist.
 pub struct Route {
@@ -29,7 +29,7 @@ impl Route {
                 continue;
             }
             self.end.push(component);
-            if self.links.len() < MOST_LINKS
+            if self.links.len() < MAX_LINKS
                 && let Some(target) = target_of(&self.end)
             {
                 self.links.push(self.end.clone());

@@ -1,11 +1,11 @@
 //! Reads and writes files wherever a [`Location`] points.
 
+mod backend;
 mod disk;
 mod links;
 mod location;
 mod record;
 mod s3;
-mod volume;
 mod webhdfs;
 
 use std::collections::HashMap;
@@ -17,6 +17,9 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use indicatif::ProgressBar;
 
+pub use self::backend::{
+    Condition, Entry, InParts, Listing, LocalFile, PathFilter, Reader, StoreBackend, StoreRoot, Version,
+};
 use self::disk::Disk;
 pub use self::disk::save;
 pub use self::links::Route;
@@ -24,9 +27,6 @@ pub use self::location::{Location, is_plain, is_webhdfs, scheme};
 pub use self::record::{Record, plain_name};
 use self::s3::Bucket;
 pub use self::s3::S3Settings;
-pub use self::volume::{
-    Condition, Entry, InParts, Listing, LocalFile, PathFilter, Reader, StoreVolume, Version, Volume,
-};
 use self::webhdfs::WebHdfs;
 use crate::aws::Aws;
 
@@ -35,12 +35,12 @@ pub const CONCURRENCY: usize = 16;
 /// Starts the name of a file that is still being written. Hadoop, Spark and the trainer skip names with a leading dot.
 pub const DRAFT_PREFIX: &str = ".gpuplan-draft-";
 
-type BucketOpener = Box<dyn Fn(&str) -> Arc<dyn StoreVolume> + Send + Sync>;
+type BucketOpener = Box<dyn Fn(&str) -> Arc<dyn StoreRoot> + Send + Sync>;
 
 pub struct Storage {
     s3: S3Settings,
     open_bucket: BucketOpener,
-    buckets: Opened<dyn StoreVolume>,
+    buckets: Opened<dyn StoreRoot>,
     file_systems: Opened<WebHdfs>,
 }
 
@@ -58,7 +58,7 @@ impl Storage {
         &self.s3
     }
 
-    pub fn volume(&self, at: &Location) -> Arc<dyn Volume> {
+    pub fn volume(&self, at: &Location) -> Arc<dyn StoreBackend> {
         match at {
             Location::S3 { bucket, .. } => self.bucket(bucket),
             Location::Disk { .. } => Arc::new(Disk),
@@ -66,7 +66,7 @@ impl Storage {
         }
     }
 
-    fn store_volume(&self, at: &Location) -> Result<Arc<dyn StoreVolume>> {
+    fn store_root(&self, at: &Location) -> Result<Arc<dyn StoreRoot>> {
         match at {
             Location::S3 { bucket, .. } => Ok(self.bucket(bucket)),
             Location::Disk { .. } => Ok(Arc::new(Disk)),
@@ -74,7 +74,7 @@ impl Storage {
         }
     }
 
-    fn bucket(&self, name: &str) -> Arc<dyn StoreVolume> {
+    fn bucket(&self, name: &str) -> Arc<dyn StoreRoot> {
         self.buckets.get_or_open(name, || (self.open_bucket)(name))
     }
 
@@ -84,7 +84,7 @@ impl Storage {
 
     /// Creates the bucket of a store.
     pub async fn create(&self, store: &Location) -> Result<()> {
-        self.store_volume(store)?.create().await.with_context(|| format!("cannot create the bucket of {store}"))
+        self.store_root(store)?.create().await.with_context(|| format!("cannot create the bucket of {store}"))
     }
 
     pub async fn read<R: Record>(&self, at: &Location) -> Result<Option<R>> {
@@ -92,7 +92,7 @@ impl Storage {
     }
 
     pub async fn read_versioned<R: Record>(&self, at: &Location) -> Result<Option<(R, Version)>> {
-        let object = self.store_volume(at)?.get(at.key()).await;
+        let object = self.store_root(at)?.get(at.key()).await;
         let decode = |(bytes, version): (Bytes, _)| Ok((R::decode(&bytes)?, version));
         object.and_then(|object| object.map(decode).transpose()).with_context(|| format!("cannot read {at}"))
     }
@@ -102,13 +102,13 @@ impl Storage {
     }
 
     pub async fn put(&self, at: &Location, bytes: Bytes, condition: Condition<'_>) -> Result<bool> {
-        self.store_volume(at)?.put(at.key(), bytes, condition).await.with_context(|| format!("cannot write {at}"))
+        self.store_root(at)?.put(at.key(), bytes, condition).await.with_context(|| format!("cannot write {at}"))
     }
 
     pub async fn tail(&self, at: &Location, length: u64) -> Result<Option<Bytes>> {
         let tail = match at {
             Location::WebHdfs { server, key } => self.hdfs(server).tail(key, length).await,
-            _ => self.store_volume(at)?.tail(at.key(), length).await,
+            _ => self.store_root(at)?.tail(at.key(), length).await,
         };
         tail.with_context(|| format!("cannot read {at}"))
     }
@@ -117,7 +117,7 @@ impl Storage {
     pub async fn read_range(&self, at: &Location, range: std::ops::Range<u64>) -> Result<Bytes> {
         let bytes = match at {
             Location::WebHdfs { server, key } => self.hdfs(server).read_range(key, range).await,
-            _ => self.store_volume(at)?.read_range(at.key(), range).await,
+            _ => self.store_root(at)?.read_range(at.key(), range).await,
         };
         bytes.with_context(|| format!("cannot read {at}"))
     }
@@ -150,7 +150,7 @@ impl Storage {
     }
 
     pub async fn delete_within(&self, folder: &Location, is_chosen: &PathFilter<'_>) -> Result<()> {
-        self.store_volume(folder)?
+        self.store_root(folder)?
             .delete_within(folder.key(), is_chosen)
             .await
             .with_context(|| format!("cannot delete {folder}"))
@@ -162,10 +162,10 @@ impl Storage {
 
     /// Copies out of a store. Between near places, `None` means that the source is no longer the version in `entry`.
     pub async fn copy(&self, source: &Location, entry: &Entry, to: &Location) -> Result<Option<Version>> {
-        let content = || async { self.store_volume(source)?.open(source.key()).await };
+        let content = || async { self.store_root(source)?.open(source.key()).await };
         let copy = async {
             match to {
-                _ if source.is_near(to) => return self.store_volume(to)?.copy(source, entry, to.key()).await,
+                _ if source.is_near(to) => return self.store_root(to)?.copy(source, entry, to.key()).await,
                 Location::Disk { path } => disk::save(content().await?, Path::new(path)).await,
                 Location::WebHdfs { server, key } => self.hdfs(server).save(content().await?, entry.size, key).await,
                 Location::S3 { bucket, key } => {
@@ -180,12 +180,12 @@ impl Storage {
 
     /// A secret URL at the jobs' endpoint. It lasts seven days at most, and no longer than the caller's credentials.
     pub async fn signed_url(&self, at: &Location, lifetime: Duration) -> Result<String> {
-        let url = self.store_volume(at)?.signed_url(at.key(), lifetime).await;
+        let url = self.store_root(at)?.signed_url(at.key(), lifetime).await;
         url.with_context(|| format!("cannot sign a URL for {at}"))
     }
 
     pub async fn abandon_uploads(&self) {
-        let buckets = self.buckets.all().into_iter().map(|bucket| bucket as Arc<dyn Volume>);
+        let buckets = self.buckets.all().into_iter().map(|bucket| bucket as Arc<dyn StoreBackend>);
         let volumes: Vec<_> = buckets.chain(self.file_systems.all().into_iter().map(|hdfs| hdfs as _)).collect();
         futures::future::join_all(volumes.iter().map(|volume| volume.abandon_uploads())).await;
     }

@@ -1,4 +1,4 @@
-//! One HDFS as a [`Volume`], through its REST interface.
+//! One HDFS as a [`StoreBackend`], through its REST interface.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use sha2::{Digest as _, Sha256};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{CONCURRENCY, DRAFT_PREFIX, Entry, Listing, LocalFile, Reader, Version, Volume};
+use super::{CONCURRENCY, DRAFT_PREFIX, Entry, Listing, LocalFile, Reader, StoreBackend, Version};
 use crate::digest::Digest;
 
 /// Holds `VERSION DIGEST`, so that it vouches for nothing once the file has been appended to.
@@ -150,7 +150,7 @@ impl WebHdfs {
 }
 
 #[async_trait]
-impl Volume for WebHdfs {
+impl StoreBackend for WebHdfs {
     async fn exists(&self) -> Result<bool> {
         Ok(true)
     }

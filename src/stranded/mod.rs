@@ -15,9 +15,9 @@ use crate::activity::{ComputeKind, LiveCompute};
 use crate::blueprint::{Duration, Loaded, has_format};
 use crate::cost::Obstacle;
 use crate::observe::Unread;
+use crate::platform::is_transient;
 use crate::stack::{Folder, Stack};
 use crate::store::Location;
-use crate::target::may_pass;
 use crate::world::World;
 
 /// Its JSON form is public.
@@ -96,7 +96,7 @@ impl Search<'_> {
                 Ok(Made::Unrecorded | Made::Never) => Some(Relation::Unknown),
                 Err(error) => {
                     // Another team's store may well be closed.
-                    unread.0.extend(may_pass(&error).then_some(error));
+                    unread.0.extend(is_transient(&error).then_some(error));
                     Some(Relation::Unknown)
                 }
             },

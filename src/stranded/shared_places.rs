@@ -5,9 +5,9 @@ use anyhow::{Context, Result, bail};
 use super::{Relation, Stranded};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::plan::{NewAttempt, Operation, Plan};
+use crate::platform::emr::ClusterRef;
 use crate::run::{Access, Claim, History, Placement, Watch};
 use crate::store::Location;
-use crate::target::emr::ClusterRef;
 use crate::world::World;
 
 /// An error for each of the plan's new attempts that has a plain URI in common with an unfinished one on `compute`.

@@ -6,7 +6,7 @@ mod remote;
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use gpuplan_trainer::{Error, Files, Labels, Prospect, Roles, SavedModel, Survey};
+use gpuplan_trainer::{Error, Files, Labels, Prospect, Roles, SavedModel, TablePreview};
 
 pub use self::local::check_local;
 pub use self::remote::check_remote;
@@ -15,7 +15,7 @@ use crate::desired::Desired;
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked, closest};
 use crate::job::trainer::{in_blueprint_words, objective, params, roles};
 
-const MOST_LISTED: usize = 12;
+const MAX_LISTED: usize = 12;
 /// A model has to be read whole, and `validate` must stay instant.
 const MAX_MODEL_BYTES: u64 = 16 << 20;
 
@@ -42,7 +42,7 @@ struct Checked {
     findings: Vec<Diagnostic>,
     unchecked: Vec<Unchecked>,
     /// A train job's, with its number of features.
-    table: Option<(Rc<Survey>, usize)>,
+    table: Option<(Rc<TablePreview>, usize)>,
 }
 
 fn check_job(desired: &Desired, name: &str, open: Open<'_>) -> Checked {
@@ -56,7 +56,7 @@ fn check_job(desired: &Desired, name: &str, open: Open<'_>) -> Checked {
 }
 
 impl Checker<'_> {
-    fn train(&mut self, train: &Train) -> Option<(Rc<Survey>, usize)> {
+    fn train(&mut self, train: &Train) -> Option<(Rc<TablePreview>, usize)> {
         let key = KeyPath::job(self.name);
         let (data, features) = self.training_table(train);
         let mut labels = features.labels;
@@ -96,7 +96,7 @@ impl Checker<'_> {
     }
 
     /// With the features that are known of the model that it will give.
-    fn training_table(&mut self, train: &Train) -> (Option<Rc<Survey>>, Features) {
+    fn training_table(&mut self, train: &Train) -> (Option<Rc<TablePreview>>, Features) {
         let data = self.survey("data", &train.data, &roles(train).expected(), &train.reading).map(Rc::new);
         let features = match &train.init_model {
             Some(earlier) => self.model("init_model", earlier, |model| model.check_continues_with(objective(train))),
@@ -143,14 +143,15 @@ impl Checker<'_> {
         Some(Checker { name, findings: Vec::new(), unchecked: Vec::new(), ..*self }.training_table(train).1)
     }
 
-    fn survey(&mut self, key: &str, input: &Text, expected: &[String], reading: &Reading) -> Option<Survey> {
+    fn survey(&mut self, key: &str, input: &Text, expected: &[String], reading: &Reading) -> Option<TablePreview> {
         let reading = gpuplan_trainer::Reading {
             columns: &reading.columns,
             na: reading.na_values.iter().map(|word| word.0.clone()).collect(),
             decimal: reading.decimal.map(|mark| mark.name()),
             date_format: reading.date_format.as_deref(),
         };
-        let survey = (self.open)(self.name, key, input)?.and_then(|files| Survey::open(files, expected, &reading));
+        let survey =
+            (self.open)(self.name, key, input)?.and_then(|files| TablePreview::open(files, expected, &reading));
         self.refuse(key, survey)
     }
 
@@ -167,7 +168,7 @@ impl Checker<'_> {
     }
 
     /// Returns whether `table` has all columns that are `named`.
-    fn require<'n>(&mut self, table: &Survey, named: impl IntoIterator<Item = (KeyPath, &'n String)>) -> bool {
+    fn require<'n>(&mut self, table: &TablePreview, named: impl IntoIterator<Item = (KeyPath, &'n String)>) -> bool {
         let before = self.findings.len();
         for (key, name) in named.into_iter().filter(|(_, name)| !has(table, name)) {
             let message = format!("the table has no column `{name}`");
@@ -176,12 +177,12 @@ impl Checker<'_> {
         self.findings.len() == before
     }
 
-    fn require_features(&mut self, key: &str, table: &Survey, features: &Features, user: &str) {
+    fn require_features(&mut self, key: &str, table: &TablePreview, features: &Features, user: &str) {
         let lacking = features.columns.iter().filter(|name| !has(table, name));
         let lacking =
             lacking.map(|name| (name, features.prospect(name))).filter(|(_, kept)| *kept != Prospect::LeftOut);
         let (lacking, prospects): (Vec<_>, Vec<_>) =
-            lacking.take(MOST_LISTED).map(|(name, kept)| (name.clone(), kept)).unzip();
+            lacking.take(MAX_LISTED).map(|(name, kept)| (name.clone(), kept)).unzip();
         let Some(first) = lacking.first() else { return };
         let message = format!("the table has no column {}, which {user} needs", listed(&lacking));
         let guess = closest(first, table.columns().iter().map(String::as_str))
@@ -196,7 +197,7 @@ impl Checker<'_> {
     }
 }
 
-fn has(table: &Survey, name: &str) -> bool {
+fn has(table: &TablePreview, name: &str) -> bool {
     table.expand(&[name.to_owned()]).first().is_none_or(|name| table.columns().contains(name))
 }
 
@@ -208,7 +209,7 @@ fn help(name: &str, columns: &[String]) -> String {
 }
 
 fn listed(columns: &[String]) -> String {
-    let shown: Vec<String> = columns.iter().take(MOST_LISTED).map(|column| format!("`{column:.60}`")).collect();
+    let shown: Vec<String> = columns.iter().take(MAX_LISTED).map(|column| format!("`{column:.60}`")).collect();
     let rest = columns.len() - shown.len();
     shown.join(", ") + &if rest > 0 { format!(" and {rest} more") } else { String::new() }
 }
@@ -219,11 +220,11 @@ struct Features {
     columns: Vec<String>,
     labels: Option<Labels>,
     /// The training table, if they are all that it has: it then decides which are identifiers.
-    inferred_from: Option<Rc<Survey>>,
+    inferred_from: Option<Rc<TablePreview>>,
 }
 
 impl Features {
-    fn of_training(train: &Train, data: Option<Rc<Survey>>) -> Self {
+    fn of_training(train: &Train, data: Option<Rc<TablePreview>>) -> Self {
         let Some(data) = data else { return Self { columns: train.features.clone(), ..Self::default() } };
         if !train.features.is_empty() {
             let columns = data.expand(&train.features).into_iter().filter(|name| has(&data, name)).collect();

@@ -30,10 +30,10 @@ pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
 }
 
 /// Prints a line on standard error, which has nowhere to report its own failure.
-pub fn complain(text: impl Display) {
+pub fn print_error(text: impl Display) {
     let _ = writeln!(stderr(), "{}", crate::secrets::mask_known(&text.to_string()));
 }
 
 pub fn warn(text: &str) {
-    complain(wrap("warning: ", text).trim_end());
+    print_error(wrap("warning: ", text).trim_end());
 }

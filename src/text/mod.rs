@@ -2,7 +2,7 @@
 
 pub mod layout;
 
-/// `text` with its control characters spelled out, so that a blueprint or a log cannot steer the terminal, reorder
+/// `text` with its control characters escaped, so that a blueprint or a log cannot steer the terminal, reorder
 /// what a reader sees, or give a CI runner a command.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());

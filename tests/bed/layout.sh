@@ -4,6 +4,7 @@
 bed_source=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd -P)
 bed_home=$(realpath -m "${GPUPLAN_BED_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/gpuplan/bed}")
 bed_venv=$bed_home/venv
+bed_nextest=$bed_home/nextest
 bed_jdk=$bed_home/jdk
 bed_hdfs=$bed_home/hdfs
 bed_cuda=$bed_home/cuda

@@ -84,7 +84,7 @@ fn a_cluster_costs_its_instances_the_fee_and_its_volumes() {
 }
 
 #[test]
-fn the_bound_is_the_dearest_that_emr_may_choose() {
+fn the_bound_is_the_most_expensive_that_emr_may_choose() {
     let project = Project::new(CLUSTER);
     let cluster = |ec2: f64, on_demand: f64| 2.0 * PRIMARY + 2.0 * (ec2 + on_demand / 4.0 + 15.0 * GP2);
     with_spot_tasks(&project);
@@ -148,7 +148,7 @@ fn a_borrowed_cluster_costs_the_stack_nothing() {
     let project = Project::new(CLUSTER);
     project.set("emr", "{ cluster_id = 'j-THEIRS', region = 'us-east-1' }");
     assert_costs(&offline(&project), 0.0, 0.0);
-    project.run("plan --offline").exits(0).says("j-THEIRS is borrowed, and costs this stack nothing");
+    project.run("plan --offline").exits(0).says("j-THEIRS exists already, and costs this stack nothing");
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn a_live_plan_has_todays_prices_or_says_why_not() {
     assert_costs(&plan["cost"], cluster(0.4), HOURS * cluster(1.0));
     assert_eq!(
         plan["cost"]["basis"],
-        "prices in us-east-1 from AWS's Price List; today's spot prices in the dearest zone"
+        "prices in us-east-1 from AWS's Price List; today's spot prices in the most expensive zone"
     );
     project.set("emr/region", "'eu-west-1'");
     assert_costs(&project.plan()["cost"], cluster(0.4), HOURS * cluster(1.0));

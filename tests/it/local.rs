@@ -237,7 +237,7 @@ fn a_claim_whose_process_is_gone_runs_again() {
     let records = format!(".gpuplan/small/runs/fit/{}", project.output("fit")["run"].as_str().unwrap());
     await_supervisors_exit(&project);
     fs::remove_file(project.path(&format!("{records}/succeeded.json"))).unwrap();
-    assert_eq!(project.plan()["changes"][0]["reason"], "attempt 1 was cut short");
+    assert_eq!(project.plan()["changes"][0]["reason"], "attempt 1 was interrupted");
     project.apply().says("attempt 2 succeeded");
     assert!(project.path(&format!("{records}/interrupted.json")).exists());
 }

@@ -70,7 +70,7 @@ fn the_launcher_shows_the_trainer_only_the_gpu_that_spark_assigned() {
     {
         submit.args(["--conf", &format!("spark.{setting}")]);
     }
-    submit.arg(repository("src/target/emr/scripts/launcher.py")).arg(
+    submit.arg(repository("src/platform/emr/scripts/launcher.py")).arg(
         r#"{"trainer": "trainer", "args": [], "env": {}, "secrets": [],
                 "workers": 1, "follows_cluster": false, "uses_gpus": true}"#,
     );

@@ -45,7 +45,7 @@ fn tls_is_verified_against_the_ca_file() {
     let front = TlsFront::start(&bed.url, &project.path(""));
     let endpoint = format!("https://localhost:{}", front.port);
     project.set("s3/endpoint", &format!("'{endpoint}'"));
-    project.run("apply --yes").exits(1).says(&endpoint).says("name its authority in `s3.ca_file`");
+    project.run("apply --yes").exits(1).says(&endpoint).says("name its CA certificate in `s3.ca_file`");
     project.set("s3/ca_file", "'server.pem'");
     project.run("validate").exits(1).says("private key");
     assert!(bed.take_requests().is_empty());

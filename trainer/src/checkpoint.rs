@@ -16,8 +16,8 @@ use crate::formats::ModelFormat;
 use crate::model::Model;
 use crate::objective::{Link, Loss};
 use crate::peers::Peers;
+use crate::run_signature::{RunSignature, short_digest};
 use crate::storage::{Output, Storage};
-use crate::terms::{Terms, short_digest};
 use crate::{ALGORITHM_VERSION, progress};
 
 pub(crate) const ALGORITHM_TERM: &str = "the algorithm's version";
@@ -30,7 +30,7 @@ const START_AFRESH: &str =
 struct Header {
     format_version: u64,
     /// All that decides the trees. The number of rounds does not, so a run can be extended.
-    terms: Terms,
+    terms: RunSignature,
     /// For those who read the file.
     rounds: usize,
     /// Early stopping's best round, and the bits of its loss, which may be NaN.
@@ -43,7 +43,7 @@ pub(crate) struct Checkpoints<'a> {
     pub storage: &'a Storage,
     pub peers: &'a dyn Peers,
     pub location: String,
-    pub terms: Terms,
+    pub terms: RunSignature,
     pub schema: &'a Schema,
     pub loss: Loss,
     pub interval: Duration,

@@ -1,7 +1,7 @@
 //! Histogram gradient-boosted trees that give the same model, byte for byte, however the work is divided.
 //!
-//! The public interface is the two commands, [`TrainArgs`] and [`PredictArgs`], for a host program to mount,
-//! a [`Survey`] of a table's start, and the [`webhdfs`] client that the host shares. Inside, data flows
+//! This library is internal to gpuplan, and changes without notice. Its interface is the two commands, [`TrainArgs`] and [`PredictArgs`], for a host program to mount,
+//! a [`TablePreview`] of a table's start, and the [`webhdfs`] client that the host shares. Inside, data flows
 //! one way:
 //!
 //! ```text
@@ -36,13 +36,13 @@ mod objective;
 mod peers;
 mod precision;
 mod predictions;
+mod preview;
 mod progress;
 mod random;
 mod ranking;
+mod run_signature;
 mod settings;
 mod storage;
-mod survey;
-mod terms;
 #[cfg(test)]
 mod testing;
 pub mod webhdfs;
@@ -53,9 +53,12 @@ pub use cuda::{GpuMemory, estimate_gpu_memory};
 pub use data::{Labels, Prospect, Roles, check_roles};
 pub use error::Error;
 pub use formats::{model_extension, predictions_extension};
+pub use input::is_panic_handled;
 pub use memory::Allocator;
+pub use preview::{
+    Files, HostFile, Reading, SavedModel, TablePreview, check_date_format, check_holdout, check_plain_file,
+};
 pub use settings::{SettingProblem, canonical_settings, check_settings, names_rounds, names_threads};
-pub use survey::{Files, HostFile, Reading, SavedModel, Survey, check_date_format, check_holdout, check_plain_file};
 
 /// Changes whenever the same data and settings would give another model file.
 pub const ALGORITHM_VERSION: u32 = 2;

@@ -18,6 +18,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    let print_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !gpuplan_trainer::is_panic_handled() {
+            print_panic(panic);
+        }
+    }));
     let outcome = match Command::try_parse() {
         Ok(Command::Train(args)) => args.run(None),
         Ok(Command::Predict(args)) => args.run(None),

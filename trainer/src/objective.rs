@@ -6,7 +6,7 @@ use crate::fixed::Derivatives;
 use crate::math::{exp, ln, sigmoid};
 
 /// Keeps a leaf's weight finite when its rows are predicted with certainty.
-const LEAST_HESSIAN: f32 = 1e-16;
+const MIN_HESSIAN: f32 = 1e-16;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Objective {
@@ -194,7 +194,7 @@ impl Loss {
     pub fn derivatives(self, [margin, prediction]: [f32; 2], label: f32, weight: f32, output: usize) -> Derivatives {
         let variance = prediction * (1.0 - prediction);
         let (gradient, hessian) = match self.objective {
-            Objective::Logistic | Objective::RegLogistic => (prediction - label, variance.max(LEAST_HESSIAN)),
+            Objective::Logistic | Objective::RegLogistic => (prediction - label, variance.max(MIN_HESSIAN)),
             Objective::SquaredError => (prediction - label, 1.0),
             Objective::AbsoluteError => (f32::from(prediction > label) - f32::from(prediction < label), 1.0),
             Objective::Quantile => (f32::from(prediction >= label) - self.shape, 1.0),
@@ -212,7 +212,7 @@ impl Loss {
             }
             Objective::Gamma => (1.0 - label / prediction, label / prediction),
             Objective::Softprob | Objective::Softmax => {
-                (prediction - f32::from(label == output as f32), (2.0 * variance).max(LEAST_HESSIAN))
+                (prediction - f32::from(label == output as f32), (2.0 * variance).max(MIN_HESSIAN))
             }
             Objective::RankNdcg | Objective::RankPairwise => {
                 unreachable!("a ranking's derivatives come from its queries")

@@ -13,7 +13,7 @@ use crate::fixed::{Derivatives, Scale, Scales};
 use crate::objective::{Loss, Objective};
 use crate::peers::Peers;
 
-const LEAST_BITS: i32 = 12;
+const MIN_BITS: i32 = 12;
 /// Rounding errors cancel less in a small table, so the rows' bits and those of their number make at least this many.
 const TABLE_BITS: i32 = 30;
 /// The bits for the smallest labels, should the typical residual be as large as the typical label.
@@ -54,14 +54,14 @@ impl Precision {
         if matches!(loss.objective, Objective::SquaredError | Objective::Logistic | Objective::RegLogistic) {
             let labels = Exponents::count(targets.rows(), peers, |row| targets.labels[row])?;
             let spread = labels.spread(|_| 1.0, labels.total() * NEGLIGIBLE_LABELS);
-            extra_bits += (spread + LABEL_BITS - LEAST_BITS).max(0);
+            extra_bits += (spread + LABEL_BITS - MIN_BITS).max(0);
         }
         Ok(Self::with_extra_bits(peers.count(targets.rows())?, extra_bits, least_leaf))
     }
 
     fn with_extra_bits(rows: u64, extra_bits: i32, least_leaf: f64) -> Self {
         let for_table = TABLE_BITS - rows.next_power_of_two().ilog2() as i32;
-        Self { rows, bits: for_table.max(LEAST_BITS + extra_bits), hessian_floor: (least_leaf / rows as f64) as f32 }
+        Self { rows, bits: for_table.max(MIN_BITS + extra_bits), hessian_floor: (least_leaf / rows as f64) as f32 }
     }
 
     /// For one tree, unless a derivative is not finite.

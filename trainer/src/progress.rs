@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// How long a log goes without a line, while there is progress to tell of.
-const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+const LOG_INTERVAL: Duration = Duration::from_secs(15);
 
 /// How many notes a summary repeats. It is one line of a log.
 const MAX_NOTES: usize = 40;
@@ -70,7 +70,7 @@ impl Meter {
 
     fn reach(&mut self, position: usize, is_milestone: bool, line: fmt::Arguments<'_>, remark: &str) {
         self.bar.set_position(position as u64);
-        if self.bar.is_hidden() && (is_milestone || self.last_line.elapsed() >= LONGEST_SILENCE) {
+        if self.bar.is_hidden() && (is_milestone || self.last_line.elapsed() >= LOG_INTERVAL) {
             say(format_args!("{line} after {:.1} s{remark}", self.bar.elapsed().as_secs_f64()));
             self.last_line = Instant::now();
         }

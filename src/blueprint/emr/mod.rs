@@ -36,7 +36,7 @@ pub struct Emr {
     /// The nodes' instance profile, which must be able to read and write the store. The default is "EMR_EC2_DefaultRole".
     #[schemars(length(min = 1))]
     pub instance_profile: Option<String>,
-    /// Has the stack create its own service role and instance profile, with no more rights than the blueprint needs.
+    /// Has the stack create its own service role and instance profile, with no more permissions than the blueprint needs.
     pub iam: Option<Iam>,
     /// The role for automatic scaling policies.
     #[schemars(length(min = 1))]

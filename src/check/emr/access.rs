@@ -36,13 +36,13 @@ fn borrowing(groups: &SecurityGroups) -> Option<Diagnostic> {
         (Some(_), Some(_)) if !groups.ssh_from.is_empty() => {
             let help = "add the rule to that group yourself, or remove `primary` and `core`";
             Some(
-                Diagnostic::error(Code::ConflictingKeys, "gpuplan never changes a borrowed group", help)
+                Diagnostic::error(Code::ConflictingKeys, "gpuplan never changes an existing group", help)
                     .at(key("ssh_from")),
             )
         }
         (None, None) if groups.service_access.is_some() => {
             let help = "add `primary` and `core`, or remove it: gpuplan creates one where the subnet is private";
-            let message = "a borrowed service-access group goes with borrowed groups for the nodes";
+            let message = "an existing service-access group goes with existing groups for the nodes";
             Some(Diagnostic::error(Code::ConflictingKeys, message, help).at(key("service_access")))
         }
         _ => None,

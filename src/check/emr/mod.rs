@@ -5,15 +5,15 @@ mod nodes;
 
 use crate::blueprint::{Blueprint, Emr, Loaded, Release, Teardown, VolumeType};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
-use crate::target::emr::{self, OWN_TAG_PREFIX};
+use crate::platform::emr::{self, OWN_TAG_PREFIX};
 
 const IDLE_SECONDS: std::ops::RangeInclusive<u32> = 60..=604_800;
 /// EMR allows 50 tags, and gpuplan adds up to 7.
-const MOST_TAGS: usize = 43;
+const MAX_TAGS: usize = 43;
 /// EMR allows 256 active steps, and gpuplan may add one.
-const MOST_STEPS: usize = 255;
+const MAX_STEPS: usize = 255;
 /// From emr-7.14.0 on, one request takes 100.
-const MOST_STEPS_AT_ONCE: usize = 99;
+const MAX_STEPS_AT_ONCE: usize = 99;
 
 pub fn check(emr: &Emr, loaded: &Loaded) -> Vec<Diagnostic> {
     let blueprint = &loaded.blueprint;
@@ -55,7 +55,7 @@ pub fn check(emr: &Emr, loaded: &Loaded) -> Vec<Diagnostic> {
     }
     let copies = blueprint.artifacts.values().filter_map(|artifact| artifact.destination.as_ref());
     let steps = blueprint.jobs.len() + copies.filter(|destination| destination.starts_with("hdfs:")).count();
-    let most = if emr.release() >= Release(7, 14) { MOST_STEPS_AT_ONCE } else { MOST_STEPS };
+    let most = if emr.release() >= Release(7, 14) { MAX_STEPS_AT_ONCE } else { MAX_STEPS };
     if steps > most {
         let message = format!("these jobs and HDFS copies are {steps} steps, and this cluster takes {most} at once");
         refuse("jobs", Code::TooManySteps, &message, "split the blueprint in two");
@@ -148,8 +148,8 @@ fn tags(emr: &Emr) -> Vec<Diagnostic> {
         let problem = Diagnostic::error(Code::BadValue, format!("the tag `{key}` cannot be set"), help);
         findings.push(problem.at(KeyPath::from("emr.tags").child(key)));
     }
-    if emr.tags.len() > MOST_TAGS {
-        let problem = Diagnostic::error(Code::BadValue, "there are too many tags", format!("use at most {MOST_TAGS}"));
+    if emr.tags.len() > MAX_TAGS {
+        let problem = Diagnostic::error(Code::BadValue, "there are too many tags", format!("use at most {MAX_TAGS}"));
         findings.push(problem.at("emr.tags"));
     }
     findings

@@ -2,7 +2,7 @@
 
 use crate::blueprint::{Blueprint, Emr, Market, NodeGroup, Pool, Release, Work, check_name};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
-use crate::target::emr::{MOST_TASK_GROUPS, is_graviton};
+use crate::platform::emr::{MAX_TASK_GROUPS, is_graviton};
 
 const FALLBACK_SECONDS: std::ops::RangeInclusive<u32> = 5 * 60..=24 * 60 * 60;
 
@@ -31,7 +31,7 @@ pub fn check(emr: &Emr) -> Vec<Diagnostic> {
             format!("with `{key}` EMR runs the cluster on instance fleets, and has only one for task nodes"),
             "join the task groups into one with `fallback_types`, or use no fallback anywhere",
         ),
-        None => (MOST_TASK_GROUPS, format!("a cluster takes {MOST_TASK_GROUPS} task groups"), "join some of them"),
+        None => (MAX_TASK_GROUPS, format!("a cluster takes {MAX_TASK_GROUPS} task groups"), "join some of them"),
     };
     findings.extend(
         emr.task

@@ -14,7 +14,7 @@ use super::console::Console;
 use crate::engine::gc::{Collector, State};
 use crate::engine::{Exit, Frontend};
 use crate::store::S3Settings;
-use crate::terminal::{complain, print, print_json, warn};
+use crate::terminal::{print, print_error, print_json, warn};
 use crate::world::World;
 
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
     let mut exit = report.exit();
     if args.delete && report.count(State::Expired) > 0 {
         if args.format == Format::Json {
-            complain(report.text().trim_end());
+            print_error(report.text().trim_end());
         }
         console.confirm("Remove the expired ones?").await?;
         exit = collector.remove_expired(&mut report).await;

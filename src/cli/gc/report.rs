@@ -1,14 +1,14 @@
 //! What `gc` found, as text.
 
-use crate::engine::gc::{Report, State};
+use crate::engine::gc::{GcReport, State};
 use crate::gc::Owner;
 use crate::text::layout::{hourly, wrap};
 use crate::text::{counted, printable};
 
 /// More places than this are counted, and only JSON names them.
-const MOST_PLACES_NAMED: usize = 6;
+const MAX_PLACES_NAMED: usize = 6;
 
-impl Report {
+impl GcReport {
     pub fn text(&self) -> String {
         let mut text = String::new();
         for items in self.resources.chunk_by(|one, next| one.stack == next.stack) {
@@ -26,7 +26,7 @@ impl Report {
         }
         match self.looked_in.len() {
             0 => {}
-            1..=MOST_PLACES_NAMED => text += &wrap("Looked in ", &format!("{}.", self.looked_in.join(", "))),
+            1..=MAX_PLACES_NAMED => text += &wrap("Looked in ", &format!("{}.", self.looked_in.join(", "))),
             count => text += &format!("Looked in {}.\n", counted(count, "place")),
         }
         text.extend(self.skipped.iter().map(|why| wrap("", &format!("Left out {why}"))));

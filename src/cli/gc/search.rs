@@ -3,7 +3,7 @@ use aws_credential_types::provider::error::CredentialsError;
 
 use crate::aws::{Aws, lack_of_credentials};
 use crate::gc::Findings;
-use crate::target::{emr, kubernetes};
+use crate::platform::{emr, kubernetes};
 
 #[derive(clap::Args)]
 pub struct Search {
@@ -77,7 +77,7 @@ impl Search {
 
     async fn on_aws(&self, aws: Aws, findings: &mut Findings) -> Result<()> {
         let home = aws.config().await.region().map(ToString::to_string).unwrap_or_default();
-        emr::Sweep { regions: &emr::Regions::real(aws), home: &home }.run(&self.regions, findings).await
+        emr::GcSearch { regions: &emr::Regions::real(aws), home: &home }.run(&self.regions, findings).await
     }
 }
 

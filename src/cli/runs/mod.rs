@@ -14,7 +14,7 @@ use super::{Exit, Format};
 use crate::diagnostic::suggest;
 use crate::run::{Attempt, AttemptId, Entry, History, JobHistory};
 use crate::terminal::warn;
-use crate::terminal::{complain, print, print_json};
+use crate::terminal::{print, print_error, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,7 +56,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
         let list = List::of(&entries, &world.stack, secrets);
         match args.format {
             Format::Json => print_json(&list)?,
-            Format::Text if entries.is_empty() => complain("Nothing has run yet."),
+            Format::Text if entries.is_empty() => print_error("Nothing has run yet."),
             Format::Text => print(list.text())?,
         }
         entries

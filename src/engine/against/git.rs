@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::store::Route;
 
 /// A larger file is data, rather than a template or a script.
-const LARGEST_COPIED: u64 = 1 << 20;
+const MAX_COPIED_BYTES: u64 = 1 << 20;
 const LINK_MODE: &str = "120000";
 
 /// A tracked file that differs in the working tree, or is only in one of the two.
@@ -40,7 +40,7 @@ impl Revision {
             let (facts, path) = entry.split_once('\t')?;
             let [mode, "blob", object, size] = Vec::from_iter(facts.split_whitespace())[..] else { return None };
             links.extend((mode == LINK_MODE).then(|| root.join(path)));
-            (size.parse::<u64>().ok()? <= LARGEST_COPIED).then(|| (PathBuf::from(path), object.to_owned()))
+            (size.parse::<u64>().ok()? <= MAX_COPIED_BYTES).then(|| (PathBuf::from(path), object.to_owned()))
         });
         Ok(Self { files: files.collect(), links, root, commit })
     }

@@ -17,10 +17,10 @@ use crate::cost::{self, Cost};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::observe::{Actual, Inputs};
 use crate::plan::compare::{Side, compare};
-use crate::plan::{Against, Mode, Plan, Report};
+use crate::plan::{Against, Mode, Plan, PlanReport};
 use crate::store::Route;
 
-pub async fn plan(input: &Input, new: &Checked, source: &str) -> Report {
+pub async fn plan(input: &Input, new: &Checked, source: &str) -> PlanReport {
     match Earlier::read(source, input) {
         Ok(earlier) => compared(new, &earlier, source).await,
         Err(error) => Err(error),
@@ -33,14 +33,14 @@ pub async fn plan(input: &Input, new: &Checked, source: &str) -> Report {
     })
 }
 
-fn checked_only(new: &Checked, source: &str) -> Report {
+fn checked_only(new: &Checked, source: &str) -> PlanReport {
     let against = Against { source: source.to_owned(), is_new: false, cost: Cost::default() };
     let mut report = new.report(Mode::Offline);
     report.against = Some(against);
     report
 }
 
-async fn compared(new: &Checked, earlier: &Earlier, source: &str) -> Result<Report> {
+async fn compared(new: &Checked, earlier: &Earlier, source: &str) -> Result<PlanReport> {
     let (old, warning) = same_stack(new, &earlier.found, source);
     let inputs = match old {
         Some(old) => inputs::compare(old, new, earlier).await?,

@@ -8,7 +8,7 @@ use super::{Cluster, nodes, region, steps};
 use crate::blueprint::Duration;
 use crate::import::context::Context;
 use crate::import::draft::{Draft, number};
-use crate::target::emr::OWN_TAG_PREFIX;
+use crate::platform::emr::OWN_TAG_PREFIX;
 
 const EMR: &[&str] = &["emr"];
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::fields::Fields;
 use crate::import::context::Context;
-use crate::target::emr::{Description, OWN_NAME_PREFIX, OWN_TAG_PREFIX, split_task_name};
+use crate::platform::emr::{Description, OWN_NAME_PREFIX, OWN_TAG_PREFIX, split_task_name};
 
 const STATE: [&str; 19] = [
     "Id",

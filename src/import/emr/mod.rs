@@ -13,14 +13,14 @@ use anyhow::Result;
 
 use super::context::Context;
 use super::draft::Draft;
-use super::shell::Command;
-use super::spark::Job;
+use super::shell::ShellCommand;
+use super::spark::ImportedJob;
 use crate::blueprint::has_format;
-use crate::target::emr::Description;
+use crate::platform::emr::Description;
 
 pub struct Cluster {
     pub draft: Draft,
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<ImportedJob>,
 }
 
 pub struct Steps {
@@ -30,10 +30,10 @@ pub struct Steps {
     pub is_on_named_cluster: bool,
     /// As it was written, such as `${ID}`.
     pub id: String,
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<ImportedJob>,
 }
 
-pub fn create_cluster(command: &Command, context: &mut Context) -> Result<Cluster> {
+pub fn create_cluster(command: &ShellCommand, context: &mut Context) -> Result<Cluster> {
     cluster::read(options::read(command, context)?, context)
 }
 
@@ -41,7 +41,7 @@ pub fn live_cluster(description: Description, context: &mut Context) -> Result<C
     cluster::read(live::options(description, context), context)
 }
 
-pub fn add_steps(command: &Command, context: &mut Context) -> Result<Steps> {
+pub fn add_steps(command: &ShellCommand, context: &mut Context) -> Result<Steps> {
     let mut options = options::read(command, context)?;
     let (id, region) = (options.text("--cluster-id"), options.text("--region"));
     let known_id = id.as_ref().and_then(|id| context.variables.resolve(id));

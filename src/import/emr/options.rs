@@ -9,7 +9,7 @@ use serde_json::{Map, Value as Json};
 use super::fields::Fields;
 use super::{json, shorthand};
 use crate::import::context::Context;
-use crate::import::shell::{Command, Word};
+use crate::import::shell::{ShellCommand, Word};
 use crate::import::variables::sole;
 
 const STRUCTURES: [&str; 2] = ["--ec2-attributes", "--auto-termination-policy"];
@@ -25,7 +25,7 @@ const FLAGS: [&str; 5] = [
 /// They only say how the CLI prints its answer.
 const PRESENTATION: [&str; 6] = ["--output", "--query", "--color", "--debug", "--no-paginate", "--no-cli-pager"];
 
-pub fn read(command: &Command, context: &mut Context) -> Result<Fields> {
+pub fn read(command: &ShellCommand, context: &mut Context) -> Result<Fields> {
     let (mut options, mut lines) = (Map::new(), HashMap::new());
     for (name, (line, values)) in group(&command.words, context) {
         context.line = line;
@@ -65,7 +65,7 @@ fn group(words: &[Word], context: &mut Context) -> IndexMap<String, (Option<usiz
     options
 }
 
-fn value(name: &str, mut values: Vec<String>, command: &Command, context: &mut Context) -> Result<Json> {
+fn value(name: &str, mut values: Vec<String>, command: &ShellCommand, context: &mut Context) -> Result<Json> {
     let is_list = LISTS_OF_STRUCTURES.contains(&name);
     let is_structured = is_list || STRUCTURES.contains(&name);
     if !is_list && name != "--tags" {

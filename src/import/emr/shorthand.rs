@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value as Json};
 
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 pub fn parse(text: &str) -> Result<Json> {
     Parser { rest: text }.entries(None, 0)
@@ -76,7 +76,7 @@ impl Parser<'_> {
     }
 
     fn value(&mut self, depth: usize) -> Result<Json> {
-        ensure!(depth < DEEPEST, "it is nested more than {DEEPEST} deep");
+        ensure!(depth < MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
         if self.eat('{') {
             return self.entries(Some('}'), depth + 1);
         }

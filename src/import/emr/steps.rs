@@ -5,9 +5,9 @@ use anyhow::Result;
 use super::fields::Fields;
 use crate::import::context::Context;
 use crate::import::draft::name_from;
-use crate::import::spark::{self, Job};
+use crate::import::spark::{self, ImportedJob};
 
-pub fn read(steps: Vec<Fields>, context: &mut Context) -> Result<Vec<Job>> {
+pub fn read(steps: Vec<Fields>, context: &mut Context) -> Result<Vec<ImportedJob>> {
     let mut jobs = Vec::new();
     for mut step in steps {
         context.line = step.line;

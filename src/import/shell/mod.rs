@@ -17,7 +17,7 @@ use self::words::Reader;
 pub use self::words::{DASHES, Word};
 use super::context::{Context, Documents, pattern};
 
-const MOST_COMMANDS: usize = 256;
+const MAX_COMMANDS: usize = 256;
 
 /// Indentation, and the likes of `$ `, `[hadoop@host ~]$ ` and `(env) me@host:~$ `.
 static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
@@ -57,7 +57,7 @@ static DOCUMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"^cat\s*(>\s*(?<before>[^\s<]+)\s*)?<<-?\s*(?<quote>['"\\]?)(?<end>\w+)['"]?\s*(>\s*(?<after>\S+))?\s*$"#)
 });
 /// An option, or the AWS CLI's shorthand.
-static REMNANT: LazyLock<Regex> =
+static LEFTOVER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[\s\u{a0}]*([-–—−‑]{1,2}[A-Za-z]|([A-Z][a-z]+)+=\S*,\w+=|Name=)"));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,7 +67,7 @@ pub enum Program {
     SparkSubmit,
 }
 
-pub struct Command {
+pub struct ShellCommand {
     pub program: Program,
     /// What follows the program and its subcommand.
     pub words: Vec<Word>,
@@ -82,7 +82,7 @@ pub struct Command {
     pub line: usize,
 }
 
-pub fn commands(text: &str, context: &mut Context) -> Result<Vec<Command>> {
+pub fn commands(text: &str, context: &mut Context) -> Result<Vec<ShellCommand>> {
     let mut script = Script {
         reader: Reader {
             rest: text,
@@ -99,7 +99,7 @@ pub fn commands(text: &str, context: &mut Context) -> Result<Vec<Command>> {
     };
     while !script.reader.rest.is_empty() {
         script.statement()?;
-        ensure!(script.commands.len() <= MOST_COMMANDS, "there are over {MOST_COMMANDS} commands: split the file");
+        ensure!(script.commands.len() <= MAX_COMMANDS, "there are over {MAX_COMMANDS} commands: split the file");
     }
     script.note_exports();
     Ok(script.commands)
@@ -107,7 +107,7 @@ pub fn commands(text: &str, context: &mut Context) -> Result<Vec<Command>> {
 
 struct Script<'a> {
     reader: Reader<'a>,
-    commands: Vec<Command>,
+    commands: Vec<ShellCommand>,
     documents: Rc<Documents>,
     /// With the line of each.
     exported: IndexMap<String, usize>,
@@ -201,7 +201,7 @@ impl<'a> Script<'a> {
             return self.pass_over();
         };
         if self.reader.ahead().trim_start().starts_with('#') || self.reader.ahead().is_empty() {
-            self.note_remnants(indent);
+            self.note_leftovers(indent);
         }
         let runs_nothing =
             |first: &Word| is_spark && ["--help", "--version", "--kill", "--status"].contains(&&*first.text);
@@ -212,7 +212,16 @@ impl<'a> Script<'a> {
             let (region, profile) = (setting("AWS_REGION").or(setting("AWS_DEFAULT_REGION")), setting("AWS_PROFILE"));
             let documents = self.documents.clone();
             let captured_by = CAPTURE.captures(wrappers).map(|found| found[1].to_owned());
-            self.commands.push(Command { program, words, environment, region, profile, documents, captured_by, line });
+            self.commands.push(ShellCommand {
+                program,
+                words,
+                environment,
+                region,
+                profile,
+                documents,
+                captured_by,
+                line,
+            });
             self.flow.note_command(line, self.reader.context);
         }
         self.pass_over()
@@ -228,7 +237,7 @@ impl<'a> Script<'a> {
     }
 
     /// The lines that were meant to be part of the command, but that a shell would have run by themselves.
-    fn note_remnants(&mut self, indent: usize) {
+    fn note_leftovers(&mut self, indent: usize) {
         let fix = if self.reader.ahead().is_empty() { "add a backslash there" } else { "move that comment" };
         let reason = format!("the command ends on line {}; {fix} if this is part of it", self.reader.line);
         loop {
@@ -236,18 +245,18 @@ impl<'a> Script<'a> {
             let is_filler = |line: &str| matches!(line.trim(), "" | "\\") || line.trim_start().starts_with('#');
             let Some((distance, next)) = following.take(20).find(|(_, line)| !is_filler(line)) else { return };
             let continues = distance == 1 && indentation(next) > indent && !PROGRAM.is_match(next.trim());
-            if !continues && !REMNANT.is_match(next) {
+            if !continues && !LEFTOVER.is_match(next) {
                 return;
             }
             (0..distance).for_each(|_| self.reader.next_line());
             self.reader.context.line = Some(self.reader.line);
-            let mut remnant = self.reader.ahead().trim().to_owned();
-            while remnant.ends_with('\\') {
-                remnant.pop();
+            let mut leftover = self.reader.ahead().trim().to_owned();
+            while leftover.ends_with('\\') {
+                leftover.pop();
                 self.reader.next_line();
-                remnant.push_str(self.reader.ahead().trim());
+                leftover.push_str(self.reader.ahead().trim());
             }
-            self.reader.context.leave_out(&remnant, &reason);
+            self.reader.context.leave_out(&leftover, &reason);
             self.reader.advance(self.reader.ahead().len());
         }
     }

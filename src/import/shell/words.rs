@@ -17,7 +17,7 @@ pub const DASHES: [char; 3] = ['–', '—', '−'];
 const INVISIBLE: [char; 4] = ['\u{200b}', '\u{2060}', '\u{feff}', '\u{ad}'];
 /// How far into a line patterns look, so that a long line costs no more than its length.
 const LOOKAHEAD_BYTES: usize = 4096;
-const MOST_WORDS: usize = 10_000;
+const MAX_WORDS: usize = 10_000;
 const TOO_MANY_WORDS: &str = "this command has over 10,000 words: shorten it";
 
 static ARRAY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^("\$\{(\w+)\[@\]\}"|\$\{(\w+)\[[@*]\]\})"#));
@@ -186,7 +186,7 @@ impl<'a> Reader<'a> {
             } else {
                 words.extend(self.word(position)?.into_iter().map(|text| Word { text, line }));
             }
-            if words.len() > MOST_WORDS {
+            if words.len() > MAX_WORDS {
                 bail!(TOO_MANY_WORDS);
             }
         }
@@ -205,7 +205,7 @@ impl<'a> Reader<'a> {
         loop {
             items.extend(self.words(false)?);
             match self.peek() {
-                _ if items.len() > MOST_WORDS => bail!(TOO_MANY_WORDS),
+                _ if items.len() > MAX_WORDS => bail!(TOO_MANY_WORDS),
                 Some(')') => break,
                 Some('\n' | '#') => self.next_line(),
                 _ => bail!(Unclosed("(".to_owned(), opened)),
@@ -215,7 +215,7 @@ impl<'a> Reader<'a> {
         let array = self.arrays.entry(name.to_owned()).or_default();
         array.retain(|_| appends);
         array.extend(items);
-        if array.len() > MOST_WORDS { bail!(TOO_MANY_WORDS) } else { Ok(()) }
+        if array.len() > MAX_WORDS { bail!(TOO_MANY_WORDS) } else { Ok(()) }
     }
 
     fn word(&mut self, position: Position) -> Result<Vec<String>> {

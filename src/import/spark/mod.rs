@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use self::arguments::{Settings, Submission};
 use super::context::{Context, Documents};
 use super::draft::{Draft, name_from, number};
-use super::shell::{Command, Word};
+use super::shell::{ShellCommand, Word};
 use super::variables::MARK;
 use crate::check::is_set_by_gpuplan;
 use crate::job::spark::WAIT_FOR_COMPLETION;
@@ -22,7 +22,7 @@ pub enum Platform {
 }
 
 #[derive(Clone)]
-pub struct Job {
+pub struct ImportedJob {
     pub name: String,
     pub platform: Platform,
     /// The job's own table.
@@ -32,13 +32,13 @@ pub struct Job {
 }
 
 /// With `has_cluster`, a command that names no master was run on that cluster.
-pub fn spark_submit(command: &Command, has_cluster: bool, context: &mut Context) -> Result<Job> {
+pub fn spark_submit(command: &ShellCommand, has_cluster: bool, context: &mut Context) -> Result<ImportedJob> {
     let submission = arguments::read(&command.words, &command.documents, context)?;
     context.line = Some(command.line);
     Ok(job(submission, &command.environment, has_cluster, context))
 }
 
-pub fn step(args: Vec<String>, context: &mut Context) -> Result<Job> {
+pub fn step(args: Vec<String>, context: &mut Context) -> Result<ImportedJob> {
     let words: Vec<Word> = args.into_iter().map(|text| Word { text, line: context.line }).collect();
     let mut submission = arguments::read(&words, &Documents::new(), context)?;
     if let Some(master) = submission.settings.take("spark.master").filter(|master| !is_yarn(master, context)) {
@@ -57,7 +57,7 @@ fn job(
     environment: &IndexMap<String, String>,
     has_cluster: bool,
     context: &mut Context,
-) -> Job {
+) -> ImportedJob {
     let Submission { mut settings, main_class, application, args } = submission;
     let (mut draft, mut target) = (Draft::default(), Draft::default());
     let master = settings.take("spark.master");
@@ -95,7 +95,7 @@ fn job(
     conf(settings, platform, &mut draft, context);
     // Spark takes a name from `conf` over the one that gpuplan gives.
     draft.set(&["conf"], "spark.app.name", title);
-    Job { name, platform, draft, target }
+    ImportedJob { name, platform, draft, target }
 }
 
 fn platform(master: Option<&str>, settings: &Settings, suggests_yarn: bool, context: &mut Context) -> Platform {

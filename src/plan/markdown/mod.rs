@@ -2,16 +2,16 @@
 
 mod changes;
 mod cost;
-mod inert;
+mod escape;
 
-use self::inert::Pen;
-use super::{Action, Mode, Report};
+use self::escape::Pen;
+use super::{Action, Mode, PlanReport};
 use crate::diagnostic::Diagnostic;
-use crate::fit::Fit;
+use crate::sizing::Sizing;
 use crate::text::counted;
 
 /// GitHub takes 65,536 characters. This leaves room for what a workflow adds.
-const MOST_BYTES: usize = 64_000;
+const MAX_BYTES: usize = 64_000;
 
 /// How much is said. The last of these is short enough for any plan.
 const DETAILS: [Detail; 6] = [
@@ -33,7 +33,7 @@ struct Detail {
     pen: Pen,
 }
 
-impl Report {
+impl PlanReport {
     pub fn markdown(&self) -> String {
         let mut text = String::new();
         for (index, detail) in DETAILS.into_iter().enumerate() {
@@ -41,7 +41,7 @@ impl Report {
             if index > 0 {
                 text += "\n_Shortened to fit a comment. `gpuplan plan` prints all of it._\n";
             }
-            if text.len() <= MOST_BYTES {
+            if text.len() <= MAX_BYTES {
                 break;
             }
         }
@@ -50,7 +50,7 @@ impl Report {
 }
 
 struct Comment<'a> {
-    report: &'a Report,
+    report: &'a PlanReport,
     detail: Detail,
     pen: Pen,
 }
@@ -123,7 +123,7 @@ impl Comment<'_> {
         format!("{}{} (`{code}`)\n  - Fix: {}", place.unwrap_or_default(), pen.prose(message), pen.prose(help))
     }
 
-    fn fit(&self, fit: &Fit) -> String {
+    fn fit(&self, fit: &Sizing) -> String {
         let noun = fit.process_name();
         let mut parts = vec![fit.executors.map_or_else(|| format!("{noun}s"), |count| counted(count as usize, noun))];
         parts.extend(fit.executor.as_ref().map(|size| format!(" of {size}")));

@@ -10,15 +10,15 @@ use tokio::time::sleep;
 
 use super::node;
 use super::rates::Rates;
-use crate::simulation::blueprint::{BORROWED_CLUSTER, HOME_REGION};
-use crate::simulation::cloud::{Cloud, Safeguard, State};
-use crate::simulation::identity::NAME;
-use crate::simulation::weather::{chance, one_of, seconds};
-use crate::simulation::work::word;
-use crate::store::Location;
-use crate::target::emr::interface::{
+use crate::platform::emr::interface::{
     self as api, Activity, Capacity, Fixed, InstanceGroup, MARK_TAG, Nodes, Phase, Role, Script, StepState,
 };
+use crate::simulation::blueprint::{EXISTING_CLUSTER, HOME_REGION};
+use crate::simulation::cloud::{Cloud, Safeguard, State};
+use crate::simulation::fault_rates::{chance, one_of, seconds};
+use crate::simulation::identity::NAME;
+use crate::simulation::work::word;
+use crate::store::Location;
 
 #[derive(Default)]
 pub struct Emr {
@@ -88,15 +88,15 @@ impl Emr {
             };
             Cluster { seen, ..Cluster::default() }
         };
-        let mut borrowed = theirs(BORROWED_CLUSTER.to_owned(), "shared", Phase::Ready);
+        let mut existing_cluster = theirs(EXISTING_CLUSTER.to_owned(), "shared", Phase::Ready);
         let nodes = Nodes { instance_type: "m5.xlarge".to_owned(), ..Nodes::default() };
-        borrowed.groups = [Role::Primary, Role::Core]
+        existing_cluster.groups = [Role::Primary, Role::Core]
             .map(|role| group(role, nodes.clone(), Capacity { on_demand: 1, spot: 0 }))
             .into();
         let mut other_stack = theirs("j-OTHER".to_owned(), NAME, Phase::Ready);
         other_stack.seen.tags.insert(MARK_TAG.to_owned(), "v1-other".to_owned());
         let clusters = &mut cloud.state().emr.clusters;
-        clusters.extend([borrowed, other_stack, theirs("j-UNTAGGED".to_owned(), NAME, Phase::Ready)]);
+        clusters.extend([existing_cluster, other_stack, theirs("j-UNTAGGED".to_owned(), NAME, Phase::Ready)]);
         clusters.extend((0..old_clusters).map(|index| theirs(format!("j-OLD{index}"), NAME, Phase::Ended)));
         tokio::spawn(run_steps(cloud.clone(), 0));
     }
@@ -177,8 +177,8 @@ pub fn launch(cloud: &Arc<Cloud>, state: &mut State, cluster: Cluster, bootstrap
 /// Returns why it ends.
 async fn live(cloud: &Arc<Cloud>, index: usize, deadline: Option<Location>) -> &'static str {
     sleep(seconds(2..30)).await;
-    let weather = cloud.state().weather.clone();
-    if chance(weather.failed_launch) {
+    let fault_rates = cloud.state().fault_rates.clone();
+    if chance(fault_rates.failed_launch) {
         return one_of(&["VALIDATION_ERROR", "INTERNAL_ERROR"]);
     }
     let script = deadline.map(|at| cloud.state().s3.text(&at));
@@ -191,7 +191,7 @@ async fn live(cloud: &Arc<Cloud>, index: usize, deadline: Option<Location>) -> &
         "INSTANCE_FAILURE"
     };
     let work = async {
-        if chance(weather.hung_start) {
+        if chance(fault_rates.hung_start) {
             pending::<()>().await;
         }
         sleep(seconds(1..10)).await;
@@ -226,7 +226,7 @@ async fn run_steps(cloud: Arc<Cloud>, index: usize) -> &'static str {
             news.notified().await;
             continue;
         };
-        cloud.watch(format!("step {step} of cluster {index}"), node::LONGEST_PERSISTENCE, move |state| {
+        cloud.watch(format!("step {step} of cluster {index}"), node::MAX_RETRY_TIME, move |state| {
             state.emr.clusters[index].steps[step].seen.state == StepState::Running
         });
         let Some(ending) = node::run_step(&cloud, index, step).await else { return "INSTANCE_FAILURE" };

@@ -6,10 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Answer;
+use crate::platform::emr::interface::{GroupFilter, MARK_TAG, Peer, Request, Rule, SecurityGroup, Tags};
 use crate::simulation::blueprint::HOME_REGION;
 use crate::simulation::cloud::{Cloud, Safeguard, State};
 use crate::simulation::link::Link;
-use crate::target::emr::interface::{GroupFilter, MARK_TAG, Peer, Request, Rule, SecurityGroup, Tags};
 
 pub const VPC: &str = "vpc-1";
 const LINGERING: Duration = Duration::from_secs(15);
@@ -92,7 +92,12 @@ pub fn serve(link: &Link, state: &mut State, region: &str, request: &Request) ->
                 return Err("InvalidGroup.Duplicate");
             }
             // EC2's listings catch up sooner than EMR's.
-            return Ok(Some(state.ec2.add(region, name, tags.clone(), cloud.now() + state.weather.listing_lag / 5)));
+            return Ok(Some(state.ec2.add(
+                region,
+                name,
+                tags.clone(),
+                cloud.now() + state.fault_rates.listing_lag / 5,
+            )));
         }
         Request::Authorize { group, rules } => {
             let ingress = &mut changing(link, state, group)?.ingress;

@@ -4,15 +4,15 @@ use async_trait::async_trait;
 
 use super::cluster::{self, Cluster};
 use super::{Answer, Region, call, ec2};
-use crate::aws::Fault;
+use crate::aws::FailureKind;
 use crate::blueprint::Duration;
-use crate::simulation::blueprint::{BORROWED_CLUSTER, HOME_REGION, OTHER_REGION};
-use crate::simulation::cloud::{Safeguard, State};
-use crate::simulation::link::Class::{self, Compute, Read, Write};
-use crate::target::emr::interface::{
+use crate::platform::emr::interface::{
     self as api, Api, BootstrapAction, Caller, Capacity, ClusterFilter, ClusterRequest, Fixed, GroupFilter,
     InstanceGroup, LAUNCH_TAG, ListedCluster, MARK_TAG, Page, Phase, Reply, Request, SecurityGroup, Step, StepState,
 };
+use crate::simulation::blueprint::{EXISTING_CLUSTER, HOME_REGION, OTHER_REGION};
+use crate::simulation::cloud::{Safeguard, State};
+use crate::simulation::link::Class::{self, Compute, Read, Write};
 
 const PAGE_SIZE: usize = 50;
 const INVALID: &str = "ValidationException";
@@ -32,7 +32,7 @@ impl Region {
         effect: impl FnOnce(&mut State) -> Answer<T>,
     ) -> Reply<T> {
         let admitted = |state: &mut State| {
-            state.emr.rates.admit(&self.name, name, state.weather.rate_taken)?;
+            state.emr.rates.preflight(&self.name, name, state.fault_rates.rate_taken)?;
             effect(state)
         };
         call(&self.link, (name, class), subject, admitted).await
@@ -84,7 +84,7 @@ impl Region {
             configurations: spec.configurations.clone(),
             ..Default::default()
         };
-        (cluster.is_own, cluster.listed_at) = (true, cloud.now() + state.weather.listing_lag);
+        (cluster.is_own, cluster.listed_at) = (true, cloud.now() + state.fault_rates.listing_lag);
         cluster.groups =
             spec.populated_sets().map(|set| cluster::group(set.role, set.nodes.clone(), set.capacity())).collect();
         cluster.add_steps(steps, cluster.listed_at);
@@ -96,14 +96,14 @@ impl Region {
     fn amend(&self, state: &mut State, id: &str, request: &ClusterRequest) -> Answer<()> {
         let cluster = self.find(&mut state.emr.clusters, id)?;
         let is_about_steps = matches!(request, ClusterRequest::AddSteps(_) | ClusterRequest::CancelStep(_));
-        let is_borrowed = id == BORROWED_CLUSTER;
+        let is_existing = id == EXISTING_CLUSTER;
         let is_own = self.link.owns(cluster.seen.tags.get(MARK_TAG).map(String::as_str));
-        state.ledger.touch(is_own || (is_borrowed && is_about_steps), || format!("{id} was sent {request:?}"));
+        state.ledger.touch(is_own || (is_existing && is_about_steps), || format!("{id} was sent {request:?}"));
         match request {
             ClusterRequest::Terminate => cluster.terminate("USER_REQUEST"),
             _ if !cluster.seen.is_alive() => return Err(INVALID),
             ClusterRequest::AddSteps(scripts) => {
-                cluster.add_steps(scripts, self.link.cloud.now() + state.weather.listing_lag);
+                cluster.add_steps(scripts, self.link.cloud.now() + state.fault_rates.listing_lag);
             }
             ClusterRequest::CancelStep(id) => {
                 let step = cluster.steps.iter_mut().find(|step| step.seen.id == *id).ok_or(INVALID)?;
@@ -218,7 +218,7 @@ impl Api for Region {
 
     async fn send(&self, request: &Request) -> Reply<Option<String>> {
         match self.send_once(request).await {
-            Err(error) if error.fault == Fault::Uncertain && !self.link.cloud.has(Safeguard::NoBlindRetries) => {
+            Err(error) if error.fault == FailureKind::Uncertain && !self.link.cloud.has(Safeguard::NoBlindRetries) => {
                 self.send_once(request).await
             }
             reply => reply,

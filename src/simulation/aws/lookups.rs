@@ -5,14 +5,14 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::{DENIED, Region};
-use crate::aws::{ApiError, Fault};
+use crate::aws::{ApiError, FailureKind};
 use crate::catalogue::Version;
 use crate::cost::Product;
-use crate::target::emr::interface::*;
+use crate::platform::emr::interface::*;
 
 fn denied<T>() -> Reply<T> {
     let (code, message) = (DENIED.to_owned(), DENIED.to_owned());
-    Err(ApiError { operation: "A lookup", fault: Fault::Refused, status: Some(403), code, message })
+    Err(ApiError { operation: "A lookup", fault: FailureKind::Refused, status: Some(403), code, message })
 }
 
 macro_rules! deny {

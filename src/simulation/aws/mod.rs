@@ -15,8 +15,8 @@ pub use self::cluster::Emr;
 pub use self::ec2::Ec2;
 pub use self::s3::{Bucket, S3};
 use super::cloud::State;
-use super::link::{Class, Link, Trouble};
-use crate::aws::{ApiError, Fault};
+use super::link::{Class, Failure, Link};
+use crate::aws::{ApiError, FailureKind};
 
 /// A call's error code, or its result.
 type Answer<T> = Result<T, &'static str>;
@@ -44,12 +44,12 @@ async fn call<T>(
 ) -> Result<T, ApiError> {
     let (fault, code) = match link.call((operation, class), subject, effect).await {
         Ok(Ok(value)) => return Ok(value),
-        Ok(Err(THROTTLED)) => (Fault::Throttled, THROTTLED),
-        Ok(Err(code)) => (Fault::Refused, code),
-        Err(Trouble::Expired) => (Fault::Refused, "ExpiredToken"),
-        Err(Trouble::Denied) => (Fault::Refused, DENIED),
-        Err(Trouble::NoAnswer) => (Fault::Uncertain, "no answer"),
+        Ok(Err(THROTTLED)) => (FailureKind::Throttled, THROTTLED),
+        Ok(Err(code)) => (FailureKind::Refused, code),
+        Err(Failure::Expired) => (FailureKind::Refused, "ExpiredToken"),
+        Err(Failure::Denied) => (FailureKind::Refused, DENIED),
+        Err(Failure::NoAnswer) => (FailureKind::Uncertain, "no answer"),
     };
-    let status = (fault != Fault::Uncertain).then_some(400);
+    let status = (fault != FailureKind::Uncertain).then_some(400);
     Err(ApiError { operation, fault, status, code: code.to_owned(), message: code.to_owned() })
 }

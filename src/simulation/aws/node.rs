@@ -1,4 +1,4 @@
-//! What the scripts in `target/emr/scripts` do with the settings that they were staged with.
+//! What the scripts in `platform/emr/scripts` do with the settings that they were staged with.
 //!
 //! The scripts themselves are run by the tests against the bed, and in `tests/it/emr/scripts.rs`.
 
@@ -8,20 +8,20 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
+use crate::platform::emr::interface::StepState;
 use crate::run::{Outcome, Status};
 use crate::simulation::cloud::{Cloud, Safeguard};
+use crate::simulation::fault_rates::{JobOutcome, chance, seconds};
 use crate::simulation::identity::Run;
-use crate::simulation::weather::{Fate, chance, seconds};
 use crate::simulation::work::Work;
 use crate::store::{Location, Record};
-use crate::target::emr::interface::StepState;
 
-const LOOK_EVERY: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
 /// How long a step on a shared cluster waits for one that it needs to show signs of life.
 const WAIT_FOR_NEED: Duration = Duration::from_secs(60);
-const PAUSES_BETWEEN_TRIES: [u64; 4] = [0, 2, 10, 30];
+const PAUSES_BETWEEN_ATTEMPTS: [u64; 4] = [0, 2, 10, 30];
 /// The most that an unreachable store adds to a step: three requests before its job, each tried four times.
-pub const LONGEST_PERSISTENCE: Duration = Duration::from_secs(3 * (42 + 4));
+pub const MAX_RETRY_TIME: Duration = Duration::from_secs(3 * (42 + 4));
 
 /// A value, or the values of a list.
 fn setting(script: &str, name: &str) -> Vec<String> {
@@ -87,12 +87,12 @@ impl Step<'_> {
     }
 
     fn reaches_store(&self) -> bool {
-        !chance(self.cloud.state().weather.failed_node_call)
+        !chance(self.cloud.state().fault_rates.failed_node_call)
     }
 
     /// Returns at the moment when a request gets through, if one does.
-    async fn persist(&self) -> bool {
-        for pause in PAUSES_BETWEEN_TRIES {
+    async fn with_retries(&self) -> bool {
+        for pause in PAUSES_BETWEEN_ATTEMPTS {
             sleep(Duration::from_secs(pause) + seconds(0..1)).await;
             if self.reaches_store() {
                 return true;
@@ -111,7 +111,7 @@ impl Step<'_> {
             if self.reaches_store() && look() {
                 return Wait::Found;
             }
-            sleep(LOOK_EVERY.min(length - started.elapsed())).await;
+            sleep(POLL_INTERVAL.min(length - started.elapsed())).await;
         }
         Wait::Elapsed
     }
@@ -131,10 +131,10 @@ impl Step<'_> {
 
     /// What comes before the job. Fails with how the step ends instead.
     async fn prepare(&self, run: &Run) -> Result<(), StepState> {
-        let persist = async || if self.persist().await { Ok(()) } else { Err(failed()) };
+        let with_retries = async || if self.with_retries().await { Ok(()) } else { Err(failed()) };
         let heeds_markers = self.cloud.has(Safeguard::LateStepStops);
         let (cancel, abandoned) = (run.record("cancel"), run.record("abandoned"));
-        persist().await?;
+        with_retries().await?;
         if self.cloud.has(Safeguard::StartMarker) {
             self.cloud.state().s3.write(run.record("started").key(), Default::default());
         }
@@ -142,7 +142,7 @@ impl Step<'_> {
             let is_unwanted = || self.has(&cancel) || self.has(&abandoned) || self.has_outcome(run);
             self.wait(WAIT_FOR_NEED, || self.needs.iter().all(|need| self.has_outcome(need)) || is_unwanted()).await;
         }
-        persist().await?;
+        with_retries().await?;
         match () {
             () if heeds_markers && self.has_outcome(run) => return Err(failed()),
             () if self.has(&cancel) => return Err(self.finish(run, Status::Cancelled).await),
@@ -150,7 +150,7 @@ impl Step<'_> {
             () => {}
         }
         for need in &self.needs {
-            persist().await?;
+            with_retries().await?;
             if !self.has(&need.outcome(Status::Succeeded)) {
                 return Err(self.finish(run, Status::Skipped).await);
             }
@@ -168,8 +168,10 @@ impl Step<'_> {
         let settings = cloud.state().emr.clusters[self.cluster].settings();
         let is_unwanted = || self.has(&cancel) || (cloud.has(Safeguard::LateStepStops) && self.has_outcome(run));
         for _ in 0..setting(&self.script, "MOST_TRIES")[0].parse().unwrap() {
-            let ((fate, length), time_left) = (cloud.state().weather.fate(), timeout.saturating_sub(began.elapsed()));
-            let work = Work::begin(&cloud.state(), run, &self.script, &settings).filter(|_| fate == Fate::Succeeds);
+            let ((fate, length), time_left) =
+                (cloud.state().fault_rates.fate(), timeout.saturating_sub(began.elapsed()));
+            let work =
+                Work::begin(&cloud.state(), run, &self.script, &settings).filter(|_| fate == JobOutcome::Succeeds);
             cloud.trace(format_args!("{run} starts on cluster {}, and {fate:?}", self.cluster));
             let status = match (self.wait(length.min(time_left), is_unwanted).await, work) {
                 (Wait::Found, _) if self.has(&cancel) => Status::Cancelled,
@@ -179,7 +181,9 @@ impl Step<'_> {
                     work.write(&mut cloud.state());
                     Status::Succeeded
                 }
-                _ if fate == Fate::LosesItsNode && cloud.state().emr.clusters[self.cluster].is_own => return None,
+                _ if fate == JobOutcome::LosesItsNode && cloud.state().emr.clusters[self.cluster].is_own => {
+                    return None;
+                }
                 _ => continue,
             };
             return Some(self.finish(run, status).await);
@@ -191,7 +195,7 @@ impl Step<'_> {
         // Its log goes first.
         sleep(seconds(0..2)).await;
         let mut state = self.cloud.state();
-        if !chance(state.weather.lost_record) {
+        if !chance(state.fault_rates.lost_record) {
             let started_at = state.emr.clusters[self.cluster].steps[self.step].seen.started_at.map(whole_second);
             let finished_at = Some(whole_second(self.cloud.now()));
             let outcome = Outcome {

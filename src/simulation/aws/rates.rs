@@ -29,7 +29,7 @@ fn limit(call: &str) -> (f64, f64) {
 
 impl Rates {
     /// The rest of the account has taken a share of each bucket, and goes on taking it.
-    pub fn admit(&mut self, region: &str, call: &'static str, taken: f64) -> Answer<()> {
+    pub fn preflight(&mut self, region: &str, call: &'static str, taken: f64) -> Answer<()> {
         for name in [call, ALL_TOGETHER] {
             let (size, refill) = limit(name);
             let (size, now) = ((size * (1.0 - taken)).max(1.0), Instant::now());

@@ -18,7 +18,9 @@ use crate::simulation::identity::{Identity, NAME};
 use crate::simulation::link::Class::{Read, Write};
 use crate::simulation::link::{Link, TAKE_OVER};
 use crate::simulation::work::read_result;
-use crate::store::{Condition, Entry, Listing, LocalFile, Location, PathFilter, Reader, StoreVolume, Version, Volume};
+use crate::store::{
+    Condition, Entry, Listing, LocalFile, Location, PathFilter, Reader, StoreBackend, StoreRoot, Version,
+};
 
 #[derive(Default)]
 pub struct Bucket {
@@ -107,7 +109,7 @@ impl S3 {
 pub struct S3(pub Arc<Link>);
 
 #[async_trait]
-impl Volume for S3 {
+impl StoreBackend for S3 {
     async fn exists(&self) -> Result<bool> {
         Ok(call(&self.0, ("HeadBucket", Read), "", |state| Ok(state.s3.exists)).await?)
     }
@@ -141,7 +143,7 @@ impl Volume for S3 {
 }
 
 #[async_trait]
-impl StoreVolume for S3 {
+impl StoreRoot for S3 {
     async fn create(&self) -> Result<()> {
         let create = |state: &mut State| {
             state.s3.exists = true;

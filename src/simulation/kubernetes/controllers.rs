@@ -8,12 +8,12 @@ use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 
 use super::{Key, Objects, mark_of};
+use crate::platform::kubernetes::interface::{ATTEMPT_ANNOTATION, Kind};
 use crate::simulation::cloud::{Cloud, Safeguard};
+use crate::simulation::fault_rates::{JobOutcome, chance, seconds};
 use crate::simulation::identity::{Identity, Run};
 use crate::simulation::ledger::Life;
-use crate::simulation::weather::{Fate, chance, seconds};
 use crate::simulation::work::Work;
-use crate::target::kubernetes::interface::{ATTEMPT_ANNOTATION, Kind};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(10);
 
@@ -82,19 +82,19 @@ async fn run_pod(cloud: &Arc<Cloud>, job: &Json, key: &Key, life: &mut Option<Li
         cloud.state().kubernetes.all.insert(key.clone(), json!({ "metadata": metadata, "status": status }));
     };
     report("Pending", json!({}));
-    if chance(cloud.state().weather.hung_start) {
+    if chance(cloud.state().fault_rates.hung_start) {
         pending::<()>().await;
     }
     sleep(seconds(1..8)).await;
 
     // A pod cannot ask the store, so a Job that arrives after it was given up on runs until an apply deletes it.
     let is_given_up = cloud.state().recorded_status(&run).is_some();
-    let ((fate, length), started_at) = (cloud.state().weather.fate(), cloud.now());
+    let ((fate, length), started_at) = (cloud.state().fault_rates.fate(), cloud.now());
     cloud.trace(format_args!("{run} starts in {}, and {fate:?}", key.1));
     if !is_given_up {
         life.get_or_insert_with(|| cloud.start(&run));
     }
-    let work = Work::begin(&cloud.state(), &run, &container.to_string(), "").filter(|_| fate == Fate::Succeeds);
+    let work = Work::begin(&cloud.state(), &run, &container.to_string(), "").filter(|_| fate == JobOutcome::Succeeds);
     report("Running", json!({ "running": { "startedAt": started_at } }));
     sleep(length).await;
     let exit =
@@ -104,7 +104,7 @@ async fn run_pod(cloud: &Arc<Cloud>, job: &Json, key: &Key, life: &mut Option<Li
             work.write(&mut cloud.state());
             report("Succeeded", exit(0));
         }
-        None if fate == Fate::LosesItsNode => drop(cloud.state().kubernetes.all.remove(key)),
+        None if fate == JobOutcome::LosesItsNode => drop(cloud.state().kubernetes.all.remove(key)),
         None => report("Failed", exit(1)),
     }
     work.is_some()

@@ -11,7 +11,7 @@ use tokio::task::AbortHandle;
 pub use self::server::Server;
 use super::blueprint::SHARED_NAMESPACE;
 use super::identity::Run;
-use crate::target::kubernetes::interface::{Kind, MARK_LABEL, Scope};
+use crate::platform::kubernetes::interface::{Kind, MARK_LABEL, Scope};
 
 /// A kind, a namespace and a name.
 type Key = (Kind, String, String);

@@ -9,10 +9,12 @@ use futures::stream::{self, BoxStream};
 use serde_json::{Value as Json, json};
 
 use super::{controllers, is_complete, key, mark_of};
+use crate::platform::kubernetes::interface::{
+    Api, Connector, Context, Error, Kind, MARK_LABEL, Reply, Scope, Selector,
+};
 use crate::simulation::cloud::{Safeguard, State};
 use crate::simulation::link::Class::{self, Compute, Read, Write};
-use crate::simulation::link::{Link, Trouble};
-use crate::target::kubernetes::interface::{Api, Connector, Context, Error, Kind, MARK_LABEL, Reply, Scope, Selector};
+use crate::simulation::link::{Failure, Link};
 
 /// A call's HTTP status, or its result.
 type Answer<T> = Result<T, u16>;
@@ -48,9 +50,9 @@ impl Server {
         Err(error(match self.0.call(call, kind, effect).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(status)) => Some(status),
-            Err(Trouble::Expired) => Some(401),
-            Err(Trouble::Denied) => Some(403),
-            Err(Trouble::NoAnswer) => None,
+            Err(Failure::Expired) => Some(401),
+            Err(Failure::Denied) => Some(403),
+            Err(Failure::NoAnswer) => None,
         }))
     }
 
@@ -125,7 +127,7 @@ impl Api for Server {
 
     async fn create(&self, scope: Scope<'_>, object: &Json) -> Reply<Json> {
         let Some(name) = object["metadata"]["name"].as_str() else {
-            // A plan asks for dozens of access reviews, which would use up every doom.
+            // A plan asks for dozens of access reviews, which would use up every fault plan.
             return Ok(json!({ "status": { "allowed": true } }));
         };
         let create = |state: &mut State| match state.kubernetes.all.contains_key(&key(scope, name)) {

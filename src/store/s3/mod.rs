@@ -1,4 +1,4 @@
-//! One S3 bucket as a [`Volume`].
+//! One S3 bucket as a [`StoreBackend`].
 
 mod create;
 mod settings;
@@ -21,18 +21,18 @@ use tokio::sync::OnceCell;
 
 pub use self::settings::S3Settings;
 use super::{
-    Condition, Entry, InParts, Listing, LocalFile, Location, PathFilter, Reader, StoreVolume, Version, Volume,
+    Condition, Entry, InParts, Listing, LocalFile, Location, PathFilter, Reader, StoreBackend, StoreRoot, Version,
 };
 use crate::aws::{ApiError, Aws, During, answered_within};
 
 /// The object metadata that holds the whole content's SHA-256, which a multipart upload's checksum is not.
 const DIGEST_METADATA: &str = "gpuplan-sha256";
-const MOST_KEYS_PER_DELETE: usize = 1000;
+const MAX_KEYS_PER_DELETE: usize = 1000;
 /// A request that has no answer by then is sent again. A download has only to begin in this time.
-const ANSWER_TIME: Duration = Duration::from_secs(30);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The same for one that carries or copies data. It allows for sixteen parts sharing a megabit a second.
-const TRANSFER_TIME: Duration = Duration::from_mins(20);
-const LARGEST_QUICK_BODY: usize = 64 << 10;
+const TRANSFER_TIMEOUT: Duration = Duration::from_mins(20);
+const MAX_SMALL_BODY_BYTES: usize = 64 << 10;
 
 pub struct Bucket {
     aws: Aws,
@@ -61,7 +61,7 @@ impl Bucket {
     }
 
     async fn client_for(&self, body_bytes: usize) -> Result<&Client> {
-        if body_bytes > LARGEST_QUICK_BODY { self.transfer_client().await } else { self.client().await }
+        if body_bytes > MAX_SMALL_BODY_BYTES { self.transfer_client().await } else { self.client().await }
     }
 
     /// For the bucket's own region, which need not be the cluster's.
@@ -75,7 +75,7 @@ impl Bucket {
             let client = |config: &Builder, limit| {
                 Client::from_conf(config.clone().timeout_config(answered_within(limit)).build())
             };
-            let region = match client(&config, ANSWER_TIME).head_bucket().bucket(&self.name).send().await {
+            let region = match client(&config, RESPONSE_TIMEOUT).head_bucket().bucket(&self.name).send().await {
                 Ok(found) => found.bucket_region,
                 Err(error) => {
                     error.raw_response().and_then(|reply| reply.headers().get("x-amz-bucket-region")).map(Into::into)
@@ -85,7 +85,7 @@ impl Bucket {
             if let Some(region) = region.filter(|region: &String| !region.is_empty()) {
                 config = config.region(Region::new(region));
             }
-            Ok(Clients { quick: client(&config, ANSWER_TIME), patient: client(&config, TRANSFER_TIME) })
+            Ok(Clients { quick: client(&config, RESPONSE_TIMEOUT), patient: client(&config, TRANSFER_TIMEOUT) })
         };
         self.clients.get_or_try_init(connect).await
     }
@@ -108,7 +108,7 @@ impl Bucket {
 }
 
 #[async_trait]
-impl Volume for Bucket {
+impl StoreBackend for Bucket {
     async fn exists(&self) -> Result<bool> {
         match self.client().await?.head_bucket().bucket(&self.name).send().await.during("HeadBucket") {
             // Rights over one prefix do not reach the bucket itself, but only a bucket that exists can refuse.
@@ -163,7 +163,7 @@ impl Volume for Bucket {
 }
 
 #[async_trait]
-impl StoreVolume for Bucket {
+impl StoreRoot for Bucket {
     async fn create(&self) -> Result<()> {
         let client = self.client().await?;
         create::bucket(client, &self.name).await?;
@@ -216,7 +216,7 @@ impl StoreVolume for Bucket {
     async fn delete_within(&self, folder: &str, is_chosen: &PathFilter<'_>) -> Result<()> {
         let prefix = prefix_of(folder);
         let paths: Vec<String> = self.list_keys(&prefix, is_chosen, usize::MAX).await?.into_keys().collect();
-        for batch in paths.chunks(MOST_KEYS_PER_DELETE) {
+        for batch in paths.chunks(MAX_KEYS_PER_DELETE) {
             let objects = batch.iter().map(|path| ObjectIdentifier::builder().key(format!("{prefix}{path}")).build());
             let objects =
                 Delete::builder().set_objects(Some(objects.collect::<Result<_, _>>()?)).quiet(true).build()?;

@@ -22,7 +22,7 @@ use crate::store::{Entry, InParts, LocalFile, Location, Version};
 
 pub const UPLOAD_PART_SIZE: u64 = 8 << 20;
 const COPY_PART_SIZE: u64 = 1 << 30;
-const MOST_PARTS: u64 = 10_000;
+const MAX_PARTS: u64 = 10_000;
 const PARTS_IN_FLIGHT: usize = 16;
 const RESERVED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
@@ -45,7 +45,7 @@ pub fn checksum(bytes: &[u8]) -> String {
 
 /// Numbered byte ranges that cover `size`.
 fn parts(size: u64, least_part_size: u64) -> impl Iterator<Item = (i32, Range<u64>)> {
-    let part_size = least_part_size.max(size.div_ceil(MOST_PARTS));
+    let part_size = least_part_size.max(size.div_ceil(MAX_PARTS));
     (1..).zip((0..size.div_ceil(part_size)).map(move |index| index * part_size..size.min((index + 1) * part_size)))
 }
 

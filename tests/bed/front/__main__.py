@@ -2,6 +2,7 @@
 
 import argparse
 import fcntl
+import gc
 import logging
 import socket
 import struct
@@ -33,6 +34,8 @@ def main() -> None:
     parser.add_argument("--spark", type=Path, nargs=4, metavar=("SPARK_HOME", "JDK", "HDFS", "JARS"))
     options = parser.parse_args()
 
+    # Every account stays in memory, so frequent collections would find little.
+    gc.set_threshold(100_000)
     bring_up_loopback()
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)

@@ -92,7 +92,7 @@ fn a_cluster_that_dies_says_why() {
     let project = fleeting(&bed);
     project.set("emr/key_name", "'no-such-key'");
     bed.fault(json!({ "operation": "DescribeKeyPairs", "deny": true, "count": 100 }));
-    project.run("apply --yes").exits(1).says("attempt 1 was cut short").says("VALIDATION_ERROR");
+    project.run("apply --yes").exits(1).says("attempt 1 was interrupted").says("VALIDATION_ERROR");
     project.set("jobs", "");
     project.set("teardown", "'manual'");
     project.run("apply --yes").exits(1).says("VALIDATION_ERROR");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::borrowed::{borrower, lender};
+use super::existing::{borrower, lender};
 use super::{STANDING, fleeting};
 use crate::support::{Bed, Project, eventually};
 

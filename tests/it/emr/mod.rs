@@ -2,12 +2,12 @@
 
 mod accounts;
 mod bootstrap;
-mod borrowed;
 mod deadline;
 mod destroy;
 mod drift;
 mod edits;
 mod examples;
+mod existing;
 mod faults;
 mod gc;
 mod kills;

@@ -1,4 +1,4 @@
-//! Private subnets, and what borrowed security groups must and must not allow.
+//! Private subnets, and what existing security groups must and must not allow.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! `status`, `logs`, `cancel`, `runs`, `--take-over`, and the last lines of a command that is cut short.
+//! `status`, `logs`, `cancel`, `runs`, `--take-over`, and the last lines of a command that is interrupted.
 
 use std::io::{BufRead, BufReader};
 
@@ -100,7 +100,7 @@ fn on_a_borrowed_cluster_cancel_ends_only_its_own_step() {
         .exits(0)
         .fits_80_columns()
         .says("waiting for its turn")
-        .says(&format!("borrowed cluster {id}"));
+        .says(&format!("existing cluster {id}"));
     bed.take_writes();
     project.run("cancel").exits(0).says("was cancelled").says("Nothing of this stack is running");
     assert_eq!(

@@ -5,10 +5,10 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-const COMMON: &str = include_str!("../../../src/target/emr/scripts/common.sh");
-const HDFS: &str = include_str!("../../../src/target/emr/scripts/hdfs.sh");
-const ATTEMPT: &str = include_str!("../../../src/target/emr/scripts/attempt.sh");
-const HOLD: &str = include_str!("../../../src/target/emr/scripts/hold.sh");
+const COMMON: &str = include_str!("../../../src/platform/emr/scripts/common.sh");
+const HDFS: &str = include_str!("../../../src/platform/emr/scripts/hdfs.sh");
+const ATTEMPT: &str = include_str!("../../../src/platform/emr/scripts/attempt.sh");
+const HOLD: &str = include_str!("../../../src/platform/emr/scripts/hold.sh");
 
 /// As the AWS CLI's `ListCommand` and Hadoop's `FsShell` do it: `s3 ls` matches prefixes, and status 1 is both "nothing
 /// there" and a crash. The reads from number `FIRST` to `LAST` fail.

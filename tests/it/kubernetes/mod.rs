@@ -1,10 +1,10 @@
 //! The Kubernetes target, against the bed's real cluster.
 
-mod admission;
 mod doctor;
 mod lifecycle;
 mod offline;
 mod operations;
+mod preflight;
 mod spark;
 mod stranded;
 mod trainer;

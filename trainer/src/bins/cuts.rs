@@ -11,7 +11,7 @@ use crate::peers::Peers;
 use crate::random::{Key, Purpose, RowSample};
 
 const SAMPLES_PER_BIN: usize = 256;
-const LEAST_SAMPLES: usize = 1 << 16;
+const MIN_SAMPLES: usize = 1 << 16;
 
 pub(super) struct Input<'a> {
     /// This worker's rows.
@@ -66,7 +66,7 @@ impl Input<'_> {
     }
 
     fn share(&self) -> f64 {
-        LEAST_SAMPLES.max(self.max_bins * SAMPLES_PER_BIN) as f64 / self.present as f64
+        MIN_SAMPLES.max(self.max_bins * SAMPLES_PER_BIN) as f64 / self.present as f64
     }
 
     fn row_sample(&self) -> RowSample {
@@ -143,7 +143,7 @@ mod tests {
 
     #[test]
     fn cuts_do_not_depend_on_the_other_features() {
-        let full: Vec<f32> = (0..400_000).map(|row| (row * 7919 % 100_003) as f32).collect();
+        let full: Vec<f32> = (0..400_000u64).map(|row| (row * 7919 % 100_003) as f32).collect();
         let sparse: Vec<f32> = full.iter().map(|&value| if value % 3.0 == 0.0 { value } else { f32::NAN }).collect();
         let input = |values| {
             let present = <[f32]>::iter(values).filter(|value| !value.is_nan()).count() as u64;

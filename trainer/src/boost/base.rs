@@ -12,7 +12,7 @@ use crate::peers::Peers;
 use crate::settings::Settings;
 
 /// Keeps the margin finite for a class without rows, or for counts that are all zero.
-const LEAST_MEAN: f64 = 1e-7;
+const MIN_MEAN: f64 = 1e-7;
 
 /// The `base_score` of each output: the parameter, or else the best constant prediction.
 pub(crate) fn base_scores(
@@ -32,15 +32,15 @@ pub(crate) fn base_scores(
     };
     let scores = match settings.objective {
         Objective::SquaredError => vec![mean(&|label| label)?],
-        Objective::Logistic | Objective::RegLogistic => vec![mean(&|label| label)?.clamp(LEAST_MEAN, 1.0 - LEAST_MEAN)],
-        Objective::Poisson | Objective::Tweedie => vec![mean(&|label| label)?.max(LEAST_MEAN)],
+        Objective::Logistic | Objective::RegLogistic => vec![mean(&|label| label)?.clamp(MIN_MEAN, 1.0 - MIN_MEAN)],
+        Objective::Poisson | Objective::Tweedie => vec![mean(&|label| label)?.max(MIN_MEAN)],
         Objective::Gamma => vec![mean(&|label| label)?.max(f32::MIN_POSITIVE.into())],
         Objective::AbsoluteError | Objective::Quantile | Objective::PseudoHuber => {
             vec![quantile(targets, |label| label, loss.leaf_quantile().unwrap_or(0.5), peers)?]
         }
         Objective::RankNdcg | Objective::RankPairwise => vec![0.0],
         Objective::Softprob | Objective::Softmax => {
-            let log_share = |class| Ok(ln(mean(&|label| f32::from(label == class as f32))?.max(LEAST_MEAN)));
+            let log_share = |class| Ok(ln(mean(&|label| f32::from(label == class as f32))?.max(MIN_MEAN)));
             let logs = (0..outputs).map(log_share).collect::<Result<Vec<f64>>>()?;
             let centre = logs.iter().sum::<f64>() / outputs as f64;
             logs.iter().map(|log| log - centre).collect()

@@ -12,7 +12,7 @@ pub(crate) use base::base_scores;
 pub(crate) use device::{Branch, Device, NodeId};
 pub(crate) use grow::Budget;
 pub(crate) use quantile::{DigitWeights, WeightedValues};
-pub(crate) use split::{CATEGORY_PRIOR, Criteria, LEAST_GAIN, Penalties, Query, Rules, Split, Test};
+pub(crate) use split::{CATEGORY_PRIOR, Criteria, MIN_GAIN, Penalties, Query, Rules, Split, Test};
 pub(crate) use weights::scale_weights;
 
 use crate::bins::FeatureBins;

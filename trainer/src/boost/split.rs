@@ -11,7 +11,7 @@ use crate::math::ln_factorial;
 use crate::settings::Settings;
 
 /// A smaller gain is taken for rounding noise, as in XGBoost.
-pub(crate) const LEAST_GAIN: f64 = 1e-6;
+pub(crate) const MIN_GAIN: f64 = 1e-6;
 /// Categories are ordered as if each also had this much hessian of average rows, so that rare ones sort to the middle.
 pub(crate) const CATEGORY_PRIOR: f64 = 10.0;
 
@@ -108,14 +108,14 @@ pub(crate) struct Criteria {
 impl Criteria {
     pub fn new(settings: &Settings, features: &[FeatureBins], directions: Vec<i8>) -> Self {
         let step = if settings.max_delta_step > 0.0 { settings.max_delta_step } else { f64::INFINITY };
-        let most_categories = features.iter().filter(|bins| bins.is_text()).map(|bins| bins.value_bins).max();
+        let max_categories = features.iter().filter(|bins| bins.is_text()).map(|bins| bins.value_bins).max();
         let Settings { lambda, alpha, gamma, min_child_weight, .. } = *settings;
         Self {
             penalties: Penalties { lambda, alpha, gamma, min_child_weight },
             root_bounds: Bounds { lower: -step, upper: step },
             bounded: step.is_finite() || directions.iter().any(|&direction| direction != 0),
             directions,
-            ln_factorials: (0..=most_categories.unwrap_or(0)).map(|n| ln_factorial(n as f64)).collect(),
+            ln_factorials: (0..=max_categories.unwrap_or(0)).map(|n| ln_factorial(n as f64)).collect(),
         }
     }
 }
@@ -190,7 +190,7 @@ impl<'a> Rules<'a> {
             ((left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h), true)
         };
         let gain = saving - baseline;
-        let is_worthwhile = (gain > LEAST_GAIN) & (gain >= self.penalties.gamma);
+        let is_worthwhile = (gain > MIN_GAIN) & (gain >= self.penalties.gamma);
         if is_worthwhile & is_monotone & self.is_heavy_enough(left) & self.is_heavy_enough(right) { gain } else { 0.0 }
     }
 

@@ -9,7 +9,7 @@ use crate::settings::Settings;
 use crate::{fixed, progress};
 
 /// Below this mean, the default penalties allow few splits or none.
-const LEAST_MEAN_WEIGHT: f64 = 0.1;
+const MIN_MEAN_WEIGHT: f64 = 0.1;
 
 /// Multiplies all weights by one factor, which changes no metric.
 pub(crate) fn scale_weights(targets: &mut Targets, settings: &Settings, peers: &dyn Peers) -> Result<()> {
@@ -27,7 +27,7 @@ fn for_small_weights(targets: &Targets, settings: &Settings, peers: &dyn Peers) 
     let Some(weights) = &targets.weights else { return Ok(1.0) };
     let rows = peers.count(weights.iter().filter(|&&weight| weight > 0.0).count())?;
     let total = fixed::sum(peers, weights.len(), |row| weights[row].into())?;
-    if total >= LEAST_MEAN_WEIGHT * rows as f64 {
+    if total >= MIN_MEAN_WEIGHT * rows as f64 {
         return Ok(1.0);
     }
     let (total_shown, least) = (format!("{total:.2e}").parse().unwrap_or(total), settings.min_child_weight);

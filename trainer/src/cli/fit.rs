@@ -13,9 +13,9 @@ use crate::data::Dataset;
 use crate::error::Result;
 use crate::model::Forest;
 use crate::peers::Peers;
+use crate::run_signature::RunSignature;
 use crate::settings::Settings;
 use crate::storage::Storage;
-use crate::terms::Terms;
 use crate::{memory, progress};
 
 /// What all models of one run have in common.
@@ -99,7 +99,7 @@ impl Fitter<'_> {
         let Self { args, settings, task: Task { schema, earlier, .. }, storage, peers, .. } = *self;
         let watched = evaluation.filter(|_| args.early_stopping_rounds.is_some());
         let terms = args
-            .with_learning_terms(Terms::default())
+            .with_learning_signature(RunSignature::default())
             .with("the training data", training.describe(schema, peers)?)
             .with_all("the evaluation data", watched.map(|data| data.describe(schema, peers)).transpose()?)
             .with_all("--init-model", earlier.iter().map(|(_, digest)| digest));

@@ -21,8 +21,8 @@ use crate::input::{DateOrders, DecimalMark, ReadOptions, Table, read_entry};
 use crate::model::Model;
 use crate::peers::Peers;
 use crate::progress::{self, counted};
+use crate::run_signature::{RunSignature, short_digest};
 use crate::storage::Storage;
-use crate::terms::{Terms, short_digest};
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -64,9 +64,9 @@ impl CommonArgs {
         }
     }
 
-    fn terms(&self) -> Terms {
+    fn terms(&self) -> RunSignature {
         let decimal = self.decimal.map(|mark| format!("{mark:?}").to_lowercase());
-        Terms::default()
+        RunSignature::default()
             .with_all("--column", &self.columns)
             .with_all("--na", &self.missing_words)
             .with_all("--decimal", decimal)
@@ -78,7 +78,7 @@ impl CommonArgs {
 fn read_model(storage: &Storage, location: &str, peers: &dyn Peers) -> Result<(Model, String)> {
     let content = read_entry(location, storage.list(location)?)?;
     let digest = short_digest(&content);
-    peers.agree(Terms::default().with("the model", &digest), "give every worker the same model")?;
+    peers.agree(RunSignature::default().with("the model", &digest), "give every worker the same model")?;
     Ok((Model::read(&content).map_err(|error| error.at(location))?, digest))
 }
 

@@ -17,8 +17,8 @@ use crate::input::Table;
 use crate::peers::Peers;
 use crate::predictions::Layout;
 use crate::progress::{self, counted};
+use crate::run_signature::RunSignature;
 use crate::storage::{Output, Storage};
-use crate::terms::Terms;
 
 /// Predict with a model, the trainer's or XGBoost's
 #[derive(Debug, clap::Args)]
@@ -67,7 +67,7 @@ pub struct PredictArgs {
 }
 
 impl Job for PredictArgs {
-    fn terms(&self) -> Terms {
+    fn terms(&self) -> RunSignature {
         (self.common.terms())
             .with_all("--keep", &self.keep)
             .with("--contributions", self.contributions)

@@ -19,7 +19,7 @@ use crate::storage::Output;
 
 /// About how many of the output's cells a thread makes at a time.
 const PIECE_CELLS: usize = 1 << 16;
-const LEAST_PIECE_ROWS: usize = 32;
+const MIN_PIECE_ROWS: usize = 32;
 
 pub(super) struct Prediction<'a> {
     pub model: &'a Model,
@@ -82,7 +82,7 @@ impl Prediction<'_> {
             self.write_rows(&batches, explainer.as_ref(), &mut out)
         })?;
 
-        encoder.report_strangers(table, peers)?;
+        encoder.report_unseen(table, peers)?;
         totals
             .find(peers)?
             .into_iter()
@@ -104,7 +104,7 @@ impl Prediction<'_> {
     }
 
     fn write_rows(&self, batches: &[Predicted], explainer: Option<&Explainer<'_>>, out: &mut impl Write) -> Result<()> {
-        let piece_rows = (PIECE_CELLS / self.layout.width()).next_multiple_of(LEAST_PIECE_ROWS).max(LEAST_PIECE_ROWS);
+        let piece_rows = (PIECE_CELLS / self.layout.width()).next_multiple_of(MIN_PIECE_ROWS).max(MIN_PIECE_ROWS);
         let mut pieces = Vec::new();
         for batch in batches {
             let rows = batch.predictions[0].len();

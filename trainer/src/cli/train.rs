@@ -10,9 +10,9 @@ use crate::credentials::CredentialSource;
 use crate::data::{Holdout, Roles, check_roles};
 use crate::error::{Error, Result};
 use crate::formats::ModelFormat;
+use crate::run_signature::RunSignature;
 use crate::settings::{Settings, names_rounds, names_threads};
 use crate::storage::{Output, Storage};
-use crate::terms::Terms;
 use crate::{ALGORITHM_VERSION, progress};
 
 /// Where nothing says how many rounds to run.
@@ -187,7 +187,7 @@ impl TrainArgs {
     }
 
     /// Adds what decides each round's trees, given the rows as numbers. Checkpoints store these terms.
-    pub(super) fn with_learning_terms(&self, terms: Terms) -> Terms {
+    pub(super) fn with_learning_signature(&self, terms: RunSignature) -> RunSignature {
         let terms = terms
             .with(ALGORITHM_TERM, ALGORITHM_VERSION)
             .with("--objective", &self.objective)

@@ -17,9 +17,9 @@ use crate::error::Result;
 use crate::model::{Forest, Model};
 use crate::peers::Peers;
 use crate::progress::{self, counted};
+use crate::run_signature::RunSignature;
 use crate::settings::Settings;
 use crate::storage::{Output, Storage};
-use crate::terms::Terms;
 
 pub(super) struct Training<'a> {
     pub args: &'a TrainArgs,
@@ -29,10 +29,10 @@ pub(super) struct Training<'a> {
 
 impl Job for Training<'_> {
     /// Paths are left out, as each node may have its own.
-    fn terms(&self) -> Terms {
+    fn terms(&self) -> RunSignature {
         let args = self.args;
         let given = |path: &Option<String>| path.as_ref().map(|_| "given");
-        args.with_learning_terms(args.common.terms())
+        args.with_learning_signature(args.common.terms())
             .with("--label", &args.label)
             .with("--rounds", self.rounds)
             .with_all("--feature", &args.features)

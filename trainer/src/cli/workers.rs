@@ -8,11 +8,11 @@ use std::time::Duration;
 use clap::value_parser;
 
 use crate::error::{Error, Result, quoted};
-use crate::network::{Address, Crew, Key, Meeting};
+use crate::network::{Address, Key, LocalWorkers, Meeting};
 use crate::peers::{Alone, Peers};
 use crate::progress;
+use crate::run_signature::RunSignature;
 use crate::storage::{Output, Storage};
-use crate::terms::Terms;
 
 /// Each worker has a socket for every other, and a process is often limited to 1,024 files.
 const MAX_WORKERS: i64 = 512;
@@ -54,7 +54,7 @@ pub(super) struct WorkerArgs {
 /// What a command does on each worker.
 pub(super) trait Job: Sync {
     /// The options that all workers must share.
-    fn terms(&self) -> Terms;
+    fn terms(&self) -> RunSignature;
 
     /// For each worker, unless --threads says.
     fn threads(&self) -> Option<u16> {
@@ -111,10 +111,10 @@ impl WorkerArgs {
             // Worker 0 already listens, so if they cannot reach it, it is gone.
             options.push(format!("--join-timeout={}", self.worker_timeout));
         }
-        let mut crew = Crew::start(&meeting, &options, &job.gpus())?;
-        let mesh = meeting.join(listener, &mut || crew.check_running())?;
+        let mut local_workers = LocalWorkers::start(&meeting, &options, &job.gpus())?;
+        let mesh = meeting.join(listener, &mut || local_workers.check_running())?;
         let outcome = self.take_part(job, storage, &mesh, Some(threads));
-        mesh.conclude(outcome).inspect_err(|_| crew.last_words().into_iter().for_each(progress::say))
+        mesh.conclude(outcome).inspect_err(|_| local_workers.last_words().into_iter().for_each(progress::say))
     }
 
     fn take_part(&self, job: &impl Job, storage: &Storage, peers: &dyn Peers, threads: Option<usize>) -> Result<()> {

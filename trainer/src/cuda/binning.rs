@@ -118,11 +118,11 @@ impl<'a> Bins<'a> {
     }
 }
 
-/// In pieces, so that the host fills the mailbox with one while the GPU takes the last.
+/// In pieces, so that the host fills the staging ring with one while the GPU takes the last.
 fn assign(queue: &mut Queue<'_>, feature: Feature, cuts: &[f32], values: &[f32]) -> Result<()> {
     let piece_rows = queue.tuning.upload_rows;
     for (piece, first_row) in values.chunks(piece_rows).zip((0..).step_by(piece_rows)) {
-        let [cuts, values] = queue.mailbox.send([cast_slice(cuts), cast_slice(piece)])?;
+        let [cuts, values] = queue.staging.send([cast_slice(cuts), cast_slice(piece)])?;
         let arguments = AssignBins { feature, values, cuts, first_row, rows: piece.len() as u64 };
         // SAFETY: the column has room for all values, and a numeric feature has a cut for each value bin.
         unsafe { queue.launcher.launch(queue.tuning.stream_blocks(piece.len()), arguments) }?;

@@ -95,7 +95,7 @@ impl<'a> Rows<'a> {
             margins.fill(output * count, count, margin)?;
         }
         let mut upload = |values: &[f32]| {
-            Buffer::new(gpu, count).and_then(|buffer| queue.mailbox.write(&buffer, 0, values).map(|()| buffer))
+            Buffer::new(gpu, count).and_then(|buffer| queue.staging.write(&buffer, 0, values).map(|()| buffer))
         };
         Ok(Self {
             count,
@@ -111,7 +111,7 @@ impl<'a> Rows<'a> {
     }
 
     pub fn compute_derivatives(&self, queue: &mut Queue<'_>, loss: Loss, sample: RowSample) -> Result<Vec<Magnitudes>> {
-        let [magnitudes] = queue.mailbox.send([cast_slice(&vec![Magnitudes::default(); self.outputs])])?;
+        let [magnitudes] = queue.staging.send([cast_slice(&vec![Magnitudes::default(); self.outputs])])?;
         let (sample_key, sample_threshold) = sample.key_and_threshold();
         let arguments = ComputeDerivatives {
             margins: self.margins.start(),
@@ -144,7 +144,7 @@ impl<'a> Rows<'a> {
         // SAFETY: the buffers were sized by these rows and outputs, and `magnitudes` was just sent.
         unsafe {
             queue.launcher.launch(queue.tuning.stream_blocks(self.count), arguments)?;
-            queue.mailbox.receive(magnitudes, self.outputs)
+            queue.staging.receive(magnitudes, self.outputs)
         }
     }
 
@@ -169,7 +169,7 @@ impl<'a> Rows<'a> {
     }
 
     pub fn sum_squares(&self, queue: &mut Queue<'_>, squares: Scale) -> Result<Sums> {
-        let [total] = queue.mailbox.send([cast_slice(&[Sums::default()])])?;
+        let [total] = queue.staging.send([cast_slice(&[Sums::default()])])?;
         let arguments = SumSquares {
             derivatives: self.derivatives.at(self.output * self.count),
             fixed: self.fixed.start(),
@@ -180,7 +180,7 @@ impl<'a> Rows<'a> {
         // SAFETY: both arrays have an entry for each row, and `total` was just sent.
         unsafe {
             queue.launcher.launch(queue.tuning.stream_blocks(self.count), arguments)?;
-            Ok(queue.mailbox.receive(total, 1)?[0])
+            Ok(queue.staging.receive(total, 1)?[0])
         }
     }
 }

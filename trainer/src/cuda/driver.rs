@@ -85,7 +85,7 @@ impl<'a, T: Pod> Buffer<'a, T> {
         self.at(start + len) - (len * size_of::<T>()) as Address
     }
 
-    /// Waits for earlier work, as does `read`. What is frequent goes through the mailbox instead.
+    /// Waits for earlier work, as does `read`. What is frequent goes through the staging ring instead.
     pub fn write(&self, start: usize, values: &[T]) -> Result<()> {
         if values.is_empty() {
             return Ok(());

@@ -54,7 +54,7 @@ impl<'a> Evaluation<'a> {
         }
         let values = Buffer::new(gpu, rows * features)?;
         for (feature, column) in data.features.iter().enumerate() {
-            queue.mailbox.write(&values, feature * rows, column)?;
+            queue.staging.write(&values, feature * rows, column)?;
         }
         Ok(Some(Self { values, rows }))
     }
@@ -63,8 +63,8 @@ impl<'a> Evaluation<'a> {
         for (output, margins) in margins.iter_mut().enumerate() {
             let mut trees = trees.iter().filter(|(own, _)| *own == output).map(|(_, tree)| tree).peekable();
             while trees.peek().is_some() {
-                // They share the mailbox with a piece of the margins.
-                self.add_to_column(queue, &Flat::take(&mut trees, queue.tuning.mailbox_bytes / 4), margins)?;
+                // They share the staging ring with a piece of the margins.
+                self.add_to_column(queue, &Flat::take(&mut trees, queue.tuning.staging_bytes / 4), margins)?;
             }
         }
         Ok(())
@@ -75,7 +75,7 @@ impl<'a> Evaluation<'a> {
         let piece_rows = queue.tuning.upload_rows;
         for (piece, first_row) in margins.chunks_mut(piece_rows).zip((0..).step_by(piece_rows)) {
             let parts = [cast_slice(roots), cast_slice(nodes), cast_slice(right_categories), cast_slice(&*piece)];
-            let [roots, nodes, right_categories, margins] = queue.mailbox.send(parts)?;
+            let [roots, nodes, right_categories, margins] = queue.staging.send(parts)?;
             let arguments = AddTrees {
                 roots,
                 nodes,
@@ -89,7 +89,7 @@ impl<'a> Evaluation<'a> {
             // SAFETY: the trees were grown on these features, and each row of the piece has a value for each.
             unsafe {
                 queue.launcher.launch(piece.len().div_ceil(queue.tuning.stream_threads), arguments)?;
-                queue.mailbox.receive_into(margins, piece)?;
+                queue.staging.receive_into(margins, piece)?;
             }
         }
         Ok(())

@@ -15,9 +15,9 @@ use crate::error::{Error, Result, quoted};
 const SHARED_VARIABLE: &str = "GPUPLAN_GPU_SHARED_KIB";
 const BINS_VARIABLE: &str = "GPUPLAN_GPU_BINS_MIB";
 /// CUDA 12.0, which first reads the PTX's version.
-const LEAST_DRIVER: c_int = 12_000;
+const MIN_DRIVER: c_int = 12_000;
 /// Pascal.
-const LEAST_CAPABILITY: c_int = 6;
+const MIN_CAPABILITY: c_int = 6;
 
 /// The first GPU that `CUDA_VISIBLE_DEVICES` leaves. It works on the threads that it is bound to, and is not `Send`.
 pub(crate) struct Gpu {
@@ -26,7 +26,7 @@ pub(crate) struct Gpu {
     pub(super) multiprocessors: usize,
     /// The most that one block can have.
     pub(super) shared_bytes: usize,
-    pub(super) most_bin_bytes: u64,
+    pub(super) max_bin_bytes: u64,
     /// Dropped before the context.
     pub(super) module: Module,
     context: Context,
@@ -66,9 +66,9 @@ impl Gpu {
         let read = |attribute| unsafe { result::device::get_attribute(device, attribute) }.during("reading its limits");
         let major = read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-        if major < LEAST_CAPABILITY {
+        if major < MIN_CAPABILITY {
             let message = format!("the GPU, {name}, has compute capability {major}.{minor}");
-            let help = format!("use one with {LEAST_CAPABILITY}.0 (Pascal) or later, or the device `cpu`");
+            let help = format!("use one with {MIN_CAPABILITY}.0 (Pascal) or later, or the device `cpu`");
             return Err(Error::new(message).help(help).into());
         }
         let multiprocessors = read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize;
@@ -76,7 +76,7 @@ impl Gpu {
         let shared_bytes = read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
             .max(read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?) as usize;
         let shared_bytes = shared_bytes.min(limit(SHARED_VARIABLE, 48)?.saturating_mul(1 << 10));
-        let most_bin_bytes = limit(BINS_VARIABLE, 0)?.saturating_mul(1 << 20) as u64;
+        let max_bin_bytes = limit(BINS_VARIABLE, 0)?.saturating_mul(1 << 20) as u64;
 
         let context = Context::enter(device)?;
         Ok(Self {
@@ -84,7 +84,7 @@ impl Gpu {
             capability: (major, minor),
             multiprocessors,
             shared_bytes,
-            most_bin_bytes,
+            max_bin_bytes,
             module: Module::load()?,
             context,
         })
@@ -131,7 +131,7 @@ fn start_driver() -> Result<(), NoGpu> {
         return Err(Error::new("the CUDA toolkit's stub was loaded in place of the driver").help(help).into());
     }
     answer.result().during("reading the driver's version")?;
-    if version < LEAST_DRIVER {
+    if version < MIN_DRIVER {
         let (major, minor) = (version / 1000, version % 1000 / 10);
         let message = format!("the NVIDIA driver is too old: it supports CUDA {major}.{minor}, and 12.0 is needed");
         return Err(Error::new(message).help(install).into());

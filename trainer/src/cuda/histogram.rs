@@ -125,14 +125,14 @@ impl<'a> Histograms<'a> {
     ) -> Result<Vec<Slot>> {
         let bands = bins.bands.len();
         let node_rows: usize = nodes.iter().map(|&node| order.places[node].count).sum();
-        let tile_rows = node_rows.div_ceil((self.blocks / bands).max(1)).max(queue.tuning.histogram_least_tile_rows);
+        let tile_rows = node_rows.div_ceil((self.blocks / bands).max(1)).max(queue.tuning.histogram_min_tile_rows);
         // A thread's index runs a little past its tile, and must not wrap.
         let tile_rows = tile_rows.min(1 << 31);
         let (spans, tiles) = order.spans(nodes.iter().copied(), tile_rows);
 
         let slots: Vec<Slot> = nodes.iter().map(|_| self.take()).collect();
         let job = |(span, slot): (Span, &Slot)| HistogramJob { span, histogram: slot.address };
-        let [jobs] = queue.mailbox.send([cast_slice(&spans.into_iter().zip(&slots).map(job).collect::<Vec<_>>())])?;
+        let [jobs] = queue.staging.send([cast_slice(&spans.into_iter().zip(&slots).map(job).collect::<Vec<_>>())])?;
         let build = BuildHistograms {
             jobs,
             bands: bins.bands.start(),
@@ -173,7 +173,7 @@ impl<'a> Histograms<'a> {
             return Ok(());
         }
         let jobs: Vec<[Address; 2]> = pairs.iter().map(|(parent, child)| [parent.address, child.address]).collect();
-        let [jobs] = queue.mailbox.send([cast_slice(&jobs)])?;
+        let [jobs] = queue.staging.send([cast_slice(&jobs)])?;
         let arguments = SubtractHistograms { jobs, bins: self.bins as u64 };
         // SAFETY: all are slots, and no parent is another's parent or child, since each is borrowed mutably.
         unsafe { queue.launcher.launch(self.stream_blocks(pairs.len()), arguments) }

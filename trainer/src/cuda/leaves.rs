@@ -100,13 +100,13 @@ impl WeightedValues for Residuals<'_, '_> {
                 start: order.places[leaf].start as u64,
             };
             let jobs: Vec<DigitJob> = spans.into_iter().zip(prefixes).zip(leaves).map(job).collect();
-            let [jobs, weights] = queue.mailbox.send([cast_slice(&jobs), cast_slice(&*answers)])?;
+            let [jobs, weights] = queue.staging.send([cast_slice(&jobs), cast_slice(&*answers)])?;
             let (residuals, job_count) = (rows.fixed.start(), leaves.len() as u32);
             let arguments = WeighDigits { jobs, residuals, weights, factor: scale.factor, job_count, shift };
             // SAFETY: the residuals were gathered for these leaves, and zeroed `weights` were just sent for each.
             unsafe {
                 queue.launcher.launch(tiles, arguments)?;
-                queue.mailbox.receive_into(weights, answers)?;
+                queue.staging.receive_into(weights, answers)?;
             }
         }
         Ok(all)
@@ -141,6 +141,6 @@ fn send(queue: &mut Queue<'_>, order: &Order<'_>, leaves: &[(NodeId, f32)]) -> R
         value,
         start: order.places[leaf].start as u32,
     };
-    let [jobs] = queue.mailbox.send([cast_slice(&spans.into_iter().zip(leaves).map(job).collect::<Vec<_>>())])?;
+    let [jobs] = queue.staging.send([cast_slice(&spans.into_iter().zip(leaves).map(job).collect::<Vec<_>>())])?;
     Ok((jobs, tiles))
 }

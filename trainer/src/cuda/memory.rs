@@ -67,7 +67,7 @@ pub(super) struct Layout {
     /// The most that are alive at once.
     pub histograms: usize,
     pub search: SearchShape,
-    mailbox_bytes: usize,
+    staging_bytes: usize,
 }
 
 impl Layout {
@@ -93,9 +93,9 @@ impl Layout {
                 nodes: leaves.min(2 * budget.batch),
                 features: shape.bins.len(),
                 categories: shape.categories.iter().sum(),
-                most_categories: shape.categories.iter().copied().max().unwrap_or(0),
+                max_categories: shape.categories.iter().copied().max().unwrap_or(0),
             },
-            mailbox_bytes: tuning.mailbox_bytes,
+            staging_bytes: tuning.staging_bytes,
             shape,
         }
     }
@@ -121,7 +121,7 @@ impl Layout {
             size_of::<Sums>(),
             size_of::<u32>() * 2,
         ];
-        let others = [self.histograms * self.total_bins() * size_of::<Sums>(), self.mailbox_bytes];
+        let others = [self.histograms * self.total_bins() * size_of::<Sums>(), self.staging_bytes];
         let others = others.into_iter().chain(self.search.buffer_bytes()).map(|bytes| bytes as u64);
         let buffers = for_each_row.into_iter().map(|bytes| stride(rows).saturating_mul(bytes as u64)).chain(others);
         buffers.map(whole_pages).fold(RESERVE_BYTES, u64::saturating_add)
@@ -130,7 +130,7 @@ impl Layout {
     /// The bytes that all else leaves for the bins. Fails if even that does not fit.
     pub fn room_for_bins(&self, gpu: &Gpu) -> Result<u64> {
         let (needed, free) = (self.bytes_besides_bins(), gpu.free_bytes()?);
-        free.checked_sub(needed).map(|room| gpu.most_bin_bytes.min(room - room % PAGE_BYTES)).ok_or_else(|| {
+        free.checked_sub(needed).map(|room| gpu.max_bin_bytes.min(room - room % PAGE_BYTES)).ok_or_else(|| {
             let (needed, free) = (amount(needed), amount(free));
             Error::new(format!("the data does not fit the GPU ({gpu}): it needs {needed}, and {free} are free"))
                 .help("use fewer rows, more workers, a GPU with more memory, or the device `cpu`")

@@ -13,11 +13,11 @@ mod gpu;
 mod histogram;
 mod launch;
 mod leaves;
-mod mailbox;
 mod memory;
 mod module;
 mod partition;
 mod search;
+mod staging;
 mod startup;
 mod tuning;
 
@@ -40,10 +40,10 @@ use derivatives::Rows;
 use evaluation::Evaluation;
 use histogram::{Histograms, Slot};
 use launch::Launcher;
-use mailbox::Mailbox;
 use memory::{Layout, Shape};
 use partition::Order;
 use search::Search;
+use staging::Staging;
 use tuning::Tuning;
 
 /// One worker's share of the rows, before it is on the GPU.
@@ -70,7 +70,7 @@ pub(crate) struct Cuda<'a> {
 
 /// The way that every stage gives work to the GPU.
 struct Queue<'a> {
-    mailbox: Mailbox<'a>,
+    staging: Staging<'a>,
     launcher: Launcher<'a>,
     tuning: &'a Tuning,
 }
@@ -93,7 +93,7 @@ impl<'a> Cuda<'a> {
         let arena = Arena::new(gpu, &layout.bin_arrays(), layout.room_for_bins(gpu)?)?;
 
         let mut queue =
-            Queue { mailbox: Mailbox::new(gpu, tuning.mailbox_bytes)?, launcher: Launcher::new(gpu)?, tuning };
+            Queue { staging: Staging::new(gpu, tuning.staging_bytes)?, launcher: Launcher::new(gpu)?, tuning };
         Ok(Self {
             features,
             budget: layout.budget,
@@ -176,7 +176,7 @@ impl Device for Cuda<'_> {
     fn margins(&mut self) -> Result<Vec<Vec<f32>>> {
         let Rows { margins, count, outputs, .. } = &self.rows;
         // SAFETY: `range` checks the bounds.
-        let column = |output| unsafe { self.queue.mailbox.receive(margins.range(output * count, *count), *count) };
+        let column = |output| unsafe { self.queue.staging.receive(margins.range(output * count, *count), *count) };
         (0..*outputs).map(column).collect()
     }
 

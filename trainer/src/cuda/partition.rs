@@ -114,12 +114,12 @@ impl<'a> Order<'a> {
         }
         let zeros = vec![0u64; branches.len()];
         let [jobs, right_categories, counts] =
-            queue.mailbox.send([cast_slice(&jobs), cast_slice(&right_categories), cast_slice(&zeros)])?;
+            queue.staging.send([cast_slice(&jobs), cast_slice(&right_categories), cast_slice(&zeros)])?;
         let (features, job_count) = (bins.features.start(), branches.len() as u64);
         // SAFETY: the spans are leaves, so no other leaf has rows in their targets. `counts` was just sent.
         let counts: Vec<[u32; 2]> = unsafe {
             queue.launcher.launch(tiles, PartitionRows { jobs, features, right_categories, counts, job_count })?;
-            queue.mailbox.receive(counts, branches.len())?
+            queue.staging.receive(counts, branches.len())?
         };
 
         for (branch, &[lefts, rights]) in branches.iter().zip(&counts) {

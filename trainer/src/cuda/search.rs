@@ -9,7 +9,7 @@ use super::launch::Kernel;
 use super::tuning::{Tuning, WARP};
 use super::{Gpu, Queue};
 use crate::bins::FeatureBins;
-use crate::boost::{self, CATEGORY_PRIOR, Criteria, LEAST_GAIN, Penalties, Split};
+use crate::boost::{self, CATEGORY_PRIOR, Criteria, MIN_GAIN, Penalties, Split};
 use crate::error::Result;
 use crate::fixed::Sums;
 
@@ -31,7 +31,7 @@ struct Rules {
     alpha: f64,
     gamma: f64,
     min_child_weight: f64,
-    least_gain: f64,
+    min_gain: f64,
     category_prior: f64,
     dispersion: f64,
     ln_factorials: Address,
@@ -109,7 +109,7 @@ struct ChooseSplits {
     candidates: Address,
     winners: Address,
     orders: Address,
-    most_categories: u64,
+    max_categories: u64,
 }
 
 impl Kernel for ChooseSplits {
@@ -127,7 +127,7 @@ pub(super) struct SearchShape {
     pub features: usize,
     /// Of all text features together, and of the largest.
     pub categories: usize,
-    pub most_categories: usize,
+    pub max_categories: usize,
 }
 
 impl SearchShape {
@@ -138,7 +138,7 @@ impl SearchShape {
     }
 
     fn answer_bytes(self) -> usize {
-        size_of::<Candidate>() + self.most_categories * size_of::<u16>()
+        size_of::<Candidate>() + self.max_categories * size_of::<u16>()
     }
 }
 
@@ -185,7 +185,7 @@ impl<'a> Search<'a> {
     ) -> Result<Vec<Option<Split>>> {
         assert!(nodes.len() <= self.shape.nodes, "a batch beyond the budget");
         let batch = self.send(queue, bins, rules, nodes)?;
-        let SearchShape { features, most_categories, .. } = self.shape;
+        let SearchShape { features, max_categories, .. } = self.shape;
         let (text_feature_count, candidates) = (self.text_features.len(), self.candidates.start());
         let winner_bytes = nodes.len() * size_of::<Candidate>();
         let sort = SortCategories {
@@ -198,7 +198,7 @@ impl<'a> Search<'a> {
             candidates,
             winners: self.answers.start(),
             orders: self.answers.at(winner_bytes),
-            most_categories: most_categories as u64,
+            max_categories: max_categories as u64,
         };
         let blocks_of = |warps: usize| warps.div_ceil(queue.tuning.search_threads.div_ceil(WARP));
         // SAFETY: the buffers hold `shape.nodes` nodes, and each kernel reads only what the one before it wrote.
@@ -206,13 +206,13 @@ impl<'a> Search<'a> {
             queue.launcher.launch(nodes.len() * text_feature_count, sort)?;
             queue.launcher.launch(blocks_of(nodes.len() * features), SearchFeatures { batch, candidates })?;
             queue.launcher.launch(blocks_of(nodes.len()), choose)?;
-            queue.mailbox.receive(self.answers.start(), nodes.len() * self.shape.answer_bytes())?
+            queue.staging.receive(self.answers.start(), nodes.len() * self.shape.answer_bytes())?
         };
 
         let (winners, orders) = answers.split_at(winner_bytes);
         let winners = winners.chunks(size_of::<Candidate>()).map(pod_read_unaligned::<Candidate>);
         let split = |(node, winner): (usize, Candidate)| {
-            let order = &orders[node * most_categories * size_of::<u16>()..];
+            let order = &orders[node * max_categories * size_of::<u16>()..];
             (winner.merit > 0.0).then(|| self.split(winner, order, nodes[node].1.sums))
         };
         Ok(winners.enumerate().map(split).collect())
@@ -232,7 +232,7 @@ impl<'a> Search<'a> {
             queries.push(Query { sums: query.sums, bounds, baseline: rules.baseline(query), histogram: slot.address });
             query.features.iter().for_each(|feature| allowed[*feature as usize / 32] |= 1 << (feature % 32));
         }
-        let [queries, allowed] = queue.mailbox.send([cast_slice(&queries), cast_slice(&allowed)])?;
+        let [queries, allowed] = queue.staging.send([cast_slice(&queries), cast_slice(&allowed)])?;
         let (Penalties { lambda, alpha, gamma, min_child_weight }, bounded) = (rules.penalties, rules.criteria.bounded);
         Ok(Batch {
             rules: Rules {
@@ -242,7 +242,7 @@ impl<'a> Search<'a> {
                 alpha,
                 gamma,
                 min_child_weight,
-                least_gain: LEAST_GAIN,
+                min_gain: MIN_GAIN,
                 category_prior: CATEGORY_PRIOR,
                 dispersion: rules.dispersion,
                 ln_factorials: self.ln_factorials.start(),

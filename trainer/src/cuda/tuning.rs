@@ -11,12 +11,12 @@ pub(super) struct Tuning {
     stream_rows: usize,
     pub histogram_threads: usize,
     pub histogram_blocks_per_multiprocessor: usize,
-    pub histogram_least_tile_rows: usize,
+    pub histogram_min_tile_rows: usize,
     pub search_threads: usize,
     pub sort_threads: usize,
     pub batch_bytes: usize,
     pub kept_bytes: usize,
-    pub mailbox_bytes: usize,
+    pub staging_bytes: usize,
     pub upload_rows: usize,
 }
 
@@ -34,12 +34,12 @@ impl Tuning {
             stream_rows: value("STREAM_ROWS")?,
             histogram_threads: value("HISTOGRAM_THREADS")?,
             histogram_blocks_per_multiprocessor: value("HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR")?,
-            histogram_least_tile_rows: value("HISTOGRAM_LEAST_TILE_ROWS")?,
+            histogram_min_tile_rows: value("HISTOGRAM_MIN_TILE_ROWS")?,
             search_threads: value("SEARCH_THREADS")?,
             sort_threads: value("SORT_THREADS")?,
             batch_bytes: value("BATCH_MEBIBYTES")? << 20,
             kept_bytes: value("KEPT_MEBIBYTES")? << 20,
-            mailbox_bytes: value("MAILBOX_MEBIBYTES")? << 20,
+            staging_bytes: value("STAGING_MEBIBYTES")? << 20,
             upload_rows: value("UPLOAD_ROWS")?,
         })
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bins::MAX_BINS;
 use crate::error::Result;
-use crate::input::{Batch, Cells, EmptyRows, Looks, NO_CODE, Numbers, Request, Table, Words};
+use crate::input::{Batch, Cells, EmptyRows, NO_CODE, Numbers, Request, Table, TypeCounts, Words};
 use crate::memory;
 use crate::peers::Peers;
 
@@ -22,16 +22,16 @@ pub(super) struct Collector {
     codes: Vec<u32>,
     /// The words' codes, in order of appearance.
     words: HashMap<String, u32>,
-    census: Census,
+    summary: ColumnSummary,
 }
 
 /// What some rows of a column hold.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Census {
+pub(super) struct ColumnSummary {
     /// The values that came as numbers and as dates, whose spelling is therefore lost.
-    pub typed: Looks,
+    pub typed: TypeCounts,
     /// Those that came as words, if their type was left open.
-    pub untyped: Looks,
+    pub untyped: TypeCounts,
     pub words: BTreeSet<String>,
     pub has_too_many_words: bool,
     /// Whether a word such as `NA` was taken for a missing number or date.
@@ -48,7 +48,7 @@ pub(super) fn collect(
     requests: &[Request],
     check: &(dyn Fn(&Batch) -> Result<()> + Sync),
     peers: &dyn Peers,
-) -> Result<Vec<(Collector, Census)>> {
+) -> Result<Vec<(Collector, ColumnSummary)>> {
     let mut collectors: Vec<Collector> = requests.iter().map(|_| Collector::new(table)).collect();
     let totals = table.scan(requests, EmptyRows::Skip, peers, &mut |batches| {
         batches.iter().try_for_each(check)?;
@@ -63,9 +63,9 @@ pub(super) fn collect(
     })?;
     totals.check(peers)?;
 
-    let mut wholes = vec![Census::default(); requests.len()];
-    for share in peers.gather(collectors.iter().map(Collector::census).collect::<Vec<_>>())? {
-        wholes.iter_mut().zip(share).for_each(|(whole, census)| whole.append(census));
+    let mut wholes = vec![ColumnSummary::default(); requests.len()];
+    for share in peers.gather(collectors.iter().map(Collector::summary).collect::<Vec<_>>())? {
+        wholes.iter_mut().zip(share).for_each(|(whole, summary)| whole.append(summary));
     }
     Ok(collectors.into_iter().zip(wholes).collect())
 }
@@ -73,7 +73,7 @@ pub(super) fn collect(
 impl Collector {
     pub fn new(table: &Table) -> Self {
         let numbers = Numbers { values: table.new_column(), ..Numbers::default() };
-        Self { rows: 0, numbers, codes: Vec::new(), words: HashMap::default(), census: Census::default() }
+        Self { rows: 0, numbers, codes: Vec::new(), words: HashMap::default(), summary: ColumnSummary::default() }
     }
 
     fn bytes(&self) -> usize {
@@ -82,8 +82,8 @@ impl Collector {
 
     pub fn push(&mut self, cells: Cells) {
         match cells {
-            Cells::Numbers(numbers) => self.census.typed.numbers += self.push_numbers(numbers),
-            Cells::Dates(dates) => self.census.typed.dates += self.push_numbers(dates),
+            Cells::Numbers(numbers) => self.summary.typed.numbers += self.push_numbers(numbers),
+            Cells::Dates(dates) => self.summary.typed.dates += self.push_numbers(dates),
             Cells::Words(words) => self.push_words(words),
         }
     }
@@ -91,10 +91,10 @@ impl Collector {
     /// Returns how many are not missing.
     fn push_numbers(&mut self, batch: Numbers) -> usize {
         let present = batch.values.iter().filter(|value| !value.is_nan()).count();
-        self.census.has_nulls |= present < batch.values.len() && !batch.has_missing_words;
-        self.census.has_missing_words |= batch.has_missing_words;
-        self.census.has_large_numbers |= !batch.exact.is_empty();
-        self.census.lacks_date_order |= batch.lacks_date_order;
+        self.summary.has_nulls |= present < batch.values.len() && !batch.has_missing_words;
+        self.summary.has_missing_words |= batch.has_missing_words;
+        self.summary.has_large_numbers |= !batch.exact.is_empty();
+        self.summary.lacks_date_order |= batch.lacks_date_order;
         self.rows += batch.values.len();
         if self.words.is_empty() {
             self.numbers.append(batch);
@@ -103,8 +103,8 @@ impl Collector {
     }
 
     fn push_words(&mut self, batch: Words) {
-        self.census.untyped = self.census.untyped.and(batch.looks);
-        self.census.has_nulls |= batch.has_nulls || batch.codes.contains(&NO_CODE);
+        self.summary.untyped = self.summary.untyped.and(batch.looks);
+        self.summary.has_nulls |= batch.has_nulls || batch.codes.contains(&NO_CODE);
         if self.words.len() <= MAX_CATEGORIES {
             if self.codes.capacity() == 0 {
                 // Its room is now for the codes.
@@ -121,14 +121,14 @@ impl Collector {
         self.rows += batch.codes.len();
     }
 
-    pub fn census(&self) -> Census {
+    pub fn summary(&self) -> ColumnSummary {
         let has_too_many_words = self.words.len() > MAX_CATEGORIES;
         let words = self.words.keys().filter(|_| !has_too_many_words).cloned().collect();
-        Census { words, has_too_many_words, ..self.census.clone() }
+        ColumnSummary { words, has_too_many_words, ..self.summary.clone() }
     }
 
     /// `whole` is the census of a column whose values all came as one type. `None` if it has too many words.
-    pub fn finish(mut self, whole: &Census) -> Option<Cells> {
+    pub fn finish(mut self, whole: &ColumnSummary) -> Option<Cells> {
         if whole.has_too_many_words {
             return None;
         } else if whole.words.is_empty() {
@@ -142,7 +142,7 @@ impl Collector {
     }
 }
 
-impl Census {
+impl ColumnSummary {
     fn append(&mut self, later: Self) {
         (self.typed, self.untyped) = (self.typed.and(later.typed), self.untyped.and(later.untyped));
         self.words.extend(later.words);
@@ -156,7 +156,7 @@ impl Census {
     /// Whether the column may be text, yet some batch came as something else. It must then be read again, as text.
     pub fn lost_spellings(&self) -> bool {
         let has_words = self.has_too_many_words || !self.words.is_empty();
-        let Looks { numbers, dates, .. } = self.typed;
+        let TypeCounts { numbers, dates, .. } = self.typed;
         (numbers > 0 && dates > 0) || (has_words && (numbers > 0 || dates > 0 || self.has_missing_words))
     }
 }

@@ -21,12 +21,12 @@ pub(crate) struct Encoder<'a> {
 struct Column<'a> {
     feature: &'a Feature,
     codes: HashMap<String, f32>,
-    strangers: Strangers,
+    unseen: UnseenValues,
 }
 
 /// The values of a column that the model may misread.
 #[derive(Default, Serialize, Deserialize)]
-struct Strangers {
+struct UnseenValues {
     rows: usize,
     first: Option<String>,
 }
@@ -40,7 +40,7 @@ impl<'a> Encoder<'a> {
                 Values::Numbers | Values::Converted { .. } | Values::Codes => Vec::new(),
             };
             let codes = names.into_iter().enumerate().map(|(code, name)| (name, code as f32)).collect();
-            Column { feature, codes, strangers: Strangers::default() }
+            Column { feature, codes, unseen: UnseenValues::default() }
         };
         Self { schema, columns: schema.features.iter().map(column).collect() }
     }
@@ -78,8 +78,8 @@ impl<'a> Encoder<'a> {
     }
 
     /// Speaks for all workers' rows, which are those of `source`.
-    pub fn report_strangers(self, source: impl std::fmt::Display, peers: &dyn Peers) -> Result<()> {
-        let by_worker = peers.gather(self.columns.into_iter().map(|column| column.strangers).collect::<Vec<_>>())?;
+    pub fn report_unseen(self, source: impl std::fmt::Display, peers: &dyn Peers) -> Result<()> {
+        let by_worker = peers.gather(self.columns.into_iter().map(|column| column.unseen).collect::<Vec<_>>())?;
         for (index, feature) in self.schema.features.iter().enumerate() {
             let shares = || by_worker.iter().filter_map(|columns| columns.get(index));
             let Some(first) = shares().find_map(|share| share.first.as_ref()) else { continue };
@@ -124,11 +124,11 @@ impl Column<'_> {
                 // pandas gives a missing category the code -1.
                 let codes: Vec<f32> =
                     numbers.values.iter().map(|&code| if code == -1.0 { f32::NAN } else { code }).collect();
-                self.strangers.extend(codes.iter().filter(|code| **code < 0.0 || code.fract() > 0.0));
+                self.unseen.extend(codes.iter().filter(|code| **code < 0.0 || code.fract() > 0.0));
                 codes
             }
             _ if schema.is_foreign => {
-                self.strangers.extend(numbers.values.iter().filter(|value| USUAL_MISSING_NUMBERS.contains(value)));
+                self.unseen.extend(numbers.values.iter().filter(|value| USUAL_MISSING_NUMBERS.contains(value)));
                 numbers.values
             }
             _ => numbers.values,
@@ -145,13 +145,13 @@ impl Column<'_> {
         let codes: Vec<Option<f32>> = words.distinct.iter().map(find).collect();
         if codes.contains(&None) {
             let is_unseen = |code: &&u32| codes.get(**code as usize) == Some(&None);
-            self.strangers.extend(words.codes.iter().filter(is_unseen).map(|&code| &words.distinct[code as usize]));
+            self.unseen.extend(words.codes.iter().filter(is_unseen).map(|&code| &words.distinct[code as usize]));
         }
         words.into_values(&codes.into_iter().map(|code| code.unwrap_or(f32::NAN)).collect::<Vec<_>>())
     }
 }
 
-impl Strangers {
+impl UnseenValues {
     fn extend(&mut self, values: impl Iterator<Item = impl ToString>) {
         for value in values {
             self.first.get_or_insert_with(|| value.to_string());

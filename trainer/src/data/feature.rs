@@ -13,7 +13,7 @@ use crate::peers::Peers;
 use crate::progress;
 
 /// In fewer rows, different values say nothing.
-const LEAST_ROWS_FOR_IDENTIFIERS: u64 = 20;
+const MIN_ROWS_FOR_IDENTIFIERS: u64 = 20;
 /// What pandas, R and Spark call a saved row index, and the like.
 const INDEX_NAMES: [&str; 9] =
     ["index", "level_0", "row", "rowid", "rownames", "rownum", "rownumber", "row_num", "row_number"];
@@ -41,7 +41,7 @@ impl Chooser<'_> {
         let (name, may_drop) = (&column.name, !mention.as_feature && !mention.as_text);
         let converted = |conversion| Values::Converted { column: name.clone(), conversion };
         let is_unique = |distinct: usize| {
-            self.rows >= LEAST_ROWS_FOR_IDENTIFIERS && distinct as u64 > self.rows - self.rows.div_ceil(3)
+            self.rows >= MIN_ROWS_FOR_IDENTIFIERS && distinct as u64 > self.rows - self.rows.div_ceil(3)
         };
         Ok(match &column.cells {
             None if may_drop => None,

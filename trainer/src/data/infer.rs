@@ -3,9 +3,9 @@
 //! A clean column is read once. Any other is read again as what it seems to be, which also finds the place of a stray
 //! word among its numbers.
 
-use super::collect::{Census, Collector, collect};
+use super::collect::{Collector, ColumnSummary, collect};
 use crate::error::Result;
-use crate::input::{Batch, Cells, Kind, Looks, Numbers, Request, Table, is_missing_word, is_range, parse_boolean};
+use crate::input::{Batch, Cells, Kind, Numbers, Request, Table, TypeCounts, is_missing_word, is_range, parse_boolean};
 use crate::peers::Peers;
 
 /// Beside more numbers than this, a range such as `<5` is a stray word and not one of a scale of answers.
@@ -28,7 +28,7 @@ pub(super) fn read_columns(
     peers: &dyn Peers,
 ) -> Result<Vec<Column>> {
     let mut columns = collect(table, requests, check, peers)?;
-    let read_again = |columns: &mut [(Collector, Census)], kinds: Vec<(usize, Kind)>| -> Result<()> {
+    let read_again = |columns: &mut [(Collector, ColumnSummary)], kinds: Vec<(usize, Kind)>| -> Result<()> {
         let again: Vec<_> = kinds.iter().map(|&(index, kind)| Request::new(&requests[index].name, kind)).collect();
         if !again.is_empty() {
             let collected = collect(table, &again, &|_| Ok(()), peers)?;
@@ -38,7 +38,7 @@ pub(super) fn read_columns(
     };
     let is_open = |index: &usize| matches!(requests[*index].kind, Kind::Infer | Kind::Class);
     let open: Vec<usize> = (0..requests.len()).filter(is_open).collect();
-    let looks: Vec<Looks> = columns.iter().map(|(_, whole)| whole.typed.and(whole.untyped)).collect();
+    let looks: Vec<TypeCounts> = columns.iter().map(|(_, whole)| whole.typed.and(whole.untyped)).collect();
 
     let mixed = open.iter().filter(|&&index| columns[index].1.lost_spellings());
     let as_text = mixed.map(|&index| (index, Kind::Text)).collect();
@@ -58,7 +58,7 @@ pub(super) fn read_columns(
     read_again(&mut columns, kinds)
         .map_err(|error| error.more_help("if the column holds categories, name it with --text"))?;
 
-    let finish = |(index, ((own, whole), request)): (usize, ((Collector, Census), &Request))| {
+    let finish = |(index, ((own, whole), request)): (usize, ((Collector, ColumnSummary), &Request))| {
         let cells =
             own.finish(&whole).map(|cells| if is_open(&index) { booleans_as_numbers(cells, &whole) } else { cells });
         Column { name: request.name.clone(), cells, has_large_numbers: whole.has_large_numbers }
@@ -72,11 +72,11 @@ enum Type {
 }
 
 /// What the column has to be read as, unless it is well as it is. `rows` tells what each of its rows looks like.
-fn seeming_type(whole: &Census, rows: Looks) -> Option<Type> {
-    let distinct = whole.words.iter().map(|word| Looks::of(word, 1)).fold(Looks::default(), Looks::and);
+fn seeming_type(whole: &ColumnSummary, rows: TypeCounts) -> Option<Type> {
+    let distinct = whole.words.iter().map(|word| TypeCounts::of(word, 1)).fold(TypeCounts::default(), TypeCounts::and);
     let votes = if whole.has_too_many_words { rows } else { distinct };
     let is_scale = || {
-        let ranges = whole.words.iter().filter(|word| Looks::of(word, 1).others == 1 && is_range(word)).count();
+        let ranges = whole.words.iter().filter(|word| TypeCounts::of(word, 1).others == 1 && is_range(word)).count();
         ranges == votes.others && rows.others > 1 && votes.numbers <= MAX_NUMBERS_BESIDE_RANGES
     };
     let are_seasons =
@@ -98,7 +98,7 @@ fn is_season(word: &str) -> bool {
     years.is_some_and(|(first, last): (u16, u16)| (first % 100 + 1) % 100 == last)
 }
 
-fn booleans_as_numbers(cells: Cells, whole: &Census) -> Cells {
+fn booleans_as_numbers(cells: Cells, whole: &ColumnSummary) -> Cells {
     let value = |word: &String| parse_boolean(word.as_bytes()).or(is_missing_word(word).then_some(f32::NAN));
     match cells {
         Cells::Words(words) if whole.words.iter().all(|word| value(word).is_some()) => {

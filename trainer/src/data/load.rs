@@ -109,7 +109,7 @@ pub(crate) fn load_training(
     let held_out = held_targets.map(|targets| Dataset { features: encoder.encode(kept(held_cells)), targets });
     if let Some(data) = &held_out {
         let source = format!("the held-out part of {table}");
-        encoder.report_strangers(&source, peers)?;
+        encoder.report_unseen(&source, peers)?;
         check_measurable(&source, roles, &data.targets, settings, &schema, peers)?;
     }
     Ok(Loaded { directions: crate::input::select(&directions, &is_kept), schema, training, held_out, unlabelled_rows })
@@ -293,7 +293,7 @@ pub(crate) fn load_evaluation(
     })?;
     totals.check(peers)?;
     let mut data = Dataset { features, targets: reader.finish()? };
-    encoder.report_strangers(table, peers)?;
+    encoder.report_unseen(table, peers)?;
     if columns.count_unlabelled(&data.targets, "out")? > 0 {
         data = data.select(&data.targets.labelled());
     }

@@ -156,7 +156,7 @@ impl TargetColumns<'_> {
 
     /// A spreadsheet's total need not say so, or not in English.
     fn check_last_is_no_sum(&self, labels: &[f32]) -> Result<()> {
-        const LEAST_TERMS: u64 = 10;
+        const MIN_TERMS: u64 = 10;
         let label = |row: usize| if labels[row].is_nan() { 0.0 } else { f64::from(labels[row]) };
         let last_row = labels.iter().rposition(|label| !label.is_nan());
         let Some((rank, last)) = self
@@ -172,7 +172,7 @@ impl TargetColumns<'_> {
         let above = last_row.filter(|_| rank == self.peers.rank()).unwrap_or(labels.len());
         let is_comparable = |row: &usize| 3.0 * label(*row).abs() >= last.abs();
         if self.peers.count((0..above).find(is_comparable).into_iter().count())? > 0
-            || self.peers.count((0..above).filter(|&row| label(row) != 0.0).count())? < LEAST_TERMS
+            || self.peers.count((0..above).filter(|&row| label(row) != 0.0).count())? < MIN_TERMS
             || (fixed::sum(self.peers, above, label)? - last).abs() > 1e-5 * last.abs()
         {
             return Ok(());
@@ -226,8 +226,8 @@ impl<'a> TargetReader<'a> {
     pub fn finish(self) -> Result<Targets> {
         let Self { columns, classes, collectors, .. } = self;
         let finish = |collector: Collector| {
-            let census = collector.census();
-            collector.finish(&census).ok_or_else(|| too_many_words(columns.table, columns.roles.label))
+            let summary = collector.summary();
+            collector.finish(&summary).ok_or_else(|| too_many_words(columns.table, columns.roles.label))
         };
         let mut cells = collectors.into_iter().map(finish).collect::<Result<Vec<_>>>()?;
         // Each worker must take the same steps, whether or not its own rows have any word.

@@ -1,6 +1,6 @@
 //! Some rows of one column: numbers, dates or words.
 
-use super::number::LARGEST_EXACT;
+use super::number::MAX_EXACT_INTEGER;
 
 /// The code of a missing word.
 pub(crate) const NO_CODE: u32 = u32::MAX;
@@ -42,18 +42,18 @@ pub(crate) struct Words {
     /// Whether the format has a null of its own, as Parquet does.
     pub has_nulls: bool,
     /// Only for words that were inferred.
-    pub looks: Looks,
+    pub looks: TypeCounts,
 }
 
 /// How many values look like numbers, like dates, and like neither.
 #[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Looks {
+pub(crate) struct TypeCounts {
     pub numbers: usize,
     pub dates: usize,
     pub others: usize,
 }
 
-impl Looks {
+impl TypeCounts {
     pub fn and(self, more: Self) -> Self {
         Self {
             numbers: self.numbers.saturating_add(more.numbers),
@@ -117,7 +117,7 @@ impl Numbers {
 
     /// `whole` gives a row's number, if it is a whole one. It is asked only where `values` may have rounded it.
     pub(super) fn new(values: Vec<f32>, whole: impl Fn(usize) -> Option<i64>) -> Self {
-        let is_large = |value: &f32| value.abs() >= LARGEST_EXACT;
+        let is_large = |value: &f32| value.abs() >= MAX_EXACT_INTEGER;
         let exact = |(row, value)| if is_large(value) { whole(row).unwrap_or(0) } else { 0 };
         // Without a branch for each row, so that it vectorises.
         let has_large = values.iter().fold(false, |found, value| found | is_large(value));
@@ -128,7 +128,7 @@ impl Numbers {
     /// `None` if the row's number is missing, or is not a whole one.
     pub fn whole(&self, row: usize) -> Option<i64> {
         let value = Some(self.values[row]).filter(|value| !value.is_nan())?;
-        let small = || (value.abs() < LARGEST_EXACT && value.fract() == 0.0).then_some(value as i64);
+        let small = || (value.abs() < MAX_EXACT_INTEGER && value.fract() == 0.0).then_some(value as i64);
         self.exact.get(row).copied().filter(|&exact| exact != 0).or_else(small)
     }
 

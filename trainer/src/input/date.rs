@@ -3,9 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::NaiveDate;
+use jiff::civil::{self, DateTime};
 use serde::{Deserialize, Serialize};
 
+/// A civil time, since a `Timestamp` ends before 9999-12-31, by which many tables mean "never".
+pub(crate) const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 pub(crate) const SECOND: i64 = 1_000_000;
 pub(crate) const DAY: i64 = 86_400 * SECOND;
 
@@ -309,7 +311,8 @@ fn with_century(year: u32) -> u32 {
 }
 
 fn days_since_1970(year: u32, month: u32, day: u32) -> Option<i64> {
-    NaiveDate::from_ymd_opt(year as i32, month, day).map(|date| date.to_epoch_days().into())
+    let date = civil::Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()?;
+    Some(date.duration_since(EPOCH.date()).as_hours() / 24)
 }
 
 #[cfg(test)]

@@ -16,9 +16,10 @@ mod totals;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use cells::{Cells, Looks, NO_CODE, Numbers, Words, is_missing_word, select};
-pub(crate) use date::{DAY, Date, DateOrders, SECOND};
+pub(crate) use cells::{Cells, NO_CODE, Numbers, TypeCounts, Words, is_missing_word, select};
+pub(crate) use date::{DAY, Date, DateOrders, EPOCH, SECOND};
 pub(crate) use number::{DecimalMark, is_range, parse_boolean};
+pub use parquet::is_panic_handled;
 pub(crate) use part::read_entry;
 pub(crate) use spelling::Kind;
 pub(crate) use totals::Totals;

@@ -1,7 +1,7 @@
 //! Numbers as they are spelled in text.
 
 /// From here on, single precision no longer holds every whole number.
-pub(super) const LARGEST_EXACT: f32 = (1 << f32::MANTISSA_DIGITS) as f32;
+pub(super) const MAX_EXACT_INTEGER: f32 = (1 << f32::MANTISSA_DIGITS) as f32;
 
 /// The character between a number's whole part and its fraction.
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]

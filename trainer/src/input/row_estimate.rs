@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 const BUDGET_BYTES: u64 = 384 << 10;
 const TEXT_HEAD_BYTES: u64 = 256 << 10;
 const PARQUET_TAIL_BYTES: u64 = 64 << 10;
-const LEAST_BYTES_PER_FILE: u64 = 8 << 10;
+const MIN_BYTES_PER_FILE: u64 = 8 << 10;
 
 impl Table {
     /// Exact for a small table or a few Parquet files. Otherwise it is scaled up from what was read, by size.
@@ -57,7 +57,7 @@ impl Sample {
         };
         self.rows += rows;
         self.bytes += size;
-        self.cost += cost.max(LEAST_BYTES_PER_FILE);
+        self.cost += cost.max(MIN_BYTES_PER_FILE);
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use super::{File, Table};
 use crate::error::Result;
 use crate::peers::Peers;
 use crate::progress::counted;
-use crate::terms::{Terms, short_digest};
+use crate::run_signature::{RunSignature, short_digest};
 
 /// One worker's part of one file.
 pub(super) struct Piece {
@@ -74,7 +74,7 @@ impl Table {
         let (bytes, files) = (sizes.iter().sum::<u64>(), counted(sizes.len(), "file"));
         let summary = format!("{bytes} bytes in {files}, digest {}", short_digest(bytemuck::cast_slice(sizes)));
         let help = format!("let every worker see the same, finished files at {self}");
-        peers.agree(Terms::default().with("the files", summary), &help)
+        peers.agree(RunSignature::default().with("the files", summary), &help)
     }
 }
 

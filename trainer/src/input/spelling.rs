@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::cells::{Cells, Looks, NO_CODE, Numbers, Words, is_missing_word};
+use super::cells::{Cells, NO_CODE, Numbers, TypeCounts, Words, is_missing_word};
 use super::number::{DecimalMark, is_formatted_number, is_numeral, parse_boolean, whole_number};
 use super::totals::is_total_word;
 use super::{Date, DateOrders, Origin, Request};
@@ -81,8 +81,8 @@ impl<'a> Spelling<'a> {
             return Ok(Cells::Dates(dates));
         }
         let words = self.read_words(fields, kind)?;
-        let looks = words.distinct.iter().zip(words.counts()).map(|(word, rows)| Looks::of(word, rows));
-        Ok(Cells::Words(Words { looks: looks.fold(Looks::default(), Looks::and), ..words }))
+        let looks = words.distinct.iter().zip(words.counts()).map(|(word, rows)| TypeCounts::of(word, rows));
+        Ok(Cells::Words(Words { looks: looks.fold(TypeCounts::default(), TypeCounts::and), ..words }))
     }
 
     fn read_numbers<'f>(&self, fields: impl ExactSizeIterator<Item = &'f [u8]> + Clone, kind: Kind) -> Read<Numbers> {
@@ -196,7 +196,7 @@ impl<'a> Spelling<'a> {
     }
 }
 
-impl Looks {
+impl TypeCounts {
     /// Of `rows` rows that hold `word`.
     pub fn of(word: &str, rows: usize) -> Self {
         match word {

@@ -108,11 +108,11 @@ enum Test {
 impl Test {
     fn for_tree(tree: &Tree) -> Self {
         /// Filling more columns of keys than this for one tree takes longer than looking codes up.
-        const MOST_COLUMNS: usize = 8;
+        const MAX_COLUMNS: usize = 8;
         let forks = tree.nodes.iter().filter_map(|node| node.fork.as_ref());
         match forks.filter(|fork| matches!(fork.condition, Condition::OneOf(_))).count() {
             0 => Self::Above,
-            sets if sets <= MOST_COLUMNS * SETS_PER_COLUMN as usize => Self::Masked,
+            sets if sets <= MAX_COLUMNS * SETS_PER_COLUMN as usize => Self::Masked,
             _ => Self::Lookup(Sets::new()),
         }
     }

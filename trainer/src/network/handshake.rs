@@ -28,7 +28,7 @@ const GREETING: [u8; 8] = *b"gpuplan2";
 const NOISE_PROTOCOL: &str = "Noise_NNpsk0_25519_AESGCM_SHA256";
 /// A public key and a tag.
 const NOISE_MESSAGE_BYTES: usize = 48;
-const LEAST_KEY_BYTES: usize = 16;
+const MIN_KEY_BYTES: usize = 16;
 const MAX_HELLO_BYTES: usize = 1 << 10;
 /// For each step.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
@@ -51,9 +51,9 @@ impl Key {
     pub const VARIABLE: &str = "GPUPLAN_WORKER_KEY";
 
     pub fn from_env() -> Result<Self> {
-        let key = std::env::var(Self::VARIABLE).ok().filter(|key| key.len() >= LEAST_KEY_BYTES);
+        let key = std::env::var(Self::VARIABLE).ok().filter(|key| key.len() >= MIN_KEY_BYTES);
         key.map(Self).ok_or_else(|| {
-            Error::new(format!("{} must hold a secret of at least {LEAST_KEY_BYTES} bytes", Self::VARIABLE))
+            Error::new(format!("{} must hold a secret of at least {MIN_KEY_BYTES} bytes", Self::VARIABLE))
                 .help("give all workers of an attempt the same random one, such as from `openssl rand -hex 32`")
         })
     }

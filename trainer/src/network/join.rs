@@ -9,9 +9,9 @@ use std::{io, thread};
 
 use super::Address;
 use super::channel::Channel;
-use super::door::{Caller, Door};
 use super::frame::{self, Kind};
 use super::handshake::{self, Hello, Key};
+use super::listener::{Caller, Listener};
 use super::mesh::{Mesh, encode};
 use crate::error::{Error, Result};
 use crate::peers::{Peers, out_of_step};
@@ -19,8 +19,8 @@ use crate::{ALGORITHM_VERSION, progress};
 
 /// Raised whenever the messages between workers change.
 const PROTOCOL_VERSION: u32 = 2;
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const MIN_BACKOFF: Duration = Duration::from_millis(10);
+const MAX_BACKOFF: Duration = Duration::from_secs(1);
 
 /// One worker's part in the meeting.
 pub(crate) struct Meeting {
@@ -92,7 +92,7 @@ impl Meeting {
             _ => (self.worker_timeout, "let the workers reach each other on every TCP port"),
         };
         let (own, seconds) = (self.rank, timeout.as_secs());
-        let (started, mut pause, mut has_noted) = (Instant::now(), FIRST_PAUSE, false);
+        let (started, mut pause, mut has_noted) = (Instant::now(), MIN_BACKOFF, false);
         loop {
             match self.introduce(address, hello) {
                 Ok(Some((channel, ip))) => return mesh.add(rank, channel).map(|()| ip),
@@ -112,7 +112,7 @@ impl Meeting {
             }
             mesh.check_in()?;
             thread::sleep(pause);
-            pause = LONGEST_PAUSE.min(pause * 2);
+            pause = MAX_BACKOFF.min(pause * 2);
         }
     }
 
@@ -134,7 +134,7 @@ impl Meeting {
         mesh: &mut Mesh,
         watch: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Vec<SocketAddr>> {
-        let (mut door, mut roster, started) = (Door::new(listener, &self.key), Vec::new(), Instant::now());
+        let (mut door, mut roster, started) = (Listener::new(listener, &self.key), Vec::new(), Instant::now());
         while roster.len() < self.workers - self.rank - 1 {
             if let Some(Caller { channel, ip, hello }) = door.poll() {
                 if let Err(refusal) = self.check(&hello, mesh) {

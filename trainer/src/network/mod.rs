@@ -6,17 +6,17 @@
 
 mod address;
 mod channel;
-mod crew;
-mod door;
 mod frame;
 mod handshake;
 mod inbox;
 mod join;
+mod listener;
+mod local_workers;
 mod mesh;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use address::Address;
-pub(crate) use crew::Crew;
 pub(crate) use handshake::Key;
 pub(crate) use join::Meeting;
+pub(crate) use local_workers::LocalWorkers;

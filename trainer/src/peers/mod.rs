@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
-use crate::terms::Terms;
+use crate::run_signature::RunSignature;
 
 const CHUNK_BYTES: usize = 4 << 20;
 
@@ -151,7 +151,7 @@ impl dyn Peers + '_ {
     }
 
     /// Fails on every worker unless all have the leader's `terms`.
-    pub fn agree(&self, terms: Terms, help: &str) -> Result<()> {
+    pub fn agree(&self, terms: RunSignature, help: &str) -> Result<()> {
         let all = self.gather(terms)?;
         for (rank, terms) in all.iter().enumerate() {
             if let Some([name, theirs, ours]) = terms.first_difference(&all[0]) {

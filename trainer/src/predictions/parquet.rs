@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::sync::Arc;
 
-use chrono::{NaiveDate, NaiveDateTime};
+use jiff::civil::{Date, DateTime};
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::column::writer::ColumnWriter;
 use parquet::data_type::ByteArray;
@@ -14,6 +14,7 @@ use parquet::schema::types::Type;
 
 use super::Content;
 use crate::input::Declared;
+use crate::input::EPOCH;
 
 const GROUP_CELLS: usize = 4 << 20;
 
@@ -71,12 +72,12 @@ fn parsed<'a, T: std::str::FromStr>(cells: impl Iterator<Item = &'a str>) -> Vec
 }
 
 fn days(cell: &str) -> Option<i32> {
-    cell.parse::<NaiveDate>().ok().map(|date| date.to_epoch_days())
+    Date::strptime("%F", cell).ok().map(|date| (date.duration_since(EPOCH.date()).as_hours() / 24) as i32)
 }
 
 fn microseconds(cell: &str) -> Option<i64> {
-    let time = NaiveDateTime::parse_from_str(cell, "%F %T%.f").ok()?.and_utc();
-    (time.timestamp_subsec_nanos() % 1000 == 0).then(|| time.timestamp_micros())
+    let time = DateTime::strptime("%F %T%.f", cell).ok()?;
+    (time.nanosecond() == 0).then(|| time.duration_since(EPOCH).as_micros() as i64)
 }
 
 /// Each column gets the first type that loses nothing, as a number would of `007`.

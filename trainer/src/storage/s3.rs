@@ -21,7 +21,7 @@ use super::{Entry, Object, Remote};
 use crate::credentials::CredentialSource;
 use crate::error::{Error, Result, quoted};
 
-const LEAST_PART_BYTES: u64 = 8 << 20;
+const MIN_PART_BYTES: u64 = 8 << 20;
 /// S3's limit for one upload.
 const MAX_PARTS: u64 = 10_000;
 const PARTS_IN_FLIGHT: usize = 4;
@@ -102,7 +102,7 @@ impl Remote for S3 {
     }
 
     fn upload(&self, content: fs::File, size: u64) -> Result<()> {
-        let (key, part_bytes) = (parse(&self.key)?, size.div_ceil(MAX_PARTS).max(LEAST_PART_BYTES));
+        let (key, part_bytes) = (parse(&self.key)?, size.div_ceil(MAX_PARTS).max(MIN_PART_BYTES));
         let next_part = || {
             let mut part = Vec::new();
             (&content).take(part_bytes).read_to_end(&mut part).map_err(Error::from_cause).map(|_| part.into())

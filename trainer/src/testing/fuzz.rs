@@ -22,10 +22,10 @@ use crate::input::{ReadOptions, Table};
 use crate::model::{Explainer, Model};
 use crate::peers::{Alone, Peers, out_of_step};
 use crate::precision::Magnitudes;
+use crate::preview::{Files, Reading, TablePreview};
+use crate::run_signature::short_digest;
 use crate::settings::Settings;
 use crate::storage::Storage;
-use crate::survey::{Files, Reading, Survey};
-use crate::terms::short_digest;
 
 const TABLE: &str = "size,colour,y\n1.5,red,0\n-2e3,\"a, \"\"b\"\"\nc\",1\nNA,,1\n7,red,0\n8,blue,1\n";
 const MODELS: [&[u8]; 3] = [
@@ -48,7 +48,7 @@ fn file_with(content: &[u8]) -> NamedTempFile {
 
 fn load(file: &NamedTempFile, peers: &dyn Peers) -> Result<usize> {
     let (path, expected) = (file.path().to_str().unwrap(), ["y".to_owned()]);
-    Survey::open(Files::local(path, &|_| true)?.unwrap(), &expected, &Reading::default())?.rows()?;
+    TablePreview::open(Files::local(path, &|_| true)?.unwrap(), &expected, &Reading::default())?.rows()?;
     let table = Table::open(&Storage::new(None), path, &expected, &ReadOptions::default(), peers)?;
     let roles = Roles { label: "y", ..Roles::default() };
     let data = load_training(&table, roles, &settings(), None, None, peers)?.training;

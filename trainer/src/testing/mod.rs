@@ -2,7 +2,6 @@
 
 mod equivalence;
 mod fuzz;
-mod mutator;
 mod reference;
 mod workers;
 

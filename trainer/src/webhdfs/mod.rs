@@ -31,7 +31,7 @@ pub type Chunks<'a> = BoxStream<'a, io::Result<Vec<u8>>>;
 const RESERVED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'=');
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
-const READ_TRIES: u32 = 4;
+const READ_ATTEMPTS: u32 = 4;
 /// The longest silence from a server that is written to. An upload as a whole may take any time.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -215,7 +215,7 @@ impl Client {
     /// Tries again after a failure that may pass. `None` if the path is absent.
     async fn get(&self, request: impl Fn() -> RequestBuilder) -> Result<Option<Bytes>> {
         let mut fetched = self.fetch(request()).await;
-        for tries in 1..READ_TRIES {
+        for tries in 1..READ_ATTEMPTS {
             if !fetched.as_ref().is_err_and(Error::is_transient) {
                 break;
             }

@@ -149,7 +149,7 @@ fn row_counts_around_warps_blocks_and_tiles() {
 }
 
 #[test]
-fn more_values_than_the_mailbox_holds() {
+fn more_values_than_the_staging_holds() {
     let Some(machine) = machine() else { return };
     // Two pieces for each column, and a ring that must wrap.
     let cells = |row: usize| [2, 3, 5, 7, 11, 13, 17, 19, 23].map(|levels| row % levels);

@@ -108,12 +108,12 @@ __device__ inline Example load_example(const ComputeDerivatives& args, u64 row) 
 }
 
 __device__ inline Derivatives unweighted(const ComputeDerivatives& args, Example example, float margin, u32 output) {
-    constexpr float LEAST_HESSIAN = 1e-16f;
+    constexpr float MIN_HESSIAN = 1e-16f;
     const float label = example.label;
     switch (args.objective) {
     case Objective::Logistic: {
         const float chance = 1.0f / (1.0f + portable_exp(-margin));
-        return {chance - label, fmaxf(chance * (1.0f - chance), LEAST_HESSIAN)};
+        return {chance - label, fmaxf(chance * (1.0f - chance), MIN_HESSIAN)};
     }
     case Objective::SquaredError:
         return {margin - label, 1.0f};
@@ -143,7 +143,7 @@ __device__ inline Derivatives unweighted(const ComputeDerivatives& args, Example
         break;
     }
     const float chance = portable_exp(margin - example.largest_margin) / example.softmax_total;
-    return {chance - float(label == float(output)), fmaxf(2.0f * (chance * (1.0f - chance)), LEAST_HESSIAN)};
+    return {chance - float(label == float(output)), fmaxf(2.0f * (chance * (1.0f - chance)), MIN_HESSIAN)};
 }
 
 KERNEL(STREAM_THREADS) compute_derivatives(const ComputeDerivatives args) {

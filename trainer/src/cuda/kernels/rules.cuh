@@ -22,7 +22,7 @@ struct Query {
 struct Rules {
     double gradient_unit, hessian_unit;
     double lambda, alpha, gamma, min_child_weight;
-    double least_gain, category_prior, dispersion;
+    double min_gain, category_prior, dispersion;
     const double* ln_factorials;
     u64 bounded;
 
@@ -58,7 +58,7 @@ struct Rules {
             saved = (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h);
         }
         const double gained = saved - query.baseline;
-        return gained > least_gain && gained >= gamma ? gained : 0.0;
+        return gained > min_gain && gained >= gamma ? gained : 0.0;
     }
 
     __device__ double category_order(Sums category, Sums node) const {

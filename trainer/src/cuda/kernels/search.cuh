@@ -91,7 +91,7 @@ struct ChooseSplits {
     const Candidate* candidates;
     Candidate* winners;  // For each query.
     u16* orders;         // For each query whose winner is text, its filled categories in order.
-    u64 most_categories;
+    u64 max_categories;
 };
 
 KERNEL(SEARCH_THREADS) choose_splits(const ChooseSplits args) {
@@ -112,6 +112,6 @@ KERNEL(SEARCH_THREADS) choose_splits(const ChooseSplits args) {
     const u32 filled_bins = __shfl_sync(ALL_LANES, best.filled_bins, winner);
     if (!feature.is_text) return;
     for (u32 rank = lane(); rank < filled_bins; rank += WARP) {
-        args.orders[node * args.most_categories + rank] = batch.ranked_of(node, feature)[rank].code;
+        args.orders[node * args.max_categories + rank] = batch.ranked_of(node, feature)[rank].code;
     }
 }

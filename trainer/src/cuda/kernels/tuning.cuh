@@ -12,7 +12,7 @@ constexpr unsigned HISTOGRAM_THREADS = 1024;
 constexpr unsigned HISTOGRAM_ROWS_IN_FLIGHT = 3;
 // More blocks even out the load, but each clears and flushes a whole histogram.
 constexpr unsigned HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR = 4;
-constexpr unsigned HISTOGRAM_LEAST_TILE_ROWS = 2048;
+constexpr unsigned HISTOGRAM_MIN_TILE_ROWS = 2048;
 
 // Each warp searches one feature of one node.
 constexpr unsigned SEARCH_THREADS = 128;
@@ -27,5 +27,5 @@ constexpr unsigned BATCH_MEBIBYTES = 64;
 constexpr unsigned KEPT_MEBIBYTES = 512;
 
 // The page-locked ring that uploads pass through, and the pieces in which columns are fed to it.
-constexpr unsigned MAILBOX_MEBIBYTES = 32;
+constexpr unsigned STAGING_MEBIBYTES = 32;
 constexpr unsigned UPLOAD_ROWS = 1048576;

@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display, Write};
 
-use chrono::DateTime;
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::{ByteArray, DataType};
@@ -12,7 +13,7 @@ use parquet::schema::types::ColumnDescPtr;
 use super::damaged;
 use super::guard::caught;
 use crate::error::{Error, Result};
-use crate::input::date::DAY;
+use crate::input::date::{DAY, EPOCH};
 use crate::input::number::whole_number;
 use crate::input::spelling::{Spelling, narrow};
 use crate::input::{Cells, Date, Kind, Numbers, Origin, Request};
@@ -144,7 +145,7 @@ impl Column {
                 batch.dates(reader, |days| i64::from(days).saturating_mul(DAY))
             }
             (Reader::Int32ColumnReader(reader), M::Date) => batch.formatted(reader, |days| {
-                let date = DateTime::from_timestamp(i64::from(days) * 86_400, 0).map(|time| time.date_naive());
+                let date = EPOCH.date().checked_add(SignedDuration::from_hours(i64::from(days) * 24)).ok();
                 or_number(date, days.into())
             }),
             (Reader::Int32ColumnReader(reader), M::Time { nanoseconds_per_unit }) if batch.takes_dates() => {
@@ -314,8 +315,13 @@ fn decimal(unscaled: i128, scale: usize) -> impl Display {
 
 fn timestamp(units: i64, nanoseconds_per_unit: i64) -> impl Display {
     let per_second = 1_000_000_000 / nanoseconds_per_unit;
-    let nanoseconds = (units.rem_euclid(per_second) * nanoseconds_per_unit) as u32;
-    or_number(DateTime::from_timestamp(units.div_euclid(per_second), nanoseconds).map(|time| time.naive_utc()), units)
+    let nanoseconds = (units.rem_euclid(per_second) * nanoseconds_per_unit) as i32;
+    let time = EPOCH.checked_add(SignedDuration::new(units.div_euclid(per_second), nanoseconds)).ok();
+    // Models have these as the names of categories, so the spelling must not change.
+    let digits = [(1_000_000_000, 0), (1_000_000, 3), (1000, 6)].into_iter().find(|(unit, _)| nanoseconds % unit == 0);
+    let digits = digits.map_or(9, |(_, digits)| digits);
+    let spell = move |time: DateTime| fmt::from_fn(move |out| write!(out, "{} {:.digits$}", time.date(), time.time()));
+    or_number(time.map(spell), units)
 }
 
 /// A time beyond the calendar stays the number that was stored.
@@ -330,4 +336,26 @@ fn or_number(time: Option<impl Display>, stored: i64) -> impl Display {
 fn big_endian(bytes: &[u8]) -> i128 {
     let sign = if bytes.first().is_some_and(|&byte| byte >= 0x80) { -1 } else { 0 };
     bytes.iter().fold(sign, |value, &byte| value << 8 | i128::from(byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_and_decimals_are_spelled_as_stored_models_have_them() {
+        for (units, nanoseconds_per_unit, expected) in [
+            (0, 1, "1970-01-01 00:00:00"),
+            (1500, 1_000_000, "1970-01-01 00:00:01.500"),
+            (-10, 1000, "1969-12-31 23:59:59.999990"),
+            (100, 1, "1970-01-01 00:00:00.000000100"),
+            (253_402_300_799_999, 1_000_000, "9999-12-31 23:59:59.999"),
+            (i64::MAX, 1_000_000, "9223372036854775807"),
+        ] {
+            assert_eq!(timestamp(units, nanoseconds_per_unit).to_string(), expected);
+        }
+        let spelled = [(1250, 2), (-5, 3), (-7, 0)].map(|(unscaled, scale)| decimal(unscaled, scale).to_string());
+        assert_eq!(spelled, ["12.50", "-0.005", "-7"]);
+        assert_eq!(decimal(1, 40).to_string(), format!("0.{}1", "0".repeat(39)));
+    }
 }

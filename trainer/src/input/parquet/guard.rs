@@ -1,8 +1,7 @@
 //! The Parquet library trusts some of a file's figures, and recurses or allocates by them. These check them first.
 
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
-use std::sync::Once;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
@@ -17,18 +16,15 @@ fn refuse(reason: &str) -> ParquetError {
     ParquetError::General(reason.to_owned())
 }
 
-/// Its decoders index by what a page says, so a damaged one can make them panic. That is reported as an error alone.
+thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
+
+/// Whether a panic on this thread will come back as an error, so that a program's panic hook need not print it.
+pub fn is_panic_handled() -> bool {
+    IS_DECODING.get()
+}
+
+/// Its decoders index by what a page says, so a damaged one can make them panic. That becomes an error.
 pub(super) fn caught<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
-    static HUSH: Once = Once::new();
-    HUSH.call_once(|| {
-        let report = take_hook();
-        set_hook(Box::new(move |panic| {
-            if !IS_DECODING.get() {
-                report(panic);
-            }
-        }));
-    });
     let was_decoding = IS_DECODING.replace(true);
     let decoded = catch_unwind(AssertUnwindSafe(decode));
     IS_DECODING.set(was_decoding);

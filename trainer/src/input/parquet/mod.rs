@@ -27,6 +27,7 @@ use super::{Extent, MAX_COLUMNS};
 use crate::error::{Error, Result, quoted};
 use decoder::{Decoder, Source};
 pub(super) use durations::DurationUnits;
+pub use guard::is_panic_handled;
 use guard::{CheckedPages, caught, check_footer};
 use vector::Vectors;
 use window::Window;

@@ -109,7 +109,7 @@ impl Parser<'_> {
         let help = if fields > self.width() {
             format!("put values that contain {:?} in quotes", char::from(self.syntax.delimiter))
         } else {
-            "add the missing fields, or remove the line; the file may have been cut short".to_owned()
+            "add the missing fields, or remove the line; the file may be truncated".to_owned()
         };
         let plural = if fields == 1 { "" } else { "s" };
         Error::new(format!("the row has {fields} field{plural}, but the table has {} columns", self.width())).help(help)

@@ -1,0 +1,156 @@
+//! The sets of nodes that a blueprint asks for.
+//!
+//! EMR holds a cluster's nodes either in instance groups or in instance fleets. Only a fleet can fall back on another
+//! type or market, and only groups allow several sets of task nodes, so the blueprint's needs decide between them.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value as Json;
+
+use super::state::Role;
+use crate::blueprint::{Duration, Market, NodeGroup, Pool, VolumeType};
+use crate::diagnostic::KeyPath;
+use crate::digest::Digest;
+use crate::plan::Values;
+
+/// Emptied groups count too, since EMR cannot delete one.
+pub const MAX_TASK_GROUPS: usize = 48;
+const SHAPE_LABEL: &str = " gpuplan:";
+const MAX_TASK_NAME_CHARS: usize = 200;
+
+/// What no API can change about a set of nodes.
+#[derive(Clone, Debug, Default)]
+pub struct Nodes {
+    pub name: Option<String>,
+    pub instance_type: String,
+    pub fallback_types: Vec<String>,
+    pub market: Market,
+    pub max_price: Option<f64>,
+    pub on_demand_fallback: Option<Duration>,
+    /// How many volumes each node has, by their type and size in GiB.
+    pub volumes: BTreeMap<(String, u32), u32>,
+}
+
+impl From<&NodeGroup> for Nodes {
+    fn from(group: &NodeGroup) -> Self {
+        let volumes = group
+            .ebs
+            .iter()
+            .map(|ebs| ((ebs.volume_type.unwrap_or(VolumeType::Gp3).to_string(), ebs.size_gb), ebs.count.unwrap_or(1)));
+        Self {
+            name: group.name.clone(),
+            instance_type: group.instance_type.clone(),
+            fallback_types: group.fallback_types.iter().map(|fallback| fallback.0.clone()).collect(),
+            market: group.market.unwrap_or_default(),
+            max_price: group.max_price,
+            on_demand_fallback: group.on_demand_fallback,
+            volumes: volumes.collect(),
+        }
+    }
+}
+
+impl Nodes {
+    /// The preferred one is first.
+    pub fn types(&self) -> impl Iterator<Item = &String> {
+        [&self.instance_type].into_iter().chain(&self.fallback_types)
+    }
+
+    pub fn needs_fleet(&self) -> bool {
+        !self.fallback_types.is_empty() || self.on_demand_fallback.is_some()
+    }
+
+    /// Whether EMR can be told the order of the types. For spot nodes that takes a timeout, and the only timeout other
+    /// than falling back to on-demand would end the cluster.
+    pub fn is_prioritized(&self) -> bool {
+        !self.fallback_types.is_empty() && (self.market == Market::OnDemand || self.on_demand_fallback.is_some())
+    }
+
+    /// By blueprint key below `table`. Launch records store these, so the spellings must stay.
+    pub fn values(&self, table: &str) -> Values {
+        let Self { name, instance_type, fallback_types, market, max_price, on_demand_fallback, volumes } = self.clone();
+        let volumes: Vec<_> =
+            volumes.iter().map(|((kind, size), count)| format!("{count} x {size} GiB {kind}")).collect();
+        let values: [(&str, Json); 7] = [
+            ("name", name.into()),
+            ("instance_type", instance_type.into()),
+            ("fallback_types", (!fallback_types.is_empty()).then_some(fallback_types).into()),
+            ("market", (market == Market::Spot).then(|| market.to_string()).into()),
+            ("max_price", max_price.into()),
+            ("on_demand_fallback", on_demand_fallback.map(String::from).into()),
+            ("ebs", volumes.join(" + ").into()),
+        ];
+        let set = values.into_iter().filter(|(_, value)| !value.is_null() && value != "");
+        set.map(|(key, value)| (format!("{table}.{key}"), value)).collect()
+    }
+}
+
+/// How many nodes are asked for in each market.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Capacity {
+    pub on_demand: u32,
+    pub spot: u32,
+}
+
+impl Capacity {
+    pub fn new(market: Market, count: u32) -> Self {
+        match market {
+            Market::OnDemand => Self { on_demand: count, spot: 0 },
+            Market::Spot => Self { on_demand: 0, spot: count },
+        }
+    }
+
+    pub fn total(self) -> u32 {
+        self.on_demand + self.spot
+    }
+}
+
+/// The primary node, the core nodes, or one task group.
+#[derive(Clone, Debug)]
+pub struct NodeSet {
+    pub pool: Pool,
+    pub role: Role,
+    pub nodes: Nodes,
+}
+
+impl NodeSet {
+    pub fn new(pool: Pool, group: &NodeGroup) -> Self {
+        let role = match pool.name.as_str() {
+            "primary" => Role::Primary,
+            "core" => Role::Core,
+            _ => Role::Task,
+        };
+        Self { pool, role, nodes: group.into() }
+    }
+
+    pub fn capacity(&self) -> Capacity {
+        Capacity::new(self.nodes.market, self.pool.count)
+    }
+
+    pub fn count_key(&self) -> KeyPath {
+        self.pool.key.child("count")
+    }
+
+    /// A task group's name ends in a digest of its shape. A group never changes, so that says exactly what was asked
+    /// for, which EMR's own account of it does not: it fills in volumes and prices.
+    pub fn name_on_emr(&self) -> Option<String> {
+        let Some(key) = self.pool.name.strip_prefix("task.") else { return self.nodes.name.clone() };
+        let shown: String = self.nodes.name.as_deref().unwrap_or(key).chars().take(MAX_TASK_NAME_CHARS).collect();
+        Some(format!("{shown}{SHAPE_LABEL}{}", self.shape()))
+    }
+
+    /// Whether a group or fleet of this name was created with this shape, under whatever name.
+    pub fn has_shape_of(&self, name_on_emr: &str) -> bool {
+        split_task_name(name_on_emr).is_some_and(|(_, shape)| shape == self.shape())
+    }
+
+    /// The market is left out because a fleet can change it.
+    fn shape(&self) -> String {
+        let values = Nodes { name: None, market: Market::OnDemand, ..self.nodes.clone() }.values("task");
+        Digest::of_json(&(values, self.nodes.is_prioritized())).short().to_owned()
+    }
+}
+
+/// The name and the shape, if gpuplan created the group.
+pub fn split_task_name(name_on_emr: &str) -> Option<(&str, &str)> {
+    name_on_emr.rsplit_once(SHAPE_LABEL)
+}

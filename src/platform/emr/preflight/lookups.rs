@@ -1,0 +1,67 @@
+//! The reads that only inform a plan: no resource of the stack's is found through them.
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use crate::blueprint::Market;
+use crate::catalogue::{Hardware, Version};
+use crate::cost::Product;
+use crate::platform::emr::api::{Page, Reply};
+use crate::platform::emr::spec::Tags;
+
+#[derive(Clone, Debug)]
+pub struct Subnet {
+    pub id: String,
+    pub vpc: String,
+    pub zone: String,
+    pub tags: Tags,
+}
+
+pub struct RouteTable {
+    pub subnets: Vec<String>,
+    pub is_main: bool,
+    pub has_internet_gateway: bool,
+}
+
+pub struct Instance {
+    pub instance_type: String,
+    pub market: Market,
+    pub vcpus: Option<u32>,
+    /// The EMR cluster that it is a node of.
+    pub cluster: Option<String>,
+}
+
+pub struct Image {
+    pub state: String,
+    pub architecture: String,
+}
+
+pub struct TypeDescription {
+    pub name: String,
+    pub hardware: Hardware,
+    pub architectures: Vec<String>,
+}
+
+#[async_trait]
+pub trait Lookups {
+    /// The subnet or, without one, the default VPC's default subnets.
+    async fn subnets(&self, id: Option<&str>) -> Reply<Vec<Subnet>>;
+    async fn vpc_tags(&self, id: &str) -> Reply<Tags>;
+    async fn route_tables(&self, vpc: &str, page: Option<String>) -> Reply<Page<RouteTable>>;
+    /// Pairs of a type and a zone that offers it.
+    async fn offerings(&self, types: &[&str], page: Option<String>) -> Reply<Page<(String, String)>>;
+    /// The instances that count against a quota.
+    async fn running_instances(&self, page: Option<String>) -> Reply<Page<Instance>>;
+    async fn ec2_quota(&self, code: &str) -> Reply<Option<f64>>;
+    async fn has_key_pair(&self, name: &str) -> Reply<bool>;
+    async fn image(&self, id: &str) -> Reply<Option<Image>>;
+    async fn has_security_configuration(&self, name: &str) -> Reply<bool>;
+    /// The port ranges that EMR lets a cluster open to the world. `None` if it does not block public access.
+    async fn permitted_public_ports(&self) -> Reply<Option<Vec<(i32, i32)>>>;
+    /// Those of `names` that the region has.
+    async fn instance_types(&self, names: &[&str], page: Option<String>) -> Reply<Page<TypeDescription>>;
+    async fn supported_types(&self, release: &str, page: Option<String>) -> Reply<Page<String>>;
+    async fn spark_version(&self, release: &str) -> Reply<Option<Version>>;
+    /// Every price that is quoted for it, in US dollars.
+    async fn prices(&self, product: &Product, now: Timestamp, page: Option<String>) -> Reply<Page<f64>>;
+}

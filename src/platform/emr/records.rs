@@ -1,0 +1,114 @@
+//! What the store keeps about EMR. None of it says what exists: it says where to look, and what was asked for.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::script_versions::Scripts;
+use super::spec::Configurations;
+use super::state::Cluster;
+use crate::digest::Digest;
+use crate::plan::Values;
+use crate::stack::{Folder, Stack};
+use crate::store::{Location, Record};
+
+/// Noted before first use, so that a stack which moves, or renames its cluster, still finds what it left.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub account: String,
+    pub region: String,
+    pub cluster_name: String,
+    /// The stack may own roles in this account. Without this, nothing asks for rights in IAM.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_roles: bool,
+}
+
+impl Place {
+    pub const FILE_PREFIX: &str = "emr-";
+
+    pub fn location(&self, stack: &Stack) -> Location {
+        stack.folder(Folder::Places).join(format!("{}{}.json", Self::FILE_PREFIX, Digest::of_json(self).short()))
+    }
+}
+
+/// The intent to create a cluster, written first because RunJobFlow has no idempotency token.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    /// The cluster carries this as a tag. Tokens sort by time.
+    #[serde(deserialize_with = "crate::store::plain_name")]
+    pub token: String,
+    pub place: Place,
+    pub requested_at: Timestamp,
+    /// What was asked for. EMR does not echo all of it, nor tell a default from a choice.
+    pub fixed: Values,
+    pub configurations: Configurations,
+    /// What the bootstrap scripts in S3 were.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub scripts: Scripts,
+    /// What the plan expected the cluster to cost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hourly_usd: Option<f64>,
+    /// What later plans expected, after they had changed it. Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub later_prices: Vec<LaterPrice>,
+    pub answer: Option<Answer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LaterPrice {
+    pub since: Timestamp,
+    pub hourly_usd: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Answer {
+    Cluster(String),
+    Refused(String),
+}
+
+impl Launch {
+    pub fn location(stack: &Stack, token: &str) -> Location {
+        stack.folder(Folder::Launches).join(format!("{token}.json"))
+    }
+}
+
+/// Where an attempt's step was sent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EmrPlacement {
+    pub account: String,
+    pub region: String,
+    pub cluster: ClusterRef,
+    /// Ends the step's name, on a cluster that is not the stack's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_suffix: Option<String>,
+    /// The cluster's newest step before this one. An older one may have the same name, from before a purge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous_step: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ClusterRef {
+    Id(String),
+    /// The token of a cluster that had no id yet.
+    Launch(String),
+}
+
+impl EmrPlacement {
+    pub fn is_on(&self, cluster: &Cluster) -> bool {
+        match &self.cluster {
+            ClusterRef::Id(id) => *id == cluster.id,
+            ClusterRef::Launch(token) => cluster.launch_token() == Some(token),
+        }
+    }
+}
+
+impl Record for Place {
+    const FORMAT_VERSION: u32 = 1;
+}
+
+impl Record for Launch {
+    const FORMAT_VERSION: u32 = 1;
+}

@@ -1,0 +1,183 @@
+//! The reads behind the live checks, by way of the SDK.
+
+use async_trait::async_trait;
+use aws_sdk_ec2::types::{self as ec2, Filter};
+use jiff::Timestamp;
+
+use super::read::{count, ec2_tags};
+use super::{Sdk, filter};
+use crate::aws::During;
+use crate::blueprint::Market;
+use crate::catalogue::{Hardware, Version};
+use crate::cost::Product;
+use crate::platform::emr::api::{Page, Reply};
+use crate::platform::emr::preflight::{Image, Instance, Lookups, RouteTable, Subnet, TypeDescription};
+use crate::platform::emr::spec::Tags;
+
+const CLUSTER_TAG: &str = "aws:elasticmapreduce:job-flow-id";
+
+fn any_of(name: &str, values: &[&str]) -> Filter {
+    Filter::builder().name(name).set_values(Some(values.iter().map(|&value| value.to_owned()).collect())).build()
+}
+
+#[async_trait]
+impl Lookups for Sdk {
+    async fn subnets(&self, id: Option<&str>) -> Reply<Vec<Subnet>> {
+        let which = id.map_or_else(|| filter("default-for-az", "true"), |id| filter("subnet-id", id));
+        let reply =
+            self.clients().await.ec2.describe_subnets().filters(which).send().await.during("DescribeSubnets")?;
+        let subnet = |subnet: ec2::Subnet| {
+            Some(Subnet {
+                id: subnet.subnet_id?,
+                vpc: subnet.vpc_id?,
+                zone: subnet.availability_zone?,
+                tags: ec2_tags(subnet.tags),
+            })
+        };
+        Ok(reply.subnets.into_iter().flatten().filter_map(subnet).collect())
+    }
+
+    async fn vpc_tags(&self, id: &str) -> Reply<Tags> {
+        let request = self.clients().await.ec2.describe_vpcs().filters(filter("vpc-id", id));
+        let vpcs = request.send().await.during("DescribeVpcs")?.vpcs;
+        Ok(vpcs.into_iter().flatten().flat_map(|vpc| ec2_tags(vpc.tags)).collect())
+    }
+
+    async fn route_tables(&self, vpc: &str, page: Option<String>) -> Reply<Page<RouteTable>> {
+        let request = self.clients().await.ec2.describe_route_tables().filters(filter("vpc-id", vpc));
+        let reply = request.set_next_token(page).send().await.during("DescribeRouteTables")?;
+        let table = |table: &ec2::RouteTable| RouteTable {
+            subnets: table.associations().iter().filter_map(|association| association.subnet_id.clone()).collect(),
+            is_main: table.associations().iter().any(|association| association.main == Some(true)),
+            has_internet_gateway: table
+                .routes()
+                .iter()
+                .any(|route| route.gateway_id().is_some_and(|id| id.starts_with("igw-"))),
+        };
+        Ok(Page { items: reply.route_tables().iter().map(table).collect(), next: reply.next_token })
+    }
+
+    async fn offerings(&self, types: &[&str], page: Option<String>) -> Reply<Page<(String, String)>> {
+        let request = (self.clients().await.ec2.describe_instance_type_offerings())
+            .location_type(ec2::LocationType::AvailabilityZone)
+            .filters(any_of("instance-type", types));
+        let reply = request.set_next_token(page).send().await.during("DescribeInstanceTypeOfferings")?;
+        let offerings = reply.instance_type_offerings.into_iter().flatten();
+        let items = offerings.filter_map(|offer| Some((offer.instance_type?.as_str().to_owned(), offer.location?)));
+        Ok(Page { items: items.collect(), next: reply.next_token })
+    }
+
+    async fn running_instances(&self, page: Option<String>) -> Reply<Page<Instance>> {
+        let request = self
+            .clients()
+            .await
+            .ec2
+            .describe_instances()
+            .filters(any_of("instance-state-name", &["pending", "running"]));
+        let reply = request.max_results(1000).set_next_token(page).send().await.during("DescribeInstances")?;
+        let instances =
+            reply.reservations.into_iter().flatten().filter_map(|reservation| reservation.instances).flatten();
+        Ok(Page { items: instances.filter_map(instance).collect(), next: reply.next_token })
+    }
+
+    async fn ec2_quota(&self, code: &str) -> Reply<Option<f64>> {
+        let quotas = aws_sdk_servicequotas::Client::new(&self.clients().await.config);
+        let reply = quotas.get_service_quota().service_code("ec2").quota_code(code).send().await;
+        Ok(reply.during("GetServiceQuota")?.quota.and_then(|quota| quota.value))
+    }
+
+    async fn has_key_pair(&self, name: &str) -> Reply<bool> {
+        match self.clients().await.ec2.describe_key_pairs().key_names(name).send().await.during("DescribeKeyPairs") {
+            Err(error) if error.code == "InvalidKeyPair.NotFound" => Ok(false),
+            reply => Ok(!reply?.key_pairs().is_empty()),
+        }
+    }
+
+    async fn image(&self, id: &str) -> Reply<Option<Image>> {
+        let images =
+            match self.clients().await.ec2.describe_images().image_ids(id).send().await.during("DescribeImages") {
+                Err(error) if error.code.starts_with("InvalidAMIID.") => None,
+                reply => reply?.images,
+            };
+        Ok(images.into_iter().flatten().next().map(|image| Image {
+            state: image.state.unwrap_or(ec2::ImageState::Available).as_str().to_owned(),
+            architecture: image.architecture.unwrap_or(ec2::ArchitectureValues::X8664).as_str().to_owned(),
+        }))
+    }
+
+    async fn has_security_configuration(&self, name: &str) -> Reply<bool> {
+        let request = self.clients().await.emr.describe_security_configuration().name(name);
+        match request.send().await.during("DescribeSecurityConfiguration") {
+            Err(error) if error.code == "InvalidRequestException" && error.message.contains("does not exist") => {
+                Ok(false)
+            }
+            reply => reply.map(|_| true),
+        }
+    }
+
+    async fn permitted_public_ports(&self) -> Reply<Option<Vec<(i32, i32)>>> {
+        let request = self.clients().await.emr.get_block_public_access_configuration();
+        let block = request.send().await.during("GetBlockPublicAccessConfiguration")?.block_public_access_configuration;
+        Ok(block.filter(|block| block.block_public_security_group_rules == Some(true)).map(|block| {
+            let ranges = block.permitted_public_security_group_rule_ranges().iter();
+            ranges.filter_map(|range| range.min_range.map(|first| (first, range.max_range.unwrap_or(first)))).collect()
+        }))
+    }
+
+    async fn instance_types(&self, names: &[&str], page: Option<String>) -> Reply<Page<TypeDescription>> {
+        // Asked for by name, one unknown type would fail the whole call.
+        let request = self.clients().await.ec2.describe_instance_types().filters(any_of("instance-type", names));
+        let reply = request.set_next_token(page).send().await.during("DescribeInstanceTypes")?;
+        Ok(Page { items: reply.instance_types().iter().filter_map(type_description).collect(), next: reply.next_token })
+    }
+
+    async fn supported_types(&self, release: &str, page: Option<String>) -> Reply<Page<String>> {
+        let request = self.clients().await.emr.list_supported_instance_types().release_label(release).set_marker(page);
+        let reply = request.send().await.during("ListSupportedInstanceTypes")?;
+        let items =
+            reply.supported_instance_types.into_iter().flatten().filter_map(|supported| supported.r#type).collect();
+        Ok(Page { items, next: reply.marker })
+    }
+
+    async fn spark_version(&self, release: &str) -> Reply<Option<Version>> {
+        let request = self.clients().await.emr.describe_release_label().release_label(release);
+        let reply = request.send().await.during("DescribeReleaseLabel")?;
+        let spark = reply.applications().iter().find(|application| application.name() == Some("Spark"));
+        Ok(spark.and_then(|spark| spark.version()?.parse().ok()))
+    }
+
+    async fn prices(&self, product: &Product, now: Timestamp, page: Option<String>) -> Reply<Page<f64>> {
+        self.quote(product, now, page).await
+    }
+}
+
+fn instance(instance: ec2::Instance) -> Option<Instance> {
+    let market = match instance.instance_lifecycle {
+        None => Market::OnDemand,
+        Some(ec2::InstanceLifecycleType::Spot) => Market::Spot,
+        // Capacity blocks and the like have quotas of their own.
+        Some(_) => return None,
+    };
+    Some(Instance {
+        instance_type: instance.instance_type?.as_str().to_owned(),
+        market,
+        vcpus: instance.cpu_options.and_then(|cpu| count(cpu.core_count)?.checked_mul(count(cpu.threads_per_core)?)),
+        cluster: ec2_tags(instance.tags).remove(CLUSTER_TAG),
+    })
+}
+
+fn type_description(info: &ec2::InstanceTypeInfo) -> Option<TypeDescription> {
+    let gpu = info.gpu_info().and_then(|gpus| gpus.gpus().iter().find(|gpu| gpu.manufacturer() == Some("NVIDIA")));
+    let architectures = info.processor_info().map(|processor| processor.supported_architectures()).unwrap_or_default();
+    Some(TypeDescription {
+        name: info.instance_type()?.as_str().to_owned(),
+        hardware: Hardware {
+            vcpus: count(info.v_cpu_info()?.default_v_cpus)?,
+            memory_mib: info.memory_info()?.size_in_mib?.try_into().ok()?,
+            // EC2 counts a share of one GPU as none.
+            gpus: gpu.map_or(0, |gpu| count(gpu.count).unwrap_or_default().max(1)),
+            gpu_memory_mib: gpu.and_then(|gpu| gpu.memory_info()?.size_in_mib?.try_into().ok()),
+        },
+        architectures: architectures.iter().map(|architecture| architecture.as_str().to_owned()).collect(),
+    })
+}

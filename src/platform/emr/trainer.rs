@@ -1,0 +1,176 @@
+//! Finds a trainer that a cluster's nodes can run.
+
+use std::fmt;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use object::read::elf::{ElfFile64, FileHeader};
+use object::{Architecture, Endianness, Object, ObjectSection, ReadCache, elf};
+
+use super::existing;
+use crate::artifact::{Content, Selection};
+use crate::blueprint::Release;
+use crate::desired::{Desired, Target};
+use crate::world::World;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Glibc(u32, u32);
+
+impl fmt::Display for Glibc {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "glibc {}.{}", self.0, self.1)
+    }
+}
+
+/// What the trainer has to run on.
+pub struct NodePlatform {
+    release: String,
+    worker_type: String,
+}
+
+impl fmt::Display for NodePlatform {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} under {}", self.worker_type, self.release)
+    }
+}
+
+impl NodePlatform {
+    /// For when no blueprint names one.
+    pub fn usual() -> Self {
+        Self { release: "emr-7.14.0".to_owned(), worker_type: "g4dn.xlarge".to_owned() }
+    }
+
+    /// `None` if the target is not EMR, or is a cluster that cannot be asked.
+    pub async fn of(desired: &Desired, world: Option<&World>) -> Result<Option<Self>> {
+        Ok(match (&desired.target, world) {
+            (Target::Emr(spec), _) => {
+                Some(Self { release: spec.release.clone(), worker_type: spec.worker_type.clone() })
+            }
+            (Target::Existing(table), Some(world)) => {
+                let layout = existing::layout(&existing::describe(world, table).await?);
+                let worker_type =
+                    layout.pools.first().and_then(|pool| pool.types.first()).map(|(name, _)| name.clone());
+                worker_type.map(|worker_type| Self { release: layout.release, worker_type })
+            }
+            _ => None,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct Trainer {
+    pub content: Arc<Content>,
+    /// Why this is not the one that `GPUPLAN_TRAINER` names.
+    pub passed_over: Option<TrainerUnavailable>,
+}
+
+#[derive(Debug)]
+pub struct TrainerUnavailable {
+    pub reason: String,
+    pub help: String,
+}
+
+/// The first that suits, of the one that is `named`, the `gpuplan-trainer` beside this program, and this program.
+pub async fn find_trainer(nodes: &NodePlatform, named: Option<&Path>) -> Result<Trainer, TrainerUnavailable> {
+    let own = std::env::current_exe().and_then(|path| path.canonicalize()).ok();
+    let beside = own.as_ref().map(|own| own.with_file_name("gpuplan-trainer")).filter(|path| path.exists());
+    let named = named.map(Path::to_owned);
+    let mut objections = Vec::new();
+    for candidate in [&named, &beside, &own].into_iter().flatten() {
+        let content = match check_suits(candidate, nodes) {
+            Ok(()) => Content::read(&Selection::all_of(candidate.clone())).await,
+            Err(objection) => Err(objection),
+        };
+        match content {
+            Ok(content) => {
+                let passed_over = objections.first().filter(|_| named.is_some()).map(|objection| TrainerUnavailable {
+                    reason: format!("{} is sent instead of GPUPLAN_TRAINER ({objection})", candidate.display()),
+                    help: "correct GPUPLAN_TRAINER, or unset it".to_owned(),
+                });
+                return Ok(Trainer { content: Arc::new(content), passed_over });
+            }
+            Err(objection) => objections.push(format!("{}: {objection:#}", candidate.display())),
+        }
+    }
+    Err(TrainerUnavailable {
+        reason: format!("no trainer here runs on {nodes} ({})", objections.join("; ")),
+        help: how_to_get_one(nodes),
+    })
+}
+
+fn how_to_get_one(nodes: &NodePlatform) -> String {
+    let (archive, processor) = match is_graviton(&nodes.worker_type) {
+        true => ("", "aarch64"),
+        false => ("take the one in gpuplan's release archive, or ", "x86_64"),
+    };
+    let build = format!("cargo zigbuild --release -p gpuplan-trainer --target {processor}-unknown-linux-gnu.2.17");
+    format!("{archive}build one with `{build}`, and name it in GPUPLAN_TRAINER (see docs/install.md)")
+}
+
+fn check_suits(path: &Path, nodes: &NodePlatform) -> Result<()> {
+    let data = ReadCache::new(File::open(path)?);
+    let Ok(program) = ElfFile64::<Endianness, _>::parse(&data) else { bail!("it is not a 64-bit Linux program") };
+    let edition = program.section_by_name(".gpuplan.edition").and_then(|section| section.data().ok());
+    let version = env!("CARGO_PKG_VERSION");
+    ensure!(edition == Some(&gpuplan_trainer::EDITION[..]), "it is not the trainer of gpuplan {version}");
+    let wanted = architecture(&nodes.worker_type);
+    ensure!(program.architecture() == wanted, "it is built for {:?}, not {wanted:?}", program.architecture());
+
+    let endian = program.elf_header().endian()?;
+    let sections = program.elf_section_table();
+    let Some((mut libraries, strings)) = sections.gnu_verneed(endian, &data)? else { return Ok(()) };
+    let strings = sections.strings(endian, &data, strings)?;
+    let mut needed = Glibc(2, 0);
+    while let Some((_, mut versions)) = libraries.next()? {
+        while let Some(version) = versions.next()? {
+            let name = String::from_utf8_lossy(version.name(endian, strings).context("its versions are damaged")?);
+            let is_weak = version.vna_flags.get(endian).contains(elf::VER_FLG_WEAK);
+            needed = needed.max(glibc_named(&name).filter(|_| !is_weak).unwrap_or(needed));
+        }
+    }
+    let available = glibc_of(Release::of_label(&nodes.release).unwrap_or(Release(5, 0)));
+    ensure!(needed <= available, "it needs {needed}, and the nodes have {available}");
+    Ok(())
+}
+
+fn glibc_named(symbol_version: &str) -> Option<Glibc> {
+    let mut numbers = symbol_version.strip_prefix("GLIBC_")?.split('.').map(str::parse);
+    Some(Glibc(numbers.next()?.ok()?, numbers.next()?.ok()?))
+}
+
+/// Of Amazon Linux 2023, 2 and 1.
+fn glibc_of(release: Release) -> Glibc {
+    match release {
+        Release(7.., _) => Glibc(2, 34),
+        Release(6, _) | Release(5, 30..) => Glibc(2, 26),
+        _ => Glibc(2, 17),
+    }
+}
+
+fn architecture(instance_type: &str) -> Architecture {
+    if is_graviton(instance_type) { Architecture::Aarch64 } else { Architecture::X86_64 }
+}
+
+/// Graviton families have a `g` after their generation, as in m7g, c6gd and g5g.
+pub fn is_graviton(instance_type: &str) -> bool {
+    let family = instance_type.split('.').next().unwrap_or_default();
+    let after_generation = family.split_once(|character: char| character.is_ascii_digit()).unwrap_or_default().1;
+    family == "a1" || after_generation.starts_with('g')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn graviton_is_told_from_gpu_families() {
+        for arm in ["m7g.xlarge", "c6gd.large", "g5g.xlarge", "im4gn.large", "a1.large"] {
+            assert_eq!(architecture(arm), Architecture::Aarch64, "{arm}");
+        }
+        for x86 in ["g4dn.xlarge", "g5.2xlarge", "gr6.4xlarge", "m5.xlarge", "p3.2xlarge"] {
+            assert_eq!(architecture(x86), Architecture::X86_64, "{x86}");
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Which of the stack's clusters are billing, and at what price. Only a launch record knows the price.
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+
+use super::observe::Actual;
+use super::records::{Answer, ClusterRef, EmrPlacement, LaterPrice, Launch};
+use super::state::{Cluster, Phase};
+use crate::activity::{ComputeKind, ComputeState, LiveCompute};
+use crate::blueprint::Duration;
+use crate::stack::{Folder, Stack};
+use crate::store::CONCURRENCY;
+use crate::world::World;
+
+/// The nodes arm their deadline while they start, and are given this long to.
+const START_TIMEOUT: SignedDuration = SignedDuration::from_hours(1);
+
+/// Launch records, newest first.
+#[derive(Debug, Default)]
+pub struct Launches(pub(super) Vec<Launch>);
+
+impl Launches {
+    /// The newest ones, and older ones until they are `enough`.
+    pub(super) async fn read(world: &World, enough: impl Fn(&Self) -> bool) -> Result<Self> {
+        let (folder, mut launches) = (&world.stack.folder(Folder::Launches), Self::default());
+        if enough(&launches) {
+            return Ok(launches);
+        }
+        let files = world.storage.list(folder).await?.into_keys().rev().filter(|file| Folder::Launches.owns(file));
+        let mut reads = stream::iter(files)
+            .map(|file| async move { world.storage.read::<Launch>(&folder.join(file)).await })
+            .buffered(CONCURRENCY);
+        while !enough(&launches)
+            && let Some(launch) = reads.try_next().await?
+        {
+            launches.0.extend(launch);
+        }
+        Ok(launches)
+    }
+
+    /// Those that created the clusters of `placements`.
+    pub async fn behind(world: &World, mut placements: Vec<&EmrPlacement>) -> Result<Self> {
+        placements.retain(|placement| !placement.is_existing());
+        Self::read(world, |launches| placements.iter().all(|placement| launches.of(placement).is_some())).await
+    }
+
+    pub fn hourly_usd(&self, placement: &EmrPlacement, at: Timestamp) -> Option<f64> {
+        self.of(placement).filter(|_| !placement.is_existing())?.hourly_usd_at(at)
+    }
+
+    pub(super) fn of(&self, placement: &EmrPlacement) -> Option<&Launch> {
+        self.0.iter().find(|launch| match &placement.cluster {
+            ClusterRef::Launch(token) => launch.token == *token,
+            ClusterRef::Id(id) => launch.cluster_id() == Some(id.as_str()),
+        })
+    }
+}
+
+impl Launch {
+    pub(super) async fn of_cluster(world: &World, id: &str) -> Result<Option<Self>> {
+        let is_its_own = |launch: &Self| launch.cluster_id() == Some(id);
+        let Launches(launches) = Launches::read(world, |launches| launches.0.iter().any(is_its_own)).await?;
+        Ok(launches.into_iter().find(is_its_own))
+    }
+
+    pub(super) fn cluster_id(&self) -> Option<&str> {
+        if let Some(Answer::Cluster(id)) = &self.answer { Some(id) } else { None }
+    }
+
+    fn hourly_usd_at(&self, time: Timestamp) -> Option<f64> {
+        self.later_prices.iter().rfind(|price| price.since <= time).map_or(self.hourly_usd, |price| price.hourly_usd)
+    }
+
+    pub(super) fn deadline(&self) -> Option<Timestamp> {
+        let limit: Duration = self.fixed.get("max_runtime")?.as_str()?.parse().ok()?;
+        self.requested_at.checked_add(SignedDuration::from(limit)).ok()
+    }
+}
+
+impl EmrPlacement {
+    pub(super) fn is_existing(&self) -> bool {
+        self.step_suffix.is_some()
+    }
+
+    pub fn describe(&self) -> String {
+        match &self.cluster {
+            ClusterRef::Id(id) if self.is_existing() => format!("the existing cluster {id} in {}", self.region),
+            _ => format!("the stack's cluster in {}", self.region),
+        }
+    }
+}
+
+impl Actual {
+    pub async fn live(&self, world: &World) -> Vec<LiveCompute> {
+        let mut live = Vec::new();
+        for cluster in &self.clusters {
+            live.push(cluster.as_compute(price_of(world, &world.stack, cluster).await));
+        }
+        live
+    }
+}
+
+impl Cluster {
+    pub(super) fn as_compute(&self, hourly_usd: Option<f64>) -> LiveCompute {
+        LiveCompute {
+            kind: ComputeKind::Cluster,
+            id: self.id.clone(),
+            place: self.region.clone(),
+            state: match self.phase {
+                Phase::Starting => ComputeState::Starting,
+                Phase::Ready => ComputeState::Running,
+                Phase::Ending | Phase::Ended => ComputeState::Ending,
+            },
+            created_at: self.created_at,
+            deadline: self.earliest_deadline(),
+            ends_with_its_jobs: !self.keep_alive,
+            hourly_usd,
+        }
+    }
+}
+
+/// A price only informs, so a record that cannot be read leaves it unknown.
+pub(super) async fn price_of(world: &World, owner: &Stack, cluster: &Cluster) -> Option<f64> {
+    let token = cluster.launch_token().filter(|token| !token.contains('/'))?;
+    world.storage.read::<Launch>(&Launch::location(owner, token)).await.ok()??.hourly_usd_at(Timestamp::MAX)
+}
+
+pub(super) async fn reprice(world: &World, cluster: &str, hourly_usd: Option<f64>) -> Result<()> {
+    let launch = Launch::of_cluster(world, cluster).await?;
+    let Some(mut launch) = launch.filter(|launch| launch.hourly_usd_at(Timestamp::MAX) != hourly_usd) else {
+        return Ok(());
+    };
+    launch.later_prices.push(LaterPrice { since: world.clock.now(), hourly_usd });
+    world.storage.write(&Launch::location(&world.stack, &launch.token), &launch).await
+}
+
+/// The cluster that the store says was asked for last, unless its deadline has certainly ended it.
+pub async fn last_requested(world: &World) -> Result<Option<LiveCompute>> {
+    let was_accepted = |launch: &Launch| !matches!(launch.answer, Some(Answer::Refused(_)));
+    let launches = Launches::read(world, |launches| launches.0.iter().any(was_accepted)).await?;
+    let is_in_time =
+        |launch: &Launch| launch.deadline().is_none_or(|end| world.clock.now().duration_since(end) < START_TIMEOUT);
+    Ok(launches.0.into_iter().find(was_accepted).filter(is_in_time).map(|launch| LiveCompute {
+        kind: ComputeKind::Cluster,
+        id: launch.cluster_id().unwrap_or(&launch.place.cluster_name).to_owned(),
+        place: launch.place.region.clone(),
+        state: ComputeState::Unconfirmed,
+        created_at: Some(launch.requested_at),
+        deadline: launch.deadline(),
+        ends_with_its_jobs: false,
+        hourly_usd: launch.hourly_usd_at(Timestamp::MAX),
+    }))
+}

@@ -1,0 +1,168 @@
+//! What a Job and its pods say about an attempt.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::names::Role;
+use super::records::KubernetesPlacement;
+use super::state::{BatchJob, Pod};
+use crate::blueprint::Duration;
+use crate::run::{Outcome, Status};
+
+/// A sidecar can keep a pod alive after the job's own container has ended. By this time, it is taken to.
+const SIDECAR_GRACE: SignedDuration = SignedDuration::from_secs(30);
+/// The longest that Kubernetes waits before a retry.
+const RETRY_PAUSE: SignedDuration = SignedDuration::from_mins(6);
+
+pub enum Verdict<'a> {
+    Running,
+    Waiting(Wait<'a>),
+    Ended(Outcome),
+}
+
+pub struct Wait<'a> {
+    /// `None` if a pod has not even been created.
+    pub pod: Option<&'a Pod>,
+    pub is_overdue: bool,
+}
+
+pub struct Evidence<'a> {
+    pub job: &'a BatchJob,
+    pub pods: &'a [Pod],
+    pub placement: &'a KubernetesPlacement,
+    pub timeout: Option<Duration>,
+    pub now: Timestamp,
+}
+
+impl<'a> Evidence<'a> {
+    fn own_pods(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.pods.iter().filter(|pod| pod.role() != Role::Executor)
+    }
+
+    fn executors(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.pods.iter().filter(|pod| pod.role() == Role::Executor)
+    }
+
+    fn has_passed(&self, length: impl Into<SignedDuration>, since: Option<Timestamp>) -> bool {
+        since.is_some_and(|since| self.now.duration_since(since) > length.into())
+    }
+
+    fn started_at(&self) -> Option<Timestamp> {
+        self.own_pods().filter_map(Pod::started_at).min()
+    }
+
+    fn last_exit_at(&self) -> Option<Timestamp> {
+        self.own_pods().filter_map(|pod| pod.exit()?.finished_at).max()
+    }
+
+    pub fn verdict(&self) -> Verdict<'a> {
+        let wanted = self.job.spec.completions.unwrap_or(1) as usize;
+        let successes = self.own_pods().filter(|pod| pod.exit().is_some_and(|exit| exit.exit_code == 0)).count();
+        let has_lingered = self.has_passed(SIDECAR_GRACE, self.last_exit_at());
+        let failure = self.job.condition("Failed");
+        if self.job.condition("Complete").is_some() || (successes >= wanted && (has_lingered || failure.is_some())) {
+            return Verdict::Ended(Outcome { exit_code: Some(0), reason: None, ..self.outcome(Status::Succeeded, "") });
+        }
+        if successes >= wanted {
+            return Verdict::Running;
+        }
+        if failure.is_some_and(|failure| failure.reason == "DeadlineExceeded") {
+            return Verdict::Ended(self.outcome(Status::TimedOut, "its Job's deadline has passed"));
+        }
+        let is_late =
+            failure.is_none() && self.timeout.is_some_and(|timeout| self.has_passed(timeout, self.started_at()));
+        if is_late || self.own_pods().any(|pod| pod.status.reason == "DeadlineExceeded") {
+            return Verdict::Ended(self.outcome(Status::TimedOut, "its timeout has passed"));
+        }
+        let is_held_by_sidecar =
+            |pod: &Pod| pod.status.phase == "Running" && pod.exit().is_some_and(|exit| exit.exit_code != 0);
+        if failure.is_some() || (has_lingered && self.own_pods().any(is_held_by_sidecar)) {
+            return Verdict::Ended(self.failure(failure.map_or("", |failure| &failure.message)));
+        }
+        self.wait(wanted - successes).map_or(Verdict::Running, Verdict::Waiting)
+    }
+
+    fn wait(&self, unfinished: usize) -> Option<Wait<'a>> {
+        let time_limit = SignedDuration::from(self.placement.pending_timeout);
+        let is_pending = |pod: &&Pod| {
+            !pod.has_started() && pod.status.phase != "Failed" && pod.metadata.deletion_timestamp.is_none()
+        };
+        let lacks_executors = self.placement.needs_every_executor || !self.executors().any(Pod::is_running);
+        let pending = self.own_pods().chain(self.executors().filter(|_| lacks_executors)).filter(is_pending);
+        if let Some(pod) = pending.min_by_key(|pod| pod.metadata.creation_timestamp) {
+            return Some(Wait {
+                pod: Some(pod),
+                is_overdue: self.has_passed(time_limit, pod.metadata.creation_timestamp),
+            });
+        }
+        let is_short = self.own_pods().filter(|pod| pod.is_running()).count() < unfinished;
+        let since = self.last_exit_at().max(self.job.metadata.creation_timestamp).max(self.job.last_suspension());
+        let has_failed = self.job.status.failed > 0 || self.last_exit_at().is_some();
+        let time_limit = if has_failed { time_limit + RETRY_PAUSE } else { time_limit };
+        is_short.then(|| Wait { pod: None, is_overdue: self.has_passed(time_limit, since) })
+    }
+
+    /// A driver that has gone this long with no executor may be refused them, which only its log would show.
+    pub fn may_be_refused_executors(&self) -> bool {
+        let mut drivers = self.own_pods().filter(|pod| pod.role() == Role::Driver && pod.is_running());
+        self.executors().next().is_none()
+            && drivers.any(|driver| self.has_passed(self.placement.pending_timeout, driver.started_at()))
+    }
+
+    pub fn outcome(&self, status: Status, reason: impl Into<String>) -> Outcome {
+        let tries = self.own_pods().filter(|pod| pod.index().unwrap_or(0) == 0).count();
+        let finished_at = if self.own_pods().any(Pod::is_running) { Some(self.now) } else { self.last_exit_at() };
+        Outcome {
+            tries: tries.try_into().ok(),
+            started_at: self.started_at(),
+            finished_at,
+            ..Outcome::because(status, reason)
+        }
+    }
+
+    /// The workers of one try fail together, and the one that was killed is the cause.
+    fn failure(&self, of_the_job: &str) -> Outcome {
+        let failed = self
+            .own_pods()
+            .filter(|pod| pod.status.phase == "Failed" || pod.exit().is_some_and(|exit| exit.exit_code != 0));
+        let was_killed = |pod: &Pod| pod.exit().is_none_or(|exit| exit.exit_code >= 128);
+        let newest_of_its_index = |pod: &&Pod| {
+            !self.own_pods().any(|other| {
+                other.index() == pod.index() && other.metadata.creation_timestamp > pod.metadata.creation_timestamp
+            })
+        };
+        let Some(pod) = failed.filter(newest_of_its_index).max_by_key(|pod| was_killed(pod)) else {
+            return self.outcome(Status::Failed, format!("its pod was deleted, evicted or preempted: {of_the_job}"));
+        };
+        let who = pod.index().map_or(format!("the {}", pod.role().name()), |index| format!("worker {index}"));
+        let reason = match pod.exit() {
+            Some(exit) if exit.reason == "OOMKilled" => {
+                let key = if pod.role() == Role::Driver { "driver.memory_overhead" } else { "worker.memory" };
+                format!("{who} ran out of memory, and was killed (OOMKilled): raise `{key}`")
+            }
+            Some(exit) if exit.reason == "StartError" => format!("{who} could not be started: {}", exit.message),
+            _ if !pod.status.reason.is_empty() => {
+                format!("{who}'s pod ended: {}: {}", pod.status.reason, pod.status.message)
+            }
+            _ => format!("{who} failed, in pod {}", pod.metadata.name),
+        };
+        Outcome { exit_code: pod.exit().map(|exit| exit.exit_code), ..self.outcome(Status::Failed, reason) }
+    }
+}
+
+impl Pod {
+    /// Why it has not started, as far as its status says.
+    pub fn pending_reason(&self) -> Option<String> {
+        let unscheduled = self
+            .status
+            .conditions
+            .iter()
+            .find(|condition| condition.kind == "PodScheduled" && condition.status == "False");
+        let containers = self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
+        let waiting =
+            containers.filter_map(|status| status.state.waiting.as_ref()).find(|state| !state.message.is_empty());
+        unscheduled
+            .map(|why| (&why.reason, &why.message))
+            .or(waiting.map(|why| (&why.reason, &why.message)))
+            .map(|(reason, message)| format!("{reason}: {message}"))
+    }
+}

@@ -1,0 +1,219 @@
+//! Writes Kubernetes' objects, exactly as they are sent.
+
+pub mod long_lived;
+mod masking;
+pub mod pod;
+mod spark;
+mod trainer;
+mod volcano;
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+pub use self::pod::GPU;
+pub use self::spark::{DISCOVERY_SCRIPT, download_path};
+use super::api::Kind;
+use super::names::{ATTEMPT_ANNOTATION, RUN_LABEL, Role, ownership, run_name};
+use super::quantity::Amounts;
+use super::spec::Spec;
+use super::state::PodSpec;
+use super::template::{overlay, without_nulls};
+use crate::blueprint::{Duration, Work};
+use crate::desired::{Desired, Job};
+use crate::plan::NewAttempt;
+use crate::store::Location;
+
+/// Where pods find what gpuplan gives them.
+pub const OWN_FOLDER: &str = "/gpuplan";
+const CERTIFICATES: &str = "ca.pem";
+
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub kind: Kind,
+    pub body: Json,
+}
+
+impl Manifest {
+    fn new(kind: Kind, metadata: Json, content: Json) -> Self {
+        let mut body = json!({ "apiVersion": kind.api_version(), "kind": kind.to_string(), "metadata": metadata });
+        for (key, value) in content.as_object().into_iter().flatten() {
+            body[key] = value.clone();
+        }
+        Self { kind, body }
+    }
+
+    pub fn name(&self) -> &str {
+        self.body["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    /// Kubernetes deletes it once its owner is gone.
+    pub fn owned_by(&self, kind: Kind, name: &str, uid: &str) -> Self {
+        let mut owned = self.clone();
+        owned.body["metadata"]["ownerReferences"] =
+            json!([{ "apiVersion": kind.api_version(), "kind": kind.to_string(), "name": name, "uid": uid }]);
+        owned
+    }
+}
+
+/// A value of the attempt's Secret. It is made when the attempt starts, so that no plan holds it.
+#[derive(Clone, Debug)]
+pub enum Confidential {
+    /// Signed URLs, each with the path to save it under.
+    Downloads(Vec<(Location, String)>),
+    WorkerKey,
+}
+
+impl Confidential {
+    pub fn key(&self) -> &'static str {
+        match self {
+            Self::Downloads(_) => "downloads",
+            Self::WorkerKey => "worker-key",
+        }
+    }
+
+    fn placeholder(&self) -> String {
+        match self {
+            Self::Downloads(files) => {
+                files.iter().map(|(from, to)| format!("(a signed URL for {from}) {to}\n")).collect()
+            }
+            Self::WorkerKey => "(a random key)".to_owned(),
+        }
+    }
+}
+
+/// Pods that are alike.
+#[derive(Clone, Debug)]
+pub struct Pods {
+    pub role: Role,
+    pub count: u32,
+    pub spec: PodSpec,
+}
+
+/// All that one attempt consists of.
+#[derive(Clone, Debug)]
+pub struct Bundle {
+    pub job: Manifest,
+    /// They are created before the Job, and then become its own.
+    pub companions: Vec<Manifest>,
+    /// It owns the PodGroup, if that reserves resources.
+    pub timer: Option<Manifest>,
+    pub confidential: Option<Confidential>,
+    pub pods: Vec<Pods>,
+    /// It can do nothing until all of its pods run.
+    pub is_gang: bool,
+}
+
+impl Bundle {
+    pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
+        self.companions.iter().chain([&self.job]).chain(&self.timer)
+    }
+
+    pub fn pod_group(&self) -> Option<&Manifest> {
+        self.companions.iter().find(|object| object.kind == Kind::PodGroup)
+    }
+
+    pub fn min_resources(&self) -> Amounts {
+        self.pod_group()
+            .and_then(|group| Amounts::deserialize(&group.body["spec"]["minResources"]).ok())
+            .unwrap_or_default()
+    }
+}
+
+/// What a kind of job adds to a bundle.
+struct Workload {
+    /// The first are the Job's own.
+    pods: Vec<(Role, u32, Json)>,
+    files: Vec<(&'static str, String)>,
+    confidential: Option<Confidential>,
+}
+
+struct Run<'a> {
+    spec: &'a Spec,
+    desired: &'a Desired,
+    job: &'a Job,
+    attempt: &'a NewAttempt,
+    name: String,
+}
+
+pub fn bundle(spec: &Spec, desired: &Desired, attempt: &NewAttempt) -> Bundle {
+    let run = Run {
+        spec,
+        desired,
+        job: &desired.jobs[&attempt.at.job],
+        attempt,
+        name: run_name(&desired.stack, &attempt.at),
+    };
+    let Workload { pods, mut files, confidential } = match &run.job.definition.work {
+        Work::Spark(application) => spark::workload(&run, application),
+        work => trainer::workload(&run, work),
+    };
+    let (_, own_count, own_pod) = pods[0].clone();
+    let typed = |(role, count, pod): (Role, u32, Json)| Pods {
+        role,
+        count,
+        spec: serde_json::from_value(pod["spec"].clone()).expect("a template is checked when it is read"),
+    };
+    let pods: Vec<Pods> = pods.into_iter().map(typed).collect();
+
+    let mut companions = Vec::new();
+    files.extend(spec.certificates.clone().map(|text| (CERTIFICATES, text)));
+    if !files.is_empty() {
+        companions.push(run.object(Kind::ConfigMap, json!({ "data": Json::from_iter(files) })));
+    }
+    if let Some(value) = &confidential {
+        companions.push(run.object(Kind::Secret, json!({ "stringData": { value.key(): value.placeholder() } })));
+    }
+    if own_count > 1 {
+        // Workers must find each other before any of them could be called ready.
+        let service =
+            json!({ "clusterIP": "None", "publishNotReadyAddresses": true, "selector": { RUN_LABEL: run.name } });
+        companions.push(run.object(Kind::Service, json!({ "spec": service })));
+    }
+    let job = run.kubernetes_job(own_count, own_pod);
+    let group = spec.table.volcano.as_ref().map(|settings| volcano::pod_group(&run, settings, &pods));
+    let reserves = group.as_ref().is_some_and(|group| group.body["spec"]["minResources"].is_object());
+    let timer = reserves.then(|| volcano::timer(&run, &job));
+    companions.extend(group);
+    Bundle { job, companions, timer, confidential, pods, is_gang: run.job.demand.is_gang }
+}
+
+impl Run<'_> {
+    fn marks(&self) -> Json {
+        let mut metadata = ownership(&self.desired.stack);
+        let own = json!({ "labels": { RUN_LABEL: self.name }, "annotations": { ATTEMPT_ANNOTATION: self.attempt.at.to_string() } });
+        overlay(&mut metadata, own);
+        metadata
+    }
+
+    fn object(&self, kind: Kind, content: Json) -> Manifest {
+        let mut metadata = json!({ "name": self.name, "namespace": self.spec.table.namespace });
+        overlay(&mut metadata, self.marks());
+        Manifest::new(kind, metadata, content)
+    }
+
+    fn kubernetes_job(&self, count: u32, mut pod: Json) -> Manifest {
+        let NewAttempt { timeout, retries, .. } = self.attempt;
+        overlay(&mut pod, json!({ "spec": { "activeDeadlineSeconds": self.spec.pod_deadline(*timeout) } }));
+        let deadline = self.spec.deadline(*timeout, self.desired.max_runtime).map(Duration::seconds);
+        let mut spec = match (count, retries) {
+            (1, _) | (_, 0) => json!({ "backoffLimit": retries }),
+            // When one worker fails they all do, and that is one try.
+            _ => json!({ "backoffLimitPerIndex": retries, "maxFailedIndexes": 0 }),
+        };
+        if count > 1 {
+            overlay(&mut spec, json!({ "completionMode": "Indexed", "completions": count, "parallelism": count }));
+        }
+        overlay(&mut spec, without_nulls(json!({ "activeDeadlineSeconds": deadline })));
+        spec["template"] = pod;
+        let mut job = self.object(Kind::Job, json!({ "spec": spec }));
+        overlay(
+            &mut job.body["metadata"],
+            json!({ "labels": { "kueue.x-k8s.io/queue-name": self.spec.table.kueue_queue } }),
+        );
+        // A preemption restarts the Job's own deadline. Kueue's limit adds up, and leaves the Job a minute to fail first.
+        let limit =
+            self.spec.table.kueue_queue.as_ref().and(deadline).map(|seconds| (u64::from(seconds) + 60).to_string());
+        overlay(&mut job.body["metadata"], json!({ "labels": { "kueue.x-k8s.io/max-exec-time-seconds": limit } }));
+        job
+    }
+}

@@ -1,0 +1,158 @@
+//! This machine. Each attempt runs under a supervisor process of its own, so it outlives the apply that started it.
+
+mod locks;
+mod process;
+mod queue;
+mod supervise;
+mod waiting;
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub use self::supervise::{spark_submit, supervise};
+use crate::blueprint::Duration;
+use crate::executor::claim_all;
+use crate::job::CommandLine;
+use crate::plan::NewAttempt;
+use crate::run::{self, AttemptRef, Claim, Outcome, Probe, Status};
+use crate::secrets::Masker;
+use crate::sizing::LocalRequest;
+use crate::stack::{Folder, Stack};
+use crate::store::S3Settings;
+use crate::world::{World, cache_folder, host};
+
+/// Room that is given back when the job ends, so that its outcome can be recorded on a full disk.
+const RESERVE_FILE: &str = "reserve";
+const RESERVE_BYTES: usize = 256 << 10;
+/// The supervisor holds a lock on this file for as long as it lives.
+const TASK_FILE: &str = "task.json";
+/// Kept in case the store cannot be told.
+const OUTCOME_FILE: &str = "outcome.json";
+/// There once the job itself has been started.
+const LOG_FILE: &str = "log.txt";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LocalPlacement {
+    pub host: String,
+    pub deadline: Option<Timestamp>,
+}
+
+/// What a supervisor is told.
+#[derive(Serialize, Deserialize)]
+struct Task {
+    stack: Stack,
+    s3: S3Settings,
+    attempt: AttemptRef,
+    command: CommandLine,
+    masker: Masker,
+    /// The blueprint's folder, where Spark jobs start.
+    folder: PathBuf,
+    needs: Vec<AttemptRef>,
+    request: LocalRequest,
+    timeout: Option<Duration>,
+    deadline: Option<Timestamp>,
+    retries: u32,
+}
+
+fn work_folder(stack: &Stack, attempt: &AttemptRef) -> Result<PathBuf> {
+    let root = match stack.store.bucket() {
+        None => PathBuf::from(stack.folder(Folder::Work).key()),
+        Some(_) => cache_folder()?.join("work").join(stack.mark()),
+    };
+    Ok(root.join(attempt.to_string()))
+}
+
+pub async fn start(world: &World, attempts: &[NewAttempt], folder: &Path, max_runtime: Option<Duration>) -> Result<()> {
+    let deadline = max_runtime.and_then(|limit| world.clock.now().checked_add(SignedDuration::from(limit)).ok());
+    // Locked before they are claimed, so that nobody ever sees a claim without its supervisor.
+    let mut tasks = Vec::new();
+    for NewAttempt { at, command, fit, needs, timeout, retries, .. } in attempts.iter().cloned() {
+        let work = work_folder(&world.stack, &at)?;
+        let task = Task {
+            stack: world.stack.clone(),
+            s3: world.storage.s3().clone(),
+            attempt: at,
+            masker: world.secrets.in_output_of(&command),
+            command,
+            folder: folder.into(),
+            needs,
+            request: fit.local,
+            timeout,
+            deadline,
+            retries,
+        };
+        tasks.push((write_task(&task, &work).with_context(|| format!("cannot prepare {}", work.display()))?, work));
+    }
+    claim_all(world, attempts, &run::Placement::Local(LocalPlacement { host: host(), deadline })).await?;
+
+    for (locked_task, work) in tasks {
+        let mut supervisor = std::process::Command::new(std::env::current_exe()?);
+        // The lock goes with the open file. A process group of its own keeps the terminal's Ctrl-C from it.
+        supervisor.arg("supervise").arg(&work).stdin(locked_task).process_group(0);
+        supervisor.stdout(Stdio::null()).stderr(File::create(work.join("supervisor.txt"))?);
+        tokio::process::Command::from(supervisor).spawn().context("cannot start the job's supervisor")?;
+    }
+    Ok(())
+}
+
+fn write_task(task: &Task, work: &Path) -> Result<File> {
+    // Attempt numbers start again after a purge.
+    if work.exists() {
+        fs::remove_dir_all(work)?;
+    }
+    fs::create_dir_all(work)?;
+    fs::write(work.join(TASK_FILE), serde_json::to_vec(task)?)?;
+    fs::write(work.join(RESERVE_FILE), vec![0; RESERVE_BYTES])?;
+    let file = File::open(work.join(TASK_FILE))?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// `None` if this machine has no trace of the attempt.
+fn is_supervised(work: &Path) -> Result<Option<bool>> {
+    let is_held = locks::open(&work.join(TASK_FILE)).and_then(|task| task.as_ref().map(locks::is_held).transpose());
+    is_held.with_context(|| format!("cannot read {}", work.display()))
+}
+
+/// Has an attempt that waits here look for its cancel marker.
+pub fn wake(stack: &Stack, attempt: &AttemptRef) -> Result<()> {
+    work_folder(stack, attempt).map(|work| waiting::wake(&work))
+}
+
+/// Sleeps while an attempt waits here for the reason that was `shown`, so that following it costs nothing.
+pub async fn await_change(stack: &Stack, attempt: &AttemptRef, shown: &str) {
+    if let Ok(work) = work_folder(stack, attempt) {
+        waiting::changed(&work, shown).await;
+    }
+}
+
+fn kept_outcome(work: &Path) -> Option<Outcome> {
+    serde_json::from_slice(&fs::read(work.join(OUTCOME_FILE)).ok()?).ok()
+}
+
+pub fn probe(world: &World, claim: &Claim, placement: &LocalPlacement) -> Result<Probe> {
+    let work = work_folder(&world.stack, &claim.attempt)?;
+    let is_elsewhere = world.stack.store.bucket().is_some() && placement.host != host();
+    Ok(match is_supervised(&work)? {
+        Some(true) if work.join(LOG_FILE).exists() => Probe::Running,
+        Some(true) => Probe::Pending(waiting::reason(&work).unwrap_or_else(|| "waiting to start".to_owned())),
+        None if is_elsewhere && placement.deadline.is_some_and(|deadline| world.clock.now() < deadline) => {
+            Probe::Running
+        }
+        None if is_elsewhere => {
+            Probe::Unknown(format!("it was started on {}, which cannot be asked from here", placement.host))
+        }
+        _ if let Some(outcome) = kept_outcome(&work) => Probe::Ended(outcome),
+        _ => {
+            let last_words = fs::read_to_string(work.join("supervisor.txt")).unwrap_or_default();
+            let reason = last_words.lines().last().unwrap_or("its process ended without recording an outcome");
+            Probe::Ended(Outcome::because(Status::Interrupted, reason))
+        }
+    })
+}

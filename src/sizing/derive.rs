@@ -1,0 +1,60 @@
+//! Fills in an executor's size, so that executors share a node evenly and leave room for the application master.
+
+use super::container::Counting;
+use super::resources::{MIN_OVERHEAD, SAFE_HEAP, value};
+use super::{Container, JobResources, NodeCapacity};
+use crate::blueprint::Mib;
+
+/// EMR's own factor.
+const OVERHEAD: f64 = 0.1875;
+/// CUDA, XGBoost and Python all work outside the heap.
+const NATIVE_OVERHEAD: f64 = 0.4;
+const USUAL_CORES: u32 = 4;
+/// The executor only starts the trainer.
+const TRAINER_HEAP: Mib = Mib(512);
+
+/// `node` is the smallest, of `nodes` in all.
+pub fn executor(
+    demand: &JobResources,
+    gpus: u32,
+    node: &NodeCapacity,
+    nodes: u32,
+    master: &Container,
+    counting: Counting,
+) -> Container {
+    let request_for = &demand.executor;
+    let beside_master = node.without(master, counting);
+    // A driver that takes most of a node is no reason to shrink every executor.
+    let leaves_enough = beside_master.memory >= node.memory.times(0.25) && beside_master.cores > 0;
+    let usable = if leaves_enough || nodes == 1 { &beside_master } else { node };
+
+    let heap = if demand.is_trainer { Some(TRAINER_HEAP) } else { value(&request_for.heap) };
+    let as_given = Container { gpus, ..request_for.or(1, heap.unwrap_or(SAFE_HEAP), OVERHEAD) };
+    let least_cores = value(&request_for.cores).or(value(&demand.task_cpus));
+    let usual = match least_cores {
+        _ if gpus > 0 => node.gpus / gpus,
+        _ if demand.is_trainer => 1,
+        Some(cores) if request_for.cores.is_some() => usable.cores / cores,
+        cores => node.cores / cores.unwrap_or(1).max(USUAL_CORES),
+    };
+    let asked = value(&demand.count).filter(|_| gpus == 0).map_or(1, |count| count.div_ceil(nodes.max(1)));
+    let each_node = usual.max(asked).min(usable.holds(&as_given, counting).0).max(1);
+
+    let cores = value(&request_for.cores)
+        .unwrap_or((usable.cores / each_node).min(counting.most_cores).max(least_cores.unwrap_or(1)));
+    let step = counting.step.0.max(1);
+    let share =
+        Mib((usable.memory.0 / u64::from(each_node)).min(counting.most_memory.0) / step * step).less(request_for.other);
+    let is_native = gpus > 0 || demand.is_python || demand.is_gang;
+    let factor = request_for.overhead_factor.unwrap_or(if is_native { NATIVE_OVERHEAD } else { OVERHEAD });
+    let (heap, overhead) = match (heap, value(&request_for.overhead)) {
+        (Some(heap), None) if demand.is_trainer => (heap, share.less(heap).max(MIN_OVERHEAD)),
+        (Some(heap), _) => (heap, as_given.overhead),
+        (None, Some(overhead)) => (share.less(overhead).max(SAFE_HEAP), overhead),
+        (None, None) => {
+            let heap = share.times(1.0 / (1.0 + factor)).min(share.less(MIN_OVERHEAD)).max(SAFE_HEAP);
+            (heap, share.less(heap).max(MIN_OVERHEAD))
+        }
+    };
+    Container { cores, heap, overhead, ..as_given }
+}

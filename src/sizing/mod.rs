@@ -1,0 +1,93 @@
+//! Sizes a job's processes, and proves that they fit. Nothing here does I/O.
+//!
+//! `demand` is what the blueprint says, and `tasks` settles how tasks share an executor on any target. `yarn` derives
+//! what was left out from a cluster's nodes and places it there; `pods` gives it Kubernetes' defaults, and `local`
+//! says what it takes of this machine.
+
+mod container;
+mod derive;
+mod gpu_memory;
+mod local;
+mod packing;
+mod pods;
+mod resources;
+mod tasks;
+mod text;
+mod yarn;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+pub use self::container::{Container, NodeCapacity};
+pub use self::local::{LocalRequest, on_this_machine};
+pub use self::pods::in_pods;
+pub use self::resources::JobResources;
+pub use self::yarn::{Nodes, Yarn};
+use crate::diagnostic::{Diagnostic, Unchecked};
+
+/// One job's sizes, and the arithmetic behind them. Its JSON form is public.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Sizing {
+    pub address: String,
+    pub nodes: Vec<Placed>,
+    /// Where the driver takes room from the executors: in YARN's cluster mode, and on Kubernetes.
+    pub driver: Option<Container>,
+    pub application_master: Option<Container>,
+    /// Each executor, or each worker of the trainer.
+    pub executor: Option<Container>,
+    /// How many executors the nodes hold, beside the driver or the application master.
+    pub room: Option<u32>,
+    /// `None` leaves their number to Spark.
+    pub executors: Option<u32>,
+    pub tasks_each: Option<u32>,
+    /// For each executor. This is known even where their size is not.
+    #[serde(skip)]
+    pub gpus_each: u32,
+    /// The tasks that must run at once.
+    pub workers: Option<u32>,
+    /// The Spark properties that gpuplan chose.
+    pub derived: BTreeMap<String, String>,
+    /// Whether there is room at this moment, where that can be read.
+    pub now: Option<String>,
+    /// What it queues for, if it runs on this machine.
+    #[serde(skip)]
+    pub local: LocalRequest,
+    #[serde(skip)]
+    pub diagnostics: Vec<Diagnostic>,
+    #[serde(skip)]
+    pub unchecked: Vec<Unchecked>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Placed {
+    pub pool: String,
+    pub instance_type: String,
+    pub count: u32,
+    pub each: NodeCapacity,
+    pub executors_each: u32,
+    /// The resource that runs out first.
+    pub limited_by: String,
+}
+
+impl Sizing {
+    /// Nothing is derived, and nothing checked.
+    pub fn as_given(demand: &JobResources) -> Self {
+        Self { address: demand.key.to_string(), workers: demand.workers(), ..Self::default() }
+    }
+
+    /// Sets a property that the blueprint has left out.
+    fn derive(&mut self, demand: &JobResources, property: &str, value: impl ToString) {
+        if !demand.states(property) {
+            self.derived.insert(property.to_owned(), value.to_string());
+        }
+    }
+
+    pub fn has_arithmetic(&self) -> bool {
+        self.executor.is_some()
+    }
+
+    pub fn has_error(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+}

@@ -1,0 +1,149 @@
+//! The narrow interface to one bucket, one HDFS, or this machine's disk.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use bytes::Bytes;
+use indicatif::ProgressBar;
+use jiff::Timestamp;
+use tokio::io::AsyncRead;
+
+use super::Location;
+use crate::digest::{Digest, copy_and_digest};
+
+/// Changes whenever the object does: an ETag, or a file's size and time.
+pub type Version = String;
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub size: u64,
+    pub version: Version,
+    /// The content's digest, where it is known without reading the content.
+    pub digest: Option<Digest>,
+    /// When it was last written, by its server's clock. Unlike an ETag, this changes if the same bytes are put back.
+    pub modified: Option<Timestamp>,
+}
+
+/// Entries by their path below the listed folder.
+pub type Listing = BTreeMap<String, Entry>;
+
+pub type Reader = Pin<Box<dyn AsyncRead + Send>>;
+
+pub type PathFilter<'a> = dyn Fn(&str) -> bool + Sync + 'a;
+
+#[derive(Clone, Copy)]
+pub enum Condition<'a> {
+    Always,
+    IfAbsent,
+    IfVersion(&'a str),
+}
+
+/// A file of this machine, as it was when it was fingerprinted.
+#[derive(Clone, Debug)]
+pub struct LocalFile {
+    pub path: PathBuf,
+    pub size: u64,
+    pub digest: Digest,
+}
+
+impl LocalFile {
+    pub async fn read(path: PathBuf, progress: ProgressBar) -> Result<Self> {
+        tokio::task::spawn_blocking(move || {
+            let read = File::open(&path).and_then(|file| copy_and_digest(file, progress.wrap_write(std::io::sink())));
+            let (digest, size) = read.with_context(|| format!("cannot read {}", path.display()))?;
+            Ok(Self { path, size, digest })
+        })
+        .await?
+    }
+
+    /// What was planned is what is sent.
+    pub fn confirm(&self, read: &Digest) -> Result<()> {
+        ensure!(*read == self.digest, "{} changed after the plan was made: apply again", self.path.display());
+        Ok(())
+    }
+}
+
+/// A place that files can be sent to and listed in. Every write is atomic. A read that fails is an error, never `None`.
+#[async_trait]
+pub trait StoreBackend: Send + Sync {
+    async fn exists(&self) -> Result<bool>;
+
+    async fn stat(&self, key: &str) -> Result<Option<Entry>>;
+
+    async fn list(&self, folder: &str) -> Result<Listing>;
+
+    /// May stop once it has more than `limit` files.
+    async fn list_until(&self, folder: &str, _limit: usize) -> Result<Listing> {
+        self.list(folder).await
+    }
+
+    /// Does nothing if the object is gone, or has another version than the one given.
+    async fn delete(&self, key: &str, version: Option<&str>) -> Result<()>;
+
+    /// Writes nothing unless the bytes still have the file's digest.
+    async fn upload(&self, file: &LocalFile, key: &str, progress: &ProgressBar) -> Result<Version>;
+
+    /// Frees what uploads that were cut short have left behind.
+    async fn abandon_uploads(&self) {}
+
+    /// `None` if a file of this size goes in one piece.
+    fn in_parts(&self, _size: u64) -> Option<&dyn InParts> {
+        None
+    }
+
+    /// Deletes the half-written files of killed uploads below `folder`, to which nothing may be writing.
+    async fn delete_drafts(&self, _folder: &str) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// An upload whose parts outlast the process that sent them, and are billed until it is finished or aborted.
+#[async_trait]
+pub trait InParts: Sync {
+    /// Returns the upload's id.
+    async fn begin(&self, file: &LocalFile, key: &str) -> Result<String>;
+
+    /// Sends the parts that it lacks. `None` means that there is no such upload any more.
+    async fn finish(&self, file: &LocalFile, key: &str, id: &str, progress: &ProgressBar) -> Result<Option<Version>>;
+
+    async fn abort(&self, key: &str, id: &str) -> Result<()>;
+}
+
+/// A volume that can also hold a store, whose lock needs conditional writes.
+#[async_trait]
+pub trait StoreRoot: StoreBackend {
+    /// Creates the volume, private to its owner.
+    async fn create(&self) -> Result<()>;
+
+    async fn get(&self, key: &str) -> Result<Option<(Bytes, Version)>>;
+
+    /// The object's last `length` bytes, or all of it.
+    async fn tail(&self, key: &str, length: u64) -> Result<Option<Bytes>>;
+
+    /// Fewer bytes if the object has become shorter.
+    async fn read_range(&self, key: &str, range: Range<u64>) -> Result<Bytes> {
+        let (bytes, _) = self.get(key).await?.context("it is gone")?;
+        Ok(bytes.slice(bytes.len().min(range.start as usize)..bytes.len().min(range.end as usize)))
+    }
+
+    async fn open(&self, key: &str) -> Result<Reader>;
+
+    /// Returns whether the condition held.
+    async fn put(&self, key: &str, bytes: Bytes, condition: Condition<'_>) -> Result<bool>;
+
+    /// Deletes the files below `folder` whose relative paths are chosen, and the folders that this leaves empty.
+    async fn delete_within(&self, folder: &str, is_chosen: &PathFilter<'_>) -> Result<()>;
+
+    /// Copies from a volume of the same kind. `None` means that the source is no longer that version.
+    async fn copy(&self, source: &Location, entry: &Entry, key: &str) -> Result<Option<Version>>;
+
+    async fn signed_url(&self, _key: &str, _lifetime: Duration) -> Result<String> {
+        bail!("only a file in S3 can have one")
+    }
+}
