@@ -5,12 +5,13 @@
 
 mod activity;
 mod artifact;
-mod aws;
+mod aws_error;
 mod blueprint;
 mod bounded;
 mod catalogue;
 mod check;
 mod cli;
+mod clients;
 mod clock;
 mod cost;
 mod desired;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 
 use crate::artifact::{Content, Fingerprint, RemoteFiles, RemoteState, digest_of_listing};
-use crate::aws::is_refusal;
+use crate::aws_error::is_refusal;
 use crate::blueprint::{ExistingEmr, Reference, Work};
 use crate::desired::{Artifact, Desired, Destination, Source};
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
@@ -190,7 +190,7 @@ impl Actual {
         let mut unread = Unread::default();
         let store = &world.stack.store;
         let has_store =
-            unread.note(world.storage.volume(store).exists().await.with_context(|| format!("cannot reach {store}")));
+            unread.note(world.storage.bucket_exists(store).await.with_context(|| format!("cannot reach {store}")));
         let history = unread.note(History::read(world).await.map(Some));
         let mut emr = emr::observe(world, compute.cluster, &mut unread).await;
         compute.existing_cluster.inspect(|table| emr.spare(table));
@@ -240,7 +240,7 @@ impl Actual {
         }
 
         for (key, to, _) in places.iter().filter(|(_, to, _)| to.bucket() != world.stack.store.bucket()) {
-            if !world.storage.volume(to).exists().await? {
+            if !world.storage.bucket_exists(to).await? {
                 let message = format!("there is no bucket {}", to.bucket().unwrap_or_default());
                 let help = "create it first: gpuplan creates only the store's bucket";
                 actual.diagnostics.push(Diagnostic::error(Code::BadDestination, message, help).at(key.clone()));

@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::aws::Aws;
-use crate::clock::{Clock, SystemClock};
-use crate::interrupts::{Interrupts, Signals};
+use crate::clock::Clock;
+use crate::interrupts::Interrupts;
 use crate::platform::{emr, kubernetes, local};
 use crate::run::{Claim, Placement, Probe};
 use crate::secrets::Secrets;
 use crate::stack::Stack;
-use crate::store::{S3Settings, Storage};
+use crate::store::Storage;
 
 pub struct World {
     pub stack: Stack,
@@ -22,27 +21,12 @@ pub struct World {
     pub clock: Arc<dyn Clock>,
     pub interrupts: Arc<dyn Interrupts>,
     pub emr: emr::Regions,
+    pub preview: emr::Previewer,
     pub yarn: Arc<dyn emr::ResourceManager>,
     pub kubernetes: kubernetes::Clusters,
 }
 
 impl World {
-    /// Connects to nothing until it is used.
-    pub fn real(stack: Stack, region: Option<String>, s3: S3Settings) -> Self {
-        let aws = Aws::new(region);
-        let (storage, emr) = (Storage::new(aws.clone(), s3), emr::Regions::real(aws));
-        Self {
-            stack,
-            secrets: Arc::default(),
-            storage,
-            clock: Arc::new(SystemClock),
-            interrupts: Arc::new(Signals),
-            emr,
-            yarn: Arc::new(emr::Rest),
-            kubernetes: kubernetes::Clusters::real(),
-        }
-    }
-
     pub async fn probe(&self, claim: &Claim) -> Result<Probe> {
         match &claim.placement {
             Placement::Local(placement) => local::probe(self, claim, placement),

@@ -28,8 +28,8 @@ pub async fn upload_or_resume(
     to: &Location,
     progress: &ProgressBar,
 ) -> Result<Version> {
-    let volume = storage.volume(to);
-    let Some(parts) = volume.in_parts(file.size) else { return storage.upload(file, to, progress).await };
+    let backend = storage.backend(to)?;
+    let Some(parts) = backend.in_parts(file.size) else { return storage.upload(file, to, progress).await };
     let note = stack.folder(Folder::Unfinished).join(format!("{}.json", Digest::of_json(&(to, &file.digest)).half()));
     let upload = async {
         if let Some(Unfinished { upload_id, .. }) = storage.read(&note).await?
@@ -54,7 +54,7 @@ pub async fn abort_unfinished(storage: &Storage, stack: &Stack) -> Result<()> {
     for name in storage.list(&folder).await?.into_keys().filter(|name| Folder::Unfinished.owns(name)) {
         let note = folder.join(name);
         if let Some(Unfinished { destination, size, upload_id }) = storage.read(&note).await?
-            && let Some(parts) = storage.volume(&destination).in_parts(size)
+            && let Some(parts) = storage.backend(&destination)?.in_parts(size)
         {
             let aborted = parts.abort(destination.key(), &upload_id).await;
             aborted.with_context(|| format!("cannot abort the unfinished upload to {destination}"))?;
@@ -62,5 +62,5 @@ pub async fn abort_unfinished(storage: &Storage, stack: &Stack) -> Result<()> {
         storage.delete(&note, None).await?;
     }
     let uploads = stack.folder(Folder::Uploads);
-    storage.volume(&uploads).delete_drafts(uploads.key()).await
+    storage.backend(&uploads)?.delete_drafts(uploads.key()).await
 }

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::args::{InputArgs, LockArgs, PolicyArgs};
 use super::console::Console;
+use crate::clients::world_of;
 use crate::engine::saved_plan::Reviewed;
 use crate::engine::{ApplyOptions, Exit, Frontend};
 use crate::plan::Mode;
@@ -48,7 +49,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
             (&args.rerun, input.read(Mode::Live, &policies).map_err(|report| console.refuse(&report))?)
         }
     };
-    let (reviewed, world) = (reviewed.as_ref(), checked.world());
+    let (reviewed, world) = (reviewed.as_ref(), world_of(&checked));
     let engine = args.lock.engine(&checked, &world, &console);
     match reviewed.map(|reviewed| reviewed.plan.kind) {
         Some(Kind::DestroyPlan) => engine.destroy(false, reviewed).await,

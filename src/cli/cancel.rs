@@ -6,6 +6,7 @@ use super::Format;
 use super::args::TakeOverArgs;
 use super::console::Console;
 use super::selection::{Selected, Selection};
+use crate::clients::world_of;
 use crate::engine::{Engine, Exit};
 
 #[derive(clap::Args)]
@@ -24,7 +25,7 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<Exit> {
     let Selected { checked, job } = &args.selection.read()?;
-    let (world, frontend) = (&checked.world(), &Console { format: args.format, ..Console::default() });
+    let (world, frontend) = (&world_of(checked), &Console { format: args.format, ..Console::default() });
     let engine = Engine { checked, world, frontend, lock_timeout: Duration::ZERO, take_over: args.take_over.take_over };
     engine.cancel(job.as_deref()).await
 }

@@ -2,6 +2,7 @@ use anyhow::Result;
 
 use super::args::{InputArgs, LockArgs};
 use super::console::{Console, read_identity};
+use crate::clients::world_of;
 use crate::engine::Exit;
 use crate::stack::Stack;
 use crate::store::Location;
@@ -34,5 +35,5 @@ pub async fn run(args: &Args) -> Result<Exit> {
         (checked.desired.stack, checked.is_stack_given) = (stack.clone(), true);
     }
     let console = Console { assumes_yes: args.lock.yes, ..Console::default() };
-    args.lock.engine(&checked, &checked.world(), &console).destroy(args.purge, None).await
+    args.lock.engine(&checked, &world_of(&checked), &console).destroy(args.purge, None).await
 }

@@ -5,6 +5,7 @@ use clap::builder::styling::AnsiColor;
 
 use super::args::InputArgs;
 use super::{Exit, Format};
+use crate::clients::world_of;
 use crate::diagnostic::Diagnostic;
 use crate::doctor::{self, Check, DoctorReport, Finding, Status};
 use crate::engine::Input;
@@ -55,7 +56,7 @@ async fn examine(input: &Input) -> DoctorReport {
             let is_sound = |table: &str| !checked.loaded.is_broken_within(&table.into());
             let target_is_known = is_sound("emr") && is_sound("kubernetes");
             let findings =
-                doctor::examine_stack(&checked.desired, &checked.world(), target_is_known, input.trainer.as_deref())
+                doctor::examine_stack(&checked.desired, &world_of(&checked), target_is_known, input.trainer.as_deref())
                     .await;
             DoctorReport::new(judge(&report.diagnostics), findings, &checked.desired.secrets)
         }

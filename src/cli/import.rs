@@ -3,10 +3,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Exit, block_on};
-use crate::aws::Aws;
 use crate::blueprint::has_format;
+use crate::clients::aws::{self, Aws};
 use crate::import::{self, Imported, Pasted};
-use crate::platform::emr;
 use crate::terminal::{print, print_error};
 
 #[derive(clap::Args)]
@@ -28,7 +27,7 @@ fn formatted(format: &'static str, example: &'static str) -> impl Fn(&str) -> Re
 
 pub fn run(args: Args) -> Result<Exit> {
     let imported = match args.cluster_id {
-        Some(id) => import::from_cluster(&id, block_on(emr::describe(&Aws::new(args.region), &id))?)?,
+        Some(id) => import::from_cluster(&id, block_on(aws::describe(&Aws::new(args.region), &id))?)?,
         None => import::from_commands(&Pasted::read(&args.file.unwrap_or_default())?)?,
     };
     print(&imported.blueprint)?;

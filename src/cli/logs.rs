@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use super::runs::numbered;
 use super::selection::{Selected, Selection};
 use super::{Exit, Format};
+use crate::clients::world_of;
 use crate::logs::{LogReader, applier, await_start, may_be_on_its_way};
 use crate::run::{Attempt, AttemptId, AttemptRef, Entry, History, JobHistory};
 use crate::terminal::print_error;
@@ -43,7 +44,7 @@ struct Line<'a> {
 
 pub async fn run(args: &Args) -> Result<Exit> {
     let selected = args.selection.read()?;
-    let world = selected.checked.world();
+    let world = world_of(&selected.checked);
     // A lock that cannot be read is no reason to withhold a log.
     let waits = args.follow && args.attempt.is_none();
     let applier = if waits { applier(&world).await.unwrap_or_default() } else { None };

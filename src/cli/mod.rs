@@ -20,7 +20,6 @@ mod runs;
 mod schema;
 mod selection;
 mod status;
-mod trainer;
 mod usage;
 mod validate;
 
@@ -31,6 +30,8 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use self::console::Console;
+use crate::clients;
+use crate::clients::aws::trainer_credentials;
 use crate::engine::{Exit, Frontend};
 
 /// Plan, run and tear down GPU training jobs from one TOML blueprint.
@@ -149,11 +150,13 @@ fn run(command: Command) -> Result<Exit> {
         Command::Report(args) => block_on(report::run(&args)),
         Command::Import(args) => import::run(args),
         Command::Schema(args) => schema::run(&args),
-        Command::Train(args) => trainer::run(|credentials| args.run(credentials)),
-        Command::Predict(args) => trainer::run(|credentials| args.run(credentials)),
+        Command::Train(args) => Ok(args.run(trainer_credentials()).map(|()| Exit::Done)?),
+        Command::Predict(args) => Ok(args.run(trainer_credentials()).map(|()| Exit::Done)?),
         Command::Completions(args) => completions::run(&args),
         Command::Man => man::run(),
-        Command::Supervise { work } => block_on(crate::platform::local::supervise(&work)).map(|()| Exit::Done),
+        Command::Supervise { work } => {
+            block_on(crate::platform::local::supervise(&work, clients::connect)).map(|()| Exit::Done)
+        }
     }
 }
 

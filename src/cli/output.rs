@@ -3,6 +3,7 @@ use anyhow::Result;
 use super::Format;
 use super::args::InputArgs;
 use super::console::read_identity;
+use crate::clients::world_of;
 use crate::engine::Exit;
 use crate::engine::outputs::Outputs;
 use crate::terminal::{print, print_error, print_json};
@@ -18,7 +19,7 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<Exit> {
     let checked = read_identity(&args.input.input())?;
-    let outputs = Outputs::read(&checked, &checked.world()).await?;
+    let outputs = Outputs::read(&checked, &world_of(&checked)).await?;
     match args.format {
         Format::Json => print_json(&outputs)?,
         Format::Text if outputs.is_empty() => print_error("No job of this stack has run yet with these settings."),

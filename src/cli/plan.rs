@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 
 use super::args::{InputArgs, PolicyArgs};
 use super::console::Console;
+use crate::clients::world_of;
 use crate::engine::plan::{Purpose, plan};
 use crate::engine::saved_plan::{PlanFile, read_json};
 use crate::engine::{Exit, Frontend, against, destroy, take_over};
@@ -75,7 +76,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
         (Err(report), _) => *report,
         (Ok(checked), Some(source)) => against::plan(input, &checked, source).await,
         (Ok(checked), None) => {
-            let world = (!is_offline).then(|| checked.world());
+            let world = (!is_offline).then(|| world_of(&checked));
             let mut planned = match &world {
                 Some(world) if args.destroy => destroy::plan(&checked, world, false).await,
                 world => plan(&checked, world.as_ref(), &args.rerun, Purpose::Review).await,

@@ -3,6 +3,7 @@ use anyhow::Result;
 use super::Format;
 use super::args::{InputArgs, PolicyArgs};
 use super::console::Console;
+use crate::clients::{aws, world_of};
 use crate::engine::render::Rendering;
 use crate::engine::{Exit, Frontend, plan, take_over};
 use crate::plan::Mode;
@@ -32,12 +33,12 @@ pub async fn run(args: &Args) -> Result<Exit> {
     let checked =
         args.input.input().read(mode, &PolicyArgs::default().paths()).map_err(|report| console.refuse(&report))?;
     let mut planned =
-        plan::plan(&checked, args.live.then(|| checked.world()).as_ref(), &[], plan::Purpose::Review).await;
+        plan::plan(&checked, args.live.then(|| world_of(&checked)).as_ref(), &[], plan::Purpose::Review).await;
     take_over::files(&mut planned.report, true);
     console.show_diagnostics(&planned.report.diagnostics)?;
 
     let secrets = (!args.show_secrets).then_some(&*checked.desired.secrets);
-    let rendering = Rendering::of(&planned.plan.operations, secrets).await?;
+    let rendering = Rendering::of(&planned.plan.operations, secrets, aws::preview).await?;
     match args.format {
         Format::Json => print_json(&rendering)?,
         Format::Text => print(rendering)?,

@@ -8,6 +8,7 @@ use futures::future::try_join_all;
 use super::Exit;
 use super::args::InputArgs;
 use super::console::read_identity;
+use crate::clients::world_of;
 use crate::diagnostic::suggest;
 use crate::engine::Checked;
 use crate::engine::current::{Current, describe_publication, publication, read_history};
@@ -32,7 +33,7 @@ pub struct Args {
 pub async fn run(Args { input, job, out }: &Args) -> Result<Exit> {
     let checked = read_identity(&input.input())?;
     ensure!(!is_another_file(out), "{} is not a report, so it is left as it is: name another --out", out.display());
-    let world = checked.world();
+    let world = world_of(&checked);
     let history = read_history(&world).await?;
     if let Some(job) = job.as_ref().filter(|job| !history.0.contains_key(*job)) {
         bail!("no job `{job}` has run; {}", suggest(job, history.0.keys().map(String::as_str), "nor has any other"));

@@ -9,6 +9,7 @@ use super::console::read_identity;
 use super::runs::Run;
 use super::{Exit, Format};
 use crate::activity::{Activity, ComputeState, LiveCompute};
+use crate::clients::world_of;
 use crate::engine::Checked;
 use crate::engine::StrandedCompute;
 use crate::engine::current::{Current, describe_publication, publication, read_history};
@@ -69,7 +70,7 @@ struct Holder {
 
 pub async fn run(args: &Args) -> Result<Exit> {
     let checked = read_identity(&args.input.input())?;
-    let (world, secrets) = (checked.world(), &checked.desired.secrets);
+    let (world, secrets) = (world_of(&checked), &checked.desired.secrets);
     let (mut activity, lease) = tokio::join!(Activity::read(&world, checked.compute(false)), Lease::in_force(&world));
     let lease = lease.map_err(|error| activity.unread.push(format!("{error:#}"))).ok().flatten();
     let leftovers = StrandedCompute::find(&checked, &world, &activity.neighbours, !activity.compute.is_empty()).await;

@@ -1,18 +1,18 @@
 //! Whether there are AWS credentials, and whose they are.
 
-use aws_credential_types::provider::error::CredentialsError;
-
 use super::{Finding, answer, with_timeout};
-use crate::aws::{Aws, SIGN_IN, why_no_credentials};
+use crate::aws_error::SIGN_IN;
+use crate::clients::NoCredentials;
+use crate::clients::aws::Aws;
 use crate::desired::{Desired, Destination, Source};
 use crate::platform::emr;
 use crate::world::World;
 
 /// The finding is a failure only if credentials are set up and do not work.
 pub async fn find(aws: &Aws) -> Result<(), Finding> {
-    match aws.provided_credentials().await {
-        Ok(_) => Ok(()),
-        Err(CredentialsError::CredentialsNotLoaded(_)) => {
+    match aws.check_credentials().await {
+        Ok(()) => Ok(()),
+        Err(NoCredentials::NotSetUp) => {
             Err(Finding::skipped("none for AWS in the environment or a profile")
                 .fix(format!("for EMR or S3, {SIGN_IN}")))
         }
@@ -25,7 +25,7 @@ pub async fn check(desired: &Desired, world: &World) -> Option<Finding> {
     if !needs_aws(desired) {
         return None;
     }
-    let found = async { Aws::new(desired.region().cloned()).provided_credentials().await.map_err(unusable) };
+    let found = async { Aws::new(desired.region().cloned()).check_credentials().await.map_err(unusable) };
     Some(match (with_timeout("AWS", found).await, desired.region()) {
         (Err(finding), _) => finding,
         // They may be for an S3-compatible server, of which AWS knows nothing.
@@ -44,8 +44,8 @@ pub async fn check(desired: &Desired, world: &World) -> Option<Finding> {
     })
 }
 
-fn unusable(error: CredentialsError) -> Finding {
-    Finding::failed(why_no_credentials(&error.into())).fix(SIGN_IN)
+fn unusable(error: NoCredentials) -> Finding {
+    Finding::failed(error.to_string()).fix(SIGN_IN)
 }
 
 fn needs_aws(desired: &Desired) -> bool {

@@ -9,8 +9,9 @@ use std::path::Path;
 use std::time::Duration;
 
 pub use self::finding::{Check, DoctorReport, Finding, Status};
-use crate::aws::Aws;
 use crate::blueprint::{Device, Work};
+use crate::clients;
+use crate::clients::aws::Aws;
 use crate::desired::{Desired, Target};
 use crate::platform::{emr, kubernetes};
 use crate::world::World;
@@ -25,8 +26,8 @@ pub async fn examine_machine(trainer: Option<&Path>) -> Findings {
         let aws = Aws::without_metadata_service().await;
         match with_timeout("AWS", credentials::find(&aws)).await {
             Ok(()) => {
-                let region = aws.config().await.region().map(ToString::to_string).unwrap_or_default();
-                let regions = emr::Regions::real(aws);
+                let region = aws.region().await;
+                let regions = clients::regions(aws);
                 let account = answer("AWS", emr::doctor::account(&regions, &region)).await;
                 let clusters = match account.is_failure() {
                     true => None,
@@ -38,7 +39,7 @@ pub async fn examine_machine(trainer: Option<&Path>) -> Findings {
         }
     };
     let cluster = async {
-        match kubernetes::Clusters::real().locate(None, "default") {
+        match clients::clusters().locate(None, "default") {
             Ok(_) => on_kubernetes(kubernetes::doctor::Needs::default()).await,
             Err(error) if error.is::<kubernetes::NoKubeconfig>() => {
                 vec![("kubernetes", Finding::skipped("there is no kubeconfig").fix("for Kubernetes, set KUBECONFIG"))]
@@ -124,7 +125,8 @@ async fn on_this_machine(desired: &Desired) -> Findings {
 /// On a thread of its own, since a kubeconfig's login program blocks the one that runs it.
 async fn on_kubernetes(needs: kubernetes::doctor::Needs) -> Findings {
     let runtime = tokio::runtime::Handle::current();
-    let checks = tokio::task::spawn_blocking(move || runtime.block_on(kubernetes::doctor::run(&needs)));
+    let checks =
+        tokio::task::spawn_blocking(move || runtime.block_on(kubernetes::doctor::run(&clients::clusters(), &needs)));
     let checks = with_timeout("Kubernetes", async { checks.await.map_err(Finding::failed) }).await;
     checks.unwrap_or_else(|silence| vec![("kubernetes", silence)])
 }

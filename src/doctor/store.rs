@@ -31,7 +31,7 @@ fn on_disk(root: &Location) -> Finding {
 
 async fn in_bucket(World { storage, stack, .. }: &World) -> Result<Finding, Finding> {
     let store = &stack.store;
-    if !call(storage.volume(store).exists(), "check `store`, [s3] and the network").await? {
+    if !call(storage.bucket_exists(store), "check `store`, [s3] and the network").await? {
         return Ok(Finding::ok(format!("the bucket of {store} does not exist; apply creates it")));
     }
     call(storage.list(&stack.folder(Folder::Places)), PERMISSIONS).await?;

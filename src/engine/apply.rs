@@ -100,7 +100,7 @@ impl Apply<'_> {
     async fn create_store(&self) -> Result<Option<Vec<Change>>> {
         let Engine { world, frontend, .. } = *self.engine;
         let store = &world.stack.store;
-        if world.storage.volume(store).exists().await.with_context(|| format!("cannot reach {store}"))? {
+        if world.storage.bucket_exists(store).await.with_context(|| format!("cannot reach {store}"))? {
             return Ok(None);
         }
         let mut report = self.plan(false).await?.report;

@@ -41,7 +41,7 @@ impl Engine<'_> {
         };
         let result = async {
             let store = &world.stack.store;
-            let exists = world.storage.volume(store).exists().await.with_context(|| format!("cannot reach {store}"));
+            let exists = world.storage.bucket_exists(store).await.with_context(|| format!("cannot reach {store}"));
             if exists.context(Unlockable)? {
                 return locked(world, frontend, "destroy", lock_timeout, destroy).await;
             }

@@ -10,6 +10,7 @@ use super::fuzz::{Folder, files_in};
 use super::plan::{Purpose, plan};
 use super::render::Rendering;
 use super::saved_plan::PlanFile;
+use crate::clients::aws::preview;
 use crate::inspect::jar_of;
 use crate::plan::Mode;
 use crate::plan::saved::{Facts, Kind};
@@ -37,8 +38,8 @@ async fn every_example_renders_and_saves_as_its_snapshots_do() {
         assert_eq!(planned.report.error_count(), 0, "{name}");
 
         let file = PlanFile { path: &root.join("plan.json"), input: &input, kind: Kind::ApplyPlan, rerun: &[] };
-        let saved = file.plan(&checked, Facts::new(), &planned).await.unwrap().encode();
-        let rendering = Rendering::of(&planned.plan.operations, Some(&checked.desired.secrets)).await.unwrap();
+        let saved = file.plan(&checked, Facts::new(), preview, &planned).await.unwrap().encode();
+        let rendering = Rendering::of(&planned.plan.operations, Some(&checked.desired.secrets), preview).await.unwrap();
         for (ending, text) in [("saved.json", str::from_utf8(&saved).unwrap()), ("render.txt", &rendering.to_string())]
         {
             let text = text.replace(root.to_str().unwrap(), ".");

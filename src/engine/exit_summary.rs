@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::saved_plan::Reviewed;
 use super::{Engine, Exit};
 use crate::activity::{Activity, ComputeKind};
-use crate::aws::ApiError;
+use crate::aws_error::ApiError;
 use crate::desired::Target;
 use crate::diagnostic::Diagnostic;
 use crate::executor::stop;

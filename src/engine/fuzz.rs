@@ -12,6 +12,7 @@ use super::outputs::Outputs;
 use super::plan::{Purpose, plan, plan_from};
 use super::saved_plan::Reviewed;
 use crate::artifact::Fingerprint;
+use crate::clients::world_of;
 use crate::failure::{self, Platform, Subject};
 use crate::import::{self, Pasted};
 use crate::observe::Inputs;
@@ -218,7 +219,7 @@ fn stored_records() {
         let record = mutator.pick(&records);
         let original = fs::read(record).unwrap();
         folder.write(record, mutator.bytes(&[&original]));
-        let world = checked.world();
+        let world = world_of(&checked);
         let results = runtime.block_on(Outputs::after_apply(&checked, &world));
         let planned = runtime.block_on(Box::pin(plan(&checked, Some(&world), &[], Purpose::Review)));
         folder.write(record, original);

@@ -193,9 +193,4 @@ impl Checked {
         ensure!(known.contains(job), "there is no job `{job}`; {}", suggest(job, known, "this stack has none"));
         Ok(())
     }
-
-    pub fn world(&self) -> World {
-        let world = World::real(self.desired.stack.clone(), self.region().cloned(), self.desired.s3.clone());
-        World { secrets: self.desired.secrets.clone(), ..world }
-    }
 }

@@ -68,7 +68,7 @@ mod tests {
     async fn a_panic_is_an_error_like_any_other_and_frees_the_lock() {
         let folder = tempfile::tempdir().unwrap();
         let stack = Stack { name: "buggy".into(), environment: None, store: Location::on_disk(folder.path()).unwrap() };
-        let world = World::real(stack, None, Default::default());
+        let world = crate::clients::connect(stack, None, Default::default());
         let exit = locked(&world, &Transcript::default(), "apply", Duration::ZERO, async { panic!("a bug") }).await;
         assert!(exit.unwrap_err().to_string().contains("has a bug"));
         assert!(Lease::in_force(&world).await.unwrap().is_none());

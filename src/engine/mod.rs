@@ -7,7 +7,7 @@ mod cancel;
 pub mod current;
 pub mod destroy;
 mod evaluate;
-#[cfg(test)]
+#[cfg(all(test, feature = "aws"))]
 mod examples;
 mod exit;
 mod exit_summary;

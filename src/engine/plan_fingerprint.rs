@@ -50,10 +50,16 @@ impl Digests {
     }
 }
 
-pub async fn of(checked: &Checked, place: Facts, planned: &Planned, masking: Masking) -> Result<PlanFingerprint> {
+pub async fn of(
+    checked: &Checked,
+    place: Facts,
+    preview: emr::Previewer,
+    planned: &Planned,
+    masking: Masking,
+) -> Result<PlanFingerprint> {
     let Planned { plan, inputs, report } = planned;
     let (secrets, assigned) = (secrets(checked, masking), emr::Assigned::default());
-    let mut effects = Effects { tally: Digests::default(), stack: &checked.desired.stack, assigned, secrets };
+    let mut effects = Effects { tally: Digests::default(), stack: &checked.desired.stack, assigned, preview, secrets };
     for operation in &plan.operations {
         effects.add(operation).await?;
     }
@@ -130,6 +136,7 @@ struct Effects<'a> {
     tally: Digests,
     stack: &'a Stack,
     assigned: emr::Assigned,
+    preview: emr::Previewer,
     secrets: Option<&'a Secrets>,
 }
 
@@ -159,7 +166,7 @@ impl Effects<'_> {
                     self.note(format!("script {}", script.location.file_name()), json!([script.location, text]));
                 }
                 for request in operation.requests(&self.assigned) {
-                    let preview = emr::preview(region, &request).await?;
+                    let preview = (self.preview)(region, &request).await?;
                     self.note_document(format!("{}:{}", preview.service, preview.operation), json!(preview));
                 }
             }

@@ -46,7 +46,7 @@ struct LocalCommand {
 
 impl Rendering {
     /// Masks `secrets`, if there are any.
-    pub async fn of(operations: &[Operation], secrets: Option<&Secrets>) -> Result<Self> {
+    pub async fn of(operations: &[Operation], secrets: Option<&Secrets>, preview: emr::Previewer) -> Result<Self> {
         let mut rendering = Self { format_version: 1, ..Self::default() };
         let assigned = emr::Assigned::default();
         for operation in operations {
@@ -64,7 +64,7 @@ impl Rendering {
                         rendering.scripts.push(StagedScript { uri: script.location.clone(), text: text.to_owned() });
                     }
                     for request in operation.requests(&assigned) {
-                        rendering.requests.push(emr::preview(region, &request).await?);
+                        rendering.requests.push(preview(region, &request).await?);
                     }
                 }
                 Operation::Kubernetes(operation) => {

@@ -17,6 +17,7 @@ use crate::diagnostic::Code;
 use crate::digest::Digest;
 use crate::plan::saved::{Facts, Kind, SavedPlan, Stale, compare_blueprints};
 use crate::plan::{Action, Change, Mode, STORE_ADDRESS};
+use crate::platform::emr::Previewer;
 use crate::store::Record;
 use crate::world::{World, cache_folder};
 
@@ -51,7 +52,7 @@ impl PlanFile<'_> {
                 artifact.key
             );
         }
-        let saved = self.plan(checked, plan_fingerprint::place(checked, world).await?, planned).await?;
+        let saved = self.plan(checked, plan_fingerprint::place(checked, world).await?, world.preview, planned).await?;
         let unmasked = plan_fingerprint::blueprint(checked, Masking::Off);
         if let Some(note) = note_of_secrets(&saved, checked).filter(|_| unmasked != saved.fingerprint.blueprint) {
             // Without the note, the plan applies as it would on another machine.
@@ -60,7 +61,13 @@ impl PlanFile<'_> {
         fs::write(self.path, saved.encode()).with_context(cannot_write)
     }
 
-    pub async fn plan(&self, checked: &Checked, place: Facts, planned: &Planned) -> Result<SavedPlan> {
+    pub async fn plan(
+        &self,
+        checked: &Checked,
+        place: Facts,
+        preview: Previewer,
+        planned: &Planned,
+    ) -> Result<SavedPlan> {
         let secrets = &checked.desired.secrets;
         let (mut variables, mut withheld_variables) = (BTreeMap::new(), Vec::new());
         for variable in &checked.loaded.variables {
@@ -79,7 +86,7 @@ impl PlanFile<'_> {
             variables,
             withheld_variables,
             rerun: self.rerun.to_vec(),
-            fingerprint: plan_fingerprint::of(checked, place, planned, Masking::On).await?,
+            fingerprint: plan_fingerprint::of(checked, place, preview, planned, Masking::On).await?,
             changes: with_relative_paths(planned.report.changes.clone(), &checked.desired.folder),
             cost: planned.report.cost.clone(),
         })
@@ -227,9 +234,14 @@ impl Reviewed {
             frontend.show_diagnostics(&planned.report.diagnostics)?;
             bail!("the saved plan could not be checked, so it was not applied");
         }
-        let mut now =
-            plan_fingerprint::of(checked, plan_fingerprint::place(checked, world).await?, planned, self.masking())
-                .await?;
+        let mut now = plan_fingerprint::of(
+            checked,
+            plan_fingerprint::place(checked, world).await?,
+            world.preview,
+            planned,
+            self.masking(),
+        )
+        .await?;
         if has_created_store {
             let name = plan_fingerprint::change_name(&Change::new(Action::Create, STORE_ADDRESS, ""));
             now.changes.extend(self.plan.fingerprint.changes.get(&name).map(|digest| (name.clone(), digest.clone())));

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::Progress;
-use crate::aws::is_refusal;
+use crate::aws_error::is_refusal;
 use crate::retry::Backoff;
 use crate::store::{Condition, Record, Version};
 use crate::world::{World, host, operator};
@@ -277,7 +277,7 @@ mod tests {
             Stack { name: "locked".into(), environment: None, store: Location::on_disk(folder.path()).unwrap() };
         World {
             clock: Arc::new(TestClock(Instant::now(), Timestamp::now() + by)),
-            ..World::real(stack, None, Default::default())
+            ..crate::clients::connect(stack, None, Default::default())
         }
     }
 

@@ -6,5 +6,5 @@ pub mod local;
 
 /// Whether a platform has failed to answer, as opposed to having refused.
 pub fn is_transient(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(kubernetes::Error::is_transient) || crate::aws::is_transient(error)
+    error.downcast_ref().is_some_and(kubernetes::Error::is_transient) || crate::aws_error::is_transient(error)
 }

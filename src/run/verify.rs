@@ -11,7 +11,7 @@ use super::id::VERIFIED_FILE;
 use super::snapshot::{Access, After, Before, Objection, Snapshot, Watch};
 use super::{AttemptRef, Claim, Outcome, Probe, Status, recorded_outcome};
 use crate::artifact::{Content, RemoteState, digest_of_listing, is_marker};
-use crate::aws::is_transient;
+use crate::aws_error::is_transient;
 use crate::digest::Digest;
 use crate::store::{Listing, Record, Storage};
 use crate::world::World;

@@ -20,7 +20,7 @@ use super::identity::Identity;
 use super::{aws, kubernetes};
 use crate::clock::Clock;
 use crate::interrupts::{Interrupt, Interrupts};
-use crate::platform::emr::{Regions, Rest};
+use crate::platform::emr::{Regions, ResourceManager};
 use crate::platform::kubernetes::Clusters;
 use crate::stack::Stack;
 use crate::store::Storage;
@@ -130,11 +130,12 @@ impl Link {
         World {
             stack,
             secrets: Arc::default(),
-            storage: Storage::with_buckets(Default::default(), Box::new(move |_| Arc::new(aws::S3(s3.clone())))),
+            storage: Storage::new(Default::default(), Box::new(move |_| Ok(Arc::new(aws::S3(s3.clone()))))),
             clock: self.clone(),
             interrupts: self.clone(),
-            emr: Regions::new(Box::new(move |region| Box::new(aws::Region::new(emr.clone(), region)))),
-            yarn: Arc::new(Rest),
+            emr: Regions::new(Box::new(move |region| Ok(Box::new(aws::Region::new(emr.clone(), region))))),
+            preview: |_, _| unreachable!("no plan is saved"),
+            yarn: Arc::new(NoResourceManager),
             kubernetes: Clusters::new(Box::new(kubernetes::Server(self.clone()))),
         }
     }
@@ -256,5 +257,14 @@ impl Interrupts for Link {
             Some((Interrupt::Stop, ctrl_c))
         };
         Ok(stream::unfold(self.ctrl_c.clone(), next).boxed())
+    }
+}
+
+struct NoResourceManager;
+
+#[async_trait::async_trait]
+impl ResourceManager for NoResourceManager {
+    async fn nodes(&self, _: &str) -> anyhow::Result<serde_json::Value> {
+        unreachable!("no blueprint names one")
     }
 }

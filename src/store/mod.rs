@@ -5,10 +5,10 @@ mod disk;
 mod links;
 mod location;
 mod record;
-mod s3;
+mod s3_settings;
 mod webhdfs;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -25,17 +25,15 @@ pub use self::disk::save;
 pub use self::links::Route;
 pub use self::location::{Location, is_plain, is_webhdfs, scheme};
 pub use self::record::{Record, plain_name};
-use self::s3::Bucket;
-pub use self::s3::S3Settings;
+pub use self::s3_settings::S3Settings;
 use self::webhdfs::WebHdfs;
-use crate::aws::Aws;
 
 /// How many small requests to the store are in flight at once.
 pub const CONCURRENCY: usize = 16;
 /// Starts the name of a file that is still being written. Hadoop, Spark and the trainer skip names with a leading dot.
 pub const DRAFT_PREFIX: &str = ".gpuplan-draft-";
 
-type BucketOpener = Box<dyn Fn(&str) -> Arc<dyn StoreRoot> + Send + Sync>;
+type BucketOpener = Box<dyn Fn(&str) -> Result<Arc<dyn StoreRoot>> + Send + Sync>;
 
 pub struct Storage {
     s3: S3Settings,
@@ -45,12 +43,7 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn new(aws: Aws, s3: S3Settings) -> Self {
-        let settings = s3.clone();
-        Self::with_buckets(s3, Box::new(move |name| Arc::new(Bucket::new(aws.clone(), settings.clone(), name))))
-    }
-
-    pub fn with_buckets(s3: S3Settings, open_bucket: BucketOpener) -> Self {
+    pub fn new(s3: S3Settings, open_bucket: BucketOpener) -> Self {
         Self { s3, open_bucket, buckets: Opened::new(), file_systems: Opened::new() }
     }
 
@@ -58,28 +51,32 @@ impl Storage {
         &self.s3
     }
 
-    pub fn volume(&self, at: &Location) -> Arc<dyn StoreBackend> {
-        match at {
-            Location::S3 { bucket, .. } => self.bucket(bucket),
-            Location::Disk { .. } => Arc::new(Disk),
-            Location::WebHdfs { server, .. } => self.hdfs(server),
-        }
+    pub fn backend(&self, at: &Location) -> Result<Arc<dyn StoreBackend>> {
+        Ok(match at {
+            Location::WebHdfs { server, .. } => self.hdfs(server)?,
+            _ => self.store_root(at)?,
+        })
+    }
+
+    /// Whether its bucket is there, if it is in one.
+    pub async fn bucket_exists(&self, at: &Location) -> Result<bool> {
+        self.backend(at)?.exists().await
     }
 
     fn store_root(&self, at: &Location) -> Result<Arc<dyn StoreRoot>> {
         match at {
-            Location::S3 { bucket, .. } => Ok(self.bucket(bucket)),
+            Location::S3 { bucket, .. } => self.bucket(bucket),
             Location::Disk { .. } => Ok(Arc::new(Disk)),
             Location::WebHdfs { .. } => bail!("{at} cannot be part of a store"),
         }
     }
 
-    fn bucket(&self, name: &str) -> Arc<dyn StoreRoot> {
+    fn bucket(&self, name: &str) -> Result<Arc<dyn StoreRoot>> {
         self.buckets.get_or_open(name, || (self.open_bucket)(name))
     }
 
-    fn hdfs(&self, server: &str) -> Arc<WebHdfs> {
-        self.file_systems.get_or_open(server, || WebHdfs::new(server).into())
+    fn hdfs(&self, server: &str) -> Result<Arc<WebHdfs>> {
+        self.file_systems.get_or_open(server, || Ok(WebHdfs::new(server).into()))
     }
 
     /// Creates the bucket of a store.
@@ -107,7 +104,7 @@ impl Storage {
 
     pub async fn tail(&self, at: &Location, length: u64) -> Result<Option<Bytes>> {
         let tail = match at {
-            Location::WebHdfs { server, key } => self.hdfs(server).tail(key, length).await,
+            Location::WebHdfs { server, key } => self.hdfs(server)?.tail(key, length).await,
             _ => self.store_root(at)?.tail(at.key(), length).await,
         };
         tail.with_context(|| format!("cannot read {at}"))
@@ -116,22 +113,22 @@ impl Storage {
     /// `range` is not empty.
     pub async fn read_range(&self, at: &Location, range: std::ops::Range<u64>) -> Result<Bytes> {
         let bytes = match at {
-            Location::WebHdfs { server, key } => self.hdfs(server).read_range(key, range).await,
+            Location::WebHdfs { server, key } => self.hdfs(server)?.read_range(key, range).await,
             _ => self.store_root(at)?.read_range(at.key(), range).await,
         };
         bytes.with_context(|| format!("cannot read {at}"))
     }
 
     pub async fn stat(&self, at: &Location) -> Result<Option<Entry>> {
-        self.volume(at).stat(at.key()).await.with_context(|| format!("cannot read {at}"))
+        self.backend(at)?.stat(at.key()).await.with_context(|| format!("cannot read {at}"))
     }
 
     pub async fn list(&self, folder: &Location) -> Result<Listing> {
-        self.volume(folder).list(folder.key()).await.with_context(|| format!("cannot list {folder}"))
+        self.backend(folder)?.list(folder.key()).await.with_context(|| format!("cannot list {folder}"))
     }
 
     pub async fn list_at_most(&self, folder: &Location, limit: usize) -> Result<Listing> {
-        let listing = self.volume(folder).list_until(folder.key(), limit).await;
+        let listing = self.backend(folder)?.list_until(folder.key(), limit).await;
         let listing = listing.with_context(|| format!("cannot list {folder}"))?;
         ensure!(listing.len() <= limit, "{folder} has more than {limit} files");
         Ok(listing)
@@ -146,7 +143,7 @@ impl Storage {
     }
 
     pub async fn delete(&self, at: &Location, version: Option<&str>) -> Result<()> {
-        self.volume(at).delete(at.key(), version).await.with_context(|| format!("cannot delete {at}"))
+        self.backend(at)?.delete(at.key(), version).await.with_context(|| format!("cannot delete {at}"))
     }
 
     pub async fn delete_within(&self, folder: &Location, is_chosen: &PathFilter<'_>) -> Result<()> {
@@ -157,7 +154,7 @@ impl Storage {
     }
 
     pub async fn upload(&self, file: &LocalFile, to: &Location, progress: &ProgressBar) -> Result<Version> {
-        self.volume(to).upload(file, to.key(), progress).await.with_context(|| format!("cannot upload to {to}"))
+        self.backend(to)?.upload(file, to.key(), progress).await.with_context(|| format!("cannot upload to {to}"))
     }
 
     /// Copies out of a store. Between near places, `None` means that the source is no longer the version in `entry`.
@@ -167,10 +164,10 @@ impl Storage {
             match to {
                 _ if source.is_near(to) => return self.store_root(to)?.copy(source, entry, to.key()).await,
                 Location::Disk { path } => disk::save(content().await?, Path::new(path)).await,
-                Location::WebHdfs { server, key } => self.hdfs(server).save(content().await?, entry.size, key).await,
+                Location::WebHdfs { server, key } => self.hdfs(server)?.save(content().await?, entry.size, key).await,
                 Location::S3 { bucket, key } => {
                     let file = LocalFile::read(source.key().into(), ProgressBar::hidden()).await?;
-                    self.bucket(bucket).upload(&file, key, &ProgressBar::hidden()).await
+                    self.bucket(bucket)?.upload(&file, key, &ProgressBar::hidden()).await
                 }
             }
             .map(Some)
@@ -186,12 +183,12 @@ impl Storage {
 
     pub async fn abandon_uploads(&self) {
         let buckets = self.buckets.all().into_iter().map(|bucket| bucket as Arc<dyn StoreBackend>);
-        let volumes: Vec<_> = buckets.chain(self.file_systems.all().into_iter().map(|hdfs| hdfs as _)).collect();
-        futures::future::join_all(volumes.iter().map(|volume| volume.abandon_uploads())).await;
+        let backends: Vec<_> = buckets.chain(self.file_systems.all().into_iter().map(|hdfs| hdfs as _)).collect();
+        futures::future::join_all(backends.iter().map(|backend| backend.abandon_uploads())).await;
     }
 }
 
-/// The volumes of one kind that are in use, by name. Each keeps its connections and its unfinished uploads.
+/// The backends of one kind that are in use, by name. Each keeps its connections and its unfinished uploads.
 struct Opened<V: ?Sized>(Mutex<HashMap<String, Arc<V>>>);
 
 impl<V: ?Sized> Opened<V> {
@@ -199,13 +196,16 @@ impl<V: ?Sized> Opened<V> {
         Self(Mutex::default())
     }
 
-    fn get_or_open(&self, name: &str, open: impl FnOnce() -> Arc<V>) -> Arc<V> {
-        let mut volumes = self.0.lock().expect("nothing panics while opening a volume");
-        volumes.entry(name.to_owned()).or_insert_with(open).clone()
+    fn get_or_open(&self, name: &str, open: impl FnOnce() -> Result<Arc<V>>) -> Result<Arc<V>> {
+        let mut backends = self.0.lock().expect("nothing panics while opening a backend");
+        Ok(match backends.entry(name.to_owned()) {
+            hash_map::Entry::Occupied(entry) => entry.get().clone(),
+            hash_map::Entry::Vacant(entry) => entry.insert(open()?).clone(),
+        })
     }
 
     fn all(&self) -> Vec<Arc<V>> {
-        let volumes = self.0.lock().expect("nothing panics while opening a volume");
-        volumes.values().cloned().collect()
+        let backends = self.0.lock().expect("nothing panics while opening a backend");
+        backends.values().cloned().collect()
     }
 }

@@ -133,7 +133,9 @@ impl Cache {
         let wanted =
             Vec::from_iter(self.blocks().folders.iter().filter(|(_, names)| names.is_none()).map(|(at, _)| at.clone()));
         let list = async |folder: Location| {
-            let listing = storage.volume(&folder).list_until(folder.key(), NAMES_LOOKED_AT).await.unwrap_or_default();
+            let listing = async { storage.backend(&folder)?.list_until(folder.key(), NAMES_LOOKED_AT).await }
+                .await
+                .unwrap_or_default();
             (folder, Some(listing.into_keys().collect()))
         };
         let listed: Vec<_> = stream::iter(wanted).map(list).buffer_unordered(CONCURRENCY).collect().await;

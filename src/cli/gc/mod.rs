@@ -11,11 +11,11 @@ use self::search::Search;
 use super::Format;
 use super::args::wait_time;
 use super::console::Console;
+use crate::clients;
 use crate::engine::gc::{Collector, State};
 use crate::engine::{Exit, Frontend};
 use crate::store::S3Settings;
 use crate::terminal::{print, print_error, print_json, warn};
-use crate::world::World;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +38,7 @@ pub struct Args {
 pub async fn run(args: &Args) -> Result<Exit> {
     let console = Console { assumes_yes: args.yes, ..Console::default() };
     let (findings, skipped) = args.search.run().await?;
-    let world_for = |stack| World::real(stack, None, S3Settings::default());
+    let world_for = |stack| clients::connect(stack, None, S3Settings::default());
     let (collector, mut report) = Collector::new(findings, skipped, args.grace, world_for, &console).await?;
     if args.format == Format::Text {
         print(report.text())?;

@@ -1,7 +1,7 @@
 use anyhow::{Result, bail};
-use aws_credential_types::provider::error::CredentialsError;
 
-use crate::aws::{Aws, lack_of_credentials};
+use crate::clients::aws::Aws;
+use crate::clients::{self, NoCredentials};
 use crate::gc::Findings;
 use crate::platform::{emr, kubernetes};
 
@@ -45,10 +45,10 @@ impl Search {
         let (mut findings, mut skipped) = (Findings::default(), Vec::new());
         if names_aws || !names_kubernetes {
             let aws = Aws::new(self.regions.first().cloned());
-            match aws.provided_credentials().await {
+            match aws.check_credentials().await {
                 // Credentials that have expired or are refused are another matter: there is an account, and it is unread.
-                Err(none @ CredentialsError::CredentialsNotLoaded(_)) if !names_aws => {
-                    skipped.push(format!("AWS: {}", lack_of_credentials(&none.into())));
+                Err(none @ NoCredentials::NotSetUp) if !names_aws => {
+                    skipped.push(format!("AWS: {}", none.with_help()));
                 }
                 _ => {
                     let swept = self.on_aws(aws, &mut findings).await;
@@ -57,7 +57,7 @@ impl Search {
             }
         }
         if names_kubernetes || !names_aws {
-            let clusters = kubernetes::Clusters::real();
+            let clusters = clients::clusters();
             let mut contexts: Vec<_> = distinct(&self.contexts).into_iter().map(Some).collect();
             contexts.resize(contexts.len().max(1), None);
             for context in contexts {
@@ -76,8 +76,8 @@ impl Search {
     }
 
     async fn on_aws(&self, aws: Aws, findings: &mut Findings) -> Result<()> {
-        let home = aws.config().await.region().map(ToString::to_string).unwrap_or_default();
-        emr::GcSearch { regions: &emr::Regions::real(aws), home: &home }.run(&self.regions, findings).await
+        let home = aws.region().await;
+        emr::GcSearch { regions: &clients::regions(aws), home: &home }.run(&self.regions, findings).await
     }
 }
 

@@ -11,6 +11,7 @@ use self::list::List;
 pub use self::run::Run;
 use super::selection::{Selected, Selection};
 use super::{Exit, Format};
+use crate::clients::world_of;
 use crate::diagnostic::suggest;
 use crate::run::{Attempt, AttemptId, Entry, History, JobHistory};
 use crate::terminal::warn;
@@ -33,7 +34,7 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<Exit> {
     let selected = args.selection.read()?;
-    let (world, secrets) = (selected.checked.world(), &selected.checked.desired.secrets);
+    let (world, secrets) = (world_of(&selected.checked), &selected.checked.desired.secrets);
     let history = History::recorded(&world.storage, &world.stack).await?;
     selected.checked.check_job(selected.job.as_deref(), history.0.keys())?;
 

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Map, Value as Json};
 
 use super::bootstrap::BootstrapAction;
 use super::nodes::{Capacity, NodeSet, Nodes};
@@ -12,7 +15,7 @@ use super::roles::{Iam, IamRequest};
 use super::script::Script;
 use super::spec::{ClusterSpec, Configurations, GroupIds, Tags};
 use super::state::{Cluster, InstanceGroup, Rule, SecurityGroup, Step};
-use crate::aws::ApiError;
+use crate::aws_error::ApiError;
 use crate::blueprint::Duration;
 
 pub type Reply<T> = Result<T, ApiError>;
@@ -163,4 +166,28 @@ impl Request {
         use ClusterRequest::{AddFleet, AddGroups, AddSteps};
         !matches!(self, Self::Launch { .. } | Self::Cluster(_, AddSteps(_) | AddGroups { .. } | AddFleet { .. }))
     }
+}
+
+/// A request exactly as it would be sent.
+#[derive(Debug, Serialize)]
+pub struct Preview {
+    pub service: &'static str,
+    pub region: String,
+    pub operation: &'static str,
+    pub body: Json,
+}
+
+pub type Previewer = for<'a> fn(&'a str, &'a Request) -> BoxFuture<'a, anyhow::Result<Preview>>;
+
+/// Everything that EMR says of one cluster, as the JSON that it sends.
+pub struct Description {
+    pub region: String,
+    pub cluster: Map<String, Json>,
+    pub groups: Vec<Json>,
+    pub fleets: Vec<Json>,
+    pub bootstrap: Vec<Json>,
+    /// Newest first.
+    pub steps: Vec<Json>,
+    pub has_older_steps: bool,
+    pub idle_policy: Json,
 }

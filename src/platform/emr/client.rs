@@ -12,9 +12,8 @@ use tokio::sync::OnceCell;
 use super::api::{Api, Caller, ClusterFilter, GroupFilter, ListedCluster, Page, Reply, Request};
 use super::bootstrap::BootstrapAction;
 use super::probe::StepObservation;
-use super::sdk::Sdk;
 use super::state::{Cluster, InstanceGroup, SecurityGroup, Step};
-use crate::aws::{ApiError, Aws, FailureKind};
+use crate::aws_error::{ApiError, FailureKind};
 use crate::clock::Clock;
 use crate::retry::{Backoff, retry};
 
@@ -44,7 +43,7 @@ where
     }
 }
 
-type Connector = Box<dyn Fn(&str) -> Box<dyn Api> + Send + Sync>;
+type Connector = Box<dyn Fn(&str) -> Reply<Box<dyn Api>> + Send + Sync>;
 
 pub struct Regions {
     connect: Connector,
@@ -52,10 +51,6 @@ pub struct Regions {
 }
 
 impl Regions {
-    pub fn real(aws: Aws) -> Self {
-        Self::new(Box::new(move |region| Box::new(Sdk::new(aws.clone(), region))))
-    }
-
     pub fn new(connect: Connector) -> Self {
         Self { connect, clients: Mutex::default() }
     }
@@ -80,7 +75,7 @@ impl Regions {
 }
 
 pub struct Client {
-    api: Box<dyn Api>,
+    api: Reply<Box<dyn Api>>,
     caller: OnceCell<Caller>,
     /// By cluster, so that following many jobs costs no more calls than following one.
     pub sightings: tokio::sync::Mutex<HashMap<String, StepObservation>>,
@@ -93,8 +88,13 @@ pub struct Client {
 }
 
 impl Client {
+    fn api(&self) -> Reply<&dyn Api> {
+        self.api.as_deref().map_err(Clone::clone)
+    }
+
     pub async fn caller(&self) -> Reply<&Caller> {
-        self.caller.get_or_try_init(|| with_retries(true, || self.api.caller())).await
+        let api = self.api()?;
+        self.caller.get_or_try_init(|| with_retries(true, || api.caller())).await
     }
 
     pub async fn account(&self) -> Reply<&String> {
@@ -107,7 +107,8 @@ impl Client {
         filter: ClusterFilter,
         names: &[&str],
     ) -> Reply<(Vec<Cluster>, Vec<ListedCluster>)> {
-        let listed = pages(|page| self.api.clusters(filter, page), |_| false).await?;
+        let api = self.api()?;
+        let listed = pages(|page| api.clusters(filter, page), |_| false).await?;
         let (named, rest): (Vec<_>, _) = listed.into_iter().partition(|listed| names.contains(&listed.name.as_str()));
         let mut clusters = Vec::new();
         for namesake in named {
@@ -117,7 +118,8 @@ impl Client {
     }
 
     pub async fn cluster(&self, id: &str) -> Reply<Option<Cluster>> {
-        with_retries(true, || self.api.cluster(id)).await
+        let api = self.api()?;
+        with_retries(true, || api.cluster(id)).await
     }
 
     /// The cluster's instance groups, or its fleets.
@@ -134,37 +136,44 @@ impl Client {
     }
 
     pub async fn read<'a, T>(&'a self, call: impl Fn(&'a dyn Api) -> BoxFuture<'a, Reply<T>>) -> Reply<T> {
-        with_retries(true, || call(&*self.api)).await
+        let api = self.api()?;
+        with_retries(true, || call(api)).await
     }
 
     pub async fn read_all<'a, T>(
         &'a self,
         call: impl Fn(&'a dyn Api, Option<String>) -> BoxFuture<'a, Reply<Page<T>>>,
     ) -> Reply<Vec<T>> {
-        pages(|page| call(&*self.api, page), |_| false).await
+        let api = self.api()?;
+        pages(|page| call(api, page), |_| false).await
     }
 
     /// The newest steps, and older ones until they are `enough`.
     pub async fn steps(&self, cluster: &str, enough: impl Fn(&[Step]) -> bool) -> Reply<Vec<Step>> {
-        pages(|page| self.api.steps(cluster, page), enough).await
+        let api = self.api()?;
+        pages(|page| api.steps(cluster, page), enough).await
     }
 
     /// The instance types that a release runs on here, until all that are `wanted` have appeared.
     pub async fn supported_types(&self, release: &str, wanted: &[&str]) -> Reply<Vec<String>> {
+        let api = self.api()?;
         let has_all = |types: &[String]| wanted.iter().all(|name| types.iter().any(|listed| listed == name));
-        pages(|page| self.api.supported_types(release, page), has_all).await
+        pages(|page| api.supported_types(release, page), has_all).await
     }
 
     pub async fn idle_timeout(&self, cluster: &str) -> Reply<Option<crate::blueprint::Duration>> {
-        with_retries(true, || self.api.idle_timeout(cluster)).await
+        let api = self.api()?;
+        with_retries(true, || api.idle_timeout(cluster)).await
     }
 
     pub async fn security_groups(&self, filter: GroupFilter<'_>) -> Reply<Vec<SecurityGroup>> {
-        with_retries(true, || self.api.security_groups(filter)).await
+        let api = self.api()?;
+        with_retries(true, || api.security_groups(filter)).await
     }
 
     pub async fn vpc(&self, subnet: Option<&str>) -> Reply<Option<String>> {
-        with_retries(true, || self.api.vpc(subnet)).await
+        let api = self.api()?;
+        with_retries(true, || api.vpc(subnet)).await
     }
 
     /// A subnet without a route table of its own follows its VPC's main one.
@@ -176,7 +185,8 @@ impl Client {
 
     /// A request that is not idempotent is sent again only when it certainly had no effect.
     pub async fn send(&self, request: &Request) -> Reply<Option<String>> {
-        with_retries(request.is_idempotent(), || self.api.send(request)).await
+        let api = self.api()?;
+        with_retries(request.is_idempotent(), || api.send(request)).await
     }
 }
 

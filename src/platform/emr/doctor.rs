@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::api::ClusterFilter;
 use super::{NodePlatform, Regions, Trainer, existing, find_trainer};
-use crate::aws::{ApiError, FailureKind, SIGN_IN};
+use crate::aws_error::{ApiError, FailureKind, SIGN_IN};
 use crate::blueprint::ExistingEmr;
 use crate::doctor::Finding;
 use crate::world::World;

@@ -1,7 +1,7 @@
 //! EMR on EC2.
 //!
 //! `spec` and `state` are the two sides of the pure `diff`, `groups`, `roles` and `plan`. `observe`, `preflight` and
-//! `probe` read, `act` writes, and all go through `client` to the `api` trait, which `sdk` implements.
+//! `probe` read, `apply` writes, and all go through `client` to the `api` trait, which `clients/` implements.
 
 mod account;
 mod api;
@@ -34,7 +34,6 @@ mod records;
 mod roles;
 mod script;
 mod script_versions;
-mod sdk;
 mod spec;
 mod ssh_sources;
 mod state;
@@ -45,10 +44,11 @@ mod usage;
 mod yarn;
 
 pub use self::account::{caller_account, caller_arn, check_account};
+pub use self::api::{Description, Preview, Previewer};
 pub use self::apply::{Applier, cancel_step};
 pub use self::arrival::abandon;
 pub use self::bootstrap::OWN_NAME_PREFIX;
-pub use self::capacity::{ResourceManager, Rest};
+pub use self::capacity::ResourceManager;
 pub use self::client::Regions;
 pub use self::complete::complete;
 pub use self::deadline::enforce_deadline;
@@ -68,7 +68,6 @@ pub use self::probe::probe;
 pub use self::records::{ClusterRef, EmrPlacement};
 pub use self::script::hdfs_copies;
 pub use self::script_versions::Scripts;
-pub use self::sdk::{Description, Preview, describe, preview};
 pub use self::spec::{ClusterSpec, OWN_TAG_PREFIX, has_idle_timeout};
 pub use self::ssh_sources::read_ssh_sources;
 pub use self::stranded::{Neighbours, find_stranded};
@@ -76,15 +75,16 @@ pub use self::trainer::{NodePlatform, Trainer, TrainerUnavailable, find_trainer,
 pub use self::usage::{Launches, last_requested};
 pub use self::yarn::Layout;
 
-/// What it takes to stand in for AWS.
-#[cfg(test)]
+/// What a client of AWS implements and speaks in, or a simulation of one.
 pub mod interface {
     pub use super::api::*;
-    pub use super::bootstrap::BootstrapAction;
-    pub use super::nodes::{Capacity, Nodes};
+    pub use super::bootstrap::{BootstrapAction, OWN_NAME_PREFIX};
+    pub use super::nodes::{Capacity, NodeSet, Nodes};
     pub use super::preflight::{Image, Instance, Lookups, RouteTable, Subnet, TypeDescription};
-    pub use super::roles::{Iam, IamRole, Profile};
+    pub use super::roles::{Iam, IamRequest, IamRole, Profile};
     pub use super::script::Script;
-    pub use super::spec::{Fixed, LAUNCH_TAG, MARK_TAG, Tags};
+    pub use super::spec::{
+        ClusterSpec, Configurations, Fixed, GroupIds, LAUNCH_TAG, MARK_TAG, MAX_RUNTIME_TAG, Tags, has_idle_timeout,
+    };
     pub use super::state::*;
 }

@@ -9,7 +9,7 @@ use super::plan::WAIT_OR_DESTROY;
 use super::spec::ClusterSpec;
 use super::state::Cluster;
 use crate::artifact::RemoteFiles;
-use crate::aws::is_refusal;
+use crate::aws_error::is_refusal;
 use crate::desired::Desired;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::digest::Digest;

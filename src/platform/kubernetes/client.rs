@@ -1,6 +1,7 @@
 //! Finds a cluster among the kubeconfig's contexts, and retries calls to it. Every call that gpuplan makes can be repeated.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +28,10 @@ pub struct Context {
     pub is_current: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("there is no kubeconfig at {}: name yours in KUBECONFIG", .0.display())]
+pub struct NoKubeconfig(pub PathBuf);
+
 #[async_trait]
 pub trait Connector: Send + Sync {
     fn contexts(&self) -> Result<Vec<Context>>;
@@ -39,10 +44,6 @@ pub struct Clusters {
 }
 
 impl Clusters {
-    pub fn real() -> Self {
-        Self::new(Box::new(super::kube_api::Kube))
-    }
-
     pub fn new(connector: Box<dyn Connector>) -> Self {
         Self { connector, clients: Mutex::default() }
     }

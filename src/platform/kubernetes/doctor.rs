@@ -1,10 +1,10 @@
 //! Kubernetes' part of `doctor`. It only reads.
 
+use super::NoKubeconfig;
 use super::api::{Kind, Selector};
 use super::client::{Client, Clusters};
 use super::footprint::footprint;
 use super::inventory::{Permission, review};
-use super::kube_api::NoKubeconfig;
 use super::manifest::pod::GPU;
 use super::spec::Spec;
 use super::state::Node;
@@ -38,9 +38,8 @@ impl Needs {
     }
 }
 
-pub async fn run(needs: &Needs) -> Vec<(&'static str, Finding)> {
+pub async fn run(clusters: &Clusters, needs: &Needs) -> Vec<(&'static str, Finding)> {
     let failure = |problem: Finding| vec![("kubernetes", problem.fix(FIX_KUBECONFIG))];
-    let clusters = Clusters::real();
     let connection = async {
         let place = clusters.locate(needs.context.as_deref(), needs.namespace.as_deref().unwrap_or("default"))?;
         anyhow::Ok((clusters.of(&place).await?, place))

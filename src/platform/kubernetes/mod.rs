@@ -12,7 +12,6 @@ mod footprint;
 mod gc;
 mod inventory;
 mod job_status;
-mod kube_api;
 mod logs;
 mod manifest;
 mod names;
@@ -33,10 +32,9 @@ mod usage;
 
 pub use self::api::Error;
 pub use self::apply::{perform, stop};
-pub use self::client::Clusters;
+pub use self::client::{Clusters, NoKubeconfig};
 pub use self::footprint::footprint;
 pub use self::gc::{Leftover, sweep};
-pub use self::kube_api::NoKubeconfig;
 pub use self::logs::Logs;
 pub use self::manifest::{DISCOVERY_SCRIPT, OWN_FOLDER, download_path};
 pub use self::names::{is_label_key, is_label_value};
@@ -52,10 +50,10 @@ pub use self::spec::{Spec, image_of, volumes_read_by};
 pub use self::stranded::find_stranded;
 pub use self::usage::user;
 
-/// What it takes to stand in for an API server.
-#[cfg(test)]
+/// What a client of an API server implements, or a simulation of one.
 pub mod interface {
     pub use super::api::*;
     pub use super::client::{Connector, Context};
+    #[cfg(test)]
     pub use super::names::{ATTEMPT_ANNOTATION, MARK_LABEL};
 }

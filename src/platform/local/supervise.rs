@@ -18,12 +18,14 @@ use super::queue::{Queue, Ticket};
 use super::waiting::{WAKE_SIGNAL, Waiting};
 use super::{LOG_FILE, OUTCOME_FILE, RESERVE_FILE, TASK_FILE, Task, locks, work_folder};
 use crate::artifact::{Content, Selection};
-use crate::aws::is_transient;
+use crate::aws_error::is_transient;
 use crate::job::trainer::OUTPUT_FOLDER;
 use crate::job::{Program, benchmarks};
 use crate::retry::Backoff;
 use crate::run::{Claim, Outcome, Status, record_outcome, recorded_outcome, verify};
+use crate::stack::Stack;
 use crate::store::Condition;
+use crate::store::S3Settings;
 use crate::world::World;
 
 const REPORT_FILE: &str = "report.json";
@@ -32,9 +34,9 @@ const OUTAGE_TIMEOUT: Duration = Duration::from_mins(10);
 /// For a waiting job that is cancelled by another machine or user, who cannot wake it.
 const CANCEL_CHECK_INTERVAL: Duration = Duration::from_mins(1);
 
-pub async fn supervise(work: &Path) -> Result<()> {
+pub async fn supervise(work: &Path, connect: impl FnOnce(Stack, Option<String>, S3Settings) -> World) -> Result<()> {
     let task: Task = serde_json::from_slice(&fs::read(work.join(TASK_FILE))?)?;
-    let supervisor = Supervisor { world: World::real(task.stack.clone(), None, task.s3.clone()), task, work };
+    let supervisor = Supervisor { world: connect(task.stack.clone(), None, task.s3.clone()), task, work };
     let ran = supervisor.run().await;
     let sent = with_retries(|| supervisor.send_log()).await;
     fs::remove_file(work.join(RESERVE_FILE))?;

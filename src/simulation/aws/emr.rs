@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::cluster::{self, Cluster};
 use super::{Answer, Region, call, ec2};
-use crate::aws::FailureKind;
+use crate::aws_error::FailureKind;
 use crate::blueprint::Duration;
 use crate::platform::emr::interface::{
     self as api, Api, BootstrapAction, Caller, Capacity, ClusterFilter, ClusterRequest, Fixed, GroupFilter,

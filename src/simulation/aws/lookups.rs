@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::{DENIED, Region};
-use crate::aws::{ApiError, FailureKind};
+use crate::aws_error::{ApiError, FailureKind};
 use crate::catalogue::Version;
 use crate::cost::Product;
 use crate::platform::emr::interface::*;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::Applier;
-use crate::aws::{ApiError, FailureKind};
+use crate::aws_error::{ApiError, FailureKind};
 use crate::executor::{Outdated, Task, log_tail};
 use crate::platform::emr::api::{ClusterRequest, Request};
 use crate::platform::emr::client::backoff;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 
 use super::Applier;
-use crate::aws::ApiError;
+use crate::aws_error::ApiError;
 use crate::platform::emr::api::{GroupFilter, Request};
 use crate::platform::emr::client::{backoff, look_for};
 use crate::platform::emr::groups::{GroupPlan, deletion_requests, group_ids};

@@ -17,7 +17,7 @@ use super::probe::{Found, find_step};
 use super::records::EmrPlacement;
 use super::state::StepState;
 use super::usage::reprice;
-use crate::aws::FailureKind;
+use crate::aws_error::FailureKind;
 use crate::executor::Progress;
 use crate::run::Claim;
 use crate::world::World;

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::Applier;
 use super::cluster::{WAIT_TIMEOUT, until};
-use crate::aws::FailureKind;
+use crate::aws_error::FailureKind;
 use crate::executor::Task;
 use crate::platform::emr::api::ClusterRequest;
 use crate::platform::emr::client::look_for;

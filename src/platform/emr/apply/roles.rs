@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::Applier;
-use crate::aws::{ApiError, FailureKind};
+use crate::aws_error::{ApiError, FailureKind};
 use crate::platform::emr::api::Request;
 use crate::platform::emr::client::backoff;
 use crate::platform::emr::roles::{ADDRESS, IamRequest, OwnRoles};

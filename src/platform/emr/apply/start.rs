@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 
 use super::Applier;
 use super::roles::is_role_lag;
-use crate::aws::FailureKind;
+use crate::aws_error::FailureKind;
 use crate::executor::{Outdated, claim_all};
 use crate::platform::emr::api::{ClusterRequest, Request};
 use crate::platform::emr::arrival::note_arrival;

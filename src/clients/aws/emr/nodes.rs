@@ -8,9 +8,7 @@ use super::configurations;
 use super::read::count;
 use super::write::unless_empty;
 use crate::blueprint::{Duration, Market};
-use crate::platform::emr::nodes::{Capacity, NodeSet, Nodes};
-use crate::platform::emr::spec::Configurations;
-use crate::platform::emr::state::{Activity, InstanceGroup, Role};
+use crate::platform::emr::interface::{Activity, Capacity, Configurations, InstanceGroup, NodeSet, Nodes, Role};
 
 pub fn group(set: &NodeSet, overrides: &Configurations) -> emr::InstanceGroupConfig {
     emr::InstanceGroupConfig::builder()

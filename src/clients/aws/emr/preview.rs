@@ -9,20 +9,12 @@ use aws_smithy_runtime_api::client::interceptors::Intercept;
 use aws_smithy_runtime_api::client::interceptors::context::BeforeTransmitInterceptorContextRef;
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 use aws_smithy_types::config_bag::ConfigBag;
+use futures::future::BoxFuture;
 use percent_encoding::percent_decode_str;
-use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::{Clients, write};
-use crate::platform::emr::api::Request;
-
-#[derive(Debug, Serialize)]
-pub struct Preview {
-    pub service: &'static str,
-    pub region: String,
-    pub operation: &'static str,
-    pub body: Json,
-}
+use crate::platform::emr::interface::{Preview, Request};
 
 #[derive(Clone, Debug, Default)]
 struct Capture(Arc<Mutex<Vec<u8>>>);
@@ -44,7 +36,11 @@ impl Intercept for Capture {
     }
 }
 
-pub async fn preview(region: &str, request: &Request) -> Result<Preview> {
+pub fn preview<'a>(region: &'a str, request: &'a Request) -> BoxFuture<'a, Result<Preview>> {
+    Box::pin(serialise(region, request))
+}
+
+async fn serialise(region: &str, request: &Request) -> Result<Preview> {
     let capture = Capture::default();
     let config =
         SdkConfig::builder().behavior_version(BehaviorVersion::latest()).region(Region::new(region.to_owned())).build();

@@ -16,7 +16,7 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::{Bucket, DIGEST_METADATA, if_present};
-use crate::aws::During;
+use crate::clients::aws::During;
 use crate::digest::Digest;
 use crate::store::{Entry, InParts, LocalFile, Location, Version};
 

@@ -20,13 +20,13 @@ use aws_sdk_emr::types::ClusterState;
 use aws_smithy_types::DateTime;
 use tokio::sync::OnceCell;
 
-pub use self::describe::{Description, describe};
-pub use self::preview::{Preview, preview};
-use super::api::{Api, Caller, ClusterFilter, GroupFilter, ListedCluster, Page, Reply, Request};
-use super::bootstrap::BootstrapAction;
-use super::spec::MARK_TAG;
-use super::state::{Cluster, InstanceGroup, SecurityGroup, Step};
-use crate::aws::{Aws, During, answered_within};
+pub use self::describe::describe;
+pub use self::preview::preview;
+use crate::clients::aws::{Aws, During, answered_within};
+use crate::platform::emr::interface::{
+    Api, BootstrapAction, Caller, Cluster, ClusterFilter, GroupFilter, InstanceGroup, ListedCluster, MARK_TAG, Page,
+    Reply, Request, SecurityGroup, Step,
+};
 
 pub struct Sdk {
     aws: Aws,

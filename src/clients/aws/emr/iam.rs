@@ -6,10 +6,8 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value as Json;
 
 use super::Sdk;
-use crate::aws::During;
-use crate::platform::emr::api::{Page, Reply};
-use crate::platform::emr::roles::{Iam, IamRequest, IamRole, Profile};
-use crate::platform::emr::spec::Tags;
+use crate::clients::aws::During;
+use crate::platform::emr::interface::{Iam, IamRequest, IamRole, Page, Profile, Reply, Tags};
 
 #[async_trait]
 impl Iam for Sdk {

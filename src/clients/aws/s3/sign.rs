@@ -7,7 +7,7 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::presigning::PresigningConfig;
 
 use super::Bucket;
-use crate::aws::During;
+use crate::clients::aws::During;
 
 impl Bucket {
     pub(super) async fn sign(&self, key: &str, lifetime: Duration) -> Result<String> {
@@ -28,8 +28,8 @@ impl Bucket {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::aws::Aws;
-    use crate::store::{Location, S3Settings, Storage};
+    use crate::clients::aws::Aws;
+    use crate::store::{Location, S3Settings};
 
     /// The integration tests refuse to skip this tier in CI.
     #[tokio::test]
@@ -42,7 +42,7 @@ mod tests {
             path_style: Some(true),
             ca_file: None,
         };
-        let storage = Storage::new(Aws::with_key("AKIA000000000001", "secret").await, settings);
+        let storage = crate::clients::storage(Aws::with_key("AKIA000000000001", "secret").await, settings);
         let at: Location = "s3://signed/größe + 100%?.bin".parse().unwrap();
         storage.create(&at).await.unwrap();
         storage.put(&at, "hello".into(), crate::store::Condition::Always).await.unwrap();

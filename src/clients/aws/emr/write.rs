@@ -6,12 +6,11 @@ use aws_sdk_ec2::types as ec2;
 use aws_sdk_emr::types as emr;
 
 use super::{Clients, configurations, iam, nodes};
-use crate::aws::During;
 use crate::blueprint::{Duration, Teardown};
-use crate::platform::emr::api::{ClusterRequest, Reply, Request};
-use crate::platform::emr::script::Script;
-use crate::platform::emr::spec::{ClusterSpec, Configurations, GroupIds, LAUNCH_TAG, Tags};
-use crate::platform::emr::state::{Peer, Rule};
+use crate::clients::aws::During;
+use crate::platform::emr::interface::{
+    ClusterRequest, ClusterSpec, Configurations, GroupIds, LAUNCH_TAG, Peer, Reply, Request, Rule, Script, Tags,
+};
 
 pub async fn send(clients: &Clients, request: &Request) -> Reply<Option<String>> {
     let Clients { emr, ec2, .. } = clients;

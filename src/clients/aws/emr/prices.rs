@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::Sdk;
-use crate::aws::During;
+use crate::clients::aws::During;
 use crate::cost::Product;
-use crate::platform::emr::api::{Page, Reply};
+use crate::platform::emr::interface::{Page, Reply};
 
 impl Sdk {
     pub(super) async fn quote(&self, product: &Product, now: Timestamp, page: Option<String>) -> Reply<Page<f64>> {

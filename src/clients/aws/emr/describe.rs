@@ -14,26 +14,13 @@ use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 use aws_smithy_types::config_bag::ConfigBag;
 use serde_json::{Map, Value as Json};
 
-use crate::aws::{Aws, During};
 use crate::blueprint::Release;
-use crate::platform::emr::api::Reply;
-use crate::platform::emr::spec::has_idle_timeout;
+use crate::clients::aws::{Aws, During};
+use crate::platform::emr::interface::{Description, Reply, has_idle_timeout};
 
 const MAX_ATTEMPTS: u32 = 8;
 /// As many as a blueprint can run.
 const MAX_STEPS: usize = 255;
-
-pub struct Description {
-    pub region: String,
-    pub cluster: Map<String, Json>,
-    pub groups: Vec<Json>,
-    pub fleets: Vec<Json>,
-    pub bootstrap: Vec<Json>,
-    /// Newest first.
-    pub steps: Vec<Json>,
-    pub has_older_steps: bool,
-    pub idle_policy: Json,
-}
 
 #[derive(Clone, Debug, Default)]
 struct LastReply(Arc<Mutex<Vec<u8>>>);
@@ -84,7 +71,7 @@ impl LastReply {
 
 pub async fn describe(aws: &Aws, id: &str) -> Result<Description> {
     let (config, last) = (aws.config().await, LastReply::default());
-    let region = config.region().map(ToString::to_string).unwrap_or_default();
+    let region = aws.region().await;
     // These calls only read, so the SDK may repeat them.
     let retries = RetryConfig::standard().with_max_attempts(MAX_ATTEMPTS);
     let config = aws_sdk_emr::config::Builder::from(config).retry_config(retries).interceptor(last.clone());

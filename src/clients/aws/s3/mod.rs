@@ -19,11 +19,12 @@ use indicatif::ProgressBar;
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
-pub use self::settings::S3Settings;
-use super::{
-    Condition, Entry, InParts, Listing, LocalFile, Location, PathFilter, Reader, StoreBackend, StoreRoot, Version,
+use crate::aws_error::ApiError;
+use crate::clients::aws::{Aws, During, answered_within};
+use crate::store::{
+    Condition, Entry, InParts, Listing, LocalFile, Location, PathFilter, Reader, S3Settings, StoreBackend, StoreRoot,
+    Version,
 };
-use crate::aws::{ApiError, Aws, During, answered_within};
 
 /// The object metadata that holds the whole content's SHA-256, which a multipart upload's checksum is not.
 const DIGEST_METADATA: &str = "gpuplan-sha256";
@@ -71,7 +72,7 @@ impl Bucket {
                 .retry_config(RetryConfig::standard().with_max_attempts(5).with_max_backoff(Duration::from_secs(5)))
                 // Uploads state their own checksum, which spares them the chunked encoding.
                 .request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
-            self.settings.configure(&mut config)?;
+            settings::configure(&self.settings, &mut config)?;
             let client = |config: &Builder, limit| {
                 Client::from_conf(config.clone().timeout_config(answered_within(limit)).build())
             };

@@ -1,9 +1,13 @@
-//! What the AWS clients share: the standard configuration chain, and one reading of their errors.
+//! AWS by way of its SDK: the standard configuration chain, one reading of errors, and a folder for each interface.
+
+mod credentials;
+mod emr;
+mod s3;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::Result;
 use aws_config::environment::{EnvironmentVariableCredentialsProvider, EnvironmentVariableRegionProvider};
 use aws_config::meta::credentials::CredentialsProviderChain;
 use aws_config::meta::region::RegionProviderChain;
@@ -19,9 +23,15 @@ use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use tokio::sync::OnceCell;
 
+pub use self::credentials::trainer_credentials;
+pub use self::emr::{describe, preview};
+use super::NoCredentials;
+use crate::aws_error::{ApiError, FailureKind};
+use crate::platform::emr::interface::{Api, Reply};
+use crate::store::{S3Settings, StoreRoot};
+
 const DEFAULT_REGION: &str = "us-east-1";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-pub const SIGN_IN: &str = "set AWS_PROFILE or AWS_ACCESS_KEY_ID, or sign in with `aws sso login`";
 
 /// Loads the configuration on first use, so that a stack which needs no AWS never looks for credentials.
 #[derive(Clone, Default)]
@@ -47,7 +57,7 @@ impl Aws {
         Self { region: None, config: Arc::new(config.into()) }
     }
 
-    pub async fn config(&self) -> &SdkConfig {
+    async fn config(&self) -> &SdkConfig {
         let load = || {
             let region = RegionProviderChain::first_try(self.region.clone().map(Region::new));
             let timeouts = TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).build();
@@ -59,18 +69,30 @@ impl Aws {
         self.config.get_or_init(load).await
     }
 
-    /// The caller's credentials as they are now. Temporary ones say when they expire.
-    pub async fn credentials(&self) -> anyhow::Result<Credentials> {
-        self.provided_credentials().await.map_err(|error| anyhow!(lack_of_credentials(&error.into())))
+    pub async fn region(&self) -> String {
+        self.config().await.region().map(ToString::to_string).unwrap_or_default()
     }
 
-    pub async fn provided_credentials(&self) -> Result<Credentials, CredentialsError> {
-        let provider = self.config().await.credentials_provider().ok_or_else(CredentialsError::not_loaded_no_source)?;
-        provider.provide_credentials().await
+    pub async fn check_credentials(&self) -> Result<(), NoCredentials> {
+        self.credentials().await.map(drop)
+    }
+
+    pub fn connect(&self, region: &str) -> Reply<Box<dyn Api>> {
+        Ok(Box::new(emr::Sdk::new(self.clone(), region)))
+    }
+
+    pub fn open_bucket(&self, settings: &S3Settings, name: &str) -> Result<Arc<dyn StoreRoot>> {
+        Ok(Arc::new(s3::Bucket::new(self.clone(), settings.clone(), name)))
+    }
+
+    /// The caller's, as they are now. Temporary ones say when they expire.
+    async fn credentials(&self) -> Result<Credentials, NoCredentials> {
+        let provider = self.config().await.credentials_provider().ok_or(NoCredentials::NotSetUp)?;
+        provider.provide_credentials().await.map_err(|error| why_no_credentials(&error.into()))
     }
 
     #[cfg(test)]
-    pub async fn with_key(id: &str, secret: &str) -> Self {
+    async fn with_key(id: &str, secret: &str) -> Self {
         let key = Credentials::new(id, secret, None, None, "test");
         let config = aws_config::from_env().region(DEFAULT_REGION).credentials_provider(key).load().await;
         Self { region: None, config: Arc::new(config.into()) }
@@ -78,44 +100,20 @@ impl Aws {
 }
 
 /// By itself, the SDK waits for ever on a connection that has gone silent.
-pub fn answered_within(limit: Duration) -> TimeoutConfig {
+fn answered_within(limit: Duration) -> TimeoutConfig {
     TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).operation_attempt_timeout(limit).build()
 }
 
-pub fn lack_of_credentials(error: &anyhow::Error) -> String {
-    format!("{}: {SIGN_IN}", why_no_credentials(error))
-}
-
-pub fn why_no_credentials(error: &anyhow::Error) -> String {
+fn why_no_credentials(error: &anyhow::Error) -> NoCredentials {
     match error.chain().find_map(|link| link.downcast_ref()) {
         // Its own text is a paragraph on each place that the SDK has looked in.
-        Some(CredentialsError::CredentialsNotLoaded(_)) => "found no AWS credentials".to_owned(),
-        _ => format!("found no usable AWS credentials ({})", error.root_cause()),
+        Some(CredentialsError::CredentialsNotLoaded(_)) => NoCredentials::NotSetUp,
+        _ => NoCredentials::Unusable(error.root_cause().to_string()),
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FailureKind {
-    /// It had no effect, and may be sent again after a pause.
-    Throttled,
-    /// No verdict came back, so it may have taken effect.
-    Uncertain,
-    /// It had no effect, and would be refused again.
-    Refused,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{operation} failed: {message}")]
-pub struct ApiError {
-    pub operation: &'static str,
-    pub fault: FailureKind,
-    pub status: Option<u16>,
-    pub code: String,
-    pub message: String,
-}
-
 impl ApiError {
-    pub fn new<E>(operation: &'static str, error: SdkError<E, HttpResponse>) -> Self
+    fn new<E>(operation: &'static str, error: SdkError<E, HttpResponse>) -> Self
     where
         E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
     {
@@ -144,7 +142,7 @@ impl ApiError {
     fn describe_lost_call(error: anyhow::Error) -> (FailureKind, String) {
         let cause = error.root_cause().to_string();
         if error.chain().any(|link| link.is::<CredentialsError>()) || cause.contains("no credentials") {
-            (FailureKind::Refused, lack_of_credentials(&error))
+            (FailureKind::Refused, why_no_credentials(&error).with_help())
         } else if cause.contains("UnknownIssuer") {
             let fix = "for an S3-compatible server, name its CA certificate in `s3.ca_file`";
             (FailureKind::Refused, format!("the server's certificate is from an unknown CA: {fix}"))
@@ -154,17 +152,7 @@ impl ApiError {
     }
 }
 
-/// Whether a call to AWS has failed in a way that a later one may not.
-pub fn is_transient(error: &anyhow::Error) -> bool {
-    error.is::<ApiError>() && !is_refusal(error)
-}
-
-/// Whether AWS has said no, as opposed to having said nothing.
-pub fn is_refusal(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<ApiError>().is_some_and(|error| error.fault == FailureKind::Refused)
-}
-
-pub trait During<T> {
+trait During<T> {
     /// Names the call that this is the result of.
     fn during(self, operation: &'static str) -> Result<T, ApiError>;
 }

@@ -5,7 +5,7 @@ use aws_sdk_s3::types::{
     LifecycleRule, LifecycleRuleFilter, PublicAccessBlockConfiguration,
 };
 
-use crate::aws::During;
+use crate::clients::aws::During;
 
 pub async fn bucket(client: &Client, name: &str) -> Result<()> {
     // S3 refuses to be told its default region.

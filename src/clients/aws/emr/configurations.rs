@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use aws_sdk_emr::types::Configuration;
 
-use crate::platform::emr::spec::Configurations;
+use crate::platform::emr::interface::Configurations;
 
 pub fn write(all: &Configurations) -> Vec<Configuration> {
     let mut nested: BTreeMap<&str, Configurations> = BTreeMap::new();

@@ -8,9 +8,10 @@ use aws_smithy_types::DateTime;
 use jiff::Timestamp;
 
 use super::configurations;
-use crate::platform::emr::bootstrap::{BootstrapAction, OWN_NAME_PREFIX};
-use crate::platform::emr::spec::{Fixed, GroupIds, MAX_RUNTIME_TAG, Tags};
-use crate::platform::emr::state::{Cluster, Details, Peer, Phase, Rule, SecurityGroup, Step, StepState};
+use crate::platform::emr::interface::{
+    BootstrapAction, Cluster, Details, Fixed, GroupIds, MAX_RUNTIME_TAG, OWN_NAME_PREFIX, Peer, Phase, Rule,
+    SecurityGroup, Step, StepState, Tags,
+};
 
 pub fn count(number: Option<i32>) -> Option<u32> {
     number?.try_into().ok()

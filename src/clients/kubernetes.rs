@@ -1,7 +1,6 @@
 //! The [`Api`] by way of kube and the standard kubeconfig. kube's types go no further than this file.
 
 use std::io::ErrorKind::NotFound;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
@@ -18,14 +17,10 @@ use kube::discovery::{self, Discovery, verbs};
 use kube::{Client, Config};
 use serde_json::{Value as Json, json};
 
-use super::api::{Api, Error, Kind, Reply, Scope, Selector};
-use super::client::{Connector, Context};
+use crate::platform::kubernetes::NoKubeconfig;
+use crate::platform::kubernetes::interface::{Api, Connector, Context, Error, Kind, Reply, Scope, Selector};
 
 const PAGE: u32 = 500;
-
-#[derive(Debug, thiserror::Error)]
-#[error("there is no kubeconfig at {}: name yours in KUBECONFIG", .0.display())]
-pub struct NoKubeconfig(PathBuf);
 
 pub struct Kube;
 

@@ -3,10 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use aws_sdk_s3::config::{Builder, SharedHttpClient};
-use aws_smithy_http_client::proxy::ProxyConfig;
-use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
-use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -51,19 +47,6 @@ impl S3Settings {
         };
         self.ca_file.as_deref().map(read).transpose()
     }
-
-    pub(super) fn configure(&self, config: &mut Builder) -> Result<()> {
-        if let Some(endpoint) = &self.endpoint {
-            config.set_endpoint_url(Some(endpoint.clone()));
-            // These choose among AWS's own endpoints, and the SDK refuses them beside any other.
-            config.set_use_fips(Some(false)).set_use_dual_stack(Some(false));
-        }
-        config.set_force_path_style(self.path_style);
-        if let Some(certificates) = self.certificates()? {
-            config.set_http_client(Some(client_trusting(certificates)?));
-        }
-        Ok(())
-    }
 }
 
 /// The SDK panics at a certificate that it cannot parse, so each is tried here first.
@@ -77,20 +60,6 @@ fn read_certificates(path: &Path) -> Result<String> {
     let text = String::from_utf8_lossy(&bytes).into_owned();
     ensure!(!text.contains("PRIVATE KEY-----"), "it holds a private key, and jobs are given this file");
     Ok(text)
-}
-
-/// The SDK's default client, with other roots.
-fn client_trusting(certificates: String) -> Result<SharedHttpClient> {
-    let tls = TlsContext::builder().with_trust_store(TrustStore::empty().with_pem_certificate(certificates)).build()?;
-    Ok(aws_smithy_http_client::Builder::new().build_with_connector_fn(move |settings, components| {
-        let mut connector = aws_smithy_http_client::Connector::builder()
-            .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
-            .tls_context(tls.clone())
-            .proxy_config(ProxyConfig::from_env());
-        connector.set_connector_settings(settings.cloned());
-        connector.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
-        connector.build()
-    }))
 }
 
 #[cfg(test)]

@@ -6,13 +6,13 @@ use jiff::Timestamp;
 
 use super::read::{count, ec2_tags};
 use super::{Sdk, filter};
-use crate::aws::During;
 use crate::blueprint::Market;
 use crate::catalogue::{Hardware, Version};
+use crate::clients::aws::During;
 use crate::cost::Product;
-use crate::platform::emr::api::{Page, Reply};
-use crate::platform::emr::preflight::{Image, Instance, Lookups, RouteTable, Subnet, TypeDescription};
-use crate::platform::emr::spec::Tags;
+use crate::platform::emr::interface::{
+    Image, Instance, Lookups, Page, Reply, RouteTable, Subnet, Tags, TypeDescription,
+};
 
 const CLUSTER_TAG: &str = "aws:elasticmapreduce:job-flow-id";
 

@@ -1,0 +1,75 @@
+//! The real services behind the traits of the platforms and the store. No other code names an SDK or an HTTP client.
+//!
+//! Without the feature `aws` or `kubernetes`, its module only refuses to connect.
+
+#[cfg_attr(not(feature = "aws"), path = "without_aws.rs")]
+pub mod aws;
+#[cfg_attr(not(feature = "kubernetes"), path = "without_kubernetes.rs")]
+mod kubernetes;
+mod yarn;
+
+use std::sync::Arc;
+
+use self::aws::Aws;
+use crate::aws_error::SIGN_IN;
+use crate::clock::SystemClock;
+use crate::engine::Checked;
+use crate::interrupts::Signals;
+use crate::platform::emr::Regions;
+use crate::platform::kubernetes::Clusters;
+use crate::stack::Stack;
+use crate::store::{S3Settings, Storage};
+use crate::world::World;
+
+pub fn world_of(checked: &Checked) -> World {
+    let world = connect(checked.desired.stack.clone(), checked.region().cloned(), checked.desired.s3.clone());
+    World { secrets: checked.desired.secrets.clone(), ..world }
+}
+
+/// Connects to nothing until it is used.
+pub fn connect(stack: Stack, region: Option<String>, s3: S3Settings) -> World {
+    let aws = Aws::new(region);
+    World {
+        stack,
+        secrets: Arc::default(),
+        emr: regions(aws.clone()),
+        storage: storage(aws, s3),
+        clock: Arc::new(SystemClock),
+        interrupts: Arc::new(Signals),
+        preview: aws::preview,
+        yarn: Arc::new(yarn::Rest),
+        kubernetes: clusters(),
+    }
+}
+
+fn storage(aws: Aws, s3: S3Settings) -> Storage {
+    Storage::new(s3.clone(), Box::new(move |name| aws.open_bucket(&s3, name)))
+}
+
+pub fn regions(aws: Aws) -> Regions {
+    Regions::new(Box::new(move |region| aws.connect(region)))
+}
+
+pub fn clusters() -> Clusters {
+    Clusters::new(Box::new(kubernetes::Kube))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[cfg_attr(not(feature = "aws"), expect(dead_code))]
+pub enum NoCredentials {
+    #[error("found no AWS credentials")]
+    NotSetUp,
+    #[error("found no usable AWS credentials ({0})")]
+    Unusable(String),
+}
+
+impl NoCredentials {
+    pub fn with_help(&self) -> String {
+        format!("{self}: {SIGN_IN}")
+    }
+}
+
+#[cfg(not(all(feature = "aws", feature = "kubernetes")))]
+fn missing_feature(name: &str) -> String {
+    format!("this gpuplan was built without the feature `{name}`: install it again with its default features")
+}
