@@ -1,6 +1,6 @@
 //! What gpuplan has created for any stack, and which of it has expired. In doubt, a resource stays.
 //!
-//! Each target's `sweep` finds its resources, judges them and removes them. This is what they share.
+//! Each platform's `gc` finds its resources, judges them and removes them. This is what they share.
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
@@ -85,8 +85,8 @@ impl Resource {
     }
 
     /// `world` is its owner's.
-    pub async fn judge(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
-        let verdict = self.judge_under_lock(world, grace).await?;
+    pub async fn verdict(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
+        let verdict = self.verdict_under_lock(world, grace).await?;
         if matches!(verdict, Verdict::Expired(_))
             && self.needs_lock()
             && let Some(Lease { holder, command, .. }) = Lease::in_force(world).await?
@@ -96,10 +96,10 @@ impl Resource {
         Ok(verdict)
     }
 
-    pub async fn judge_under_lock(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
+    pub async fn verdict_under_lock(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
         match &self.leftover {
-            Leftover::Emr(leftover) => leftover.judge(world, grace).await,
-            Leftover::Kubernetes(leftover) => leftover.judge(world, grace).await,
+            Leftover::Emr(leftover) => leftover.verdict(world, grace).await,
+            Leftover::Kubernetes(leftover) => leftover.verdict(world, grace).await,
         }
     }
 

@@ -7,8 +7,6 @@ use futures::StreamExt;
 use futures::stream::{BoxStream, poll_fn};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::world::World;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Interrupt {
     /// Ctrl-C, or SIGTERM.
@@ -20,16 +18,6 @@ pub enum Interrupt {
 pub trait Interrupts: Send + Sync {
     /// From now on they arrive here, and no longer end the process.
     fn listen(&self) -> io::Result<BoxStream<'static, Interrupt>>;
-}
-
-/// `None` if an interrupt came first, and `work` was abandoned.
-pub async fn unless_interrupted<T>(world: &World, work: impl Future<Output = T>) -> io::Result<Option<T>> {
-    let mut interrupts = world.interrupts.listen()?;
-    tokio::select! {
-        biased;
-        _ = interrupts.next() => Ok(None),
-        done = Box::pin(work) => Ok(Some(done)),
-    }
 }
 
 pub struct Signals;

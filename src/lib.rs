@@ -5,7 +5,9 @@
 
 mod activity;
 mod artifact;
+mod attempt_id;
 mod aws_error;
+mod bars;
 mod blueprint;
 mod bounded;
 mod catalogue;
@@ -26,12 +28,17 @@ mod import;
 mod inspect;
 mod interrupts;
 mod job;
+#[cfg(test)]
+mod layers;
 mod logs;
+mod machine;
+mod masking;
 mod observe;
 mod plan;
 mod platform;
 mod policy;
 mod principal;
+mod quantity;
 mod report;
 mod results;
 mod retry;
@@ -45,7 +52,6 @@ mod starter;
 mod store;
 mod stranded;
 mod tables;
-mod terminal;
 mod text;
 mod world;
 

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::attempt_id::AttemptId;
 use crate::digest::Digest;
-use crate::run::{AttemptId, Current};
 use crate::store::Location;
-use crate::stranded::Origin;
 
 const LOCK_FILE: &str = "lock.json";
+pub const CURRENT_FILE: &str = "current.json";
+pub const ORIGIN_PREFIX: &str = "blueprint-";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stack {
@@ -101,9 +102,9 @@ impl Folder {
             Self::Uploads | Self::Scripts | Self::Checkpoints => is_digest(first),
             Self::Receipts | Self::Unfinished => first.strip_suffix(".json").is_some_and(is_digest),
             Self::Runs | Self::Outputs | Self::Work => {
-                second.is_some_and(|second| is_attempt(second) || second == Current::FILE)
+                second.is_some_and(|second| is_attempt(second) || second == CURRENT_FILE)
             }
-            Self::Places if first.strip_prefix(Origin::FILE_PREFIX).is_some_and(is_digest) => true,
+            Self::Places if first.strip_prefix(ORIGIN_PREFIX).is_some_and(is_digest) => true,
             Self::Places => {
                 ["emr-", "kubernetes-"].iter().any(|target| first.starts_with(target)) && first.ends_with(".json")
             }

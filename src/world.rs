@@ -1,9 +1,8 @@
 //! Everything outside the process that one stack touches. The planner never sees it.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::clock::Clock;
 use crate::interrupts::Interrupts;
@@ -34,17 +33,4 @@ impl World {
             Placement::Kubernetes(placement) => kubernetes::probe(self, claim, placement).await,
         }
     }
-}
-
-pub fn cache_folder() -> Result<PathBuf> {
-    Ok(std::env::home_dir().context("HOME is not set")?.join(".cache/gpuplan"))
-}
-
-pub fn host() -> String {
-    gethostname::gethostname().to_string_lossy().into_owned()
-}
-
-/// Who is running gpuplan, as claims and the lock name them.
-pub fn operator() -> String {
-    std::env::var("USER").map_or_else(|_| host(), |user| format!("{user}@{}", host()))
 }

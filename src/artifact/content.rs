@@ -11,10 +11,10 @@ use indicatif::ProgressBar;
 
 use super::digest_cache::{DigestCache, Stamp};
 use super::{Selection, is_marker};
+use crate::bars;
 use crate::digest::Digest;
 use crate::stack::{Folder, Stack};
 use crate::store::{LocalFile, Location, is_plain};
-use crate::terminal::bars;
 
 const BYTES_WORTH_A_BAR: u64 = 256 << 20;
 

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Selection;
 use crate::digest::Digest;
+use crate::machine::cache_folder;
 use crate::store::{LocalFile, Record};
-use crate::world::cache_folder;
 
 /// Some file systems keep time this coarsely, so a file that is younger can change and keep its times.
 const SETTLING_SECONDS: i64 = 2;

@@ -108,7 +108,7 @@ const FORMATS: &[Format] = &[
         name: "quantity",
         noun: "an amount as Kubernetes writes it",
         example: "16Gi",
-        accepts: |text| text.parse::<crate::platform::kubernetes::Quantity>().is_ok(),
+        accepts: |text| text.parse::<crate::quantity::Quantity>().is_ok(),
     },
     Format {
         name: "absolute-path",

@@ -8,7 +8,7 @@ use super::expand::{Scope, variables_used_by};
 use super::format::check_name;
 use super::limits::{MAX_VARIABLES, too_large};
 use crate::diagnostic::{Code, Diagnostic, Source, suggest};
-use crate::secrets::{MIN_SECRET_CHARS, is_secret_name};
+use crate::masking::{MIN_SECRET_CHARS, is_secret_name};
 
 /// What the command line says about variables.
 #[derive(Clone, Debug, Default)]

@@ -3,7 +3,8 @@ use std::path::Path;
 use crate::blueprint::{JobDefinition, Kubernetes, Loaded, MinResources, Operator, Volcano, Work};
 use crate::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::job::properties::settings;
-use crate::platform::kubernetes::{OWN_FOLDER, Quantity, image_of, is_label_key, is_label_value, volumes_read_by};
+use crate::platform::kubernetes::{OWN_FOLDER, image_of, is_label_key, is_label_value, volumes_read_by};
+use crate::quantity::Quantity;
 
 /// gpuplan writes the driver's pod itself, so Spark would pass over these, or be misled by them.
 const DRIVER_PROPERTIES: [&str; 5] = [

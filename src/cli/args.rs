@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::blueprint::Overrides;
 use crate::engine::{Checked, Engine, Frontend, Input};
-use crate::secrets::MASK;
+use crate::masking::MASK;
 use crate::world::World;
 
 #[derive(Clone, clap::Args)]

@@ -2,7 +2,7 @@ use anyhow::Result;
 use clap_complete::Shell;
 
 use super::Exit;
-use crate::terminal::print;
+use super::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,9 +8,10 @@ use clap::builder::styling::AnsiColor;
 use serde_json::json;
 
 use super::Format;
+use super::terminal::{print, print_error, print_json};
+use crate::bars;
 use crate::engine::{Checked, Event, Frontend, Input, Stopped};
 use crate::executor::Progress;
-use crate::terminal::{bars, print, print_error, print_json};
 use crate::text::printable;
 
 pub struct Console {

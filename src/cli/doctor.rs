@@ -4,14 +4,15 @@ use anyhow::Result;
 use clap::builder::styling::AnsiColor;
 
 use super::args::InputArgs;
+use super::terminal::{print, print_json};
 use super::{Exit, Format};
 use crate::clients::world_of;
 use crate::diagnostic::Diagnostic;
-use crate::doctor::{self, Check, DoctorReport, Finding, Status};
+use crate::doctor::{self, Check, DoctorReport};
 use crate::engine::Input;
 use crate::plan::Mode;
+use crate::platform::finding::{Finding, Status};
 use crate::secrets::Secrets;
-use crate::terminal::{print, print_json};
 use crate::text::counted;
 use crate::text::layout::wrap;
 
@@ -40,7 +41,7 @@ pub async fn run(Args { input, format }: &Args) -> Result<Exit> {
 }
 
 async fn examine(input: &Input) -> DoctorReport {
-    let judge = |diagnostics: &[Diagnostic]| {
+    let summarise = |diagnostics: &[Diagnostic]| {
         let errors: Vec<_> = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).collect();
         let Some(first) = errors.first() else { return Finding::ok(format!("{} is valid", input.blueprint.display())) };
         match errors.len() - 1 {
@@ -58,10 +59,10 @@ async fn examine(input: &Input) -> DoctorReport {
             let findings =
                 doctor::examine_stack(&checked.desired, &world_of(&checked), target_is_known, input.trainer.as_deref())
                     .await;
-            DoctorReport::new(judge(&report.diagnostics), findings, &checked.desired.secrets)
+            DoctorReport::new(summarise(&report.diagnostics), findings, &checked.desired.secrets)
         }
         Err(report) => DoctorReport::new(
-            judge(&report.diagnostics),
+            summarise(&report.diagnostics),
             doctor::examine_machine(input.trainer.as_deref()).await,
             &Secrets::default(),
         ),

@@ -2,11 +2,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::terminal::{print, print_error};
 use super::{Exit, block_on};
 use crate::blueprint::has_format;
 use crate::clients::aws::{self, Aws};
 use crate::import::{self, Imported, Pasted};
-use crate::terminal::{print, print_error};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Exit;
+use super::terminal::{print, print_error};
 use crate::job::shell_quote;
 use crate::starter::Starter;
-use crate::terminal::{print, print_error};
 use crate::text::printable;
 
 #[derive(clap::Args)]

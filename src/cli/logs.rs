@@ -8,12 +8,12 @@ use tokio::sync::mpsc;
 
 use super::runs::numbered;
 use super::selection::{Selected, Selection};
+use super::terminal::print_error;
+use super::terminal::warn;
 use super::{Exit, Format};
 use crate::clients::world_of;
 use crate::logs::{LogReader, applier, await_start, may_be_on_its_way};
 use crate::run::{Attempt, AttemptId, AttemptRef, Entry, History, JobHistory};
-use crate::terminal::print_error;
-use crate::terminal::warn;
 use crate::text::layout::wrap;
 use crate::text::printable;
 use crate::world::World;

@@ -5,7 +5,7 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
 use super::Exit;
-use crate::terminal::print;
+use super::terminal::print;
 
 pub fn run() -> Result<Exit> {
     let mut root = super::public_commands().disable_help_subcommand(true);

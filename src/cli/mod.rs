@@ -20,6 +20,7 @@ mod runs;
 mod schema;
 mod selection;
 mod status;
+mod terminal;
 mod usage;
 mod validate;
 

@@ -3,10 +3,10 @@ use anyhow::Result;
 use super::Format;
 use super::args::InputArgs;
 use super::console::read_identity;
+use super::terminal::{print, print_error, print_json};
 use crate::clients::world_of;
 use crate::engine::Exit;
 use crate::engine::outputs::Outputs;
-use crate::terminal::{print, print_error, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,13 +5,13 @@ use serde_json::Value as Json;
 
 use super::args::{InputArgs, PolicyArgs};
 use super::console::Console;
+use super::terminal::{print, print_json};
 use crate::clients::world_of;
 use crate::engine::plan::{Purpose, plan};
 use crate::engine::saved_plan::{PlanFile, read_json};
 use crate::engine::{Exit, Frontend, against, destroy, take_over};
 use crate::plan::Mode;
 use crate::plan::saved::Kind;
-use crate::terminal::{print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {

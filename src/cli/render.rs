@@ -3,11 +3,11 @@ use anyhow::Result;
 use super::Format;
 use super::args::{InputArgs, PolicyArgs};
 use super::console::Console;
+use super::terminal::{print, print_json};
 use crate::clients::{aws, world_of};
 use crate::engine::render::Rendering;
 use crate::engine::{Exit, Frontend, plan, take_over};
 use crate::plan::Mode;
-use crate::terminal::{print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,14 +8,14 @@ use futures::future::try_join_all;
 use super::Exit;
 use super::args::InputArgs;
 use super::console::read_identity;
+use super::terminal::print_error;
+use super::terminal::warn;
 use crate::clients::world_of;
 use crate::diagnostic::suggest;
 use crate::engine::Checked;
 use crate::engine::current::{Current, describe_publication, publication, read_history};
 use crate::report::{GENERATOR, JobRun, Page, Price};
 use crate::run::{Entry, Status};
-use crate::terminal::print_error;
-use crate::terminal::warn;
 use crate::text::printable;
 
 #[derive(clap::Args)]

@@ -1,9 +1,9 @@
 use anyhow::Result;
 
 use super::Exit;
+use super::terminal::print_json;
 use crate::blueprint::schema;
 use crate::plan::saved::SavedPlan;
-use crate::terminal::print_json;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,7 +3,8 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 use crate::blueprint::assigned_name;
-use crate::secrets::{MASK, Secrets};
+use crate::masking::MASK;
+use crate::secrets::Secrets;
 
 pub fn masked(mut error: clap::Error) -> clap::Error {
     let is_variable = error.get(ContextKind::InvalidArg).is_some_and(|flag| flag.to_string().starts_with("--var "));

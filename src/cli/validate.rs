@@ -2,10 +2,10 @@ use anyhow::Result;
 
 use super::args::{InputArgs, PolicyArgs};
 use super::console::Console;
+use super::terminal::{print, print_json};
 use super::{Exit, Format};
 use crate::engine::Frontend;
 use crate::plan::Mode;
-use crate::terminal::{print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {

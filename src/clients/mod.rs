@@ -73,3 +73,24 @@ impl NoCredentials {
 fn missing_feature(name: &str) -> String {
     format!("this gpuplan was built without the feature `{name}`: install it again with its default features")
 }
+
+#[cfg(all(test, not(feature = "aws"), not(feature = "kubernetes")))]
+mod tests {
+    use super::*;
+    use crate::engine::Input;
+    use crate::engine::plan::{Purpose, plan};
+    use crate::plan::Mode;
+
+    #[tokio::test]
+    async fn without_the_features_a_plan_works_offline_and_names_them_live() {
+        let blueprint = concat!(env!("CARGO_MANIFEST_DIR"), "/blueprints/emr-train.toml").into();
+        let input = Input { blueprint, trainer: Some(crate::simulation::trainer()), ..Input::default() };
+        let checked = input.read(Mode::Live, &[]).unwrap();
+        let offline = plan(&checked, None, &[], Purpose::Review).await.report;
+        assert!(offline.is_sound() && !offline.changes.is_empty());
+
+        let live = plan(&checked, Some(&world_of(&checked)), &[], Purpose::Review).await.report;
+        assert!(live.diagnostics[0].message.contains("without the feature `aws`"), "{:?}", live.diagnostics);
+        assert!(clusters().locate(None, "ml").unwrap_err().to_string().contains("without the feature `kubernetes`"));
+    }
+}

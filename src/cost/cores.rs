@@ -13,7 +13,7 @@ const GIB_WITH_A_CORE: f64 = 4.0;
 
 /// The bounds by the hour and in all, for the jobs of `estimate`.
 pub fn at_core_price(spec: &Spec, desired: &Desired, estimate: &Estimate, price: f64) -> (Bound, Bound) {
-    let is_priced = |job: &Job| estimate.cost.lines.iter().any(|line| line.subject == job.demand.key.to_string());
+    let is_priced = |job: &Job| estimate.cost.lines.iter().any(|line| line.subject == job.resources.key.to_string());
     let jobs = desired.jobs.iter().filter(|(_, job)| is_priced(job));
     let hourly = Vec::from_iter(jobs.map(|(name, job)| (name.as_str(), job, product(&cores(spec, job), &Ok(price)))));
     let totals = hourly.iter().map(|(_, job, hourly)| Ok(hours(spec, job, desired)? * hourly.clone()?));

@@ -33,12 +33,12 @@ pub fn inspect(desired: &mut Desired, loaded: &Loaded) -> Vec<Diagnostic> {
         if loaded.blueprint.kubernetes.is_some() {
             findings.extend(shipped_folders(spark, artifacts, &key));
         }
-        job.demand.is_python |= file_name(&spark.application, artifacts).ends_with(".py");
+        job.resources.is_python |= file_name(&spark.application, artifacts).ends_with(".py");
         let Some(file) = jar_file(&spark.application, artifacts) else { continue };
         let entry = entry_point(spark, &loaded.blueprint);
         match Jar::read(&file, entry.main_class) {
             Ok(jar) => {
-                job.demand.is_gang |= jar.has_xgboost4j_spark;
+                job.resources.is_gang |= jar.has_xgboost4j_spark;
                 findings.extend(check::jar(job.jar.insert(jar), entry, runtime, &key));
             }
             Err(error) => findings.push(check::bad_jar(&file.display().to_string(), &error, &key)),

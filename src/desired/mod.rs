@@ -88,7 +88,7 @@ pub struct Job {
     pub uris: Uris,
     /// Of all that the blueprint and its variables say about it. Unlike the run key, it needs no input to be read.
     pub settings: Digest,
-    pub demand: JobResources,
+    pub resources: JobResources,
     /// A Spark job's application, if that is a local jar.
     pub jar: Option<Jar>,
     /// A train job's data, if that is local.
@@ -190,14 +190,14 @@ fn jobs(
             findings.push(problem.at(KeyPath::job(&name).child("publish")));
             None
         });
-        let demand = JobResources::read(&name, written, spark_defaults, findings);
+        let resources = JobResources::read(&name, written, spark_defaults, findings);
         let needs =
             Vec::from_iter(definition.dependencies(&name).into_iter().filter_map(|need| jobs.get_key_value(need)));
         let upstream = needs.iter().flat_map(|(need, job)| job.upstream.iter().chain([*need])).cloned().collect();
         let inherited = Vec::from_iter(needs.iter().map(|(_, job)| &job.settings));
         let settings = Digest::of_json(&(tables.get(""), tables.get(&name), inherited));
         let uris = Uris::of(&definition, folder);
-        jobs.insert(name, Job { definition, publish, upstream, uris, settings, demand, jar: None, table: None });
+        jobs.insert(name, Job { definition, publish, upstream, uris, settings, resources, jar: None, table: None });
     }
     jobs
 }

@@ -20,7 +20,7 @@ impl Diagnostic {
             let other = self.other_span.iter().filter(|other| other.source.name == source.name);
             let other = other.map(|other| AnnotationKind::Context.span(other.range.clone()).label("and here"));
             group = group.element(
-                Snippet::source(crate::secrets::mask_in_place(&source.text))
+                Snippet::source(crate::masking::mask_in_place(&source.text))
                     .path(&source.name)
                     .annotation(annotation)
                     .annotations(other),

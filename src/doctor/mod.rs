@@ -1,18 +1,19 @@
 //! Checks that this machine has what an apply needs. The checks run side by side, and each has a time limit.
 
 mod credentials;
-mod finding;
 mod programs;
+mod report;
 mod store;
 
 use std::path::Path;
 use std::time::Duration;
 
-pub use self::finding::{Check, DoctorReport, Finding, Status};
+pub use self::report::{Check, DoctorReport};
 use crate::blueprint::{Device, Work};
 use crate::clients;
 use crate::clients::aws::Aws;
 use crate::desired::{Desired, Target};
+use crate::platform::finding::Finding;
 use crate::platform::{emr, kubernetes};
 use crate::world::World;
 

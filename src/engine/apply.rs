@@ -7,14 +7,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures::{FutureExt, StreamExt};
 
 use super::exit_summary::ExitSummary;
-use super::locked::locked;
+use super::locked::{locked, unless_interrupted};
 use super::outputs::Outputs;
 use super::plan::{self, Planned, Purpose};
 use super::saved_plan::Reviewed;
 use super::{Engine, Event, Exit, take_over};
 use crate::executor::{LockLost, Outdated, Scope, Summary, execute, log_tail, make_findable};
 use crate::failure::{self, Cause};
-use crate::interrupts::{Interrupt, unless_interrupted};
+use crate::interrupts::Interrupt;
 use crate::job::trainer::in_blueprint_words;
 use crate::plan::saved::Stale;
 use crate::plan::{Change, Operation};

@@ -5,10 +5,10 @@ use futures::future::join_all;
 use serde::Serialize;
 
 use super::exit_summary::ExitSummary;
+use super::locked::unless_interrupted;
 use super::{Engine, Event, Exit, take_over};
 use crate::activity::{Activity, ComputeState};
 use crate::executor::{Progress, close, stop};
-use crate::interrupts::unless_interrupted;
 use crate::platform::kubernetes;
 use crate::run::{AttemptId, Claim, Entry, Placement, Status, record_outcome};
 use crate::world::World;

@@ -5,13 +5,12 @@ use futures::future::join_all;
 
 use super::evaluate::has_compute;
 use super::exit_summary::ExitSummary;
-use super::locked::locked;
+use super::locked::{locked, unless_interrupted};
 use super::plan::Planned;
 use super::saved_plan::Reviewed;
 use super::{Checked, Engine, Exit, StrandedCompute, take_over};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::executor::{Unlockable, execute};
-use crate::interrupts::unless_interrupted;
 use crate::observe::{Actual, Compute};
 use crate::plan::{Mode, Operation, Plan, PlanReport};
 use crate::platform::emr;

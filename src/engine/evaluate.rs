@@ -69,7 +69,7 @@ impl Checked {
         for old in leftovers.compute.into_iter().filter(|old| old.relation == Relation::Former) {
             estimate.include(old);
         }
-        self.judge(
+        self.check_policies(
             &Facts { desired, estimate: &estimate, actual, ssh_sources },
             policy::can_stop(&plan.changes),
             report,
@@ -86,7 +86,7 @@ impl Checked {
             return self.report_policy_mistakes(true, report);
         }
         let (desired, estimate) = (&self.desired, Estimate::of_blueprint(&self.desired));
-        self.judge(&Facts { desired, estimate: &estimate, actual: None, ssh_sources: None }, true, report);
+        self.check_policies(&Facts { desired, estimate: &estimate, actual: None, ssh_sources: None }, true, report);
         report.cost = estimate.cost;
     }
 
@@ -95,13 +95,13 @@ impl Checked {
         report.diagnostics.extend(mistakes.map(|mistake| Diagnostic::softened(mistake.clone(), !can_stop)));
     }
 
-    fn judge(&self, facts: &Facts<'_>, can_stop: bool, report: &mut PlanReport) {
-        let judgement = policy::judge(&self.loaded.blueprint.policy, &self.policy_files, facts);
+    fn check_policies(&self, facts: &Facts<'_>, can_stop: bool, report: &mut PlanReport) {
+        let evaluation = policy::evaluate(&self.loaded.blueprint.policy, &self.policy_files, facts);
         self.report_policy_mistakes(can_stop, report);
-        for violation in judgement.violations {
+        for violation in evaluation.violations {
             report.add(self.loaded.locate(violation.softened(!can_stop)));
         }
-        report.unchecked.extend(judgement.unchecked);
-        report.policy = judgement.verdicts;
+        report.unchecked.extend(evaluation.unchecked);
+        report.policy = evaluation.verdicts;
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use tokio::time::timeout;
 
+use super::locked::unless_interrupted;
 use super::saved_plan::Reviewed;
 use super::{Engine, Exit};
 use crate::activity::{Activity, ComputeKind};
@@ -12,12 +13,11 @@ use crate::aws_error::ApiError;
 use crate::desired::Target;
 use crate::diagnostic::Diagnostic;
 use crate::executor::stop;
-use crate::interrupts::unless_interrupted;
+use crate::machine::host;
 use crate::principal::other_starter;
 use crate::run::{Entry, History, Placement};
 use crate::text::layout::{hourly, wrap};
 use crate::text::printable;
-use crate::world::host;
 
 /// Someone has just pressed Ctrl-C, or a CI runner is about to kill the process.
 const TIMEOUT: Duration = Duration::from_secs(6);

@@ -15,9 +15,9 @@ use crate::artifact::Fingerprint;
 use crate::clients::world_of;
 use crate::failure::{self, Platform, Subject};
 use crate::import::{self, Pasted};
+use crate::masking::mask_in_place;
 use crate::observe::Inputs;
 use crate::plan::{Mode, PlanReport};
-use crate::secrets::mask_in_place;
 
 const BLUEPRINT_WORDS: &[&str] = &[
     "{{vars.bucket}}",

@@ -98,13 +98,13 @@ impl<'a> Collector<'a> {
         let collector = Self { frontend, grace: grace.try_into()?, resources, worlds };
         let mut report = GcReport { format_version: 1, resources: Vec::new(), looked_in, skipped, unread };
         for resource in &collector.resources {
-            let item = collector.judge(resource, &mut report.unread).await;
+            let item = collector.verdict(resource, &mut report.unread).await;
             report.resources.push(item);
         }
         Ok((collector, report))
     }
 
-    async fn judge(&self, resource: &Resource, unread: &mut Vec<String>) -> Item {
+    async fn verdict(&self, resource: &Resource, unread: &mut Vec<String>) -> Item {
         let Some(world) = self.worlds.get(&resource.owner) else {
             return Item::new(
                 resource,
@@ -112,7 +112,7 @@ impl<'a> Collector<'a> {
                 None,
             );
         };
-        let (verdict, hourly_usd) = tokio::join!(resource.judge(world, self.grace), resource.hourly_usd(world));
+        let (verdict, hourly_usd) = tokio::join!(resource.verdict(world, self.grace), resource.hourly_usd(world));
         let verdict = verdict.unwrap_or_else(|error| {
             let failure = format!("{error:#}");
             if !unread.contains(&failure) {
@@ -146,7 +146,7 @@ impl<'a> Collector<'a> {
         let world = &self.worlds[&resource.owner];
         let removal = async {
             // An apply may have come and gone since the question was asked.
-            match resource.judge_under_lock(world, self.grace).await? {
+            match resource.verdict_under_lock(world, self.grace).await? {
                 Verdict::Stays(reason) => item.keep(reason),
                 Verdict::Expired(_) => {
                     resource.remove(world, self.frontend.progress()).await?;

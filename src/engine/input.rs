@@ -11,12 +11,13 @@ use super::evaluate::read_policies;
 use crate::blueprint::{self, Loaded, Overrides};
 use crate::desired::{Desired, Job};
 use crate::diagnostic::{Code, Diagnostic, suggest};
+use crate::masking::MASK;
 use crate::observe::{Actual, Compute};
 use crate::plan::{Mode, PlanReport, sizing};
 use crate::platform::emr::{self, ClusterSpec};
 use crate::platform::kubernetes;
 use crate::policy::PolicyFile;
-use crate::secrets::{MASK, Secrets};
+use crate::secrets::Secrets;
 use crate::text::printable;
 use crate::world::World;
 
@@ -144,8 +145,9 @@ impl Checked {
             return;
         }
         let is_sound = |job: &&Job| {
-            let is_about_it = |found: &Diagnostic| found.key.as_ref().is_some_and(|key| key.is_within(&job.demand.key));
-            !loaded.is_broken_within(&job.demand.key)
+            let is_about_it =
+                |found: &Diagnostic| found.key.as_ref().is_some_and(|key| key.is_within(&job.resources.key));
+            !loaded.is_broken_within(&job.resources.key)
                 && !loaded.diagnostics.iter().any(|found| found.is_error() && is_about_it(found))
         };
         let mut findings = sizing::check_cluster(desired, &nothing);

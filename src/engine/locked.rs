@@ -1,5 +1,6 @@
-//! Work under a stack's lock, which stops cleanly on Ctrl-C.
+//! Work that stops cleanly on Ctrl-C, with or without the stack's lock.
 
+use std::io;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
@@ -15,6 +16,16 @@ use crate::world::World;
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The lines that say what is still running come next, and a CI runner kills the process within seconds.
 const INTERRUPTED_RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// `None` if an interrupt came first, and `work` was abandoned.
+pub async fn unless_interrupted<T>(world: &World, work: impl Future<Output = T>) -> io::Result<Option<T>> {
+    let mut interrupts = world.interrupts.listen()?;
+    tokio::select! {
+        biased;
+        _ = interrupts.next() => Ok(None),
+        done = Box::pin(work) => Ok(Some(done)),
+    }
+}
 
 /// Does `work` under the stack's lock, and abandons it if the lock is lost or the user interrupts.
 pub async fn locked(

@@ -15,11 +15,12 @@ use crate::blueprint::Overrides;
 use crate::desired::Source;
 use crate::diagnostic::Code;
 use crate::digest::Digest;
+use crate::machine::cache_folder;
 use crate::plan::saved::{Facts, Kind, SavedPlan, Stale, compare_blueprints};
 use crate::plan::{Action, Change, Mode, STORE_ADDRESS};
 use crate::platform::emr::Previewer;
 use crate::store::Record;
-use crate::world::{World, cache_folder};
+use crate::world::World;
 
 /// Where `plan --out` writes.
 pub struct PlanFile<'a> {

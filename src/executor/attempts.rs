@@ -8,13 +8,14 @@ use futures::future::try_join_all;
 use tokio::time::Instant;
 
 use super::{Outdated, Progress, Task};
+use crate::machine::operator;
 use crate::plan::NewAttempt;
 use crate::platform::{emr, is_transient, kubernetes, local};
 use crate::retry::Backoff;
 use crate::run::{AttemptRef, Claim, Outcome, Placement, Probe, Status, record_outcome, recorded_outcome, verify};
 use crate::store::{Condition, Location, Record, Storage};
 use crate::text::printable;
-use crate::world::{World, operator};
+use crate::world::World;
 
 /// A failed poll is not a failed job, so polls may fail for this long on end.
 const POLL_FAILURE_TIMEOUT: Duration = Duration::from_secs(10 * 60);

@@ -15,9 +15,10 @@ use tokio::time::Instant;
 
 use super::Progress;
 use crate::aws_error::is_refusal;
+use crate::machine::{host, operator};
 use crate::retry::Backoff;
 use crate::store::{Condition, Record, Version};
-use crate::world::{World, host, operator};
+use crate::world::World;
 
 const TERM: SignedDuration = SignedDuration::from_secs(120);
 const RENEWAL: Duration = Duration::from_secs(20);
@@ -132,7 +133,7 @@ pub struct Lock<'a> {
 }
 
 impl<'a> Lock<'a> {
-    /// Fails with [`LockHeld`] once `patience` has run out. A lease from a wrong clock says nothing about its holder, so it
+    /// Fails with [`LockHeld`] once `time_limit` has run out. A lease from a wrong clock says nothing about its holder, so it
     /// is watched, whatever the patience, until it is either renewed or abandoned.
     pub async fn acquire(world: &'a World, command: &str, time_limit: Duration, progress: &Progress) -> Result<Self> {
         let location = world.stack.lock();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish};
 
-use crate::terminal::bars::{COUNTING, WAITING, style};
+use crate::bars::{COUNTING, WAITING, style};
 use crate::text::printable;
 
 #[derive(Clone)]

@@ -1,6 +1,6 @@
 //! Says why an attempt or a cluster probably failed, what shows it, and what to change. Only `read` does any I/O.
 //!
-//! `signs` has the wordings that give a cause away, `log` the lines that are worth searching, and `advice` the keys.
+//! `patterns` has the wordings that give a cause away, `log` the lines that are worth searching, and `advice` the keys.
 
 mod advice;
 mod log;

@@ -10,13 +10,13 @@ use crate::sizing::{self, Sizing};
 pub fn fit(job: &Job, desired: &Desired, actual: &Actual) -> Sizing {
     match (&desired.target, Layout::of(desired, &actual.emr)) {
         (_, Some(layout)) => layout.fit(job, &actual.emr.catalogue),
-        (Target::Kubernetes(_), _) => sizing::in_pods(&job.demand, kubernetes::DISCOVERY_SCRIPT),
+        (Target::Kubernetes(_), _) => sizing::in_pods(&job.resources, kubernetes::DISCOVERY_SCRIPT),
         (Target::Existing(table), _) => {
-            let reason = format!("that {} fits {}: a live plan checks this", job.demand.key, table.cluster_id);
-            Sizing { unchecked: vec![Unchecked { code: "fit", reason }], ..Sizing::as_given(&job.demand) }
+            let reason = format!("that {} fits {}: a live plan checks this", job.resources.key, table.cluster_id);
+            Sizing { unchecked: vec![Unchecked { code: "fit", reason }], ..Sizing::as_given(&job.resources) }
         }
-        (Target::Local { spark_master }, _) => sizing::on_this_machine(&job.demand, spark_master),
-        _ => Sizing::as_given(&job.demand),
+        (Target::Local { spark_master }, _) => sizing::on_this_machine(&job.resources, spark_master),
+        _ => Sizing::as_given(&job.resources),
     }
 }
 

@@ -105,7 +105,7 @@ impl Facts<'_> {
             images.extend(settings.map(|(name, image)| given(image.clone(), table.child(name))));
         }
         for job in self.desired.jobs.values() {
-            let (definition, key) = (&job.definition, &job.demand.key);
+            let (definition, key) = (&job.definition, &job.resources.key);
             images.extend(properties(job).filter(|(name, _)| is_image(name)).map(|(_, image)| image));
             for name in definition.variable_names().filter(|name| is_image(name)) {
                 let key = key.child("env_vars").child(name);
@@ -117,7 +117,7 @@ impl Facts<'_> {
             let Some(spec) = self.desired.namespace() else { continue };
             let own_key = match (&definition.image, &spec.table.trainer_image) {
                 (Some(_), _) => key.child("image"),
-                (None, Some(_)) if job.demand.is_trainer => "kubernetes.trainer_image".into(),
+                (None, Some(_)) if job.resources.is_trainer => "kubernetes.trainer_image".into(),
                 (None, _) => "kubernetes.image".into(),
             };
             images.extend(image_of(definition, &spec.table).map(|image| given(image.to_owned(), own_key)));
@@ -223,5 +223,5 @@ impl Facts<'_> {
 }
 
 fn properties(job: &Job) -> impl Iterator<Item = (String, Given<String>)> {
-    job.definition.work.spark().into_iter().flat_map(|spark| Properties::of(spark, &job.demand.key, None).0)
+    job.definition.work.spark().into_iter().flat_map(|spark| Properties::of(spark, &job.resources.key, None).0)
 }

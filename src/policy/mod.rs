@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::facts::Facts;
-use self::rules::{Finding, Judge};
+use self::rules::{Evaluator, Finding};
 pub use self::text::Shown;
 use crate::blueprint::Policy;
 use crate::diagnostic::{Diagnostic, KeyPath, Unchecked};
@@ -36,31 +36,31 @@ pub struct PolicyFile {
 }
 
 #[derive(Default)]
-pub struct Judgement {
+pub struct Evaluation {
     pub verdicts: Vec<Verdict>,
     /// Each names a key of the blueprint.
     pub violations: Vec<Diagnostic>,
     pub unchecked: Vec<Unchecked>,
 }
 
-pub fn judge(own: &Policy, files: &[PolicyFile], facts: &Facts<'_>) -> Judgement {
-    let mut judgement = Judgement::default();
+pub fn evaluate(own: &Policy, files: &[PolicyFile], facts: &Facts<'_>) -> Evaluation {
+    let mut evaluation = Evaluation::default();
     let from_files = files.iter().map(|file| (&file.policy, Some(file.name.as_str())));
     for (policy, file) in from_files.chain([(own, None)]) {
         let written = serde_json::to_value(policy).expect("a policy is plain data");
-        for (rule, code, finding) in (Judge { policy, is_own: file.is_none(), facts }).all() {
+        for (rule, code, finding) in (Evaluator { policy, is_own: file.is_none(), facts }).all() {
             let limit = text::limit(rule, &written[rule], file);
             let (holds, fact) = match finding {
                 Finding::Keepalives(fact) => (true, fact),
                 Finding::NeedsLivePlan => {
                     let reason = format!("{limit}: a live plan checks this");
-                    judgement.unchecked.push(Unchecked { code: "policy", reason });
+                    evaluation.unchecked.push(Unchecked { code: "policy", reason });
                     continue;
                 }
                 Finding::Broken(obstacles) => {
                     let messages =
                         Vec::from_iter(obstacles.iter().map(|obstacle| obstacle.message.as_str())).join("; ");
-                    judgement.violations.extend(obstacles.into_iter().map(|obstacle| {
+                    evaluation.violations.extend(obstacles.into_iter().map(|obstacle| {
                         let message = format!("{}, which breaks {limit}", obstacle.message);
                         let violation = Diagnostic::error(code, message, obstacle.help).at(obstacle.key);
                         if file.is_some() { violation } else { violation.also_at(KeyPath::from("policy").child(rule)) }
@@ -68,10 +68,10 @@ pub fn judge(own: &Policy, files: &[PolicyFile], facts: &Facts<'_>) -> Judgement
                     (false, messages)
                 }
             };
-            judgement.verdicts.push(Verdict { rule: rule.to_owned(), holds, detail: format!("{fact} ({limit})") });
+            evaluation.verdicts.push(Verdict { rule: rule.to_owned(), holds, detail: format!("{fact} ({limit})") });
         }
     }
-    judgement
+    evaluation
 }
 
 /// Whether a policy may stop a plan. Refusing one that starts and alters no compute would only keep compute running.

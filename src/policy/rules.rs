@@ -27,14 +27,14 @@ impl Finding {
     }
 }
 
-pub struct Judge<'a> {
+pub struct Evaluator<'a> {
     pub policy: &'a Policy,
     /// It is the blueprint's own, so it has no reason to doubt the blueprint's word.
     pub is_own: bool,
     pub facts: &'a Facts<'a>,
 }
 
-impl Judge<'_> {
+impl Evaluator<'_> {
     /// Each with its key and its code.
     pub fn all(&self) -> impl Iterator<Item = (&'static str, Code, Finding)> + use<> {
         let Policy {

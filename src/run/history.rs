@@ -9,7 +9,7 @@ use super::id::{CLAIM_FILE, VERIFIED_FILE};
 use super::{AttemptId, AttemptRef, Claim, Current, Outcome, Status};
 use crate::blueprint::has_format;
 use crate::digest::Digest;
-use crate::stack::{Folder, Stack};
+use crate::stack::{CURRENT_FILE, Folder, Stack};
 use crate::store::{Condition, Record, Storage};
 use crate::world::World;
 
@@ -101,7 +101,7 @@ impl History {
         for path in listing.keys() {
             match path.split('/').collect::<Vec<_>>()[..] {
                 [job, ..] if !has_format("name", job) => {}
-                [job, Current::FILE] => jobs.entry(job).or_default().has_current = true,
+                [job, CURRENT_FILE] => jobs.entry(job).or_default().has_current = true,
                 [job, id, file] => {
                     let Ok(id) = id.parse() else { continue };
                     jobs.entry(job).or_default().attempts.entry(id).or_default().insert(file);

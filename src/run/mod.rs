@@ -12,9 +12,10 @@ pub mod verify;
 
 pub use self::decide::{Decision, decide};
 pub use self::history::{Attempt, History, JobHistory, Probe, record_outcome, recorded_outcome};
-pub use self::id::{AttemptId, AttemptRef};
+pub use self::id::AttemptRef;
 pub use self::key::KeyInputs;
 pub use self::ledger::Entry;
 pub use self::record::{Claim, Current, Outcome, Placement, Status, metric_label};
 pub use self::snapshot::{Access, After, Before, Objection, Watch, Writer, Written};
 pub use self::timeline::{Activity, Span, Timeline};
+pub use crate::attempt_id::AttemptId;

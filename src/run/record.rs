@@ -10,9 +10,10 @@ use super::{AttemptId, AttemptRef, Before, KeyInputs};
 use crate::blueprint::Duration;
 use crate::digest::Digest;
 use crate::job::benchmarks;
+use crate::masking::Masker;
 use crate::platform::{emr, kubernetes, local};
-use crate::secrets::{Fingerprints, Masker};
-use crate::stack::{Folder, Stack};
+use crate::secrets::Fingerprints;
+use crate::stack::{CURRENT_FILE, Folder, Stack};
 use crate::store::{Location, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -176,10 +177,8 @@ pub struct Current {
 }
 
 impl Current {
-    pub const FILE: &str = "current.json";
-
     pub fn location(stack: &Stack, job: &str) -> Location {
-        stack.folder(Folder::Runs).join(job).join(Self::FILE)
+        stack.folder(Folder::Runs).join(job).join(CURRENT_FILE)
     }
 }
 

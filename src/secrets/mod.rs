@@ -1,13 +1,10 @@
 //! Keeps a blueprint's secrets out of what gpuplan prints and records.
 //!
-//! `pattern` knows a secret by the text around it. [`Secrets`] also knows a blueprint's by their values, wherever they
+//! `masking` knows a secret by the text around it. [`Secrets`] also knows a blueprint's by their values, wherever they
 //! turn up.
 
 mod earlier;
 mod keys;
-mod masker;
-mod names;
-mod pattern;
 mod records;
 mod structure;
 #[cfg(test)]
@@ -21,17 +18,15 @@ pub use self::earlier::mask_earlier;
 use self::earlier::{is_ordinary, is_prose};
 use self::keys::mask_digests;
 pub use self::keys::mask_run_keys;
-pub use self::masker::{MIN_SECRET_CHARS, Masker, mask_in_place, mask_known};
-pub use self::names::is_secret_name;
-use self::names::{ends_in_secret, is_secret_flag, names_password};
-use self::pattern::{Reach, ranges};
 pub use self::records::Fingerprints;
 pub use self::structure::mask_run_keys_in;
 use crate::blueprint::{Loaded, Variable};
 use crate::diagnostic::KeyPath;
 use crate::job::CommandLine;
+use crate::masking::names::{ends_in_secret, is_secret_flag, names_password};
+use crate::masking::pattern::{self, Reach, ranges};
+use crate::masking::{MASK, MIN_SECRET_CHARS, Masker, is_secret_name};
 
-pub const MASK: &str = "***";
 /// The starts of the Spark properties that set an environment variable.
 const ENVIRONMENT_PROPERTIES: [&str; 2] = ["spark.executorEnv.", "spark.yarn.appMasterEnv."];
 

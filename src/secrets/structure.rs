@@ -3,7 +3,6 @@
 use serde_json::{Map, Value as Json};
 
 use super::earlier::{mask_replaced, texts};
-use super::pattern::{self, Reach};
 use super::{
     MASK, Masker, Secrets, environment_variable, flag_before, is_hidden_whole, mask_digests, mask_run_keys, name_of,
     sets_environment, text_of,
@@ -11,6 +10,7 @@ use super::{
 use crate::diagnostic::KeyPath;
 use crate::digest;
 use crate::job::CommandLine;
+use crate::masking::pattern::{self, Reach};
 use crate::plan::Field;
 
 impl Secrets {

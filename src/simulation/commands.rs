@@ -51,7 +51,7 @@ pub async fn gc(world: &World, home: &str, namespaces: &[String], world_of: impl
     let collect = async {
         let (mut findings, transcript) = (Findings::default(), Transcript::default());
         emr::GcSearch { regions: &world.emr, home }.run(&[], &mut findings).await?;
-        kubernetes::sweep(&world.kubernetes, None, namespaces, &mut findings).await?;
+        kubernetes::find_leftovers(&world.kubernetes, None, namespaces, &mut findings).await?;
         let (collector, mut report) =
             Collector::new(findings, Vec::new(), Duration::ZERO, world_of, &transcript).await?;
         transcript.message(&serde_json::to_string(&report)?);

@@ -1,6 +1,6 @@
 //! The real engine against a seeded simulation of EMR, EC2, S3 and Kubernetes, on tokio's paused clock.
 //!
-//! A seed decides a `story`: commands that meet with faults (`link`), on platforms that have bad days (`weather`).
+//! A seed decides a `scenario`: its commands, their faults (`link`), and the platforms' (`fault_rates`).
 //! The `ledger` and the `checks` hold it to the promises. `docs/simulation.md` says what is left out.
 
 mod aws;

@@ -18,7 +18,7 @@ use crate::engine::Exit;
 use crate::logs::{LogReader, applier, await_start};
 use crate::run::{Entry, History, Status};
 
-const BORROWING: Blueprint = Blueprint { site: Site::Existing, ..Blueprint::PLAIN };
+const ON_EXISTING: Blueprint = Blueprint { site: Site::Existing, ..Blueprint::PLAIN };
 const LEASE: Duration = Duration::from_secs(120);
 
 fn in_namespace(namespace: &'static str) -> Blueprint {
@@ -75,7 +75,7 @@ fn what_arrives_late_in_a_namespace_that_the_stack_has_left_is_found() {
     for namespace in ["own", SHARED_NAMESPACE] {
         at_every_call(async |scenario, write| {
             let fault_plan = FaultPlan::before(Class::Write, write, Fault::Sleep(5 * LEASE));
-            overtake(scenario, (in_namespace(namespace), fault_plan), BORROWING).await;
+            overtake(scenario, (in_namespace(namespace), fault_plan), ON_EXISTING).await;
         });
     }
 }
@@ -91,7 +91,7 @@ fn a_late_deletion_spares_the_note_of_a_namespace_that_is_in_use_again() {
             scenario.run("second", Blueprint { arguments: (1, 0), ..blueprint }, UserCommand::Apply, None, &[]).await
         };
         tokio::join!(scenario.run("first", blueprint, UserCommand::Destroy, Some(fault_plan), &[]), comeback);
-        scenario.check_after_recovery(BORROWING).await;
+        scenario.check_after_recovery(ON_EXISTING).await;
     });
 }
 
@@ -103,20 +103,20 @@ fn a_namespace_is_not_forgotten_by_a_move_that_could_not_read_it() {
             scenario
                 .run(
                     "first",
-                    BORROWING,
+                    ON_EXISTING,
                     UserCommand::Apply,
                     Some(FaultPlan::before(Class::Read, read, Fault::Denial)),
                     &[],
                 )
                 .await;
-            scenario.check_after_recovery(BORROWING).await;
+            scenario.check_after_recovery(ON_EXISTING).await;
         });
     }
 }
 
 #[test]
 fn an_attempt_that_starts_while_the_next_apply_plans_is_not_written_off() {
-    for blueprint in [in_namespace(SHARED_NAMESPACE), BORROWING] {
+    for blueprint in [in_namespace(SHARED_NAMESPACE), ON_EXISTING] {
         let has_planned_again = Cell::new(false);
         each(0..100, async |scenario, moment| {
             let nap = Fault::Sleep(LEASE + Duration::from_millis(40) * moment);
@@ -150,7 +150,7 @@ fn a_job_that_ends_while_an_apply_plans_does_not_fail_it() {
 #[test]
 fn a_lost_reply_runs_no_job_twice_however_long_the_listings_lag() {
     let holding = Blueprint { teardown: "on-success", ..Blueprint::PLAIN };
-    for blueprint in [Blueprint::PLAIN, holding, BORROWING] {
+    for blueprint in [Blueprint::PLAIN, holding, ON_EXISTING] {
         each(0..12, async |scenario, lag| {
             scenario.cloud.state().fault_rates.listing_lag = Duration::from_secs(20 + 10 * u64::from(lag));
             let fault_plan = FaultPlan::before(Class::Compute, 0, Fault::LostReply);
@@ -165,14 +165,14 @@ fn a_lost_reply_runs_no_job_twice_however_long_the_listings_lag() {
 #[test]
 fn a_rerun_whose_steps_are_listed_late_runs_once() {
     each(0..10, async |scenario, _| {
-        scenario.run("calm", BORROWING, UserCommand::Apply, None, &[]).await;
+        scenario.run("calm", ON_EXISTING, UserCommand::Apply, None, &[]).await;
         {
             let state = &mut *scenario.cloud.state();
             state.ledger.spoiled.clone_from(&state.ledger.finished);
             state.fault_rates.listing_lag = Duration::from_secs(100);
         }
         let fault_plan = FaultPlan::before(Class::Compute, 0, Fault::LostReply);
-        let exit = scenario.run("first", BORROWING, UserCommand::Apply, Some(fault_plan), &["etl".to_owned()]).await;
+        let exit = scenario.run("first", ON_EXISTING, UserCommand::Apply, Some(fault_plan), &["etl".to_owned()]).await;
         assert_eq!((exit, scenario.cloud.state().ledger.finished.len()), (Some(Exit::Done), 4));
     });
 }
@@ -180,13 +180,13 @@ fn a_rerun_whose_steps_are_listed_late_runs_once() {
 #[test]
 fn a_step_from_before_a_purge_is_not_taken_for_its_namesake() {
     each(0..3, async |scenario, _| {
-        scenario.run("calm", BORROWING, UserCommand::Apply, None, &[]).await;
-        scenario.purge(BORROWING).await;
+        scenario.run("calm", ON_EXISTING, UserCommand::Apply, None, &[]).await;
+        scenario.purge(ON_EXISTING).await;
         scenario.cloud.state().fault_rates =
             FaultRates { listing_lag: Duration::from_secs(20), ..FaultRates::default() };
-        let exit = scenario.run("calm", BORROWING, UserCommand::TakeOver, None, &[]).await;
+        let exit = scenario.run("calm", ON_EXISTING, UserCommand::TakeOver, None, &[]).await;
         assert_eq!((exit, scenario.cloud.state().ledger.finished.len()), (Some(Exit::Done), 2));
-        scenario.check_exit(BORROWING, UserCommand::TakeOver, exit);
+        scenario.check_exit(ON_EXISTING, UserCommand::TakeOver, exit);
     });
 }
 
@@ -279,12 +279,12 @@ fn cancel_stops_a_step_that_is_not_listed_yet() {
     each(0..20, async |scenario, _| {
         scenario.cloud.state().fault_rates.listing_lag = Duration::from_secs(150);
         scenario
-            .run("first", BORROWING, UserCommand::Apply, Some(FaultPlan::after(Class::Compute, 0, Fault::Kill)), &[])
+            .run("first", ON_EXISTING, UserCommand::Apply, Some(FaultPlan::after(Class::Compute, 0, Fault::Kill)), &[])
             .await;
         sleep(Duration::from_secs(30)).await;
-        assert_eq!(scenario.run("calm", BORROWING, UserCommand::Cancel, None, &[]).await, Some(Exit::Done));
+        assert_eq!(scenario.run("calm", ON_EXISTING, UserCommand::Cancel, None, &[]).await, Some(Exit::Done));
         for _ in 0..60 {
-            scenario.check_exit(BORROWING, UserCommand::Cancel, Some(Exit::Done));
+            scenario.check_exit(ON_EXISTING, UserCommand::Cancel, Some(Exit::Done));
             sleep(Duration::from_secs(1)).await;
         }
     });
@@ -309,8 +309,11 @@ fn steps_that_were_sent_late_and_are_listed_later_are_not_taken_for_lost() {
     each(0..5, async |scenario, _| {
         scenario.cloud.state().fault_rates.listing_lag = Duration::from_secs(25);
         let fault_plan = FaultPlan::before(Class::Compute, 0, Fault::Sleep(Duration::from_secs(40)));
-        assert_eq!(scenario.run("first", BORROWING, UserCommand::Apply, Some(fault_plan), &[]).await, Some(Exit::Done));
-        scenario.check_after_recovery(BORROWING).await;
+        assert_eq!(
+            scenario.run("first", ON_EXISTING, UserCommand::Apply, Some(fault_plan), &[]).await,
+            Some(Exit::Done)
+        );
+        scenario.check_after_recovery(ON_EXISTING).await;
     });
 }
 
@@ -323,8 +326,8 @@ fn steps_that_were_sent_late_are_not_taken_for_lost_when_their_sender_may_not_li
             sleep(Duration::from_secs(30)).await;
             scenario.cloud.state().fault_rates.denied = Some("ListSteps");
         };
-        tokio::join!(scenario.run("first", BORROWING, UserCommand::Detach, Some(fault_plan), &[]), revoke);
-        scenario.check_after_recovery(BORROWING).await;
+        tokio::join!(scenario.run("first", ON_EXISTING, UserCommand::Detach, Some(fault_plan), &[]), revoke);
+        scenario.check_after_recovery(ON_EXISTING).await;
     });
 }
 
@@ -350,7 +353,7 @@ fn an_attempt_that_is_written_off_as_it_ends_gives_no_second_result() {
     each(0..100, async |scenario, moment| {
         scenario.cloud.state().fault_rates.listing_lag = Duration::from_secs(25);
         let nap = LEASE + Duration::from_millis(40) * moment;
-        overtake(scenario, (BORROWING, FaultPlan::before(Class::Compute, 0, Fault::Sleep(nap))), BORROWING).await;
+        overtake(scenario, (ON_EXISTING, FaultPlan::before(Class::Compute, 0, Fault::Sleep(nap))), ON_EXISTING).await;
     });
 }
 
@@ -358,7 +361,7 @@ fn an_attempt_that_is_written_off_as_it_ends_gives_no_second_result() {
 fn follow_through(fault: Fault) -> (anyhow::Result<Status>, Duration) {
     let followed = stage(0, None, async |scenario| {
         scenario.populate(0);
-        scenario.run("calm", BORROWING, UserCommand::Detach, None, &[]).await;
+        scenario.run("calm", ON_EXISTING, UserCommand::Detach, None, &[]).await;
         let calm = Link::new(&scenario.cloud, First, "calm", None).world();
         let history = History::recorded(&calm.storage, &calm.stack).await.unwrap();
         let mut run = Entry::read_all(&calm, history.0["fit"].current()).await.unwrap().remove(0);
@@ -382,7 +385,7 @@ fn following_a_log_outlasts_an_outage_and_gives_up_after_ten_minutes() {
 
 #[test]
 fn a_follower_waits_through_an_outage_until_the_job_has_really_started() {
-    for blueprint in [Blueprint::PLAIN, BORROWING, in_namespace("own")] {
+    for blueprint in [Blueprint::PLAIN, ON_EXISTING, in_namespace("own")] {
         each(0..10, async |scenario, read| {
             let slow_start = FaultPlan::before(Class::Compute, 0, Fault::Sleep(Duration::from_secs(50)));
             let follow = async {

@@ -1,4 +1,4 @@
-//! One seed's history: commands that meet with faults, then calm, and then the reckoning.
+//! One seed's history: commands that meet with faults, then none, and then the checks.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -58,7 +58,7 @@ pub struct Scenario {
     pub unseen_deletions: RefCell<BTreeSet<String>>,
 }
 
-/// Plays `story` in a runtime and a cloud of its own, with nothing left to chance but by `seed`.
+/// Plays `scenario` in a runtime and a cloud of its own, with nothing left to chance but by `seed`.
 pub fn stage<T>(
     seed: u64,
     without: Option<Safeguard>,

@@ -15,40 +15,40 @@ const TRAINER_HEAP: Mib = Mib(512);
 
 /// `node` is the smallest, of `nodes` in all.
 pub fn executor(
-    demand: &JobResources,
+    resources: &JobResources,
     gpus: u32,
     node: &NodeCapacity,
     nodes: u32,
     master: &Container,
     counting: Counting,
 ) -> Container {
-    let request_for = &demand.executor;
+    let request = &resources.executor;
     let beside_master = node.without(master, counting);
     // A driver that takes most of a node is no reason to shrink every executor.
     let leaves_enough = beside_master.memory >= node.memory.times(0.25) && beside_master.cores > 0;
     let usable = if leaves_enough || nodes == 1 { &beside_master } else { node };
 
-    let heap = if demand.is_trainer { Some(TRAINER_HEAP) } else { value(&request_for.heap) };
-    let as_given = Container { gpus, ..request_for.or(1, heap.unwrap_or(SAFE_HEAP), OVERHEAD) };
-    let least_cores = value(&request_for.cores).or(value(&demand.task_cpus));
+    let heap = if resources.is_trainer { Some(TRAINER_HEAP) } else { value(&request.heap) };
+    let as_given = Container { gpus, ..request.or(1, heap.unwrap_or(SAFE_HEAP), OVERHEAD) };
+    let least_cores = value(&request.cores).or(value(&resources.task_cpus));
     let usual = match least_cores {
         _ if gpus > 0 => node.gpus / gpus,
-        _ if demand.is_trainer => 1,
-        Some(cores) if request_for.cores.is_some() => usable.cores / cores,
+        _ if resources.is_trainer => 1,
+        Some(cores) if request.cores.is_some() => usable.cores / cores,
         cores => node.cores / cores.unwrap_or(1).max(USUAL_CORES),
     };
-    let asked = value(&demand.count).filter(|_| gpus == 0).map_or(1, |count| count.div_ceil(nodes.max(1)));
+    let asked = value(&resources.count).filter(|_| gpus == 0).map_or(1, |count| count.div_ceil(nodes.max(1)));
     let each_node = usual.max(asked).min(usable.holds(&as_given, counting).0).max(1);
 
-    let cores = value(&request_for.cores)
+    let cores = value(&request.cores)
         .unwrap_or((usable.cores / each_node).min(counting.most_cores).max(least_cores.unwrap_or(1)));
     let step = counting.step.0.max(1);
     let share =
-        Mib((usable.memory.0 / u64::from(each_node)).min(counting.most_memory.0) / step * step).less(request_for.other);
-    let is_native = gpus > 0 || demand.is_python || demand.is_gang;
-    let factor = request_for.overhead_factor.unwrap_or(if is_native { NATIVE_OVERHEAD } else { OVERHEAD });
-    let (heap, overhead) = match (heap, value(&request_for.overhead)) {
-        (Some(heap), None) if demand.is_trainer => (heap, share.less(heap).max(MIN_OVERHEAD)),
+        Mib((usable.memory.0 / u64::from(each_node)).min(counting.most_memory.0) / step * step).less(request.other);
+    let is_native = gpus > 0 || resources.is_python || resources.is_gang;
+    let factor = request.overhead_factor.unwrap_or(if is_native { NATIVE_OVERHEAD } else { OVERHEAD });
+    let (heap, overhead) = match (heap, value(&request.overhead)) {
+        (Some(heap), None) if resources.is_trainer => (heap, share.less(heap).max(MIN_OVERHEAD)),
         (Some(heap), _) => (heap, as_given.overhead),
         (None, Some(overhead)) => (share.less(overhead).max(SAFE_HEAP), overhead),
         (None, None) => {

@@ -14,7 +14,7 @@ const USABLE: f64 = 0.93;
 impl Sizing {
     pub fn check_gpu_memory(
         &mut self,
-        demand: &JobResources,
+        resources: &JobResources,
         train: &Train,
         table: Option<TableSize>,
         gpu: Option<Mib>,
@@ -24,7 +24,7 @@ impl Sizing {
         }
         let Some((table, gpu)) = table.zip(gpu) else {
             let unknown = if table.is_none() { "its data's size" } else { "their memory" };
-            let reason = format!("that the data of {} fits the GPUs: {unknown} is not known here", demand.key);
+            let reason = format!("that the data of {} fits the GPUs: {unknown} is not known here", resources.key);
             return self.unchecked.push(Unchecked { code: "gpu-memory", reason });
         };
         let workers = self.workers.unwrap_or(1);
@@ -44,13 +44,13 @@ impl Sizing {
         let problem = if minimum > gpu.times(USABLE) {
             let help = "use more workers or larger GPUs, lower max_depth or max_bin, or set device = \"cpu\"";
             Diagnostic::error(Code::GpuMemory, needs(minimum), help)
-                .softened(demand.prefers_gpus || minimum < gpu.times(ESTIMATE_MARGIN))
+                .softened(resources.prefers_gpus || minimum < gpu.times(ESTIMATE_MARGIN))
         } else if resident > gpu.times(USABLE) {
             let message = needs(resident) + ": the rest will be read from host memory, which is slower";
             Diagnostic::warning(Code::GpuMemory, message, "use more workers or larger GPUs")
         } else {
             return;
         };
-        self.diagnostics.push(problem.at(demand.key.child("data")));
+        self.diagnostics.push(problem.at(resources.key.child("data")));
     }
 }

@@ -17,26 +17,26 @@ pub struct LocalRequest {
     pub memory_mib: u64,
 }
 
-pub fn on_this_machine(demand: &JobResources, spark_master: &str) -> Sizing {
-    let local = if demand.is_trainer { of_trainer(demand) } else { of_spark(demand, spark_master) };
-    Sizing { local, ..Sizing::as_given(demand) }
+pub fn on_this_machine(resources: &JobResources, spark_master: &str) -> Sizing {
+    let local = if resources.is_trainer { of_trainer(resources) } else { of_spark(resources, spark_master) };
+    Sizing { local, ..Sizing::as_given(resources) }
 }
 
-fn of_trainer(demand: &JobResources) -> LocalRequest {
-    let workers = demand.workers().unwrap_or(1);
+fn of_trainer(resources: &JobResources) -> LocalRequest {
+    let workers = resources.workers().unwrap_or(1);
     LocalRequest {
-        cores: demand.threads.map(|threads| threads.saturating_mul(workers)),
-        memory_mib: value(&demand.executor.overhead).map_or(0, |each| each.0 * u64::from(workers)),
+        cores: resources.threads.map(|threads| threads.saturating_mul(workers)),
+        memory_mib: value(&resources.executor.overhead).map_or(0, |each| each.0 * u64::from(workers)),
     }
 }
 
-fn of_spark(demand: &JobResources, master: &str) -> LocalRequest {
-    let driver = demand.driver.or(1, HEAP, demand.overhead_factor());
+fn of_spark(resources: &JobResources, master: &str) -> LocalRequest {
+    let driver = resources.driver.or(1, HEAP, resources.overhead_factor());
     let (kind, numbers) = master.trim_end_matches(']').split_once('[').unwrap_or((master, "1"));
     let numbers = Vec::from_iter(numbers.split(',').map(|number| number.trim().parse::<u32>().ok()));
     let (cores, beside_driver) = match (kind, numbers.as_slice()) {
         // Tasks run in the driver's own process.
-        ("local", &[threads, ..]) => (threads, demand.executor.other.0),
+        ("local", &[threads, ..]) => (threads, resources.executor.other.0),
         ("local-cluster", &[Some(workers), Some(cores), Some(memory)]) => {
             (Some(workers.saturating_mul(cores)), u64::from(workers) * u64::from(memory))
         }
@@ -67,12 +67,12 @@ mod tests {
 
     #[test]
     fn a_trainer_takes_its_threads_and_memory_for_each_worker() {
-        let mut demand = JobResources::default();
-        demand.is_trainer = true;
-        assert_eq!(on_this_machine(&demand, "local").local, LocalRequest { cores: None, memory_mib: 0 });
-        demand.threads = Some(2);
-        demand.gang_size = Some(Given { value: 3, key: "workers".into() });
-        demand.executor.overhead = Some(Given { value: Mib(100), key: "memory".into() });
-        assert_eq!(on_this_machine(&demand, "local").local, LocalRequest { cores: Some(6), memory_mib: 300 });
+        let mut resources = JobResources::default();
+        resources.is_trainer = true;
+        assert_eq!(on_this_machine(&resources, "local").local, LocalRequest { cores: None, memory_mib: 0 });
+        resources.threads = Some(2);
+        resources.gang_size = Some(Given { value: 3, key: "workers".into() });
+        resources.executor.overhead = Some(Given { value: Mib(100), key: "memory".into() });
+        assert_eq!(on_this_machine(&resources, "local").local, LocalRequest { cores: Some(6), memory_mib: 300 });
     }
 }

@@ -1,8 +1,8 @@
 //! Sizes a job's processes, and proves that they fit. Nothing here does I/O.
 //!
-//! `demand` is what the blueprint says, and `tasks` settles how tasks share an executor on any target. `yarn` derives
-//! what was left out from a cluster's nodes and places it there; `pods` gives it Kubernetes' defaults, and `local`
-//! says what it takes of this machine.
+//! `resources` is what the blueprint says, and `tasks` settles how tasks share an executor on any target. `yarn`
+//! derives what was left out from a cluster's nodes and places it there; `pods` gives it Kubernetes' defaults, and
+//! `local` says what it takes of this machine.
 
 mod container;
 mod derive;
@@ -72,13 +72,13 @@ pub struct Placed {
 
 impl Sizing {
     /// Nothing is derived, and nothing checked.
-    pub fn as_given(demand: &JobResources) -> Self {
-        Self { address: demand.key.to_string(), workers: demand.workers(), ..Self::default() }
+    pub fn as_given(resources: &JobResources) -> Self {
+        Self { address: resources.key.to_string(), workers: resources.workers(), ..Self::default() }
     }
 
     /// Sets a property that the blueprint has left out.
-    fn derive(&mut self, demand: &JobResources, property: &str, value: impl ToString) {
-        if !demand.states(property) {
+    fn derive(&mut self, resources: &JobResources, property: &str, value: impl ToString) {
+        if !resources.states(property) {
             self.derived.insert(property.to_owned(), value.to_string());
         }
     }

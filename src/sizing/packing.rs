@@ -7,7 +7,7 @@ use crate::text::counted;
 
 pub struct Packing<'a> {
     pub yarn: &'a Yarn,
-    pub demand: &'a JobResources,
+    pub resources: &'a JobResources,
     pub rooms: &'a [(&'a Nodes, &'a NodeCapacity)],
     pub master: &'a Container,
     pub executor: &'a Container,
@@ -47,15 +47,15 @@ impl Packing<'_> {
     }
 
     pub fn problems(&self, fit: &Sizing, room: u32) -> Vec<Diagnostic> {
-        let Self { demand, .. } = self;
-        let (master_name, master) = match demand.is_in_cluster_mode {
-            true => ("the driver", &demand.driver),
-            false => ("the application master", &demand.application_master),
+        let Self { resources, .. } = self;
+        let (master_name, master) = match resources.is_in_cluster_mode {
+            true => ("the driver", &resources.driver),
+            false => ("the application master", &resources.application_master),
         };
-        let executor_name = if demand.is_trainer { "a worker" } else { "an executor" };
+        let executor_name = if resources.is_trainer { "a worker" } else { "an executor" };
         let too_large = [
             self.too_large(master_name, self.master, master, self.master_hosts()),
-            self.too_large(executor_name, self.executor, &demand.executor, self.rooms.iter().map(|(_, room)| *room)),
+            self.too_large(executor_name, self.executor, &resources.executor, self.rooms.iter().map(|(_, room)| *room)),
         ];
         let too_large: Vec<_> = too_large.into_iter().flatten().collect();
         if !too_large.is_empty() {
@@ -69,16 +69,17 @@ impl Packing<'_> {
         &self,
         name: &str,
         container: &Container,
-        request_for: &ResourceRequest,
+        request: &ResourceRequest,
         rooms: impl Iterator<Item = &'r NodeCapacity> + Clone,
     ) -> Option<Diagnostic> {
-        let refuse =
-            |code, message, help: &str, key| Some(Diagnostic::error(code, message, help).at(self.demand.blame([key])));
+        let refuse = |code, message, help: &str, key| {
+            Some(Diagnostic::error(code, message, help).at(self.resources.blame([key])))
+        };
         let cores = rooms.clone().map(|room| room.cores).max()?.min(self.yarn.counting().most_cores);
         if container.cores > cores {
             let message =
                 format!("{name} needs {} cores, and YARN has at most {cores} for one container", container.cores);
-            let key = key(&request_for.cores).or(key(&self.demand.task_cpus));
+            let key = key(&request.cores).or(key(&self.resources.task_cpus));
             return refuse(Code::ContainerCores, message, "ask for fewer, or use larger nodes", key);
         }
         let memory = rooms.clone().map(|room| room.memory).max()?;
@@ -86,24 +87,24 @@ impl Packing<'_> {
         if self.yarn.counting().memory_of(container) > memory {
             let message = format!("{name} needs {}, and YARN has at most {memory} for one container", container.sum());
             let help = "leave the memory out to have it derived, lower it, or use larger nodes";
-            return refuse(Code::ContainerMemory, message, help, request_for.memory_key());
+            return refuse(Code::ContainerMemory, message, help, request.memory_key());
         }
         let (_, resource) =
             rooms.map(|room| room.holds(container, self.yarn.counting())).max().filter(|(count, _)| *count == 0)?;
-        let (code, key) = match request_for.resources.get(&resource) {
+        let (code, key) = match request.resources.get(&resource) {
             Some(amount) => (Code::YarnResource, Some(&amount.key)),
-            None => (Code::GpuSlots, key(&request_for.gpus)),
+            None => (Code::GpuSlots, key(&request.gpus)),
         };
         refuse(code, format!("{name} needs more {resource} than a node has"), "ask for fewer, or use larger nodes", key)
     }
 
     fn too_many(&self, fit: &Sizing, room: u32, master_name: &str, master_key: Option<&KeyPath>) -> Option<Diagnostic> {
-        let (demand, executor) = (self.demand, self.executor);
+        let (resources, executor) = (self.resources, self.executor);
         let wanted = fit.executors.unwrap_or(1);
         if wanted <= room {
             return None;
         }
-        let noun = if demand.is_trainer { "worker" } else { "executor" };
+        let noun = if resources.is_trainer { "worker" } else { "executor" };
         let asked = format!("the job needs {}", counted(wanted as usize, noun));
         let (code, message, help, culprit) = if wanted <= self.room_without_master() {
             let message = format!(
@@ -114,7 +115,7 @@ impl Packing<'_> {
             let by_cores = self.yarn.counts_cores
                 && self.master_hosts().any(|host| executor.cores + self.master.cores > host.cores);
             let own_key =
-                if by_cores { key(&demand.executor.cores) } else { master_key.or(demand.executor.memory_key()) };
+                if by_cores { key(&resources.executor.cores) } else { master_key.or(resources.executor.memory_key()) };
             let help = format!("leave the {noun}s' size out to have it derived, make them smaller, or add a node");
             (Code::DriverRoom, message, help, own_key)
         } else {
@@ -135,8 +136,8 @@ impl Packing<'_> {
             )
         };
         // Spark goes on with fewer executors, unless they must all run at once or there is none.
-        let goes_on = room > 0 && executor.gpus == 0 && !demand.is_gang;
-        let key = demand.blame([culprit, key(&demand.count), key(&demand.gang_size)]);
+        let goes_on = room > 0 && executor.gpus == 0 && !resources.is_gang;
+        let key = resources.blame([culprit, key(&resources.count), key(&resources.gang_size)]);
         Some(Diagnostic::error(code, message, help).softened(goes_on).at(key))
     }
 
@@ -148,7 +149,7 @@ impl Packing<'_> {
         let blind = Container { gpus: 0, ..self.executor.clone() };
         let is_crowded = |(_, room): &&(&Nodes, &NodeCapacity)| {
             self.holds(room, &blind).min(fit.executors.unwrap_or(u32::MAX))
-                > if self.demand.is_trainer { self.holds(room, self.executor) } else { 1 }
+                > if self.resources.is_trainer { self.holds(room, self.executor) } else { 1 }
         };
         let (nodes, room) = self.rooms.iter().find(is_crowded)?;
         let message = format!(
@@ -160,7 +161,7 @@ impl Packing<'_> {
         let help = "leave the memory out, so that a node holds one executor for each GPU; among several, each must pick its own";
         Some(
             Diagnostic::warning(Code::GpuSharing, message, help)
-                .at(self.demand.blame([self.demand.executor.memory_key()])),
+                .at(self.resources.blame([self.resources.executor.memory_key()])),
         )
     }
 }

@@ -9,26 +9,26 @@ const HEAP: Mib = Mib(1024);
 const EXECUTORS: u32 = 2;
 const WORKER_MEMORY: Mib = Mib(2048);
 
-pub fn in_pods(demand: &JobResources, discovery_script: &str) -> Sizing {
-    let mut fit = Sizing::as_given(demand);
-    let gpus = value(&demand.executor.gpus).unwrap_or(0);
-    if demand.is_trainer {
-        let (cores, memory) = (value(&demand.executor.cores).unwrap_or(1), value(&demand.executor.overhead));
+pub fn in_pods(resources: &JobResources, discovery_script: &str) -> Sizing {
+    let mut fit = Sizing::as_given(resources);
+    let gpus = value(&resources.executor.gpus).unwrap_or(0);
+    if resources.is_trainer {
+        let (cores, memory) = (value(&resources.executor.cores).unwrap_or(1), value(&resources.executor.overhead));
         fit.executor =
             Some(Container { cores, overhead: memory.unwrap_or(WORKER_MEMORY), gpus, ..Container::default() });
-        fit.workers = demand.workers().or(Some(1));
+        fit.workers = resources.workers().or(Some(1));
         return Sizing { executors: fit.workers, tasks_each: Some(1), gpus_each: gpus, ..fit };
     }
-    let overhead = demand.overhead_factor();
-    let driver = demand.driver.or(1, HEAP, overhead);
-    fit.derive(demand, "spark.driver.memory", driver.heap.for_spark());
+    let overhead = resources.overhead_factor();
+    let driver = resources.driver.or(1, HEAP, overhead);
+    fit.derive(resources, "spark.driver.memory", driver.heap.for_spark());
     fit.driver = Some(driver);
 
-    let executor = demand.executor.or(value(&demand.task_cpus).unwrap_or(1).max(gpus), HEAP, overhead);
+    let executor = resources.executor.or(value(&resources.task_cpus).unwrap_or(1).max(gpus), HEAP, overhead);
     let tasks_each =
-        fit.settle_tasks(demand, Executor { cores: executor.cores, gpus, assigns_gpus: true, spark: None });
+        fit.settle_tasks(resources, Executor { cores: executor.cores, gpus, assigns_gpus: true, spark: None });
     fit.executor = Some(executor);
-    fit.describe_executor(demand, Some(discovery_script));
-    fit.settle_count(demand, tasks_each, Some(if gpus > 0 { 1 } else { EXECUTORS }));
+    fit.describe_executor(resources, Some(discovery_script));
+    fit.settle_count(resources, tasks_each, Some(if gpus > 0 { 1 } else { EXECUTORS }));
     fit
 }

@@ -98,7 +98,7 @@ impl JobResources {
         let key = KeyPath::job(name);
         match &job.work {
             Work::Spark(spark) => {
-                Reader { properties: Properties::of(spark, &key, defaults), findings }.demand(spark, key)
+                Reader { properties: Properties::of(spark, &key, defaults), findings }.resources(spark, key)
             }
             work => Self::of_trainer(work, key),
         }
@@ -176,9 +176,9 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn demand(mut self, spark: &Spark, key: KeyPath) -> JobResources {
+    fn resources(mut self, spark: &Spark, key: KeyPath) -> JobResources {
         let is_python = spark.application.symbolic().ends_with(".py") || !spark.py_files.is_empty();
-        let mut executor = self.request_for("spark.executor", "executor");
+        let mut executor = self.request("spark.executor", "executor");
         executor.other = self.off_heap();
         executor.other = executor.other + value(&self.memory("spark.executor.pyspark.memory")).unwrap_or_default();
         let task_gpus = self.read(TASK_GPUS, "a number", |text| {
@@ -212,8 +212,8 @@ impl Reader<'_> {
             is_in_cluster_mode: spark.is_in_cluster_mode(),
             uses_rapids: spark.rapids,
             executor,
-            driver: self.request_for("spark.driver", "driver"),
-            application_master: self.request_for("spark.yarn.am", "am"),
+            driver: self.request("spark.driver", "driver"),
+            application_master: self.request("spark.yarn.am", "am"),
             count: self
                 .read(EXECUTOR_COUNT, "a whole number", |text| text.parse().ok())
                 .filter(|count| count.value > 0),
@@ -228,7 +228,7 @@ impl Reader<'_> {
         }
     }
 
-    fn request_for(&mut self, prefix: &str, role: &str) -> ResourceRequest {
+    fn request(&mut self, prefix: &str, role: &str) -> ResourceRequest {
         let custom = format!("spark.yarn.{role}.resource.");
         // An amount with a unit is YARN's to convert, and is not counted here.
         let resources = self.properties.0.iter().filter_map(|(property, given)| {
@@ -236,7 +236,7 @@ impl Reader<'_> {
             Some((name.to_owned(), Given { value: given.value.parse().ok()?, key: given.key.clone() }))
         });
         let is_factor = |factor: &f64| *factor > 0.0 && factor.is_finite();
-        let request_for = ResourceRequest {
+        let request = ResourceRequest {
             resources: resources.collect(),
             cores: self.positive(&format!("{prefix}.cores")),
             heap: self.heap(&format!("{prefix}.memory")),
@@ -247,7 +247,7 @@ impl Reader<'_> {
             other: Mib(0),
             gpus: self.read(&format!("{prefix}.resource.gpu.amount"), "a whole number", |text| text.parse().ok()),
         };
-        if let Some(heap) = request_for.heap.as_ref().filter(|heap| heap.value < SAFE_HEAP && role != "am") {
+        if let Some(heap) = request.heap.as_ref().filter(|heap| heap.value < SAFE_HEAP && role != "am") {
             let message = format!("Spark needs more than a heap of {}", heap.value);
             let help = format!("give it {} or more", SAFE_HEAP.for_spark());
             self.findings.push(
@@ -256,7 +256,7 @@ impl Reader<'_> {
                     .at(heap.key.clone()),
             );
         }
-        request_for
+        request
     }
 
     fn check_rapids(&mut self, executor: &ResourceRequest, job: &KeyPath) {

@@ -22,29 +22,31 @@ pub struct Executor {
 
 impl Sizing {
     /// Returns how many tasks run at once in each executor. After an error, that is a guess.
-    pub(super) fn settle_tasks(&mut self, demand: &JobResources, executor: Executor) -> u32 {
+    pub(super) fn settle_tasks(&mut self, resources: &JobResources, executor: Executor) -> u32 {
         let Executor { cores, gpus, assigns_gpus, .. } = executor;
-        let shares_gpus = value(&demand.task_gpus).map_or(demand.uses_rapids && !demand.is_gang, |amount| amount < 1.0);
-        let wanted_tasks = match value(&demand.task_gpus) {
-            _ if demand.is_trainer || (gpus > 0 && !assigns_gpus) => 1,
+        let shares_gpus =
+            value(&resources.task_gpus).map_or(resources.uses_rapids && !resources.is_gang, |amount| amount < 1.0);
+        let wanted_tasks = match value(&resources.task_gpus) {
+            _ if resources.is_trainer || (gpus > 0 && !assigns_gpus) => 1,
             _ if gpus == 0 || shares_gpus => cores,
             amount => gpus / amount.map_or(1, |whole| whole as u32),
         };
-        let task_cpus = value(&demand.task_cpus).unwrap_or((cores / wanted_tasks.max(1)).max(1));
-        if task_cpus > 1 || demand.is_trainer {
-            self.derive(demand, TASK_CPUS, task_cpus);
+        let task_cpus = value(&resources.task_cpus).unwrap_or((cores / wanted_tasks.max(1)).max(1));
+        if task_cpus > 1 || resources.is_trainer {
+            self.derive(resources, TASK_CPUS, task_cpus);
         }
         if task_cpus > cores {
             let message = format!("a task needs {task_cpus} cores, and an executor has {cores}");
             let help = format!("set executors.cores = {task_cpus}, or lower {TASK_CPUS}");
-            self.diagnostics
-                .push(Diagnostic::error(Code::TaskCores, message, help).at(demand.blame([key(&demand.task_cpus)])));
+            self.diagnostics.push(
+                Diagnostic::error(Code::TaskCores, message, help).at(resources.blame([key(&resources.task_cpus)])),
+            );
         }
         let by_cores = (cores / task_cpus).max(1);
         let tasks = match (gpus, assigns_gpus) {
-            (0, _) if demand.task_gpus.is_none() => by_cores,
-            (_, false) => self.without_assignment(demand, by_cores, executor),
-            (_, true) => by_cores.min(self.by_gpus(demand, executor, if shares_gpus { by_cores } else { 1 })),
+            (0, _) if resources.task_gpus.is_none() => by_cores,
+            (_, false) => self.without_assignment(resources, by_cores, executor),
+            (_, true) => by_cores.min(self.by_gpus(resources, executor, if shares_gpus { by_cores } else { 1 })),
         };
         (self.tasks_each, self.gpus_each) = (Some(tasks), gpus);
         tasks
@@ -52,7 +54,7 @@ impl Sizing {
 
     fn without_assignment(
         &mut self,
-        demand: &JobResources,
+        resources: &JobResources,
         by_cores: u32,
         Executor { cores, gpus, .. }: Executor,
     ) -> u32 {
@@ -62,20 +64,21 @@ impl Sizing {
                 counted(gpus as usize, "GPU")
             );
             let help = format!("set {TASK_CPUS} to {cores}, or leave it out");
-            self.diagnostics
-                .push(Diagnostic::warning(Code::GpuSharing, message, help).at(demand.blame([key(&demand.task_cpus)])));
+            self.diagnostics.push(
+                Diagnostic::warning(Code::GpuSharing, message, help).at(resources.blame([key(&resources.task_cpus)])),
+            );
         }
         by_cores
     }
 
     /// `wanted` is how many tasks to make room for if the job does not say what each takes.
-    fn by_gpus(&mut self, demand: &JobResources, Executor { gpus, spark, .. }: Executor, wanted: u32) -> u32 {
+    fn by_gpus(&mut self, resources: &JobResources, Executor { gpus, spark, .. }: Executor, wanted: u32) -> u32 {
         // Rounded down, so that Spark's own rounding down of 1/amount comes back to the same number.
         let derived = f64::from(10_000 / wanted.div_ceil(gpus.max(1)).clamp(1, 10_000)) / 10_000.0;
-        let amount = value(&demand.task_gpus).unwrap_or(derived);
-        self.derive(demand, TASK_GPUS, amount);
+        let amount = value(&resources.task_gpus).unwrap_or(derived);
+        self.derive(resources, TASK_GPUS, amount);
 
-        let at = demand.blame([key(&demand.task_gpus)]);
+        let at = resources.blame([key(&resources.task_gpus)]);
         let is_large_fraction = amount > 0.5 && amount < 1.0;
         if amount > f64::from(gpus) {
             let message = format!("a task needs {amount} of a GPU, and an executor has {gpus}");
@@ -94,19 +97,19 @@ impl Sizing {
     }
 
     /// Settles the number of executors: the job's own, enough for its workers, or else `default`.
-    pub(super) fn settle_count(&mut self, demand: &JobResources, tasks_each: u32, default: Option<u32>) {
-        let dynamic = demand.dynamic_allocation.as_ref().filter(|dynamic| dynamic.value);
-        if let Some(dynamic) = dynamic.filter(|dynamic| demand.is_gang && dynamic.key.is_within(&demand.key)) {
+    pub(super) fn settle_count(&mut self, resources: &JobResources, tasks_each: u32, default: Option<u32>) {
+        let dynamic = resources.dynamic_allocation.as_ref().filter(|dynamic| dynamic.value);
+        if let Some(dynamic) = dynamic.filter(|dynamic| resources.is_gang && dynamic.key.is_within(&resources.key)) {
             let message = "this job's workers must all run at once, which Spark refuses under dynamic allocation";
             self.diagnostics.push(
                 Diagnostic::error(Code::DynamicAllocation, message, "remove this property").at(dynamic.key.clone()),
             );
         }
-        let (least, most) = &demand.executor_bounds;
+        let (least, most) = &resources.executor_bounds;
         let is_implied =
-            demand.dynamic_allocation.is_none() && demand.count.is_none() && (least.is_some() || most.is_some());
-        let is_dynamic = (dynamic.is_some() || is_implied) && !demand.is_gang;
-        let first = value(&demand.count).max(value(least));
+            resources.dynamic_allocation.is_none() && resources.count.is_none() && (least.is_some() || most.is_some());
+        let is_dynamic = (dynamic.is_some() || is_implied) && !resources.is_gang;
+        let first = value(&resources.count).max(value(least));
         if let Some((first, most)) = first.zip(most.as_ref()).filter(|(first, most)| is_dynamic && *first > most.value)
         {
             let message = format!("the job starts with {first} executors, and may have {} at most", most.value);
@@ -118,61 +121,67 @@ impl Sizing {
         let gpus = self.gpus_each;
         // Workers that train on GPUs cannot share one.
         let workers_each = if gpus > 0 { tasks_each.min(gpus) } else { tasks_each };
-        let for_workers = demand.workers().map(|workers| workers.div_ceil(workers_each));
-        self.executors = value(&demand.count).or(for_workers).or(default.filter(|_| !is_dynamic));
-        self.workers = demand.workers().or(self.executors.filter(|_| demand.is_trainer));
+        let for_workers = resources.workers().map(|workers| workers.div_ceil(workers_each));
+        self.executors = value(&resources.count).or(for_workers).or(default.filter(|_| !is_dynamic));
+        self.workers = resources.workers().or(self.executors.filter(|_| resources.is_trainer));
 
         if let Some(count) = self.executors {
-            self.derive(demand, EXECUTOR_COUNT, count);
+            self.derive(resources, EXECUTOR_COUNT, count);
         }
         // EMR turns dynamic allocation on, which makes a count no more than a starting point.
-        if demand.is_gang && value(&demand.dynamic_allocation) != Some(false) {
+        if resources.is_gang && value(&resources.dynamic_allocation) != Some(false) {
             self.derived.insert(DYNAMIC_ALLOCATION.to_owned(), "false".to_owned());
         } else if self.executors.is_some() {
-            self.derive(demand, DYNAMIC_ALLOCATION, false);
+            self.derive(resources, DYNAMIC_ALLOCATION, false);
         }
         if let Some((count, (needed, workers))) =
-            self.executors.zip(for_workers.zip(demand.workers())).filter(|(count, (needed, _))| count < needed)
+            self.executors.zip(for_workers.zip(resources.workers())).filter(|(count, (needed, _))| count < needed)
         {
             let (code, slot) = if gpus > 0 { (Code::GpuSlots, "GPU slot") } else { (Code::TaskSlots, "task slot") };
             let slots = counted(count as usize * workers_each as usize, slot);
             let message =
                 format!("{workers} workers must run at once, and there would be {slots}: {count} x {workers_each}");
             let help = format!("set executors.count = {needed}, or use fewer workers");
-            self.diagnostics.push(Diagnostic::error(code, message, help).at(demand.blame([key(&demand.gang_size)])));
+            self.diagnostics
+                .push(Diagnostic::error(code, message, help).at(resources.blame([key(&resources.gang_size)])));
         }
     }
 
     /// The properties that give each executor its size, its GPUs and RAPIDS.
-    pub(super) fn describe_executor(&mut self, demand: &JobResources, discovery_script: Option<&str>) {
+    pub(super) fn describe_executor(&mut self, resources: &JobResources, discovery_script: Option<&str>) {
         let Some(executor) = self.executor.clone() else { return };
-        self.derive(demand, "spark.executor.cores", executor.cores);
-        self.derive(demand, "spark.executor.memory", executor.heap.for_spark());
-        self.derive(demand, "spark.executor.memoryOverhead", executor.overhead.for_spark());
-        self.describe_gpus(demand, executor.gpus, discovery_script);
+        self.derive(resources, "spark.executor.cores", executor.cores);
+        self.derive(resources, "spark.executor.memory", executor.heap.for_spark());
+        self.derive(resources, "spark.executor.memoryOverhead", executor.overhead.for_spark());
+        self.describe_gpus(resources, executor.gpus, discovery_script);
     }
 
     /// Without a script, Spark is told nothing of GPUs.
-    pub(super) fn describe_gpus(&mut self, demand: &JobResources, executor_gpus: u32, discovery_script: Option<&str>) {
-        let roles = [("executor", executor_gpus), ("driver", value(&demand.driver.gpus).unwrap_or(0))];
+    pub(super) fn describe_gpus(
+        &mut self,
+        resources: &JobResources,
+        executor_gpus: u32,
+        discovery_script: Option<&str>,
+    ) {
+        let roles = [("executor", executor_gpus), ("driver", value(&resources.driver.gpus).unwrap_or(0))];
         for (script, (role, gpus)) in discovery_script.into_iter().flat_map(|script| roles.map(|role| (script, role))) {
             let (amount, discovery) =
                 (format!("spark.{role}.resource.gpu.amount"), format!("spark.{role}.resource.gpu.discoveryScript"));
             if gpus > 0 {
-                self.derive(demand, &discovery, script);
+                self.derive(resources, &discovery, script);
             }
             // Among a cluster's defaults, Spark refuses a script without an amount, even for a job on CPUs.
-            if gpus > 0 || demand.states(&amount) || demand.states(&discovery) || demand.is_trainer {
+            if gpus > 0 || resources.states(&amount) || resources.states(&discovery) || resources.is_trainer {
                 self.derived.insert(amount, gpus.to_string());
             }
         }
-        if demand.is_trainer && discovery_script.is_some() {
+        if resources.is_trainer && discovery_script.is_some() {
             self.derived.insert(TASK_GPUS.to_owned(), executor_gpus.to_string());
         }
-        if demand.uses_rapids {
-            self.derive(demand, "spark.plugins", RAPIDS_PLUGIN);
-            self.derive(demand, "spark.locality.wait", "0s");
-            self.derive(demand, "spark.sql.files.maxPartitionBytes", "512m");
+        if resources.uses_rapids {
+            self.derive(resources, "spark.plugins", RAPIDS_PLUGIN);
+            self.derive(resources, "spark.locality.wait", "0s");
+            self.derive(resources, "spark.sql.files.maxPartitionBytes", "512m");
         }
     }
 }

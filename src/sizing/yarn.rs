@@ -58,11 +58,12 @@ impl Yarn {
         }
     }
 
-    pub fn fit(&self, demand: &JobResources) -> Sizing {
-        let mut fit = Sizing::as_given(demand);
-        let takes_gpus = demand.prefers_gpus && self.has_gpus_throughout() && (self.schedules_gpus || !self.is_shared);
-        let gpus = value(&demand.executor.gpus).unwrap_or(takes_gpus.into());
-        if let Some((key, nodes)) = demand.gpu_request().zip(self.lacking_gpus()) {
+    pub fn fit(&self, resources: &JobResources) -> Sizing {
+        let mut fit = Sizing::as_given(resources);
+        let takes_gpus =
+            resources.prefers_gpus && self.has_gpus_throughout() && (self.schedules_gpus || !self.is_shared);
+        let gpus = value(&resources.executor.gpus).unwrap_or(takes_gpus.into());
+        if let Some((key, nodes)) = resources.gpu_request().zip(self.lacking_gpus()) {
             let message = format!(
                 "the job needs GPUs, and the {} nodes are {}, which has no NVIDIA GPU",
                 nodes.pool, nodes.instance_type
@@ -71,42 +72,42 @@ impl Yarn {
             fit.diagnostics.push(Diagnostic::error(Code::NoGpu, message, help).at(key.clone()));
             return fit;
         }
-        fit.diagnostics.extend(self.driver_on_primary(demand));
+        fit.diagnostics.extend(self.driver_on_primary(resources));
         let script = self.schedules_gpus.then_some(DISCOVERY_SCRIPT);
         let rooms: Option<Vec<_>> = self.nodes.iter().map(|nodes| Some((nodes, nodes.each.as_ref()?))).collect();
         let Some(mut rooms) = rooms.filter(|rooms| !rooms.is_empty()) else {
-            return self.fit_blindly(fit, demand, gpus, script);
+            return self.fit_blindly(fit, resources, gpus, script);
         };
         rooms.retain(|(nodes, _)| nodes.count > 0);
 
-        let master = match demand.is_in_cluster_mode {
-            true => fit.driver.insert(demand.driver.or(1, DRIVER_HEAP, DRIVER_OVERHEAD)).clone(),
+        let master = match resources.is_in_cluster_mode {
+            true => fit.driver.insert(resources.driver.or(1, DRIVER_HEAP, DRIVER_OVERHEAD)).clone(),
             false => {
-                fit.application_master.insert(demand.application_master.or(1, MASTER_HEAP, DRIVER_OVERHEAD)).clone()
+                fit.application_master.insert(resources.application_master.or(1, MASTER_HEAP, DRIVER_OVERHEAD)).clone()
             }
         };
-        if demand.is_in_cluster_mode {
-            fit.derive(demand, "spark.driver.memory", master.heap.for_spark());
-            fit.derive(demand, "spark.driver.memoryOverhead", master.overhead.for_spark());
+        if resources.is_in_cluster_mode {
+            fit.derive(resources, "spark.driver.memory", master.heap.for_spark());
+            fit.derive(resources, "spark.driver.memoryOverhead", master.overhead.for_spark());
         }
         let suitable = || rooms.iter().filter(|(nodes, _)| gpus == 0 || nodes.has_gpu);
         let smallest = suitable().map(|(_, room)| (*room).clone()).reduce(NodeCapacity::least).unwrap_or_default();
 
         let node_count = suitable().map(|(nodes, _)| nodes.count).sum();
-        let executor = derive::executor(demand, gpus, &smallest, node_count, &master, self.counting());
+        let executor = derive::executor(resources, gpus, &smallest, node_count, &master, self.counting());
         let tasks = Executor { cores: executor.cores, gpus, assigns_gpus: self.schedules_gpus, spark: self.spark };
-        let tasks_each = fit.settle_tasks(demand, tasks);
+        let tasks_each = fit.settle_tasks(resources, tasks);
         fit.executor = Some(executor.clone());
-        fit.describe_executor(demand, script);
+        fit.describe_executor(resources, script);
         // EMR would otherwise resize the executors to suit each node.
-        fit.derive(demand, "spark.yarn.heterogeneousExecutors.enabled", false);
+        fit.derive(resources, "spark.yarn.heterogeneousExecutors.enabled", false);
 
-        let placement = Packing { yarn: self, demand, rooms: &rooms, master: &master, executor: &executor };
+        let placement = Packing { yarn: self, resources, rooms: &rooms, master: &master, executor: &executor };
         fit.nodes = placement.by_pool();
         let room = placement.room();
         fit.room = Some(room);
-        let alone = (demand.is_gang || gpus > 0).then_some(1);
-        fit.settle_count(demand, tasks_each, if self.is_shared { alone } else { Some(room.max(1)) });
+        let alone = (resources.is_gang || gpus > 0).then_some(1);
+        fit.settle_count(resources, tasks_each, if self.is_shared { alone } else { Some(room.max(1)) });
         if !fit.has_error() {
             let problems = placement.problems(&fit, room);
             fit.diagnostics.extend(problems.into_iter().map(|problem| problem.softened(self.is_estimated)));
@@ -120,8 +121,8 @@ impl Yarn {
         self.nodes.iter().find(|nodes| !nodes.has_gpu && !is_mixed_on_purpose)
     }
 
-    fn driver_on_primary(&self, demand: &JobResources) -> Option<Diagnostic> {
-        let heap = demand.driver.heap.as_ref().filter(|_| !demand.is_in_cluster_mode)?;
+    fn driver_on_primary(&self, resources: &JobResources) -> Option<Diagnostic> {
+        let heap = resources.driver.heap.as_ref().filter(|_| !resources.is_in_cluster_mode)?;
         let primary = self.primary_memory.filter(|&primary| heap.value >= primary)?;
         let message =
             format!("the driver's heap is {}, and the primary node that it runs on has {primary}", heap.value);
@@ -130,21 +131,21 @@ impl Yarn {
     }
 
     /// Sizes are left to EMR's defaults, and only Spark's own rules are checked.
-    fn fit_blindly(&self, mut fit: Sizing, demand: &JobResources, gpus: u32, script: Option<&str>) -> Sizing {
-        let reason = format!("that {} fits the nodes, whose size is not known here", demand.key);
+    fn fit_blindly(&self, mut fit: Sizing, resources: &JobResources, gpus: u32, script: Option<&str>) -> Sizing {
+        let reason = format!("that {} fits the nodes, whose size is not known here", resources.key);
         fit.unchecked.push(Unchecked { code: "fit", reason });
-        let cores = value(&demand.executor.cores).or(value(&demand.task_cpus)).unwrap_or(1);
-        if gpus > 0 || demand.is_gang {
-            fit.derive(demand, "spark.executor.cores", cores);
+        let cores = value(&resources.executor.cores).or(value(&resources.task_cpus)).unwrap_or(1);
+        if gpus > 0 || resources.is_gang {
+            fit.derive(resources, "spark.executor.cores", cores);
         }
         let tasks_each =
-            fit.settle_tasks(demand, Executor { cores, gpus, assigns_gpus: self.schedules_gpus, spark: self.spark });
-        fit.describe_gpus(demand, gpus, script);
+            fit.settle_tasks(resources, Executor { cores, gpus, assigns_gpus: self.schedules_gpus, spark: self.spark });
+        fit.describe_gpus(resources, gpus, script);
         let nodes = self.nodes.iter().map(|nodes| nodes.count).sum::<u32>().max(1);
         fit.settle_count(
-            demand,
+            resources,
             tasks_each,
-            (demand.is_gang || gpus > 0).then_some(if self.is_shared { 1 } else { nodes }),
+            (resources.is_gang || gpus > 0).then_some(if self.is_shared { 1 } else { nodes }),
         );
         fit
     }

@@ -16,7 +16,7 @@ use crate::blueprint::{Duration, Loaded, has_format};
 use crate::cost::Obstacle;
 use crate::observe::Unread;
 use crate::platform::is_transient;
-use crate::stack::{Folder, Stack};
+use crate::stack::{Folder, ORIGIN_PREFIX, Stack};
 use crate::store::Location;
 use crate::world::World;
 
@@ -115,7 +115,7 @@ impl Search<'_> {
             return Ok(Made::Here);
         }
         let mut markers = Vec::new();
-        for file in files.keys().filter(|file| file.starts_with(Origin::FILE_PREFIX)) {
+        for file in files.keys().filter(|file| file.starts_with(ORIGIN_PREFIX)) {
             markers.extend(storage.read(&places.join(file)).await?);
         }
         Ok(match () {

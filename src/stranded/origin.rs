@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::blueprint::{Loaded, Variable};
 use crate::digest::Digest;
-use crate::stack::Folder;
+use crate::machine::host;
+use crate::stack::{Folder, ORIGIN_PREFIX};
 use crate::store::Record;
-use crate::world::{World, host};
+use crate::world::World;
 
 /// Stores keep these, so how one is derived must stay.
 #[derive(Debug)]
@@ -38,8 +39,6 @@ impl Record for Note {
 }
 
 impl Origin {
-    pub const FILE_PREFIX: &str = "blueprint-";
-
     /// Values from outside that go into the name or the store count too: each chooses a stack of its own.
     pub fn of(file: &Path, loaded: &Loaded) -> Self {
         let chooses =
@@ -57,7 +56,7 @@ impl Origin {
     }
 
     pub fn file_name(&self) -> String {
-        format!("{}{}", Self::FILE_PREFIX, self.digest.half())
+        format!("{ORIGIN_PREFIX}{}", self.digest.half())
     }
 
     /// Whether a stack with these markers was applied from this file only before an edit that changed which variables

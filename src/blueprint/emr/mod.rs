@@ -72,7 +72,7 @@ pub struct Emr {
     /// Groups of nodes that compute and hold no HDFS data, by name.
     #[serde(default)]
     pub task: IndexMap<String, NodeGroup>,
-    /// Security groups to create or to borrow. Without this table, EMR uses its default groups.
+    /// Security groups to create, or existing ones to use. Without this table, EMR uses its default groups.
     pub security_groups: Option<SecurityGroups>,
     /// Set YARN up to schedule GPUs even if no job asks for them, as for other blueprints' jobs.
     #[serde(default)]

@@ -6,7 +6,7 @@ use crate::diagnostic::{Code, Diagnostic, KeyPath};
 pub fn check(emr: &Emr) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     if let Some(groups) = &emr.security_groups {
-        findings.extend(borrowing(groups));
+        findings.extend(check_existing_groups(groups));
         for (index, range) in groups.ssh_from.iter().enumerate().filter(|(_, range)| range.0.prefix_len() == 0) {
             let message = format!("{} opens SSH to the whole internet", range.0);
             let problem =
@@ -24,7 +24,7 @@ pub fn check(emr: &Emr) -> Vec<Diagnostic> {
     findings
 }
 
-fn borrowing(groups: &SecurityGroups) -> Option<Diagnostic> {
+fn check_existing_groups(groups: &SecurityGroups) -> Option<Diagnostic> {
     let key = |key: &str| KeyPath::from("emr.security_groups").child(key);
     let lacks = |missing: &str| {
         let message = format!("EMR needs both groups or neither, and `{missing}` is missing");

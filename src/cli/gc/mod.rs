@@ -11,11 +11,11 @@ use self::search::Search;
 use super::Format;
 use super::args::wait_time;
 use super::console::Console;
+use crate::cli::terminal::{print, print_error, print_json, warn};
 use crate::clients;
 use crate::engine::gc::{Collector, State};
 use crate::engine::{Exit, Frontend};
 use crate::store::S3Settings;
-use crate::terminal::{print, print_error, print_json, warn};
 
 #[derive(clap::Args)]
 pub struct Args {

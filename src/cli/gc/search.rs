@@ -61,7 +61,13 @@ impl Search {
             let mut contexts: Vec<_> = distinct(&self.contexts).into_iter().map(Some).collect();
             contexts.resize(contexts.len().max(1), None);
             for context in contexts {
-                match kubernetes::sweep(&clusters, context.as_deref(), &distinct(&self.namespaces), &mut findings).await
+                match kubernetes::find_leftovers(
+                    &clusters,
+                    context.as_deref(),
+                    &distinct(&self.namespaces),
+                    &mut findings,
+                )
+                .await
                 {
                     Err(error) if !names_kubernetes => skipped.push(format!("Kubernetes: {error}")),
                     Err(error) => findings.unread.push(format!("{error:#}")),

@@ -8,10 +8,10 @@ use super::script::{COMMON, HDFS, HdfsCopy, Script, Settings, step_name};
 use crate::blueprint::{Duration, Reference, Secret};
 use crate::desired::{Desired, Job};
 use crate::job::Program;
+use crate::masking::MASK;
 use crate::observe::Inputs;
 use crate::plan::NewAttempt;
 use crate::run::Status;
-use crate::secrets::MASK;
 use crate::stack::Folder;
 
 const LAUNCHER: &str = include_str!("scripts/launcher.py");
@@ -100,7 +100,7 @@ impl Steps<'_> {
             "secrets": job.definition.secrets().map(|(name, _)| name).collect::<Vec<_>>(),
             "output": at.output(stack),
             "workers": fit.workers.unwrap_or(1),
-            "follows_cluster": job.demand.workers().is_none(),
+            "follows_cluster": job.resources.workers().is_none(),
             "uses_gpus": fit.gpus_each > 0,
         });
         let mut conf = fit.derived.clone();

@@ -97,7 +97,7 @@ pub fn as_nodes(reports: &[NodeReport], expected: &[Nodes]) -> Vec<Nodes> {
     all
 }
 
-pub fn advise(fit: &mut Sizing, demand: &JobResources, yarn: &Yarn, reports: &[NodeReport]) {
+pub fn advise(fit: &mut Sizing, resources: &JobResources, yarn: &Yarn, reports: &[NodeReport]) {
     let gpus = yarn.nodes.iter().filter_map(|nodes| Some(nodes.each.as_ref()?.gpus)).min().unwrap_or(0);
     let rooms = |with_used| reports.iter().map(|report| report.room(with_used, gpus)).collect::<Vec<_>>();
     let free = rooms(false);
@@ -120,7 +120,7 @@ pub fn advise(fit: &mut Sizing, demand: &JobResources, yarn: &Yarn, reports: &[N
             "the job can never fit the nodes that are running",
             "make it smaller, or have the cluster grow",
         );
-        fit.diagnostics.push(problem.at(demand.key.clone()));
+        fit.diagnostics.push(problem.at(resources.key.clone()));
         "it can never fit, unless the cluster grows".to_owned()
     });
 }

@@ -64,7 +64,7 @@ impl Regions {
         let connect = || Client {
             api: (self.connect)(region),
             caller: OnceCell::new(),
-            sightings: Default::default(),
+            step_observations: Default::default(),
             launched: Default::default(),
             is_launching: AtomicBool::new(false),
             deadline_guard: Default::default(),
@@ -78,7 +78,7 @@ pub struct Client {
     api: Reply<Box<dyn Api>>,
     caller: OnceCell<Caller>,
     /// By cluster, so that following many jobs costs no more calls than following one.
-    pub sightings: tokio::sync::Mutex<HashMap<String, StepObservation>>,
+    pub step_observations: tokio::sync::Mutex<HashMap<String, StepObservation>>,
     /// Clusters' ids by their launch's token, where the answer was never recorded. Finding one takes a listing.
     pub launched: tokio::sync::Mutex<HashMap<String, String>>,
     /// A cluster was requested, and the store does not have the answer.

@@ -45,12 +45,14 @@ pub fn derive_config(
     let primary = emr.pools().next().map(|(pool, _)| pool.types).unwrap_or_default();
     let can_be_set_up =
         can_schedule_gpus(spec.version) && has_gpus && !primary.iter().any(|(name, _)| is_graviton(name));
-    let wants_gpus = |job: &Job| job.demand.gpu_request().is_some() || job.demand.prefers_gpus;
+    let wants_gpus = |job: &Job| job.resources.gpu_request().is_some() || job.resources.prefers_gpus;
     let is_in_hdfs = |used: &Reference| matches!(used, Reference::Artifact(name) if artifacts.get(name).is_some_and(Artifact::is_in_cluster_hdfs));
     let derived_config = DerivedConfig {
         gpu_scheduling: can_be_set_up && (emr.gpu_scheduling || jobs.values().any(wants_gpus)),
-        webhdfs: jobs.values().any(|job| job.demand.is_trainer && job.definition.references().any(is_in_hdfs)),
-        hides_environment: jobs.values().any(|job| !job.demand.is_trainer && job.definition.secrets().next().is_some()),
+        webhdfs: jobs.values().any(|job| job.resources.is_trainer && job.definition.references().any(is_in_hdfs)),
+        hides_environment: jobs
+            .values()
+            .any(|job| !job.resources.is_trainer && job.definition.secrets().next().is_some()),
     };
     if emr.gpu_scheduling && !can_be_set_up {
         let help = "it takes emr-6.2.0 or later, an x86-64 primary node, and GPUs in all other nodes";

@@ -6,7 +6,7 @@ use super::api::ClusterFilter;
 use super::{NodePlatform, Regions, Trainer, existing, find_trainer};
 use crate::aws_error::{ApiError, FailureKind, SIGN_IN};
 use crate::blueprint::ExistingEmr;
-use crate::doctor::Finding;
+use crate::platform::finding::Finding;
 use crate::world::World;
 
 pub async fn account(regions: &Regions, region: &str) -> Finding {

@@ -80,7 +80,7 @@ pub fn layout(cluster: &Cluster) -> Layout {
 }
 
 impl Actual {
-    /// A cluster that the stack once created may now be the one that it borrows. That stays, with all that it needs,
+    /// A cluster that the stack once created may now be the one that `cluster_id` names. That stays, with all that it needs,
     /// until `destroy --stack`.
     pub fn spare(&mut self, table: &ExistingEmr) {
         if self.clusters.iter().any(|cluster| cluster.id == table.cluster_id) {

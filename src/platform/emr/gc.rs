@@ -163,9 +163,9 @@ fn need(region: &str, clusters: Option<&[Cluster]>, owner: &Owner, uses: impl Fn
 }
 
 impl Leftover {
-    pub async fn judge(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
+    pub async fn verdict(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
         let needed_by = match self {
-            Self::Cluster(cluster) => return Ok(judge_cluster(world, cluster, grace)),
+            Self::Cluster(cluster) => return Ok(cluster_verdict(world, cluster, grace)),
             Self::Groups { needed_by, .. } | Self::Roles { needed_by, .. } => needed_by,
         };
         if let Some(need) = needed_by {
@@ -213,7 +213,7 @@ impl Leftover {
     }
 }
 
-fn judge_cluster(world: &World, cluster: &Cluster, grace: SignedDuration) -> Verdict {
+fn cluster_verdict(world: &World, cluster: &Cluster, grace: SignedDuration) -> Verdict {
     match cluster.latest_deadline().map(|deadline| Verdict::by_deadline(world, "its", deadline, grace)) {
         _ if !cluster.is_alive() => Verdict::stays("it is ending already"),
         None => Verdict::stays("it has no deadline"),

@@ -118,12 +118,10 @@ pub fn deletion_requests(groups: &[SecurityGroup]) -> Vec<Request> {
     revocations.chain(first.iter().chain(&rest).map(|group| Request::DeleteGroup { group: group.id.clone() })).collect()
 }
 
-/// The stack's groups that the blueprint does not name as borrowed.
+/// The stack's groups that the blueprint does not name as existing ones.
 pub fn deletable<'a>(actual: &'a Actual, spec: Option<&ClusterSpec>) -> Vec<&'a SecurityGroup> {
-    let existing_cluster = spec.and_then(|spec| spec.fixed.groups.as_ref());
-    let is_existing = |id: &String| {
-        existing_cluster.is_some_and(|ids| ids.by_key().any(|(_, existing_cluster)| existing_cluster == id))
-    };
+    let named = spec.and_then(|spec| spec.fixed.groups.as_ref());
+    let is_existing = |id: &String| named.is_some_and(|ids| ids.by_key().any(|(_, named_id)| named_id == id));
     actual.groups.iter().filter(|group| !is_existing(&group.id)).collect()
 }
 

@@ -39,9 +39,9 @@ pub async fn probe(world: &World, claim: &Claim, placement: &EmrPlacement) -> Re
         {
             // The cluster was read first, and its end may be what has ended the step since.
             let afresh = world.emr.of(&placement.region).cluster(&cluster.id).await?;
-            judge(afresh.as_ref().unwrap_or(&cluster), &step)
+            status_of(afresh.as_ref().unwrap_or(&cluster), &step)
         }
-        Found::Step(cluster, step) => judge(&cluster, &step),
+        Found::Step(cluster, step) => status_of(&cluster, &step),
         Found::Verdict(probe) => probe,
     })
 }
@@ -98,21 +98,22 @@ impl Client {
         let is_previous = |step: &Step| Some(&step.id) == previous;
         let named =
             |steps: &[Step]| steps.iter().take_while(|step| !is_previous(step)).find(|step| step.name == name).cloned();
-        let mut sightings = self.sightings.lock().await;
+        let mut step_observations = self.step_observations.lock().await;
         let is_fresh =
             |last: &StepObservation| last.seen_at.elapsed() < last.backoff.interval() && named(&last.steps).is_some();
-        if !sightings.get(id).is_some_and(is_fresh) {
+        if !step_observations.get(id).is_some_and(is_fresh) {
             // The cluster comes first: once it has ended, the steps read after it are final.
             let Some(cluster) = self.cluster(id).await? else { return Ok(None) };
             let steps = self.steps(id, |steps| named(steps).is_some() || steps.iter().any(is_previous)).await?;
-            let backoff = sightings.get(id).map_or_else(backoff, |last| last.backoff);
-            sightings.insert(id.to_owned(), StepObservation { cluster, steps, seen_at: Instant::now(), backoff });
+            let backoff = step_observations.get(id).map_or_else(backoff, |last| last.backoff);
+            step_observations
+                .insert(id.to_owned(), StepObservation { cluster, steps, seen_at: Instant::now(), backoff });
         }
-        Ok(named(&sightings[id].steps).map(|step| (sightings[id].cluster.clone(), step)))
+        Ok(named(&step_observations[id].steps).map(|step| (step_observations[id].cluster.clone(), step)))
     }
 }
 
-fn judge(cluster: &Cluster, step: &Step) -> Probe {
+fn status_of(cluster: &Cluster, step: &Step) -> Probe {
     let ended = |status, reason: String| Probe::Ended(Outcome::because(status, reason));
     let Cluster { id, reason, .. } = cluster;
     match (&step.state, cluster.phase) {

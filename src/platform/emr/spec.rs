@@ -108,7 +108,7 @@ impl ClusterSpec {
     pub fn new(emr: &Emr, blueprint: &Blueprint, stack: &Stack) -> Self {
         let name = emr.cluster_name.clone().unwrap_or_else(|| stack.label());
         let or = |given: &Option<String>, default: &str| Some(given.clone().unwrap_or_else(|| default.to_owned()));
-        let (existing_cluster, own_groups) = match emr.security_groups.clone() {
+        let (existing_groups, own_groups) = match emr.security_groups.clone() {
             Some(SecurityGroups { primary: Some(primary), core: Some(core), service_access, .. }) => {
                 (Some(GroupIds { primary, core, service_access }), None)
             }
@@ -133,7 +133,7 @@ impl ClusterSpec {
             security_configuration: emr.security_configuration.clone(),
             bootstrap: Vec::new(),
             max_runtime: blueprint.max_runtime(),
-            groups: existing_cluster,
+            groups: existing_groups,
             primary: Some(Nodes::from(&emr.primary)),
             core: emr.core.as_ref().map(Nodes::from),
         };

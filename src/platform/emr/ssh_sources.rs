@@ -13,9 +13,9 @@ use crate::world::World;
 
 const SSH: i32 = 22;
 
-/// The ranges that the existing groups, or the existing cluster's, let in. `None` if the blueprint borrows neither.
+/// The ranges that the existing groups, or the existing cluster's, let in. `None` if the blueprint names neither.
 pub async fn read_ssh_sources(world: &World, desired: &Desired, actual: &Actual) -> Option<Result<Vec<IpNet>>> {
-    let existing_cluster = actual.existing_cluster.as_ref().map(|existing_cluster| &existing_cluster.cluster.fixed);
+    let existing_cluster = actual.existing_cluster.as_ref().map(|existing| &existing.cluster.fixed);
     let ids = desired.cluster().map(|spec| &spec.fixed).or(existing_cluster)?.groups.as_ref()?;
     let client = &*world.emr.of(desired.region()?);
     let reads = [&ids.primary, &ids.core].map(|id| async move {

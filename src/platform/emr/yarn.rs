@@ -59,23 +59,24 @@ impl Layout {
         let yarn = self.yarn(catalogue);
         // Only now are an existing cluster's own defaults known.
         let defaults = self.configurations.get("spark-defaults").filter(|_| self.is_shared);
-        let with_defaults = defaults.map(|defaults| job.demand.reread(&job.definition, defaults));
-        let demand = with_defaults.as_ref().unwrap_or(&job.demand);
-        let lacks = self.lacks(demand, &yarn);
-        let mut fit = if lacks.iter().any(Diagnostic::is_error) { Sizing::as_given(demand) } else { yarn.fit(demand) };
+        let with_defaults = defaults.map(|defaults| job.resources.reread(&job.definition, defaults));
+        let resources = with_defaults.as_ref().unwrap_or(&job.resources);
+        let lacks = self.lacks(resources, &yarn);
+        let mut fit =
+            if lacks.iter().any(Diagnostic::is_error) { Sizing::as_given(resources) } else { yarn.fit(resources) };
         fit.diagnostics.extend(lacks);
         if let Work::Train(train) = &job.definition.work {
             let smallest = yarn.nodes.iter().map(|nodes| nodes.gpu_memory).min().flatten();
-            fit.check_gpu_memory(demand, train, job.table, smallest);
+            fit.check_gpu_memory(resources, train, job.table, smallest);
         }
         if let Some(reports) = self.measured.as_ref().filter(|_| fit.has_arithmetic()) {
-            capacity::advise(&mut fit, demand, &yarn, reports);
+            capacity::advise(&mut fit, resources, &yarn, reports);
         }
         fit
     }
 
     /// What the job asks for that this release, or the way that it is set up, does not have.
-    fn lacks(&self, demand: &JobResources, yarn: &Yarn) -> Vec<Diagnostic> {
+    fn lacks(&self, resources: &JobResources, yarn: &Yarn) -> Vec<Diagnostic> {
         let Some(version) = Release::of_label(&self.release) else { return Vec::new() };
         let too_old = |what: &str, first: &str| {
             Diagnostic::error(
@@ -86,9 +87,9 @@ impl Layout {
         };
         let mut findings = Vec::new();
         // On emr-5, a job gets a GPU by having a node to itself.
-        let gpus = demand.gpu_request().filter(|_| yarn.has_gpus_throughout() && version >= Release(6, 0));
-        if demand.uses_rapids && !can_schedule_gpus(version) {
-            findings.push(too_old("RAPIDS accelerator", "emr-6.2.0").at(demand.key.child("rapids")));
+        let gpus = resources.gpu_request().filter(|_| yarn.has_gpus_throughout() && version >= Release(6, 0));
+        if resources.uses_rapids && !can_schedule_gpus(version) {
+            findings.push(too_old("RAPIDS accelerator", "emr-6.2.0").at(resources.key.child("rapids")));
         } else if let Some(key) = gpus.filter(|_| !can_schedule_gpus(version)) {
             findings.push(too_old("GPU scheduling", "emr-6.2.0").at(key.clone()));
         } else if let Some(key) = gpus.filter(|_| self.is_shared && !yarn.schedules_gpus) {
@@ -106,12 +107,12 @@ impl Layout {
             findings
                 .push(Diagnostic::error(Code::ReleaseLacks, message, "use a type such as m5.xlarge").at(key.clone()));
         }
-        if let Some(amount) = demand.task_gpus.as_ref().filter(|_| version < Release(6, 0)) {
+        if let Some(amount) = resources.task_gpus.as_ref().filter(|_| version < Release(6, 0)) {
             findings.push(too_old("Spark that can share out GPUs", "emr-6.2.0").at(amount.key.clone()));
         }
-        for (name, amount) in [&demand.executor, &demand.driver, &demand.application_master]
+        for (name, amount) in [&resources.executor, &resources.driver, &resources.application_master]
             .into_iter()
-            .flat_map(|request_for| &request_for.resources)
+            .flat_map(|request| &request.resources)
         {
             let offer = format!("yarn.nodemanager.resource-type.{name}");
             let is_offered =

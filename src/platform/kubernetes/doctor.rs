@@ -9,7 +9,7 @@ use super::manifest::pod::GPU;
 use super::spec::Spec;
 use super::state::Node;
 use crate::desired::Desired;
-use crate::doctor::Finding;
+use crate::platform::finding::Finding;
 use crate::text::counted;
 
 pub const FIX_KUBECONFIG: &str = "fix the kubeconfig, until `kubectl version` works";

@@ -5,13 +5,13 @@ use serde_json::Value as Json;
 
 use super::devices::{VISIBLE_DEVICES, gpus_in, names_no_gpu, uncounted_request};
 use super::manifest::{DISCOVERY_SCRIPT, GPU};
-use super::quantity::{Amounts, Quantity};
 use super::spec::Spec;
 use super::state::{PodSpec, Resources};
 use crate::cost::{Bound, Obstacle};
 use crate::desired::Job;
 use crate::diagnostic::KeyPath;
 use crate::job::properties::{Given, Properties};
+use crate::quantity::{Amounts, Quantity};
 use crate::sizing::{self, Container, Sizing};
 
 /// Spark Streaming has a dynamic allocation of its own.
@@ -32,13 +32,13 @@ pub struct Footprint {
 }
 
 pub fn footprint(spec: &Spec, job: &Job) -> Vec<Footprint> {
-    let (work, fit) = (&job.definition.work, sizing::in_pods(&job.demand, DISCOVERY_SCRIPT));
-    let properties = work.spark().map(|spark| Properties::of(spark, &job.demand.key, None)).unwrap_or_default();
+    let (work, fit) = (&job.definition.work, sizing::in_pods(&job.resources, DISCOVERY_SCRIPT));
+    let properties = work.spark().map(|spark| Properties::of(spark, &job.resources.key, None)).unwrap_or_default();
     let templates = work.pod_templates();
     let pods = |table: &str, most, size: &Option<Container>| {
         let template = spec.template(templates.iter().find(|(own, _)| *own == table).map(|(_, path)| *path));
         let mut pods =
-            Footprint::new(job.demand.key.child(table), most, template, own_amounts(size, table, &properties));
+            Footprint::new(job.resources.key.child(table), most, template, own_amounts(size, table, &properties));
         if let Some(key) = names_gpus(job, &properties) {
             pods.gpus_each = Err(uncounted(key, VISIBLE_DEVICES));
         }
@@ -75,13 +75,15 @@ fn names_gpus(job: &Job, properties: &Properties) -> Option<KeyPath> {
     let variable = job.definition.variable_names().find(|name| *name == VISIBLE_DEVICES && !is_harmless);
     let mut properties = properties.0.iter();
     let property = properties.find(|(name, given)| name.ends_with(VISIBLE_DEVICES) && !names_no_gpu(&given.value));
-    variable.map(|name| job.demand.key.child("env_vars").child(name)).or(property.map(|(_, given)| given.key.clone()))
+    variable
+        .map(|name| job.resources.key.child("env_vars").child(name))
+        .or(property.map(|(_, given)| given.key.clone()))
 }
 
 fn most_executors(job: &Job, fit: &Sizing, Properties(properties): &Properties) -> Result<u32, Obstacle> {
     // Spark also takes its settings from Java's options, as -Dspark.….
     let variables = job.definition.plain_variables();
-    let variables = variables.map(|(name, value)| (value.symbolic(), job.demand.key.child("env_vars").child(name)));
+    let variables = variables.map(|(name, value)| (value.symbolic(), job.resources.key.child("env_vars").child(name)));
     let mut texts = properties.values().map(|given| (given.value.clone(), given.key.clone())).chain(variables);
     if let Some((_, key)) = texts.find(|(text, _)| DYNAMIC_ALLOCATIONS.iter().any(|prefix| text.contains(prefix))) {
         let message = "dynamic allocation is set here, where gpuplan cannot count its executors";
@@ -95,8 +97,8 @@ fn most_executors(job: &Job, fit: &Sizing, Properties(properties): &Properties) 
         let is_on = property("enabled").map_or(most.is_none(), |flag| !flag.value.trim().eq_ignore_ascii_case("false"));
         if is_on {
             let limit = number("maxExecutors").ok_or_else(|| {
-                let message = format!("dynamic allocation lets `{}` take any number of executors", job.demand.key);
-                Obstacle::new(job.demand.key.child("conf"), message, format!("set {prefix}.maxExecutors"))
+                let message = format!("dynamic allocation lets `{}` take any number of executors", job.resources.key);
+                Obstacle::new(job.resources.key.child("conf"), message, format!("set {prefix}.maxExecutors"))
             })?;
             let if_left_off = most.or(property("enabled").is_none().then_some(DEFAULT_EXECUTORS));
             most = if_left_off.max(Some(limit)).max(number("minExecutors")).max(number("initialExecutors"));

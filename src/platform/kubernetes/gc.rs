@@ -26,7 +26,7 @@ pub struct Leftover {
 }
 
 /// Of one context or the current one, and without `namespaces` of all. Fails only if nothing at all can be read.
-pub async fn sweep(
+pub async fn find_leftovers(
     clusters: &Clusters,
     context: Option<&str>,
     namespaces: &[String],
@@ -104,7 +104,7 @@ pub(super) fn owner_of(metadata: &Metadata) -> Option<Owner> {
 }
 
 impl Leftover {
-    pub async fn judge(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
+    pub async fn verdict(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
         if self.found.is_in_queue() {
             return Ok(Verdict::stays("it may hold a place in a Queue, and goes with the next `apply` or `destroy`"));
         }

@@ -169,7 +169,7 @@ fn references(spec: &Spec, desired: &Desired) -> Vec<Named> {
         for (variable, name) in
             job.definition.secrets().filter_map(|(variable, from)| Some((variable, from.secret.as_ref()?)))
         {
-            add(Kind::Secret, name, job.demand.key.child("env_vars").child(variable));
+            add(Kind::Secret, name, job.resources.key.child("env_vars").child(variable));
         }
     }
     all

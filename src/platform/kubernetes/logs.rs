@@ -15,9 +15,9 @@ use super::probe::{Run, TRAINER_REPORTS};
 use super::records::KubernetesPlacement;
 use super::state::Pod;
 use crate::executor::Progress;
+use crate::masking::Masker;
 use crate::retry::Backoff;
 use crate::run::AttemptRef;
-use crate::secrets::Masker;
 use crate::store::Condition;
 use crate::world::World;
 

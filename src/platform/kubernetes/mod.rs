@@ -1,7 +1,7 @@
 //! A Kubernetes namespace. An attempt is a Job, which stays until its outcome is recorded.
 //!
-//! `manifest` writes the objects, `admit` checks them against the cluster, and `plan` and `judge` decide: all without
-//! I/O. `observe`, `probe` and `logs` read, `act` writes, and they go through `client` to the `api` trait.
+//! `manifest` writes the objects, `preflight` checks them against the cluster, and `plan` and `job_status` decide: all
+//! without I/O. `observe`, `probe` and `logs` read, `apply` writes, and they go through `client` to the `api` trait.
 
 mod api;
 mod apply;
@@ -21,7 +21,6 @@ mod places;
 mod plan;
 mod preflight;
 mod probe;
-mod quantity;
 mod records;
 mod removal;
 mod spec;
@@ -34,7 +33,7 @@ pub use self::api::Error;
 pub use self::apply::{perform, stop};
 pub use self::client::{Clusters, NoKubeconfig};
 pub use self::footprint::footprint;
-pub use self::gc::{Leftover, sweep};
+pub use self::gc::{Leftover, find_leftovers};
 pub use self::logs::Logs;
 pub use self::manifest::{DISCOVERY_SCRIPT, OWN_FOLDER, download_path};
 pub use self::names::{is_label_key, is_label_value};
@@ -43,7 +42,6 @@ pub use self::operation::Operation;
 pub use self::plan::plan;
 pub use self::preflight::{left_unchecked, preflight};
 pub use self::probe::probe;
-pub use self::quantity::Quantity;
 pub use self::records::KubernetesPlacement;
 pub use self::removal::{objection_to_purge, plan_logs, plan_removal};
 pub use self::spec::{Spec, image_of, volumes_read_by};

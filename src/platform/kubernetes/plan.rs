@@ -91,7 +91,8 @@ pub fn plan(plan: &mut Plan, spec: &Spec, desired: &Desired, actual: &Actual, ru
 /// Returns the manifests to send.
 fn plan_standing(plan: &mut Plan, spec: &Spec, desired: &Desired, site: &Site, runs: &Runs) -> Vec<Manifest> {
     let stack = &desired.stack;
-    let has_drivers = spec.table.service_account.is_none() && desired.jobs.values().any(|job| !job.demand.is_trainer);
+    let has_drivers =
+        spec.table.service_account.is_none() && desired.jobs.values().any(|job| !job.resources.is_trainer);
     let mut wanted =
         Vec::from_iter(matches!(site.namespace, Namespace::Missing).then(|| long_lived::namespace(spec, stack)));
     wanted.extend(long_lived::queue(spec, stack));

@@ -11,8 +11,8 @@ use super::names::{RUN_LABEL, Role};
 use super::records::{KubernetesPlacement, started_marker};
 use super::state::{BatchJob, Event, Pod};
 use crate::job::benchmarks;
+use crate::masking::Masker;
 use crate::run::{Claim, Outcome, Probe, Status};
-use crate::secrets::Masker;
 use crate::world::World;
 
 const RECENTLY: SignedDuration = SignedDuration::from_secs(90);

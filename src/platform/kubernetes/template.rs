@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value as Json, json};
 
-use super::quantity::Amounts;
 use super::state::PodSpec;
+use crate::quantity::Amounts;
 
 const OF_SCHEDULING: [&str; 18] = [
     "activeDeadlineSeconds",

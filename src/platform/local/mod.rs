@@ -19,13 +19,14 @@ pub use self::supervise::{spark_submit, supervise};
 use crate::blueprint::Duration;
 use crate::executor::claim_all;
 use crate::job::CommandLine;
+use crate::machine::{cache_folder, host};
+use crate::masking::Masker;
 use crate::plan::NewAttempt;
 use crate::run::{self, AttemptRef, Claim, Outcome, Probe, Status};
-use crate::secrets::Masker;
 use crate::sizing::LocalRequest;
 use crate::stack::{Folder, Stack};
 use crate::store::S3Settings;
-use crate::world::{World, cache_folder, host};
+use crate::world::World;
 
 /// Room that is given back when the job ends, so that its outcome can be recorded on a full disk.
 const RESERVE_FILE: &str = "reserve";

@@ -15,9 +15,9 @@ use futures::stream::FuturesUnordered;
 use serde::{Deserialize, Serialize};
 
 use super::locks;
+use crate::machine::{cache_folder, host};
 use crate::sizing::LocalRequest;
 use crate::text::counted;
-use crate::world::{cache_folder, host};
 
 const WAITING: &str = "waiting";
 const RUNNING: &str = "running";

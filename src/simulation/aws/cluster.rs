@@ -66,7 +66,7 @@ pub fn group(role: Role, nodes: Nodes, requested: Capacity) -> InstanceGroup {
 }
 
 impl Emr {
-    /// Other people's clusters: one that is there to be borrowed, two with the stack's name, and some that have ended.
+    /// Other people's clusters: one that is there to run on, two with the stack's name, and some that have ended.
     pub fn populate(cloud: &Arc<Cloud>, old_clusters: usize) {
         let theirs = |id: String, name: &str, phase| {
             let fixed = Fixed {

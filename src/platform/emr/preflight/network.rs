@@ -1,4 +1,4 @@
-//! Checks the subnet, what its zone offers, and the security groups that the blueprint borrows.
+//! Checks the subnet, what its zone offers, and the security groups that the blueprint names.
 
 use std::collections::BTreeSet;
 
@@ -125,13 +125,11 @@ impl Preflight<'_> {
             .iter()
             .flatten()
             .map(|range| ("ssh_from", "the primary group", Rule::tcp(22, Peer::Range(range.clone()))));
-        let existing_cluster = self.existing_groups().await?.iter();
-        let existing_cluster = existing_cluster
-            .flat_map(|(key, group)| group.ingress.iter().map(|rule| (*key, group.id.as_str(), rule.clone())));
-        let open: Vec<_> = ssh
-            .chain(existing_cluster)
-            .filter(|(.., rule)| rule.is_open_to_the_world() && rule.port_range().is_some())
-            .collect();
+        let named = self.existing_groups().await?.iter();
+        let named =
+            named.flat_map(|(key, group)| group.ingress.iter().map(|rule| (*key, group.id.as_str(), rule.clone())));
+        let open: Vec<_> =
+            ssh.chain(named).filter(|(.., rule)| rule.is_open_to_the_world() && rule.port_range().is_some()).collect();
         if open.is_empty() {
             return Ok(());
         }

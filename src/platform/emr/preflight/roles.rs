@@ -1,4 +1,4 @@
-//! Checks the roles that a blueprint borrows, and the two limits of AWS's second managed policy for EMR.
+//! Checks the roles that a blueprint names, and the two limits of AWS's second managed policy for EMR.
 
 use anyhow::{Result, ensure};
 
@@ -44,7 +44,7 @@ impl Preflight<'_> {
 
     pub(super) async fn check_roles(&self, findings: &mut Findings) -> Result<()> {
         let fixed = &self.spec.fixed;
-        let borrows = self.spec.own_roles.is_none();
+        let uses_existing = self.spec.own_roles.is_none();
         let role = async |key: &'static str, role: &Option<String>, is_existing: bool| {
             let name = &name_of(role);
             let is_missing = is_existing && role.is_some() && self.client.read(|api| api.role(name)).await?.is_none();
@@ -52,7 +52,7 @@ impl Preflight<'_> {
         };
         let profile = async {
             let name = &name_of(&fixed.instance_profile);
-            let message = match borrows {
+            let message = match uses_existing {
                 true => match self.client.read(|api| api.instance_profile(name)).await? {
                     None => Some(format!("there is no instance profile {name}")),
                     Some(profile) => {
@@ -64,7 +64,7 @@ impl Preflight<'_> {
             Ok(message.map(|message| ("emr.instance_profile", message)))
         };
         let outcomes: [Reply<_>; 3] = tokio::join!(
-            role("emr.service_role", &fixed.service_role, borrows),
+            role("emr.service_role", &fixed.service_role, uses_existing),
             profile,
             role("emr.auto_scaling_role", &fixed.auto_scaling_role, true)
         )

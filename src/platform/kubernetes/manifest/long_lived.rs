@@ -6,9 +6,9 @@ use super::Manifest;
 use crate::digest::Digest;
 use crate::platform::kubernetes::api::Kind;
 use crate::platform::kubernetes::names::{DIGEST_ANNOTATION, account_name, ownership};
-use crate::platform::kubernetes::quantity::Quantity;
 use crate::platform::kubernetes::spec::Spec;
 use crate::platform::kubernetes::template::{overlay, without_nulls};
+use crate::quantity::Quantity;
 use crate::stack::Stack;
 
 /// The least with which a driver starts its executors and clears up after them.

@@ -14,13 +14,13 @@ pub use self::pod::GPU;
 pub use self::spark::{DISCOVERY_SCRIPT, download_path};
 use super::api::Kind;
 use super::names::{ATTEMPT_ANNOTATION, RUN_LABEL, Role, ownership, run_name};
-use super::quantity::Amounts;
 use super::spec::Spec;
 use super::state::PodSpec;
 use super::template::{overlay, without_nulls};
 use crate::blueprint::{Duration, Work};
 use crate::desired::{Desired, Job};
 use crate::plan::NewAttempt;
+use crate::quantity::Amounts;
 use crate::store::Location;
 
 /// Where pods find what gpuplan gives them.
@@ -174,7 +174,7 @@ pub fn bundle(spec: &Spec, desired: &Desired, attempt: &NewAttempt) -> Bundle {
     let reserves = group.as_ref().is_some_and(|group| group.body["spec"]["minResources"].is_object());
     let timer = reserves.then(|| volcano::timer(&run, &job));
     companions.extend(group);
-    Bundle { job, companions, timer, confidential, pods, is_gang: run.job.demand.is_gang }
+    Bundle { job, companions, timer, confidential, pods, is_gang: run.job.resources.is_gang }
 }
 
 impl Run<'_> {

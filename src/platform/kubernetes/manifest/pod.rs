@@ -7,8 +7,8 @@ use crate::blueprint::{Operator, Volume};
 use crate::platform::kubernetes::devices::VISIBLE_DEVICES;
 use crate::platform::kubernetes::image_of;
 use crate::platform::kubernetes::names::{ROLE_LABEL, Role, object_name};
-use crate::platform::kubernetes::quantity::Quantity;
 use crate::platform::kubernetes::template::overlay;
+use crate::quantity::Quantity;
 use crate::sizing::Container;
 
 pub const GPU: &str = "nvidia.com/gpu";

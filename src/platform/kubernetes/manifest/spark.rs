@@ -9,8 +9,8 @@ use super::pod::{literal, resources};
 use super::{Confidential, OWN_FOLDER, Run, Workload};
 use crate::blueprint::Spark;
 use crate::platform::kubernetes::names::{Role, account_name};
-use crate::platform::kubernetes::quantity::Quantity;
 use crate::platform::kubernetes::template::overlay;
+use crate::quantity::Quantity;
 
 pub const DISCOVERY_SCRIPT: &str = "/gpuplan/conf/gpus.sh";
 

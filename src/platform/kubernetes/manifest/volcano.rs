@@ -9,9 +9,9 @@ use super::{Manifest, Pods, Run};
 use crate::blueprint::{MinResources, Volcano};
 use crate::platform::kubernetes::api::Kind;
 use crate::platform::kubernetes::names::{Role, timer_name};
-use crate::platform::kubernetes::quantity::{Amounts, sum};
 use crate::platform::kubernetes::state::PodSpec;
 use crate::platform::kubernetes::template::{overlay, without_nulls};
+use crate::quantity::{Amounts, sum};
 
 impl Pods {
     /// What all of these pods take together.

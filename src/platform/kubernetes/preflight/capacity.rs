@@ -3,8 +3,8 @@
 use super::Preflight;
 use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::platform::kubernetes::manifest::{Bundle, Pods};
-use crate::platform::kubernetes::quantity::{Amounts, Quantity};
 use crate::platform::kubernetes::state::{PodSpec, Quota};
+use crate::quantity::{Amounts, Quantity};
 
 pub struct Request<'a> {
     pub job: &'a KeyPath,

@@ -3,8 +3,8 @@
 use super::{Preflight, Request};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::platform::kubernetes::manifest::Pods;
-use crate::platform::kubernetes::quantity::Amounts;
 use crate::platform::kubernetes::state::{Node, Pod, PodSpec, Toleration};
+use crate::quantity::Amounts;
 
 impl Preflight<'_> {
     /// Returns what keeps the job from starting now, if the nodes and their pods could be read.

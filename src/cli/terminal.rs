@@ -1,7 +1,5 @@
 //! Standard output and standard error.
 
-pub mod bars;
-
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
@@ -31,7 +29,7 @@ pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
 
 /// Prints a line on standard error, which has nowhere to report its own failure.
 pub fn print_error(text: impl Display) {
-    let _ = writeln!(stderr(), "{}", crate::secrets::mask_known(&text.to_string()));
+    let _ = writeln!(stderr(), "{}", crate::masking::mask_known(&text.to_string()));
 }
 
 pub fn warn(text: &str) {

@@ -26,7 +26,7 @@ impl Masker {
         Self::default().and(values.flat_map(|value| spellings(value)))
     }
 
-    pub(super) fn with(self, other: &Self) -> Self {
+    pub fn with(self, other: &Self) -> Self {
         self.and(other.0.iter().cloned())
     }
 
@@ -60,7 +60,7 @@ impl Masker {
         self.0.iter().map(String::as_str).filter(|value| !value.contains('\n'))
     }
 
-    pub(super) fn make_known(&self) {
+    pub fn make_known(&self) {
         KNOWN.set(self.clone());
     }
 }
@@ -79,7 +79,7 @@ fn spellings(value: &str) -> Vec<String> {
     all
 }
 
-/// Masks the secrets that have been [made known](super::Secrets::make_known).
+/// Masks the secrets that have been made known.
 pub fn mask_known(text: &str) -> String {
     KNOWN.with_borrow(|known| known.mask(text))
 }
