@@ -55,21 +55,25 @@ pub fn clusters() -> Clusters {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[cfg_attr(not(feature = "aws"), expect(dead_code))]
+#[expect(dead_code, reason = "each build makes only some of these")]
 pub enum NoCredentials {
     #[error("found no AWS credentials")]
     NotSetUp,
     #[error("found no usable AWS credentials ({0})")]
     Unusable(String),
+    #[error("{}", missing_feature("aws"))]
+    NotBuilt,
 }
 
 impl NoCredentials {
     pub fn with_help(&self) -> String {
-        format!("{self}: {SIGN_IN}")
+        match self {
+            Self::NotBuilt => self.to_string(),
+            _ => format!("{self}: {SIGN_IN}"),
+        }
     }
 }
 
-#[cfg(not(all(feature = "aws", feature = "kubernetes")))]
 fn missing_feature(name: &str) -> String {
     format!("this gpuplan was built without the feature `{name}`: install it again with its default features")
 }

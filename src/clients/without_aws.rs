@@ -28,7 +28,7 @@ impl Aws {
     }
 
     pub async fn check_credentials(&self) -> Result<(), NoCredentials> {
-        Err(NoCredentials::Unusable(missing_feature("aws")))
+        Err(NoCredentials::NotBuilt)
     }
 
     pub fn connect(&self, _: &str) -> Reply<Box<dyn Api>> {

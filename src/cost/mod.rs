@@ -102,9 +102,10 @@ impl Estimate {
                 cluster::estimate(spec, &actual.emr.catalogue, quotes)
             }
             Target::Kubernetes(spec) if !jobs.is_empty() => pods::estimate(spec, desired, jobs),
-            Target::Existing(table) if !jobs.is_empty() => {
-                Self::nothing(Some(format!("{} exists already, and costs this stack nothing", table.cluster_id)))
-            }
+            Target::Existing(table) if !jobs.is_empty() => Self::nothing(Some(format!(
+                "{} is an existing cluster, and costs this stack nothing",
+                table.cluster_id
+            ))),
             _ => Self::nothing(None),
         };
         let last_run = match &desired.target {

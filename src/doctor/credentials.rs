@@ -16,6 +16,7 @@ pub async fn find(aws: &Aws) -> Result<(), Finding> {
             Err(Finding::skipped("none for AWS in the environment or a profile")
                 .fix(format!("for EMR or S3, {SIGN_IN}")))
         }
+        Err(error @ NoCredentials::NotBuilt) => Err(Finding::skipped(error)),
         Err(error) => Err(unusable(error)),
     }
 }
@@ -45,7 +46,10 @@ pub async fn check(desired: &Desired, world: &World) -> Option<Finding> {
 }
 
 fn unusable(error: NoCredentials) -> Finding {
-    Finding::failed(error.to_string()).fix(SIGN_IN)
+    match error {
+        NoCredentials::NotBuilt => Finding::failed(error),
+        _ => Finding::failed(error).fix(SIGN_IN),
+    }
 }
 
 fn needs_aws(desired: &Desired) -> bool {

@@ -45,6 +45,7 @@ pub async fn examine_machine(trainer: Option<&Path>) -> Findings {
             Err(error) if error.is::<kubernetes::NoKubeconfig>() => {
                 vec![("kubernetes", Finding::skipped("there is no kubeconfig").fix("for Kubernetes, set KUBECONFIG"))]
             }
+            Err(error) if !cfg!(feature = "kubernetes") => vec![("kubernetes", Finding::skipped(error))],
             Err(error) => vec![("kubernetes", Finding::failed(error).fix(kubernetes::doctor::FIX_KUBECONFIG))],
         }
     };

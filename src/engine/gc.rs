@@ -108,7 +108,7 @@ impl<'a> Collector<'a> {
         let Some(world) = self.worlds.get(&resource.owner) else {
             return Item::new(
                 resource,
-                Verdict::stays("its tags do not match its ownership tag, so its stack is unknown"),
+                Verdict::stays("its other tags do not match its ownership tag, so its stack is unknown"),
                 None,
             );
         };

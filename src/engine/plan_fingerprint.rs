@@ -59,7 +59,8 @@ pub async fn of(
 ) -> Result<PlanFingerprint> {
     let Planned { plan, inputs, report } = planned;
     let (secrets, assigned) = (secrets(checked, masking), emr::Assigned::default());
-    let mut effects = Effects { tally: Digests::default(), stack: &checked.desired.stack, assigned, preview, secrets };
+    let mut effects =
+        Effects { digests: Digests::default(), stack: &checked.desired.stack, assigned, preview, secrets };
     for operation in &plan.operations {
         effects.add(operation).await?;
     }
@@ -73,7 +74,7 @@ pub async fn of(
         place,
         inputs,
         changes: changes(if masking == Masking::On { &report.changes } else { &plan.changes }),
-        effects: effects.tally.into_facts(),
+        effects: effects.digests.into_facts(),
     })
 }
 
@@ -123,17 +124,17 @@ pub fn change_name(change: &Change) -> String {
 }
 
 fn changes(changes: &[Change]) -> Facts {
-    let mut tally = Digests::default();
+    let mut digests = Digests::default();
     for change in changes {
         // The blueprint and the effects settle those.
         let fields = change.fields.iter().filter(|field| !field.is_destination());
-        tally.add(change_name(change), json!(Vec::from_iter(fields)));
+        digests.add(change_name(change), json!(Vec::from_iter(fields)));
     }
-    tally.into_facts()
+    digests.into_facts()
 }
 
 struct Effects<'a> {
-    tally: Digests,
+    digests: Digests,
     stack: &'a Stack,
     assigned: emr::Assigned,
     preview: emr::Previewer,
@@ -153,7 +154,7 @@ impl Effects<'_> {
                     .map(|(path, file)| (path, &file.digest, upload.remote_state.files.contains_key(path)));
                 let to = self.portable(&upload.destination.to_string());
                 let to = self.secrets.map(|secrets| secrets.mask_values(&to)).unwrap_or(to);
-                self.tally.add(
+                self.digests.add(
                     format!("upload {address}"),
                     json!([to, Vec::from_iter(sent), Vec::from_iter(upload.obsolete())]),
                 );
@@ -176,7 +177,7 @@ impl Effects<'_> {
                 }
                 for found in operation.deletions() {
                     let name = self.name(format!("delete {} {}", found.kind, found.metadata.name));
-                    self.tally.add(name, json!(found.metadata.uid));
+                    self.digests.add(name, json!(found.metadata.uid));
                 }
             }
             Operation::StartLocal { attempts, .. } => {
@@ -193,7 +194,7 @@ impl Effects<'_> {
                 let to = (!to.is_on_disk()).then_some(to);
                 self.note(format!("publish {}", attempt.address()), json!([attempt, to]));
             }
-            Operation::Purge => self.tally.add("purge", Json::Null),
+            Operation::Purge => self.digests.add("purge", Json::Null),
         }
         Ok(())
     }
@@ -201,7 +202,7 @@ impl Effects<'_> {
     /// For whatever may name an attempt.
     fn note(&mut self, name: String, mut value: Json) {
         self.secrets.inspect(|secrets| secrets.mask_derived(&mut value));
-        self.tally.add(self.name(name), value);
+        self.digests.add(self.name(name), value);
     }
 
     fn note_document(&mut self, name: String, mut document: Json) {

@@ -53,6 +53,7 @@ pub enum Kind {
 
 /// All that must be the same when the plan is applied. Since format 2, secrets are masked before anything is digested.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Grounds")]
 pub struct PlanFingerprint {
     /// A digest of each part of the blueprint, with its environment and variables filled in.
     pub blueprint: Facts,

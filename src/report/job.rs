@@ -112,7 +112,7 @@ impl Section<'_> {
         all.map(|(name, value)| (name.to_owned(), self.shown(&value))).collect()
     }
 
-    /// The run key's key inputs as they were recorded, masked as a plan masks them: the inputs, and the rest.
+    /// What the run key was made of, masked as a plan masks it: the input files, and the rest.
     fn key_inputs(&self) -> (Rows, Rows) {
         let recorded = self.secrets.parameters(self.job.attempt.claim.as_ref());
         let rows = recorded.iter().map(|(path, value)| {

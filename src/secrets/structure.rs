@@ -25,7 +25,7 @@ impl Secrets {
         *after = masked;
     }
 
-    /// Masks a field's value, or an key input of a run key.
+    /// Masks a field's value, or a key input of a run key.
     pub(super) fn mask_at(&self, path: &str, value: &Json) -> Json {
         match path.split('.').next().unwrap_or_default() {
             // A secret that happens to be `spark` does not make a job's kind one.

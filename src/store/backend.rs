@@ -115,10 +115,10 @@ pub trait InParts: Sync {
     async fn abort(&self, key: &str, id: &str) -> Result<()>;
 }
 
-/// A volume that can also hold a store, whose lock needs conditional writes.
+/// A backend that can also hold a store, whose lock needs conditional writes.
 #[async_trait]
 pub trait StoreRoot: StoreBackend {
-    /// Creates the volume, private to its owner.
+    /// Creates the backend, private to its owner.
     async fn create(&self) -> Result<()>;
 
     async fn get(&self, key: &str) -> Result<Option<(Bytes, Version)>>;
@@ -140,7 +140,7 @@ pub trait StoreRoot: StoreBackend {
     /// Deletes the files below `folder` whose relative paths are chosen, and the folders that this leaves empty.
     async fn delete_within(&self, folder: &str, is_chosen: &PathFilter<'_>) -> Result<()>;
 
-    /// Copies from a volume of the same kind. `None` means that the source is no longer that version.
+    /// Copies from a backend of the same kind. `None` means that the source is no longer that version.
     async fn copy(&self, source: &Location, entry: &Entry, key: &str) -> Result<Option<Version>>;
 
     async fn signed_url(&self, _key: &str, _lifetime: Duration) -> Result<String> {

@@ -148,7 +148,7 @@ fn a_borrowed_cluster_costs_the_stack_nothing() {
     let project = Project::new(CLUSTER);
     project.set("emr", "{ cluster_id = 'j-THEIRS', region = 'us-east-1' }");
     assert_costs(&offline(&project), 0.0, 0.0);
-    project.run("plan --offline").exits(0).says("j-THEIRS exists already, and costs this stack nothing");
+    project.run("plan --offline").exits(0).says("j-THEIRS is an existing cluster, and costs this stack nothing");
 }
 
 #[test]

@@ -20,7 +20,7 @@ use crate::run_signature::{RunSignature, short_digest};
 use crate::storage::{Output, Storage};
 use crate::{ALGORITHM_VERSION, progress};
 
-pub(crate) const ALGORITHM_TERM: &str = "the algorithm's version";
+pub(crate) const ALGORITHM_KEY: &str = "the algorithm's version";
 const FORMAT_VERSION: u64 = 1;
 const FILE_NAME: &str = "checkpoint.jsonl";
 const START_AFRESH: &str =
@@ -30,7 +30,8 @@ const START_AFRESH: &str =
 struct Header {
     format_version: u64,
     /// All that decides the trees. The number of rounds does not, so a run can be extended.
-    terms: RunSignature,
+    #[serde(rename = "terms")]
+    signature: RunSignature,
     /// For those who read the file.
     rounds: usize,
     /// Early stopping's best round, and the bits of its loss, which may be NaN.
@@ -43,7 +44,7 @@ pub(crate) struct Checkpoints<'a> {
     pub storage: &'a Storage,
     pub peers: &'a dyn Peers,
     pub location: String,
-    pub terms: RunSignature,
+    pub signature: RunSignature,
     pub schema: &'a Schema,
     pub loss: Loss,
     pub interval: Duration,
@@ -83,7 +84,7 @@ impl Checkpoints<'_> {
             .map_err(failed)?;
         let header = Header {
             format_version: FORMAT_VERSION,
-            terms: self.terms.clone(),
+            signature: self.signature.clone(),
             rounds: state.rounds(),
             best: state.best.map(|best| (best.rounds, best.loss.to_bits())),
             model_digest: short_digest(&model),
@@ -105,10 +106,11 @@ impl Checkpoints<'_> {
         }
         let (header, model) = (Header::deserialize(header).map_err(|_| damaged())?, model.trim_ascii());
         // An earlier algorithm's trees are as good to go on from.
-        let earlier = header.terms.get(ALGORITHM_TERM).and_then(|version| version.parse::<u32>().ok());
+        let earlier = header.signature.get(ALGORITHM_KEY).and_then(|version| version.parse::<u32>().ok());
         let earlier = earlier.filter(|&version| version < ALGORITHM_VERSION);
-        let terms = earlier.iter().fold(self.terms.clone(), |terms, version| terms.with(ALGORITHM_TERM, version));
-        if let Some([name, saved, given]) = header.terms.first_difference(&terms) {
+        let signature =
+            earlier.iter().fold(self.signature.clone(), |signature, version| signature.with(ALGORITHM_KEY, version));
+        if let Some([name, saved, given]) = header.signature.first_difference(&signature) {
             return Err(refuse(&format!("it is another run's: for {name} it has {saved}, and this run {given}")));
         } else if short_digest(model) != header.model_digest {
             return Err(damaged());

@@ -48,7 +48,7 @@ impl Precision {
             };
             loss.weight(label, targets.weight(row)) * size
         })?;
-        // The lightest rows get `LEAST_BITS` too, but for some that together are a small part of any leaf.
+        // The lightest rows get `MIN_BITS` too, but for some that together are a small part of any leaf.
         let mut extra_bits = weights.spread(|exponent| Scale::with_exponent(exponent + 1).factor, least_leaf / 32.0);
         // These gradients are a prediction less the label.
         if matches!(loss.objective, Objective::SquaredError | Objective::Logistic | Objective::RegLogistic) {

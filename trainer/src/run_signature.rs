@@ -33,7 +33,7 @@ impl RunSignature {
     /// A term's name, its value here, and its value in `other`.
     pub fn first_difference(&self, other: &Self) -> Option<[String; 3]> {
         let name = self.0.keys().chain(other.0.keys()).find(|&name| self.0.get(name) != other.0.get(name))?;
-        let show = |terms: &Self| terms.0.get(name).map_or_else(|| "none".to_owned(), |value| quoted(value));
+        let show = |signature: &Self| signature.0.get(name).map_or_else(|| "none".to_owned(), |value| quoted(value));
         Some([name.clone(), show(self), show(other)])
     }
 }

@@ -47,7 +47,7 @@ impl Search {
             let aws = Aws::new(self.regions.first().cloned());
             match aws.check_credentials().await {
                 // Credentials that have expired or are refused are another matter: there is an account, and it is unread.
-                Err(none @ NoCredentials::NotSetUp) if !names_aws => {
+                Err(none @ (NoCredentials::NotSetUp | NoCredentials::NotBuilt)) if !names_aws => {
                     skipped.push(format!("AWS: {}", none.with_help()));
                 }
                 _ => {

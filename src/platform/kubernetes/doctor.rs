@@ -46,7 +46,9 @@ pub async fn run(clusters: &Clusters, needs: &Needs) -> Vec<(&'static str, Findi
     };
     let (client, place) = match connection.await {
         Ok(connection) => connection,
-        Err(error) if error.is::<NoKubeconfig>() => return vec![("kubernetes", Finding::failed(error))],
+        Err(error) if error.is::<NoKubeconfig>() || !cfg!(feature = "kubernetes") => {
+            return vec![("kubernetes", Finding::failed(error))];
+        }
         Err(error) => return failure(Finding::failed(error)),
     };
     let mut denied = Vec::new();

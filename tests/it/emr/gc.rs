@@ -96,7 +96,7 @@ fn in_doubt_a_resource_stays_and_a_denied_read_is_reported() {
     };
 
     bed.aws(&format!("emr add-tags --resource-id {id} --tags gpuplan:store=s3://store/other"));
-    delete().exits(0).says("its tags do not match its ownership tag").says("Removed: 0");
+    delete().exits(0).says("its other tags do not match its ownership tag").says("Removed: 0");
     end_newest();
 
     let [primary, core] = ["Master", "Slave"]

@@ -80,7 +80,7 @@ fn gc_stores_a_jobs_outcome_and_log_before_it_deletes_it() {
     namespace
         .bed
         .fault(json!({ "operation": "GetObject", "key_contains": "claim.json", "code": "NoSuchKey", "status": 404 }));
-    project.run(&gc).exits(0).says("the store has no claim");
+    project.run(&gc).exits(0).says("the store has no attempt record");
     namespace.bed.fault(json!({ "operation": "PutObject", "key_contains": "succeeded.json", "deny": true }));
     project.run(&gc).exits(1).says("Expired and left: 1");
     assert_eq!(namespace.own_kinds(), ["Job", "Pod"]);

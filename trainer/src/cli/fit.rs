@@ -98,7 +98,7 @@ impl Fitter<'_> {
     fn checkpoints(&self, folder: &str, training: &Dataset, evaluation: Option<&Dataset>) -> Result<Checkpoints<'_>> {
         let Self { args, settings, task: Task { schema, earlier, .. }, storage, peers, .. } = *self;
         let watched = evaluation.filter(|_| args.early_stopping_rounds.is_some());
-        let terms = args
+        let signature = args
             .with_learning_signature(RunSignature::default())
             .with("the training data", training.describe(schema, peers)?)
             .with_all("the evaluation data", watched.map(|data| data.describe(schema, peers)).transpose()?)
@@ -107,7 +107,7 @@ impl Fitter<'_> {
             storage,
             peers,
             location: Checkpoints::location_in(folder),
-            terms,
+            signature,
             schema,
             loss: settings.loss(),
             interval: Duration::from_secs(args.checkpoint_every.into()),

@@ -64,7 +64,7 @@ impl CommonArgs {
         }
     }
 
-    fn terms(&self) -> RunSignature {
+    fn signature(&self) -> RunSignature {
         let decimal = self.decimal.map(|mark| format!("{mark:?}").to_lowercase());
         RunSignature::default()
             .with_all("--column", &self.columns)

@@ -67,8 +67,8 @@ pub struct PredictArgs {
 }
 
 impl Job for PredictArgs {
-    fn terms(&self) -> RunSignature {
-        (self.common.terms())
+    fn signature(&self) -> RunSignature {
+        (self.common.signature())
             .with_all("--keep", &self.keep)
             .with("--contributions", self.contributions)
             .with_all("--label", &self.label)

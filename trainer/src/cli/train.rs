@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::CommonArgs;
 use super::training::Training;
 use super::workers::WorkerArgs;
-use crate::checkpoint::ALGORITHM_TERM;
+use crate::checkpoint::ALGORITHM_KEY;
 use crate::credentials::CredentialSource;
 use crate::data::{Holdout, Roles, check_roles};
 use crate::error::{Error, Result};
@@ -186,15 +186,15 @@ impl TrainArgs {
         sources.into_iter().find(|(is_given, _)| *is_given).map_or("train", |(_, name)| name)
     }
 
-    /// Adds what decides each round's trees, given the rows as numbers. Checkpoints store these terms.
-    pub(super) fn with_learning_signature(&self, terms: RunSignature) -> RunSignature {
-        let terms = terms
-            .with(ALGORITHM_TERM, ALGORITHM_VERSION)
+    /// Adds what decides each round's trees, given the rows as numbers. Checkpoints store it.
+    pub(super) fn with_learning_signature(&self, signature: RunSignature) -> RunSignature {
+        let signature = signature
+            .with(ALGORITHM_KEY, ALGORITHM_VERSION)
             .with("--objective", &self.objective)
             .with_all("--early-stopping-rounds", self.early_stopping_rounds);
         self.params
             .iter()
             .filter(|(name, _)| !names_rounds(name) && !names_threads(name))
-            .fold(terms, |terms, (name, value)| terms.with(&format!("--param {name}"), one_spelling(value)))
+            .fold(signature, |signature, (name, value)| signature.with(&format!("--param {name}"), one_spelling(value)))
     }
 }

@@ -29,10 +29,10 @@ pub(super) struct Training<'a> {
 
 impl Job for Training<'_> {
     /// Paths are left out, as each node may have its own.
-    fn terms(&self) -> RunSignature {
+    fn signature(&self) -> RunSignature {
         let args = self.args;
         let given = |path: &Option<String>| path.as_ref().map(|_| "given");
-        args.with_learning_signature(args.common.terms())
+        args.with_learning_signature(args.common.signature())
             .with("--label", &args.label)
             .with("--rounds", self.rounds)
             .with_all("--feature", &args.features)

@@ -54,7 +54,7 @@ pub(super) struct WorkerArgs {
 /// What a command does on each worker.
 pub(super) trait Job: Sync {
     /// The options that all workers must share.
-    fn terms(&self) -> RunSignature;
+    fn signature(&self) -> RunSignature;
 
     /// For each worker, unless --threads says.
     fn threads(&self) -> Option<u16> {
@@ -118,8 +118,8 @@ impl WorkerArgs {
     }
 
     fn take_part(&self, job: &impl Job, storage: &Storage, peers: &dyn Peers, threads: Option<usize>) -> Result<()> {
-        let terms = job.terms().with("--worker-timeout", self.worker_timeout);
-        peers.agree(terms, "start every worker with the same options")?;
+        let signature = job.signature().with("--worker-timeout", self.worker_timeout);
+        peers.agree(signature, "start every worker with the same options")?;
         in_thread_pool(threads, || job.work(storage, peers))
     }
 

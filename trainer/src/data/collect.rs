@@ -1,4 +1,4 @@
-//! Collects a worker's rows of some columns, and takes a census of all workers'.
+//! Collects a worker's rows of some columns, and summarises all workers'.
 
 use std::collections::BTreeSet;
 
@@ -127,7 +127,7 @@ impl Collector {
         ColumnSummary { words, has_too_many_words, ..self.summary.clone() }
     }
 
-    /// `whole` is the census of a column whose values all came as one type. `None` if it has too many words.
+    /// `whole` is the summary of a column whose values all came as one type. `None` if it has too many words.
     pub fn finish(mut self, whole: &ColumnSummary) -> Option<Cells> {
         if whole.has_too_many_words {
             return None;

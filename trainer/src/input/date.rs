@@ -6,8 +6,7 @@ use std::str::FromStr;
 use jiff::civil::{self, DateTime};
 use serde::{Deserialize, Serialize};
 
-/// A civil time, since a `Timestamp` ends before 9999-12-31, by which many tables mean "never".
-pub(crate) const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+pub(super) const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 pub(crate) const SECOND: i64 = 1_000_000;
 pub(crate) const DAY: i64 = 86_400 * SECOND;
 

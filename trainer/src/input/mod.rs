@@ -3,6 +3,7 @@
 mod cells;
 mod date;
 mod date_order;
+mod iso;
 mod number;
 mod parquet;
 mod part;
@@ -17,7 +18,8 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use cells::{Cells, NO_CODE, Numbers, TypeCounts, Words, is_missing_word, select};
-pub(crate) use date::{DAY, Date, DateOrders, EPOCH, SECOND};
+pub(crate) use date::{DAY, Date, DateOrders, SECOND};
+pub(crate) use iso::parse_iso;
 pub(crate) use number::{DecimalMark, is_range, parse_boolean};
 pub use parquet::is_panic_handled;
 pub(crate) use part::read_entry;

@@ -134,9 +134,9 @@ impl Meeting {
         mesh: &mut Mesh,
         watch: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Vec<SocketAddr>> {
-        let (mut door, mut roster, started) = (Listener::new(listener, &self.key), Vec::new(), Instant::now());
+        let (mut callers, mut roster, started) = (Listener::new(listener, &self.key), Vec::new(), Instant::now());
         while roster.len() < self.workers - self.rank - 1 {
-            if let Some(Caller { channel, ip, hello }) = door.poll() {
+            if let Some(Caller { channel, ip, hello }) = callers.poll() {
                 if let Err(refusal) = self.check(&hello, mesh) {
                     turn_away(channel, &refusal);
                     return Err(refusal);

@@ -1,8 +1,8 @@
 //! [`Peers`](crate::peers::Peers) over TCP, with a connection between every two workers.
 //!
-//! `join` makes the connections, each of which passes a `handshake` at the `door` and becomes an encrypted `channel`
-//! for `frame`s. The `mesh` owns them, and its `inbox` knows what has arrived and who is gone. A `crew` is the workers
-//! started on this machine.
+//! `join` makes the connections, each of which passes a `handshake` at the `listener` and becomes an encrypted
+//! `channel` for `frame`s. The `mesh` owns them, and its `inbox` knows what has arrived and who is gone.
+//! `local_workers` starts those on this machine.
 
 mod address;
 mod channel;

@@ -150,11 +150,11 @@ impl dyn Peers + '_ {
         Ok(())
     }
 
-    /// Fails on every worker unless all have the leader's `terms`.
-    pub fn agree(&self, terms: RunSignature, help: &str) -> Result<()> {
-        let all = self.gather(terms)?;
-        for (rank, terms) in all.iter().enumerate() {
-            if let Some([name, theirs, ours]) = terms.first_difference(&all[0]) {
+    /// Fails on every worker unless all have the leader's `signature`.
+    pub fn agree(&self, signature: RunSignature, help: &str) -> Result<()> {
+        let all = self.gather(signature)?;
+        for (rank, signature) in all.iter().enumerate() {
+            if let Some([name, theirs, ours]) = signature.first_difference(&all[0]) {
                 let message =
                     format!("the workers disagree on {name}: worker {rank} has {theirs}, and worker 0 {ours}");
                 return Err(Error::new(message).help(help));

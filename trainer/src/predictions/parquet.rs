@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::sync::Arc;
 
-use jiff::civil::{Date, DateTime};
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::column::writer::ColumnWriter;
 use parquet::data_type::ByteArray;
@@ -14,7 +13,7 @@ use parquet::schema::types::Type;
 
 use super::Content;
 use crate::input::Declared;
-use crate::input::EPOCH;
+use crate::input::parse_iso;
 
 const GROUP_CELLS: usize = 4 << 20;
 
@@ -72,12 +71,12 @@ fn parsed<'a, T: std::str::FromStr>(cells: impl Iterator<Item = &'a str>) -> Vec
 }
 
 fn days(cell: &str) -> Option<i32> {
-    Date::strptime("%F", cell).ok().map(|date| (date.duration_since(EPOCH.date()).as_hours() / 24) as i32)
+    parse_iso(cell, "-%m-%d").map(|time| (time.as_hours() / 24) as i32)
 }
 
 fn microseconds(cell: &str) -> Option<i64> {
-    let time = DateTime::strptime("%F %T%.f", cell).ok()?;
-    (time.nanosecond() == 0).then(|| time.duration_since(EPOCH).as_micros() as i64)
+    let time = parse_iso(cell, "-%m-%d %T%.f")?;
+    (time.subsec_nanos() % 1000 == 0).then(|| time.as_micros() as i64)
 }
 
 /// Each column gets the first type that loses nothing, as a number would of `007`.

@@ -183,13 +183,13 @@ fn a_small_model_cannot_ask_for_much_memory() {
 #[test]
 fn checkpoints() {
     let (header, model) = CHECKPOINT.trim_end().split_once('\n').unwrap();
-    let terms = serde_json::from_value(header.parse::<serde_json::Value>().unwrap()["terms"].take()).unwrap();
+    let signature = serde_json::from_value(header.parse::<serde_json::Value>().unwrap()["terms"].take()).unwrap();
     let (schema, storage) = (Model::read(model.as_bytes()).unwrap().schema, Storage::new(None));
     let checkpoints = Checkpoints {
         storage: &storage,
         peers: &Alone,
         location: String::new(),
-        terms,
+        signature,
         schema: &schema,
         loss: settings().loss(),
         interval: Duration::ZERO,

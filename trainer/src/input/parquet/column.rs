@@ -2,8 +2,6 @@
 
 use std::fmt::{self, Display, Write};
 
-use jiff::SignedDuration;
-use jiff::civil::DateTime;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::{ByteArray, DataType};
@@ -13,10 +11,10 @@ use parquet::schema::types::ColumnDescPtr;
 use super::damaged;
 use super::guard::caught;
 use crate::error::{Error, Result};
-use crate::input::date::{DAY, EPOCH};
+use crate::input::date::DAY;
 use crate::input::number::whole_number;
 use crate::input::spelling::{Spelling, narrow};
-use crate::input::{Cells, Date, Kind, Numbers, Origin, Request};
+use crate::input::{Cells, Date, Kind, Numbers, Origin, Request, iso};
 
 pub(super) struct Column {
     reader: ColumnReader,
@@ -144,10 +142,7 @@ impl Column {
             (Reader::Int32ColumnReader(reader), M::Date) if batch.takes_dates() => {
                 batch.dates(reader, |days| i64::from(days).saturating_mul(DAY))
             }
-            (Reader::Int32ColumnReader(reader), M::Date) => batch.formatted(reader, |days| {
-                let date = EPOCH.date().checked_add(SignedDuration::from_hours(i64::from(days) * 24)).ok();
-                or_number(date, days.into())
-            }),
+            (Reader::Int32ColumnReader(reader), M::Date) => batch.formatted(reader, iso::date),
             (Reader::Int32ColumnReader(reader), M::Time { nanoseconds_per_unit }) if batch.takes_dates() => {
                 batch.timestamps(reader, i64::from, nanoseconds_per_unit)
             }
@@ -238,7 +233,9 @@ impl Decoder {
         nanoseconds_per_unit: i64,
     ) -> Result<Values, ParquetError> {
         match nanoseconds_per_unit / 1000 {
-            _ if !self.takes_dates() => self.formatted(reader, |value| timestamp(units(value), nanoseconds_per_unit)),
+            _ if !self.takes_dates() => {
+                self.formatted(reader, |value| iso::timestamp(units(value), nanoseconds_per_unit))
+            }
             0 => self.dates(reader, |value| units(value).div_euclid(1000)),
             per_unit => self.dates(reader, |value| units(value).saturating_mul(per_unit)),
         }
@@ -313,25 +310,6 @@ fn decimal(unscaled: i128, scale: usize) -> impl Display {
     })
 }
 
-fn timestamp(units: i64, nanoseconds_per_unit: i64) -> impl Display {
-    let per_second = 1_000_000_000 / nanoseconds_per_unit;
-    let nanoseconds = (units.rem_euclid(per_second) * nanoseconds_per_unit) as i32;
-    let time = EPOCH.checked_add(SignedDuration::new(units.div_euclid(per_second), nanoseconds)).ok();
-    // Models have these as the names of categories, so the spelling must not change.
-    let digits = [(1_000_000_000, 0), (1_000_000, 3), (1000, 6)].into_iter().find(|(unit, _)| nanoseconds % unit == 0);
-    let digits = digits.map_or(9, |(_, digits)| digits);
-    let spell = move |time: DateTime| fmt::from_fn(move |out| write!(out, "{} {:.digits$}", time.date(), time.time()));
-    or_number(time.map(spell), units)
-}
-
-/// A time beyond the calendar stays the number that was stored.
-fn or_number(time: Option<impl Display>, stored: i64) -> impl Display {
-    fmt::from_fn(move |formatter| match &time {
-        Some(time) => time.fmt(formatter),
-        None => stored.fmt(formatter),
-    })
-}
-
 /// A two's complement integer of up to 16 bytes.
 fn big_endian(bytes: &[u8]) -> i128 {
     let sign = if bytes.first().is_some_and(|&byte| byte >= 0x80) { -1 } else { 0 };
@@ -343,17 +321,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn times_and_decimals_are_spelled_as_stored_models_have_them() {
-        for (units, nanoseconds_per_unit, expected) in [
-            (0, 1, "1970-01-01 00:00:00"),
-            (1500, 1_000_000, "1970-01-01 00:00:01.500"),
-            (-10, 1000, "1969-12-31 23:59:59.999990"),
-            (100, 1, "1970-01-01 00:00:00.000000100"),
-            (253_402_300_799_999, 1_000_000, "9999-12-31 23:59:59.999"),
-            (i64::MAX, 1_000_000, "9223372036854775807"),
-        ] {
-            assert_eq!(timestamp(units, nanoseconds_per_unit).to_string(), expected);
-        }
+    fn decimals_keep_all_their_digits() {
         let spelled = [(1250, 2), (-5, 3), (-7, 0)].map(|(unscaled, scale)| decimal(unscaled, scale).to_string());
         assert_eq!(spelled, ["12.50", "-0.005", "-7"]);
         assert_eq!(decimal(1, 40).to_string(), format!("0.{}1", "0".repeat(39)));
