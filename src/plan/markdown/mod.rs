@@ -74,7 +74,7 @@ impl Comment<'_> {
             self.section("Errors", diagnostics(true)),
             self.changes(),
             self.section("Warnings", diagnostics(false)),
-            self.section("Fit", report.fit.iter().map(|fit| self.fit(fit))),
+            self.section("Sizing", report.fit.iter().map(|fit| self.fit(fit))),
             self.cost(),
             self.section("Policy", verdicts),
             self.section("Not checked", report.unchecked.iter().map(|unchecked| pen.prose(&unchecked.reason))),

@@ -20,7 +20,7 @@ fn a_comment_leads_with_its_verdict_and_what_is_destroyed() {
         "`core.count`: `2` → `4`\n",
         "#### Jobs",
         r#"`args`: `[…, "-maxDepth=8", …]` → `[…, "-maxDepth=10", …]`"#,
-        "#### Fit",
+        "#### Sizing",
         "#### Cost",
         "#### Not checked",
         "<details>",

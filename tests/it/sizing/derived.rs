@@ -9,7 +9,7 @@ use crate::support::Project;
 #[test]
 fn the_guides_job_fits_and_shows_why() {
     let plan = Project::example("emr-spark.toml").run("plan --offline").exits(0).stdout;
-    let fit = plan.split("\n\n").find(|paragraph| paragraph.starts_with("Fit")).unwrap();
+    let fit = plan.split("\n\n").find(|paragraph| paragraph.starts_with("Sizing")).unwrap();
     snapbox::assert_data_eq!(fit, snapbox::file!["../snapshots/sizing.txt"]);
 }
 
