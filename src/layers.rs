@@ -54,8 +54,7 @@ fn sources() -> Vec<(String, String, String)> {
     let read = |file: std::path::PathBuf| {
         let path = file.strip_prefix(&root).unwrap().to_str()?.strip_suffix(".rs")?.to_owned();
         let text = std::fs::read_to_string(&file).unwrap();
-        let code =
-            text.split("#[cfg(test)]\nmod tests {").next()?.lines().filter(|line| !line.trim().starts_with("//"));
+        let code = text.split("\nmod tests {").next()?.lines().filter(|line| !line.trim().starts_with("//"));
         let is_product = !path.split('/').any(|part| TEST_FILES.contains(&part)) && !["lib", "main"].contains(&&*path);
         is_product.then(|| (path.split('/').next().unwrap().to_owned(), path.clone(), Vec::from_iter(code).join("\n")))
     };

@@ -9,11 +9,12 @@ use serde_json::Value as Json;
 use super::money::Figure;
 use super::unpinned::UNPINNED;
 use super::{Action, Change, Field, Mode, PlanReport};
+use crate::cost;
 use crate::diagnostic::Unchecked;
 use crate::digest::{self, Digest};
+use crate::policy;
 use crate::text::layout::wrap;
 use crate::text::printable;
-use crate::{cost, policy};
 
 const BOLD: Style = Style::new().bold();
 

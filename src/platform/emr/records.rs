@@ -10,7 +10,7 @@ use super::spec::Configurations;
 use super::state::Cluster;
 use crate::digest::Digest;
 use crate::plan::Values;
-use crate::stack::{Folder, ORIGIN_PREFIX, Stack};
+use crate::stack::{Folder, Stack};
 use crate::store::{Location, Record};
 
 /// Noted before first use, so that a stack which moves, or renames its cluster, still finds what it left.
@@ -28,7 +28,7 @@ impl Place {
     pub const FILE_PREFIX: &str = "emr-";
 
     pub fn location(&self, stack: &Stack) -> Location {
-        stack.folder(Folder::Places).join(format!("{}{}.json", ORIGIN_PREFIX, Digest::of_json(self).short()))
+        stack.folder(Folder::Places).join(format!("{}{}.json", Self::FILE_PREFIX, Digest::of_json(self).short()))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::blueprint::Duration;
 use crate::digest::Digest;
 use crate::run::AttemptRef;
-use crate::stack::{Folder, ORIGIN_PREFIX, Stack};
+use crate::stack::{Folder, Stack};
 use crate::store::Location;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ impl Place {
     pub const FILE_PREFIX: &str = "kubernetes-";
 
     pub fn file_name(&self) -> String {
-        format!("{}{}.json", ORIGIN_PREFIX, Digest::of_json(self).short())
+        format!("{}{}.json", Self::FILE_PREFIX, Digest::of_json(self).short())
     }
 
     pub fn location(&self, stack: &Stack) -> Location {
