@@ -3,6 +3,9 @@
 //! gpuplan is a command, and its commands are its interface. This library is internal, and changes without notice.
 //! `docs/architecture.md` is the way into the code.
 
+// Much is there only for the clients. A build with both finds what nothing uses.
+#![cfg_attr(not(all(feature = "aws", feature = "kubernetes")), allow(dead_code, unused_imports))]
+
 mod activity;
 mod artifact;
 mod attempt_id;
