@@ -62,7 +62,7 @@ fn checked(block: *mut u8, size: usize) -> *mut u8 {
     block
 }
 
-/// Most distributions give them only on request. With small pages, faults take a third of the time to load a table.
+/// Many distributions give them only on request. They spare page faults, and TLB misses when rows are gathered.
 #[cfg(target_os = "linux")]
 fn advise_huge_pages(block: *mut u8, size: usize) {
     // From the start of the page: advice for a part would split the mapping, and `realloc` would then have to copy.
