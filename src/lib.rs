@@ -6,56 +6,17 @@
 // Much is there only for the clients. A build with both finds what nothing uses.
 #![cfg_attr(not(all(feature = "aws", feature = "kubernetes")), allow(dead_code, unused_imports))]
 
-mod activity;
-mod artifact;
-mod attempt_id;
-mod aws_error;
-mod bars;
-mod blueprint;
-mod bounded;
-mod catalogue;
-mod check;
 mod cli;
 mod clients;
-mod clock;
-mod cost;
-mod desired;
-mod diagnostic;
-mod digest;
-mod doctor;
 mod engine;
-mod executor;
-mod failure;
-mod gc;
 mod import;
-mod inspect;
-mod interrupts;
-mod job;
 #[cfg(test)]
 mod layers;
-mod logs;
-mod machine;
-mod masking;
-mod observe;
-mod plan;
+mod model;
 mod platform;
-mod policy;
-mod principal;
-mod quantity;
-mod report;
-mod results;
-mod retry;
-mod run;
-mod secrets;
 #[cfg(test)]
 mod simulation;
-mod sizing;
-mod stack;
-mod starter;
 mod store;
-mod stranded;
-mod tables;
-mod text;
-mod world;
+mod util;
 
 pub use cli::main;

@@ -6,9 +6,8 @@ use super::args::{InputArgs, LockArgs, PolicyArgs};
 use super::console::Console;
 use crate::clients::world_of;
 use crate::engine::saved_plan::Reviewed;
-use crate::engine::{ApplyOptions, Exit, Frontend};
-use crate::plan::Mode;
-use crate::plan::saved::Kind;
+use crate::engine::{ApplyOptions, Exit, Frontend, Mode};
+use crate::model::saved_plan::Kind;
 
 #[derive(clap::Args)]
 #[command(mut_arg("blueprint", |file| file.value_name("BLUEPRINT|PLAN").help("The blueprint, or a plan that plan --out saved")))]

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::blueprint::Overrides;
 use crate::engine::{Checked, Engine, Frontend, Input};
-use crate::masking::MASK;
-use crate::world::World;
+use crate::model::blueprint::Overrides;
+use crate::model::masking::MASK;
+use crate::platform::World;
 
 #[derive(Clone, clap::Args)]
 pub struct InputArgs {
@@ -87,7 +87,7 @@ impl LockArgs {
 pub fn wait_time(text: &str) -> Result<Duration, String> {
     match text {
         "0" | "0s" => Ok(Duration::ZERO),
-        _ => text.parse::<crate::blueprint::Duration>().map(|limit| Duration::from_secs(limit.seconds().into())),
+        _ => text.parse::<crate::model::blueprint::Duration>().map(|limit| Duration::from_secs(limit.seconds().into())),
     }
     .map_err(|problem| format!("{problem}: write it like 90s or 10m"))
 }

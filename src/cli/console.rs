@@ -1,6 +1,7 @@
 //! The engine's frontend for a terminal, or for a log.
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
+use std::io::{IsTerminal, Write};
 
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
@@ -9,10 +10,10 @@ use serde_json::json;
 
 use super::Format;
 use super::terminal::{print, print_error, print_json};
-use crate::bars;
 use crate::engine::{Checked, Event, Frontend, Input, Stopped};
-use crate::executor::Progress;
-use crate::text::printable;
+use crate::util::bars;
+use crate::util::progress::Progress;
+use crate::util::text::printable;
 
 pub struct Console {
     pub assumes_yes: bool,

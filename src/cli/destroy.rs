@@ -4,9 +4,9 @@ use super::args::{InputArgs, LockArgs};
 use super::console::{Console, read_identity};
 use crate::clients::world_of;
 use crate::engine::Exit;
-use crate::stack::Stack;
-use crate::store::Location;
-use crate::stranded::stack_labelled;
+use crate::model::location::Location;
+use crate::model::stack::Stack;
+use crate::platform::stranded::stack_labelled;
 
 #[derive(clap::Args)]
 pub struct Args {

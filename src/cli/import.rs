@@ -4,9 +4,11 @@ use anyhow::Result;
 
 use super::terminal::{print, print_error};
 use super::{Exit, block_on};
-use crate::blueprint::has_format;
-use crate::clients::aws::{self, Aws};
-use crate::import::{self, Imported, Pasted};
+use crate::clients::aws;
+use crate::clients::aws::Aws;
+use crate::import;
+use crate::import::{Imported, Pasted};
+use crate::model::blueprint::has_format;
 
 #[derive(clap::Args)]
 pub struct Args {

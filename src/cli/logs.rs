@@ -1,5 +1,6 @@
 use std::borrow::Cow;
-use std::io::{self, ErrorKind, Write};
+use std::io;
+use std::io::{ErrorKind, Write};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
@@ -8,15 +9,15 @@ use tokio::sync::mpsc;
 
 use super::runs::numbered;
 use super::selection::{Selected, Selection};
-use super::terminal::print_error;
-use super::terminal::warn;
+use super::terminal::{print_error, warn};
 use super::{Exit, Format};
 use crate::clients::world_of;
-use crate::logs::{LogReader, applier, await_start, may_be_on_its_way};
-use crate::run::{Attempt, AttemptId, AttemptRef, Entry, History, JobHistory};
-use crate::text::layout::wrap;
-use crate::text::printable;
-use crate::world::World;
+use crate::engine::Entry;
+use crate::engine::logs::{LogReader, applier, await_start, may_be_on_its_way};
+use crate::model::run::{Attempt, AttemptId, AttemptRef, History, JobHistory};
+use crate::platform::World;
+use crate::util::text::layout::wrap;
+use crate::util::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,8 +6,7 @@ use super::console::Console;
 use super::terminal::{print, print_json};
 use crate::clients::{aws, world_of};
 use crate::engine::render::Rendering;
-use crate::engine::{Exit, Frontend, plan, take_over};
-use crate::plan::Mode;
+use crate::engine::{Exit, Frontend, Mode, plan, take_over};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +37,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
     console.show_diagnostics(&planned.report.diagnostics)?;
 
     let secrets = (!args.show_secrets).then_some(&*checked.desired.secrets);
-    let rendering = Rendering::of(&planned.plan.operations, secrets, aws::preview).await?;
+    let rendering = Rendering::of(&planned.plan, secrets, aws::preview).await?;
     match args.format {
         Format::Json => print_json(&rendering)?,
         Format::Text => print(rendering)?,

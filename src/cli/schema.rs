@@ -2,8 +2,8 @@ use anyhow::Result;
 
 use super::Exit;
 use super::terminal::print_json;
-use crate::blueprint::schema;
-use crate::plan::saved::SavedPlan;
+use crate::model::blueprint::schema;
+use crate::model::saved_plan::SavedPlan;
 
 #[derive(clap::Args)]
 pub struct Args {

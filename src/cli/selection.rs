@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::args::InputArgs;
 use super::console::read_identity;
-use crate::blueprint::check_name;
 use crate::engine::Checked;
+use crate::model::blueprint::check_name;
 
 const DEFAULT_BLUEPRINT: &str = "gpuplan.toml";
 

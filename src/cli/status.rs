@@ -7,23 +7,21 @@ use serde::Serialize;
 use super::args::InputArgs;
 use super::console::read_identity;
 use super::runs::Run;
-use super::terminal::warn;
-use super::terminal::{print, print_json};
+use super::terminal::{print, print_json, warn};
 use super::{Exit, Format};
-use crate::activity::{Activity, ComputeState, LiveCompute};
 use crate::clients::world_of;
-use crate::engine::Checked;
-use crate::engine::StrandedCompute;
+use crate::engine::activity::Activity;
 use crate::engine::current::{Current, describe_publication, publication, read_history};
-use crate::executor::Lease;
-use crate::run::{Entry, Status};
-use crate::secrets::Secrets;
-use crate::stack::Stack;
-use crate::store::Location;
-use crate::stranded::Stranded;
-use crate::text::layout::{hourly, length, moment, wrap};
-use crate::text::printable;
-use crate::world::World;
+use crate::engine::{Checked, Entry, StrandedCompute};
+use crate::model::compute::{ComputeState, LiveCompute, Stranded};
+use crate::model::location::Location;
+use crate::model::run::Status;
+use crate::model::secrets::Secrets;
+use crate::model::stack::Stack;
+use crate::platform::World;
+use crate::store::Lease;
+use crate::util::text::layout::{hourly, length, moment, wrap};
+use crate::util::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,9 +69,9 @@ struct Holder {
 pub async fn run(args: &Args) -> Result<Exit> {
     let checked = read_identity(&args.input.input())?;
     let (world, secrets) = (world_of(&checked), &checked.desired.secrets);
-    let (mut activity, lease) = tokio::join!(Activity::read(&world, checked.compute(false)), Lease::in_force(&world));
+    let (mut activity, lease) = tokio::join!(Activity::read(&world, checked.located_target()), Lease::in_force(&world));
     let lease = lease.map_err(|error| activity.unread.push(format!("{error:#}"))).ok().flatten();
-    let leftovers = StrandedCompute::find(&checked, &world, &activity.neighbours, !activity.compute.is_empty()).await;
+    let leftovers = StrandedCompute::find(&checked, &world, &activity.observed, !activity.compute.is_empty()).await;
 
     let (jobs, not_run) = jobs(&checked, &world, &mut activity, secrets).await;
     let report = StatusReport {

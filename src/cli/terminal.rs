@@ -1,11 +1,12 @@
 //! Standard output and standard error.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::io;
+use std::io::{ErrorKind, Write};
 
 use anstream::{stderr, stdout};
 
-use crate::text::layout::wrap;
+use crate::util::text::layout::wrap;
 
 /// Prints a result. A reader that has had enough, as `head` has, is no error.
 pub fn print(text: impl Display) -> io::Result<()> {
@@ -29,7 +30,7 @@ pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
 
 /// Prints a line on standard error, which has nowhere to report its own failure.
 pub fn print_error(text: impl Display) {
-    let _ = writeln!(stderr(), "{}", crate::masking::mask_known(&text.to_string()));
+    let _ = writeln!(stderr(), "{}", crate::model::masking::mask_known(&text.to_string()));
 }
 
 pub fn warn(text: &str) {

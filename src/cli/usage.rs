@@ -2,9 +2,9 @@
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
-use crate::blueprint::assigned_name;
-use crate::masking::MASK;
-use crate::secrets::Secrets;
+use crate::model::blueprint::assigned_name;
+use crate::model::masking::MASK;
+use crate::model::secrets::Secrets;
 
 pub fn masked(mut error: clap::Error) -> clap::Error {
     let is_variable = error.get(ContextKind::InvalidArg).is_some_and(|flag| flag.to_string().starts_with("--var "));

@@ -4,8 +4,7 @@ use super::args::{InputArgs, PolicyArgs};
 use super::console::Console;
 use super::terminal::{print, print_json};
 use super::{Exit, Format};
-use crate::engine::Frontend;
-use crate::plan::Mode;
+use crate::engine::{Frontend, Mode};
 
 #[derive(clap::Args)]
 pub struct Args {

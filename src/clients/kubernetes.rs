@@ -13,8 +13,8 @@ use kube::api::{
     ApiResource, DeleteParams, DynamicObject, ListParams, LogParams, Patch, PatchParams, PostParams, Preconditions,
 };
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::discovery::{self, Discovery, verbs};
-use kube::{Client, Config};
+use kube::discovery::{Discovery, verbs};
+use kube::{Client, Config, discovery};
 use serde_json::{Value as Json, json};
 
 use crate::platform::kubernetes::NoKubeconfig;

@@ -11,30 +11,30 @@ mod yarn;
 use std::sync::Arc;
 
 use self::aws::Aws;
-use crate::aws_error::SIGN_IN;
-use crate::clock::SystemClock;
 use crate::engine::Checked;
-use crate::interrupts::Signals;
+use crate::model::s3_settings::S3Settings;
+use crate::model::stack::Stack;
+use crate::platform::World;
 use crate::platform::emr::Regions;
 use crate::platform::kubernetes::Clusters;
-use crate::stack::Stack;
-use crate::store::{S3Settings, Storage};
-use crate::world::World;
+use crate::store::{Storage, Store};
+use crate::util::aws_error::SIGN_IN;
+use crate::util::clock::SystemClock;
+use crate::util::interrupts::Signals;
 
 pub fn world_of(checked: &Checked) -> World {
-    let world = connect(checked.desired.stack.clone(), checked.region().cloned(), checked.desired.s3.clone());
-    World { secrets: checked.desired.secrets.clone(), ..world }
+    let region = checked.located_target().and_then(|target| target.region());
+    let mut world = connect(checked.desired.stack.clone(), region.cloned(), checked.desired.s3.clone());
+    world.store.secrets = checked.desired.secrets.clone();
+    world
 }
 
 /// Connects to nothing until it is used.
 pub fn connect(stack: Stack, region: Option<String>, s3: S3Settings) -> World {
     let aws = Aws::new(region);
     World {
-        stack,
-        secrets: Arc::default(),
         emr: regions(aws.clone()),
-        storage: storage(aws, s3),
-        clock: Arc::new(SystemClock),
+        store: Store { stack, secrets: Arc::default(), storage: storage(aws, s3), clock: Arc::new(SystemClock) },
         interrupts: Arc::new(Signals),
         preview: aws::preview,
         yarn: Arc::new(yarn::Rest),
@@ -81,9 +81,8 @@ fn missing_feature(name: &str) -> String {
 #[cfg(all(test, not(feature = "aws"), not(feature = "kubernetes")))]
 mod tests {
     use super::*;
-    use crate::engine::Input;
     use crate::engine::plan::{Purpose, plan};
-    use crate::plan::Mode;
+    use crate::engine::{Input, Mode};
 
     #[tokio::test]
     async fn without_the_features_a_plan_works_offline_and_names_them_live() {

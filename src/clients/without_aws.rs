@@ -7,9 +7,11 @@ use futures::future::{BoxFuture, err};
 use gpuplan_trainer::CredentialSource;
 
 use super::{NoCredentials, missing_feature};
-use crate::aws_error::{ApiError, FailureKind};
-use crate::platform::emr::interface::{Api, Description, Preview, Reply, Request};
-use crate::store::{S3Settings, StoreRoot};
+use crate::model::s3_settings::S3Settings;
+use crate::platform::Preview;
+use crate::platform::emr::interface::{Api, Description, Reply, Request};
+use crate::store::StoreRoot;
+use crate::util::aws_error::{ApiError, FailureKind};
 
 #[derive(Clone)]
 pub struct Aws(Option<String>);

@@ -3,23 +3,26 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use futures::{FutureExt, StreamExt};
 
 use super::exit_summary::ExitSummary;
 use super::locked::{locked, unless_interrupted};
 use super::outputs::Outputs;
-use super::plan::{self, Planned, Purpose};
+use super::plan::{Planned, Purpose};
+use super::planner::STORE_ADDRESS;
 use super::saved_plan::Reviewed;
-use super::{Engine, Event, Exit, take_over};
-use crate::executor::{LockLost, Outdated, Scope, Summary, execute, log_tail, make_findable};
-use crate::failure::{self, Cause};
-use crate::interrupts::Interrupt;
-use crate::job::trainer::in_blueprint_words;
-use crate::plan::saved::Stale;
-use crate::plan::{Change, Operation};
-use crate::platform::kubernetes;
-use crate::run::{AttemptRef, History, Status};
+use super::{Engine, Event, Exit, failure, plan, take_over};
+use crate::engine::executor::{Scope, Summary, execute};
+use crate::model::change::Change;
+use crate::model::failure::Cause;
+use crate::model::job::trainer::in_blueprint_words;
+use crate::model::run::{AttemptRef, History, Status};
+use crate::model::saved_plan::Stale;
+use crate::platform::emr::diagnose_error;
+use crate::platform::{Outdated, Step};
+use crate::store::{LockLost, log_tail};
+use crate::util::interrupts::Interrupt;
 
 /// How often an apply plans, if events keep overtaking it.
 const MAX_PLANS: u32 = 4;
@@ -42,8 +45,8 @@ struct Apply<'a> {
     options: ApplyOptions<'a>,
 }
 
-/// A plan's operations, from when they start until all of them have succeeded.
-type Unfinished = Cell<Option<Rc<[Operation]>>>;
+/// A plan's steps, from when they start until all of them have succeeded.
+type Unfinished = Cell<Option<Rc<[Step]>>>;
 
 impl Apply<'_> {
     async fn run(&self) -> Result<Exit> {
@@ -63,8 +66,15 @@ impl Apply<'_> {
         let (result, unfinished) = (result.await, unfinished.take());
         let is_ousted = result.as_ref().is_err_and(anyhow::Error::is::<LockLost>);
         let mut exit = result.unwrap_or_else(|error| frontend.fail(&error));
-        if let Some(operations) = unfinished.as_ref().filter(|_| is_ousted) {
-            match unless_interrupted(world, make_findable(world, operations, frontend.progress())).await? {
+        if let Some(steps) = unfinished.as_ref().filter(|_| is_ousted) {
+            // Its last request may have arrived after the lock's next holder had written it off.
+            let make_findable = async {
+                for operation in steps.iter().filter_map(|step| step.operation.platform()) {
+                    operation.make_findable(world, frontend.progress()).await?;
+                }
+                anyhow::Ok(())
+            };
+            match unless_interrupted(world, make_findable).await? {
                 Some(done) => exit = frontend.fail_on(done.err().as_slice(), exit),
                 None => exit = Exit::Interrupted,
             }
@@ -100,16 +110,16 @@ impl Apply<'_> {
     async fn create_store(&self) -> Result<Option<Vec<Change>>> {
         let Engine { world, frontend, .. } = *self.engine;
         let store = &world.stack.store;
-        if world.storage.bucket_exists(store).await.with_context(|| format!("cannot reach {store}"))? {
+        if world.store.exists().await? {
             return Ok(None);
         }
         let mut report = self.plan(false).await?.report;
         frontend.show_plan(&report)?;
         frontend.confirm("Apply this plan?").await?;
-        let task = frontend.progress().start(crate::plan::STORE_ADDRESS, "creating");
+        let task = frontend.progress().start(STORE_ADDRESS, "creating");
         world.storage.create(store).await?;
         task.finish("created");
-        report.changes.retain(|change| change.address != crate::plan::STORE_ADDRESS);
+        report.changes.retain(|change| change.address != STORE_ADDRESS);
         Ok(Some(report.changes))
     }
 
@@ -125,21 +135,15 @@ impl Apply<'_> {
         }
         checked.record_origin(world).await?;
         let input_names = planned.plan.input_names.clone();
-        let (ref operations, summary) = self.act(planned, unfinished).await?;
+        let (left_out, summary) = self.act(planned, unfinished).await?;
         if summary.errors.is_empty() {
             unfinished.set(None);
             let outputs = Outputs::after_apply(checked, world).await?;
             frontend.emit(Event::Outputs(&outputs))?;
-            if self.options.detach && operations.iter().any(|operation| operation.needs_watching(operations)) {
-                for operation in operations.iter().filter(|operation| operation.needs_watching(operations)) {
-                    if let Operation::Kubernetes(kubernetes::Operation::Start { attempt, .. }) = operation {
-                        let needs: Vec<String> = attempt.needs.iter().map(AttemptRef::address).collect();
-                        frontend.message(&format!(
-                            "{} waits for {}: a later apply starts it.",
-                            attempt.at.address(),
-                            needs.join(" and ")
-                        ));
-                    }
+            if !left_out.is_empty() {
+                for attempt in left_out.iter().flat_map(|step| step.operation.attempts()) {
+                    let needs = Vec::from_iter(attempt.needs.iter().map(AttemptRef::address)).join(" and ");
+                    frontend.message(&format!("{} waits for {needs}: a later apply starts it.", attempt.at.address()));
                 }
                 frontend.message(&format!("\nDetached. To follow the rest: {}", checked.input.command("apply")));
             }
@@ -147,15 +151,17 @@ impl Apply<'_> {
         Ok(self.explain(summary, &input_names).await)
     }
 
-    /// Carries out a plan that was agreed to, and its successor if it goes out of date. Returns the last one's operations.
-    async fn act(&self, mut planned: Planned, unfinished: &Unfinished) -> Result<(Rc<[Operation]>, Summary)> {
+    /// Carries out a plan that was agreed to, and its successor if it goes out of date. Also returns the steps of
+    /// the last one that `--detach` left out.
+    async fn act(&self, mut planned: Planned, unfinished: &Unfinished) -> Result<(Vec<Step>, Summary)> {
         let Engine { world, frontend, .. } = *self.engine;
         let (mut approved, mut rerun) = (Scope::of(&planned.plan, &planned.inputs), self.options.rerun.to_vec());
         let mut plans = 1;
         loop {
-            let operations: Rc<[Operation]> = planned.plan.operations.into();
-            unfinished.set(Some(operations.clone()));
-            let summary = execute(world, &operations, self.options.detach, frontend.progress()).await;
+            let left_out = if self.options.detach { planned.plan.detach() } else { Vec::new() };
+            let steps: Rc<[Step]> = planned.plan.steps.into();
+            unfinished.set(Some(steps.clone()));
+            let summary = execute(world, &steps, self.options.detach, frontend.progress()).await;
             for (attempt, note) in
                 summary.outcomes.iter().flat_map(|(at, outcome)| outcome.notes().map(move |note| (at, note)))
             {
@@ -165,11 +171,11 @@ impl Apply<'_> {
             let reasons = summary.errors.iter().map(|error| error.downcast_ref().map(|Outdated(why)| why.as_str()));
             let reason = reasons.collect::<Option<Vec<_>>>().unwrap_or_default().join("; ");
             if reason.is_empty() || !summary.outcomes.is_empty() || plans == MAX_PLANS {
-                return Ok((operations, summary));
+                return Ok((left_out, summary));
             }
             plans += 1;
             frontend.progress().note(&format!("Planning again: {reason}."));
-            self.drop_reruns_under_way(&mut rerun, &operations).await?;
+            self.drop_reruns_under_way(&mut rerun, &steps).await?;
             planned = self.plan_afresh(&rerun).await;
             // Whatever stops it now, it is no longer true that nothing was changed.
             let outdated = |_| Outdated(reason.clone());
@@ -194,10 +200,11 @@ impl Apply<'_> {
     }
 
     /// `--rerun` asks for one more run, however often the apply plans.
-    async fn drop_reruns_under_way(&self, rerun: &mut Vec<String>, operations: &[Operation]) -> Result<()> {
+    async fn drop_reruns_under_way(&self, rerun: &mut Vec<String>, steps: &[Step]) -> Result<()> {
         if !rerun.is_empty() {
             let history = History::read(self.engine.world).await?;
-            let is_new = |at: &AttemptRef| operations.iter().flat_map(Operation::attempts).any(|new| new.at == *at);
+            let is_new =
+                |at: &AttemptRef| steps.iter().flat_map(|step| step.operation.attempts()).any(|new| new.at == *at);
             for attempt in history.attempts().filter(|attempt| is_new(&attempt.at)) {
                 if attempt.status.is_live() || attempt.status == Status::Succeeded {
                     rerun.retain(|job| *job != attempt.at.job);
@@ -226,14 +233,14 @@ impl Apply<'_> {
             let reason = outcome.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
             let tail = log_tail(&world.storage, &attempt.log(&world.stack)).await;
             let is_trainers =
-                checked.desired.jobs.get(&attempt.job).is_some_and(|job| job.definition.work.spark().is_none());
+                checked.desired.jobs.get(&attempt.job).is_some_and(|job| job.definition.work.runs_trainer());
             let tail = if is_trainers { self.reword(&tail, input_names) } else { tail };
             let ending = attempt.id.describe(outcome.status);
             let cause = if_new(failure::of_attempt(world, attempt, outcome).await).unwrap_or_default();
             frontend.fail(&anyhow!("{}: {ending}{code}{reason}{tail}{cause}", attempt.address()));
         }
         for error in &mut errors {
-            if let Some(cause) = if_new(failure::of_error(world, error).await) {
+            if let Some(cause) = if_new(diagnose_error(world, &format!("{error:#}")).await) {
                 *error = anyhow!("{error:#}{cause}");
             }
         }

@@ -6,12 +6,14 @@ use serde::Serialize;
 
 use super::exit_summary::ExitSummary;
 use super::locked::unless_interrupted;
-use super::{Engine, Event, Exit, take_over};
-use crate::activity::{Activity, ComputeState};
-use crate::executor::{Progress, close, stop};
-use crate::platform::kubernetes;
-use crate::run::{AttemptId, Claim, Entry, Placement, Status, record_outcome};
-use crate::world::World;
+use super::{Engine, Entry, Event, Exit, take_over};
+use crate::engine::activity::Activity;
+use crate::engine::executor::{close, stop};
+use crate::model::compute::ComputeState;
+use crate::model::run::{AttemptId, Claim, Status};
+use crate::platform::World;
+use crate::store::record_outcome;
+use crate::util::progress::Progress;
 
 /// Its JSON form is public.
 #[derive(Serialize)]
@@ -37,16 +39,17 @@ impl Engine<'_> {
 
     async fn stop_runs(&self, job: Option<&str>) -> Result<Exit> {
         let (Self { checked, world, frontend, .. }, progress) = (self, self.frontend.progress());
-        let activity = Activity::read(world, checked.compute(false)).await;
+        let activity = Activity::read(world, checked.located_target()).await;
         if let Some(failure) = activity.unread.first().filter(|_| activity.runs.is_empty()) {
             return Err(anyhow!("{failure}"));
         }
         checked.check_job(job, activity.runs.iter().map(|run| &run.at.job))?;
         let chosen = || activity.runs.iter().filter(|run| job.is_none_or(|job| job == run.at.job));
-        // A step that EMR does not list may still be waiting for its turn.
+
         let mut late = Vec::new();
         for run in chosen().filter(|run| !run.is_recorded && run.status == Status::Interrupted) {
-            if let (Some(seen), Some(Placement::Emr(_))) = (&run.outcome, run.placement())
+            if let Some(seen) = &run.outcome
+                && run.placement().is_some_and(|placement| placement.runner().may_arrive_late())
                 && close(world, &run.at, seen, progress).await.is_err()
             {
                 late.push(&run.at);
@@ -82,16 +85,16 @@ impl Engine<'_> {
 
 /// Past its `timeout` an attempt is over, but only a following apply would have taken its pods away.
 fn has_unfinished_job(run: &Entry, activity: &Activity) -> bool {
-    let Some(Placement::Kubernetes(placement)) = run.placement() else { return false };
+    let Some(own) = run.own_compute() else { return false };
     run.status != Status::Unknown
-        && activity.compute.iter().any(|job| job.id == placement.name && job.state != ComputeState::Ending)
+        && activity.compute.iter().any(|job| job.id == own.id && job.state != ComputeState::Ending)
 }
 
 async fn end(world: &World, run: &Entry, claim: &Claim, progress: &Progress) -> Result<Status> {
-    let (Some(outcome), Placement::Kubernetes(placement)) = (&run.outcome, &claim.placement) else {
+    let Some(outcome) = run.outcome.as_ref().filter(|_| run.own_compute().is_some()) else {
         return stop(world, claim, progress).await;
     };
     let outcome = record_outcome(&world.storage, &world.stack, &run.at, outcome.clone()).await?;
-    kubernetes::stop(world, &run.at, placement).await?;
+    claim.placement.runner().stop(world, claim, true).await?;
     Ok(outcome.status)
 }

@@ -3,12 +3,12 @@
 use indexmap::IndexMap;
 
 use super::input::Checked;
-use crate::artifact::RemoteState;
-use crate::diagnostic::Diagnostic;
-use crate::observe::Actual;
-use crate::run::{Attempt, History, Status};
-use crate::store::Location;
-use crate::world::World;
+use crate::engine::observe::Actual;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::location::Location;
+use crate::model::run::{Attempt, History, Status};
+use crate::platform::World;
+use crate::store::artifact::RemoteState;
 
 pub struct Current {
     /// The blueprint's jobs, then those that have left it.
@@ -31,7 +31,7 @@ impl Current {
         let (actual, doubt) = match mistake {
             _ if history.0.is_empty() => (Actual::default(), None),
             Some(Diagnostic { message, .. }) => (Actual { history, ..Actual::default() }, Some(message.clone())),
-            None => match Actual::observe_results(world, desired, history.clone()).await {
+            None => match Actual::observe_results(world, desired, &checked.target, history.clone()).await {
                 Ok(actual) => (actual, None),
                 Err(error) => (Actual { history, ..Actual::default() }, Some(format!("{error:#}"))),
             },

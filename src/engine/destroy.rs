@@ -3,19 +3,17 @@
 use anyhow::{Context, Result};
 use futures::future::join_all;
 
-use super::evaluate::has_compute;
 use super::exit_summary::ExitSummary;
 use super::locked::{locked, unless_interrupted};
 use super::plan::Planned;
+use super::report::{Mode, PlanReport};
 use super::saved_plan::Reviewed;
 use super::{Checked, Engine, Exit, StrandedCompute, take_over};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::executor::{Unlockable, execute};
-use crate::observe::{Actual, Compute};
-use crate::plan::{Mode, Operation, Plan, PlanReport};
-use crate::platform::emr;
-use crate::stack::Folder;
-use crate::world::World;
+use crate::engine::executor::execute;
+use crate::engine::observe::Actual;
+use crate::model::stack::Folder;
+use crate::platform::{Assigned, Execution, Operation, Plan, World};
+use crate::store::Unlockable;
 
 impl Engine<'_> {
     pub async fn destroy(&self, purge: bool, reviewed: Option<&Reviewed>) -> Result<Exit> {
@@ -35,13 +33,11 @@ impl Engine<'_> {
             if !report.changes.is_empty() {
                 frontend.confirm("Destroy these?").await?;
             }
-            let errors = execute(world, &plan.operations, false, frontend.progress()).await.errors;
+            let errors = execute(world, &plan.steps, false, frontend.progress()).await.errors;
             Ok(frontend.fail_on(&errors, if report.is_incomplete() { Exit::Error } else { Exit::Done }))
         };
         let result = async {
-            let store = &world.stack.store;
-            let exists = world.storage.bucket_exists(store).await.with_context(|| format!("cannot reach {store}"));
-            if exists.context(Unlockable)? {
+            if world.store.exists().await.context(Unlockable)? {
                 return locked(world, frontend, "destroy", lock_timeout, destroy).await;
             }
             // Compute must be removable even after its store has gone, and with it the lock.
@@ -68,7 +64,11 @@ impl Engine<'_> {
     async fn end_clusters(&self) -> Result<()> {
         let Self { checked, world, frontend, .. } = *self;
         let Planned { plan, mut report, .. } = plan(checked, world, false).await;
-        report.changes.retain(|change| change.address == emr::CLUSTER_ADDRESS);
+        let ends = Vec::from_iter(
+            plan.operations().filter_map(Operation::platform).filter(|own| own.ended_cluster().is_some()),
+        );
+        let addresses = Vec::from_iter(ends.iter().filter_map(|end| end.subject()).map(|(address, _)| address));
+        report.changes.retain(|change| addresses.contains(&change.address));
         if report.changes.is_empty() {
             return Ok(());
         }
@@ -76,41 +76,32 @@ impl Engine<'_> {
         frontend.show_plan(&report)?;
         take_over::permit(self.take_over, &report.diagnostics)?;
         frontend.confirm("Destroy these?").await?;
-        let assigned = &emr::Assigned::default();
-        let ends = plan.operations.iter().filter_map(|operation| match operation {
-            Operation::Emr { region, operation: end @ emr::Operation::Terminate { .. } } => Some(async move {
-                emr::Applier::new(world, region, assigned, frontend.progress(), true).perform(end, true).await
-            }),
-            _ => None,
-        });
-        join_all(ends).await.into_iter().collect()
+        let (progress, assigned) = (frontend.progress(), &Assigned::default());
+        let execution = Execution { world, progress, assigned, is_watching: true, all_jobs_succeeded: true };
+        join_all(ends.iter().map(|end| end.perform(&execution))).await.into_iter().collect()
     }
 }
 
 pub async fn plan(checked: &Checked, world: &World, purge: bool) -> Planned {
     let plan = async {
-        if let Some(objection) = emr::check_account(world, &checked.desired).await? {
+        if let Some(objection) = checked.target.check_account(world).await? {
             return Ok(Plan { diagnostics: vec![objection], ..Plan::default() });
         }
-        let compute = checked.compute(true);
-        let compute =
-            Compute { existing_cluster: compute.existing_cluster.filter(|_| !checked.is_stack_given), ..compute };
-        let actual = Actual::observe_compute(world, compute).await;
+        let mut actual = Actual::observe_compute(world, checked.located_target(), true).await;
+        checked.target.existing_cluster().filter(|_| !checked.is_stack_given).inspect(|id| actual.compute.spare(id));
         let mut sizes = Vec::new();
         for folder in Folder::ALL.into_iter().filter(|_| purge) {
             let files = world.storage.list(&world.stack.folder(folder)).await?;
             sizes.extend(files.iter().filter(|(path, _)| folder.owns(path)).map(|(_, file)| file.size));
         }
-        let mut plan = Plan::to_destroy(&actual, checked.desired.cluster(), &sizes);
+        let mut plan = Plan::to_destroy(&actual, &checked.target, &sizes);
         if !checked.is_stack_given {
-            let leftovers = StrandedCompute::find(checked, world, &actual.emr.neighbours, has_compute(&actual)).await;
+            let leftovers = StrandedCompute::find(checked, world, &actual.compute, !actual.compute.is_empty()).await;
             plan.diagnostics.extend(leftovers.warnings());
             plan.unchecked.extend(leftovers.unchecked);
         }
-        if let Some(id) = actual.emr.spared.as_ref().filter(|_| purge) {
-            let message = format!("the store is the only record that cluster {id} is this stack's to end");
-            let help = format!("to end it and purge: {} --purge", checked.command_to_destroy(&world.stack));
-            plan.diagnostics.push(Diagnostic::error(Code::OtherStack, message, help).at("emr.cluster_id"));
+        if !sizes.is_empty() {
+            plan.diagnostics.extend(actual.compute.objections_to_purge(&checked.command_to_destroy(&world.stack)));
         }
         take_over::warn(&mut plan, world).await;
         if actual.history.0.is_empty() && !actual.unread.0.is_empty() {

@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use ipnet::IpNet;
-
 use super::input::Checked;
 use super::leftovers::StrandedCompute;
-use crate::blueprint::Policy;
-use crate::cost::{Estimate, Pricing};
-use crate::diagnostic::{Diagnostic, Unchecked};
-use crate::observe::Actual;
-use crate::plan::{Plan, PlanReport};
-use crate::platform::emr;
-use crate::policy::{self, Facts, PolicyFile};
-use crate::stranded::{Relation, check_shared_places};
-use crate::world::World;
+use super::report::PlanReport;
+use super::shared_places::check_shared_places;
+use crate::engine::observe::Actual;
+use crate::model::blueprint::{CLUSTER_TABLES, Policy};
+use crate::model::compute::Relation;
+use crate::model::cost::Estimate;
+use crate::model::diagnostic::{Diagnostic, Unchecked};
+use crate::model::policy;
+use crate::model::policy::{Facts, PolicyFile};
+use crate::model::run::History;
+use crate::platform::{Compute, Part, Plan, SshSources, World};
 
 pub fn read_policies(paths: &[PathBuf]) -> Vec<PolicyFile> {
     let read = |path: &PathBuf| {
@@ -25,27 +25,30 @@ pub fn read_policies(paths: &[PathBuf]) -> Vec<PolicyFile> {
     BTreeSet::from_iter(paths).into_iter().map(read).collect()
 }
 
-/// What only the cost and the policies need to know of the platform. The default is an offline plan's: nothing.
-#[derive(Default)]
+/// What only the cost and the policies need to know of the platform.
 pub struct Evidence {
-    quotes: Pricing,
+    estimate: Estimate,
     unchecked: Option<Unchecked>,
-    ssh_sources: Option<anyhow::Result<Vec<IpNet>>>,
+    ssh_sources: SshSources,
     leftovers: StrandedCompute,
 }
 
 impl Evidence {
     pub async fn read(checked: &Checked, world: Option<&World>, jobs: &BTreeSet<String>, actual: &Actual) -> Self {
-        let (Some(world), desired) = (world, &checked.desired) else { return Self::default() };
+        let (Checked { desired, target, .. }, Actual { history, compute, .. }) = (checked, actual);
+        let Some(world) = world else {
+            let estimate = target.estimate(desired, jobs, history, compute);
+            return Self { estimate, unchecked: None, ssh_sources: None, leftovers: StrandedCompute::default() };
+        };
         let mut policies =
             checked.policy_files.iter().map(|file| &file.policy).chain([&checked.loaded.blueprint.policy]);
         let asks_about_ssh = policies.any(|policy| policy.forbid_open_ssh);
-        let ((quotes, unchecked), ssh_sources, leftovers) = tokio::join!(
-            emr::read_pricing(world, desired, jobs, &actual.history),
-            async { if asks_about_ssh { emr::read_ssh_sources(world, desired, &actual.emr).await } else { None } },
-            StrandedCompute::find(checked, world, &actual.emr.neighbours, has_compute(actual)),
+        let ((estimate, unchecked), ssh_sources, leftovers) = tokio::join!(
+            target.price(world, desired, jobs, history, compute),
+            async { if asks_about_ssh { target.ssh_sources(world, compute).await } else { None } },
+            StrandedCompute::find(checked, world, compute, !compute.is_empty()),
         );
-        Self { quotes, unchecked, ssh_sources, leftovers }
+        Self { estimate, unchecked, ssh_sources, leftovers }
     }
 
     pub async fn check_shared_places(&self, world: &World, plan: &Plan) -> anyhow::Result<Vec<Diagnostic>> {
@@ -53,41 +56,38 @@ impl Evidence {
     }
 }
 
-pub fn has_compute(actual: &Actual) -> bool {
-    !actual.emr.clusters.is_empty() || !actual.kubernetes.live().is_empty()
-}
-
 impl Checked {
     /// `actual` is `None` for an offline plan.
     pub fn evaluate(&self, plan: &mut Plan, actual: Option<&Actual>, evidence: Evidence, report: &mut PlanReport) {
-        let Evidence { quotes, unchecked, ssh_sources, leftovers } = evidence;
-        let desired = &self.desired;
-        let mut estimate = Estimate::new(desired, &plan.pending_jobs(), actual.unwrap_or(&Actual::default()), &quotes);
+        let Evidence { mut estimate, unchecked, ssh_sources, leftovers } = evidence;
         plan.note_price(estimate.cost.hourly_usd);
         plan.diagnostics.extend(leftovers.warnings());
         plan.unchecked.extend(unchecked.into_iter().chain(leftovers.unchecked));
         for old in leftovers.compute.into_iter().filter(|old| old.relation == Relation::Former) {
             estimate.include(old);
         }
-        self.check_policies(
-            &Facts { desired, estimate: &estimate, actual, ssh_sources },
-            policy::can_stop(&plan.changes),
-            report,
-        );
+        let facts = self.target.facts(&self.desired, &estimate, actual.map(|actual| (&actual.compute, ssh_sources)));
+        self.check_policies(&facts, policy::can_stop(&plan.changes), report);
         report.cost = estimate.cost;
     }
 
     /// For a report that has no plan behind it: as if every job were to run.
     pub fn evaluate_offline(&self, report: &mut PlanReport) {
         let is_guess = |key: &str| self.loaded.is_broken_within(&key.into());
-        if ["local", "emr", "kubernetes", "teardown", "max_runtime"].into_iter().any(is_guess)
-            || (self.desired.namespace().is_some() && is_guess("jobs"))
+        if ["local", "teardown", "max_runtime"].into_iter().chain(CLUSTER_TABLES).any(is_guess)
+            || self.target.is_guess(Part::Cost, &self.loaded)
         {
             return self.report_policy_mistakes(true, report);
         }
-        let (desired, estimate) = (&self.desired, Estimate::of_blueprint(&self.desired));
-        self.check_policies(&Facts { desired, estimate: &estimate, actual: None, ssh_sources: None }, true, report);
+        let estimate = self.estimate();
+        self.check_policies(&self.target.facts(&self.desired, &estimate, None), true, report);
         report.cost = estimate.cost;
+    }
+
+    /// As if every job were to run. Needs no network and none of the blueprint's data.
+    pub fn estimate(&self) -> Estimate {
+        let jobs = self.desired.jobs.keys().cloned().collect();
+        self.target.estimate(&self.desired, &jobs, &History::default(), &Compute::default())
     }
 
     pub fn report_policy_mistakes(&self, can_stop: bool, report: &mut PlanReport) {

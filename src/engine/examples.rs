@@ -9,12 +9,12 @@ use snapbox::{Data, assert_data_eq};
 use super::fuzz::{Folder, files_in};
 use super::plan::{Purpose, plan};
 use super::render::Rendering;
+use super::report::Mode;
 use super::saved_plan::PlanFile;
 use crate::clients::aws::preview;
-use crate::inspect::jar_of;
-use crate::plan::Mode;
-use crate::plan::saved::{Facts, Kind};
-use crate::store::Record;
+use crate::model::inspect::jar_of;
+use crate::model::record::Record;
+use crate::model::saved_plan::{Facts, Kind};
 
 #[tokio::test]
 async fn every_example_renders_and_saves_as_its_snapshots_do() {
@@ -39,7 +39,7 @@ async fn every_example_renders_and_saves_as_its_snapshots_do() {
 
         let file = PlanFile { path: &root.join("plan.json"), input: &input, kind: Kind::ApplyPlan, rerun: &[] };
         let saved = file.plan(&checked, Facts::new(), preview, &planned).await.unwrap().encode();
-        let rendering = Rendering::of(&planned.plan.operations, Some(&checked.desired.secrets), preview).await.unwrap();
+        let rendering = Rendering::of(&planned.plan, Some(&checked.desired.secrets), preview).await.unwrap();
         for (ending, text) in [("saved.json", str::from_utf8(&saved).unwrap()), ("render.txt", &rendering.to_string())]
         {
             let text = text.replace(root.to_str().unwrap(), ".");

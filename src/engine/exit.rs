@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
-use crate::executor::LockHeld;
-use crate::plan::saved::Stale;
+use crate::model::saved_plan::Stale;
+use crate::store::LockHeld;
 
 /// The exit statuses. They are public.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

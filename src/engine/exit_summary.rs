@@ -7,17 +7,17 @@ use tokio::time::timeout;
 
 use super::locked::unless_interrupted;
 use super::saved_plan::Reviewed;
-use super::{Engine, Exit};
-use crate::activity::{Activity, ComputeKind};
-use crate::aws_error::ApiError;
-use crate::desired::Target;
-use crate::diagnostic::Diagnostic;
-use crate::executor::stop;
-use crate::machine::host;
-use crate::principal::other_starter;
-use crate::run::{Entry, History, Placement};
-use crate::text::layout::{hourly, wrap};
-use crate::text::printable;
+use super::{Engine, Entry, Exit};
+use crate::engine::activity::Activity;
+use crate::engine::executor::stop;
+use crate::model::compute::ComputeKind;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::run::History;
+use crate::platform::principal::other_starter;
+use crate::util::aws_error::ApiError;
+use crate::util::machine::host;
+use crate::util::text::layout::{hourly, wrap};
+use crate::util::text::printable;
 
 /// Someone has just pressed Ctrl-C, or a CI runner is about to kill the process.
 const TIMEOUT: Duration = Duration::from_secs(6);
@@ -55,7 +55,7 @@ impl ExitSummary<'_> {
             let live = history.attempts().filter(|attempt| attempt.status.is_live());
             let mut own = Vec::new();
             for claim in live.filter_map(|attempt| attempt.claim.as_ref()) {
-                let is_here = matches!(&claim.placement, Placement::Local(place) if place.host == host());
+                let is_here = claim.placement.host() == Some(&host());
                 if is_here && other_starter(world, claim).await.is_none() {
                     own.push(stop(world, claim, frontend.progress()));
                 }
@@ -91,7 +91,7 @@ impl ExitSummary<'_> {
     async fn look(&self) -> Option<Activity> {
         let Engine { checked, world, .. } = *self.engine;
         let (read, recalled) = tokio::join!(
-            timeout(TIMEOUT, Activity::read(world, checked.compute(false))),
+            timeout(TIMEOUT, Activity::read(world, checked.located_target())),
             timeout(TIMEOUT, Activity::recall(world))
         );
         let unread = vec![format!("no answer came within {} seconds", TIMEOUT.as_secs())];
@@ -111,9 +111,9 @@ impl ExitSummary<'_> {
             lines += &format!("To follow them: {follow}\n");
         }
         let has_cluster = activity.compute.iter().any(|compute| compute.kind == ComputeKind::Cluster);
-        let existing_cluster = checked.desired.existing_cluster().map(|table| &table.cluster_id);
+        let existing_cluster = checked.target.existing_cluster();
         let end = match () {
-            () if activity.compute.iter().any(|own| Some(&own.id) == existing_cluster) => {
+            () if activity.compute.iter().any(|own| Some(own.id.as_str()) == existing_cluster) => {
                 printable(&checked.command_to_destroy(&world.stack))
             }
             () if has_cluster || checked.is_stack_given => self.destroy_command(),
@@ -134,7 +134,7 @@ impl ExitSummary<'_> {
         let Engine { checked, frontend, .. } = *self.engine;
         let mut text = "Not everything could be read, so compute or jobs may still be running.".to_owned();
         let is_sound = !checked.loaded.diagnostics.iter().any(Diagnostic::is_error);
-        let price = is_sound.then(|| crate::cost::of_blueprint(&checked.desired).hourly_usd).flatten();
+        let price = is_sound.then(|| checked.estimate().cost.hourly_usd).flatten();
         if price.is_some_and(|price| price > 0.0) {
             text += &format!(" What the blueprint asks for costs {}.", hourly(price));
         }
@@ -152,7 +152,7 @@ impl ExitSummary<'_> {
     }
 
     fn is_local(&self) -> bool {
-        matches!(self.engine.checked.desired.target, Target::Local { .. })
+        self.engine.checked.desired.capabilities.is_local
     }
 }
 

@@ -6,11 +6,11 @@ use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
 
 use super::outputs::Outputs;
+use super::report::PlanReport;
 use super::{Exit, Stopped};
-use crate::diagnostic::Diagnostic;
-use crate::executor::Progress;
-use crate::plan::PlanReport;
-use crate::text::counted;
+use crate::model::diagnostic::Diagnostic;
+use crate::util::progress::Progress;
+use crate::util::text::counted;
 
 pub enum Event<'a> {
     Diagnostic(&'a Diagnostic),

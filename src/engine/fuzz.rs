@@ -10,14 +10,16 @@ use tempfile::TempDir;
 use super::input::Input;
 use super::outputs::Outputs;
 use super::plan::{Purpose, plan, plan_from};
+use super::report::{Mode, PlanReport};
 use super::saved_plan::Reviewed;
-use crate::artifact::Fingerprint;
 use crate::clients::world_of;
-use crate::failure::{self, Platform, Subject};
-use crate::import::{self, Pasted};
-use crate::masking::mask_in_place;
-use crate::observe::Inputs;
-use crate::plan::{Mode, PlanReport};
+use crate::import;
+use crate::import::Pasted;
+use crate::model::artifact::Fingerprint;
+use crate::model::failure;
+use crate::model::failure::Subject;
+use crate::model::inputs::Inputs;
+use crate::model::masking::mask_in_place;
 
 const BLUEPRINT_WORDS: &[&str] = &[
     "{{vars.bucket}}",
@@ -117,11 +119,11 @@ fn show(report: &PlanReport) {
 
 /// Plans offline, without reading the inputs.
 fn review(input: &Input, runtime: &tokio::runtime::Runtime) {
-    let leaves_folder = |(key, value): &(crate::diagnostic::KeyPath, Json)| {
+    let leaves_folder = |(key, value): &(crate::model::diagnostic::KeyPath, Json)| {
         let value = value.to_string();
         !key.to_string().ends_with("mount") && ["\"/", "\"~", ".."].iter().any(|sign| value.contains(sign))
     };
-    let loaded = crate::blueprint::load(&input.blueprint, input.environment.as_deref(), &input.overrides);
+    let loaded = crate::model::blueprint::load(&input.blueprint, input.environment.as_deref(), &input.overrides);
     if loaded.is_ok_and(|loaded| loaded.settings().iter().any(leaves_folder)) {
         return;
     }
@@ -232,18 +234,18 @@ fn stored_records() {
 fn jars() {
     let class = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x04\x01\0\x02\x06\x01\x05\0\0\0\0\0\0\0\0";
     let manifest = &b"Main-Class: a.\r\n B\r\nScala-Version: 2.12\r\n"[..];
-    let samples = [crate::inspect::jar_of(&[("META-INF/MANIFEST.MF", manifest), ("a/B.class", class)])];
+    let samples = [crate::model::inspect::jar_of(&[("META-INF/MANIFEST.MF", manifest), ("a/B.class", class)])];
     let file = tempfile::NamedTempFile::new().unwrap();
     fuzz(1000, &[], |mutator| {
         fs::write(&file, mutator.bytes(&samples)).unwrap();
-        drop(crate::inspect::Jar::read(file.path(), None));
+        drop(crate::model::inspect::Jar::read(file.path(), None));
     });
 }
 
 #[test]
 fn logs_and_secrets() {
     let log = "1 2 WARN a\nerror: --token 'a b' s3://k:p/w@h/x {\"password\": \"c\"} ClassNotFoundException: d\n";
-    let subject = Subject { job: None, platform: Platform::Local, has_timed_out: false };
+    let subject = Subject { job: None, platform: &crate::platform::local::Advisor, has_timed_out: false };
     fuzz(3000, &["://", "@", "secret=", "BOOTSTRAP_FAILURE bootstrap action 0 "], |mutator| {
         let text = String::from_utf8_lossy(&mutator.bytes(&[log])).into_owned();
         assert_eq!(mask_in_place(&text).len(), text.len());

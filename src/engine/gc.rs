@@ -7,12 +7,13 @@ use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
+use super::executor::tidy_uploads;
 use super::locked::locked;
 use super::{Exit, Frontend};
-use crate::executor::LockHeld;
-use crate::gc::{Findings, Owner, Resource, Verdict};
-use crate::stack::Stack;
-use crate::world::World;
+use crate::model::stack::Stack;
+use crate::platform::World;
+use crate::platform::gc::{Findings, Owner, Resource, Verdict};
+use crate::store::LockHeld;
 
 /// Its JSON form is public.
 #[derive(Serialize)]
@@ -112,7 +113,8 @@ impl<'a> Collector<'a> {
                 None,
             );
         };
-        let (verdict, hourly_usd) = tokio::join!(resource.verdict(world, self.grace), resource.hourly_usd(world));
+        let (verdict, hourly_usd) =
+            tokio::join!(resource.verdict(world, self.grace), resource.leftover.hourly_usd(world));
         let verdict = verdict.unwrap_or_else(|error| {
             let failure = format!("{error:#}");
             if !unread.contains(&failure) {
@@ -128,7 +130,7 @@ impl<'a> Collector<'a> {
         let mut exit = report.exit();
         let mut expired: Vec<_> =
             self.resources.iter().zip(&mut report.resources).filter(|(_, item)| item.state == State::Expired).collect();
-        expired.sort_by_key(|(resource, _)| resource.needs_lock());
+        expired.sort_by_key(|(resource, _)| resource.leftover.needs_lock());
         for (resource, item) in expired {
             let subject = item.subject();
             match self.remove_one(resource, item).await.context(subject) {
@@ -146,16 +148,19 @@ impl<'a> Collector<'a> {
         let world = &self.worlds[&resource.owner];
         let removal = async {
             // An apply may have come and gone since the question was asked.
-            match resource.verdict_under_lock(world, self.grace).await? {
+            match resource.leftover.verdict(world, self.grace).await? {
                 Verdict::Stays(reason) => item.keep(reason),
                 Verdict::Expired(_) => {
-                    resource.remove(world, self.frontend.progress()).await?;
+                    resource.leftover.remove(world, self.frontend.progress()).await?;
+                    if resource.leftover.needs_lock() {
+                        tidy_uploads(world, self.frontend.progress()).await;
+                    }
                     item.state = State::Removed;
                 }
             }
             Ok(Exit::Done)
         };
-        if resource.needs_lock() {
+        if resource.leftover.needs_lock() {
             locked(world, self.frontend, "gc", Duration::ZERO, removal).await
         } else {
             removal.await

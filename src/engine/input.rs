@@ -8,18 +8,16 @@ use anyhow::{Result, ensure};
 
 use super::Frontend;
 use super::evaluate::read_policies;
-use crate::blueprint::{self, Loaded, Overrides};
-use crate::desired::{Desired, Job};
-use crate::diagnostic::{Code, Diagnostic, suggest};
-use crate::masking::MASK;
-use crate::observe::{Actual, Compute};
-use crate::plan::{Mode, PlanReport, sizing};
-use crate::platform::emr::{self, ClusterSpec};
-use crate::platform::kubernetes;
-use crate::policy::PolicyFile;
-use crate::secrets::Secrets;
-use crate::text::printable;
-use crate::world::World;
+use super::report::{Mode, PlanReport};
+use crate::model::blueprint;
+use crate::model::blueprint::{Loaded, Overrides};
+use crate::model::desired::{Desired, Job};
+use crate::model::diagnostic::{Code, Diagnostic, suggest};
+use crate::model::masking::MASK;
+use crate::model::policy::PolicyFile;
+use crate::model::secrets::Secrets;
+use crate::platform::{Compute, Part, Target, World};
+use crate::util::text::printable;
 
 #[derive(Clone, Default)]
 pub struct Input {
@@ -34,6 +32,7 @@ pub struct Input {
 pub struct Checked {
     pub loaded: Loaded,
     pub desired: Desired,
+    pub target: Target,
     pub policy_files: Vec<PolicyFile>,
     pub input: Input,
     /// `destroy --stack` has put another stack in place of the blueprint's.
@@ -52,10 +51,9 @@ impl Input {
     }
 
     pub fn check(&self) -> Result<Checked, Vec<Diagnostic>> {
-        let mut loaded = self.load()?;
-        let desired = Desired::resolve(&mut loaded);
-        desired.secrets.make_known();
-        Ok(Checked::new(self, loaded, desired))
+        let checked = Checked::new(self, self.load()?);
+        checked.desired.secrets.make_known();
+        Ok(checked)
     }
 
     /// Fails with the report of its mistakes.
@@ -108,8 +106,9 @@ impl Input {
 }
 
 impl Checked {
-    pub fn new(input: &Input, loaded: Loaded, desired: Desired) -> Self {
-        Self { loaded, desired, policy_files: Vec::new(), input: input.clone(), is_stack_given: false }
+    pub fn new(input: &Input, mut loaded: Loaded) -> Self {
+        let (desired, target) = Target::resolve(&mut loaded);
+        Self { loaded, desired, target, policy_files: Vec::new(), input: input.clone(), is_stack_given: false }
     }
 
     pub fn report(&self, mode: Mode) -> PlanReport {
@@ -122,8 +121,7 @@ impl Checked {
         report.name = (!self.loaded.is_broken(&"name".into())).then(|| self.desired.stack.name.clone());
         report.unchecked.clone_from(&self.desired.unchecked);
         if mode != Mode::Live {
-            report.unchecked.extend(self.desired.cluster().into_iter().flat_map(emr::unchecked_offline));
-            report.unchecked.extend(self.desired.namespace().map(|_| kubernetes::left_unchecked()));
+            report.unchecked.extend(self.target.unchecked_offline());
         }
         // A plan makes these checks itself, with what AWS says and only for the jobs that will run.
         if mode == Mode::Validate || report.error_count() > 0 {
@@ -140,8 +138,8 @@ impl Checked {
 
     /// Leaves out whatever has a mistake already, since its figures may be made up.
     pub fn add_offline_fit(&self, report: &mut PlanReport) {
-        let (Self { loaded, desired, .. }, nothing) = (self, Actual::default());
-        if loaded.is_broken_within(&"emr".into()) {
+        let (Self { loaded, desired, target, .. }, nothing) = (self, Compute::default());
+        if target.is_guess(Part::Sizing, loaded) {
             return;
         }
         let is_sound = |job: &&Job| {
@@ -150,8 +148,8 @@ impl Checked {
             !loaded.is_broken_within(&job.resources.key)
                 && !loaded.diagnostics.iter().any(|found| found.is_error() && is_about_it(found))
         };
-        let mut findings = sizing::check_cluster(desired, &nothing);
-        for fit in desired.jobs.values().filter(is_sound).map(|job| sizing::fit(job, desired, &nothing)) {
+        let mut findings = target.check_nodes(&nothing);
+        for fit in desired.jobs.values().filter(is_sound).map(|job| target.fit(job, &nothing)) {
             findings.extend(fit.diagnostics.iter().cloned());
             report.unchecked.extend(fit.unchecked.iter().cloned());
             report.fit.extend(fit.has_arithmetic().then_some(fit));
@@ -160,32 +158,15 @@ impl Checked {
         report.diagnostics.sort_by_key(Diagnostic::position);
     }
 
-    /// The cluster, unless its region is a guess.
-    pub fn cluster(&self) -> Option<&ClusterSpec> {
-        self.desired.cluster().filter(|_| !self.loaded.is_broken(&"emr.region".into()))
-    }
-
-    /// The namespace, unless it or its context is a guess.
-    pub fn namespace(&self) -> Option<&kubernetes::Spec> {
-        let is_guess =
-            ["kubernetes.namespace", "kubernetes.context"].iter().any(|&key| self.loaded.is_broken(&key.into()));
-        self.desired.namespace().filter(|_| !is_guess)
-    }
-
-    pub fn compute(&self, is_leaving: bool) -> Compute<'_> {
-        let existing_cluster = self.desired.existing_cluster();
-        Compute { cluster: self.cluster(), namespace: self.namespace(), existing_cluster, is_leaving }
+    /// The target, unless where it is is a guess.
+    pub fn located_target(&self) -> Option<&Target> {
+        Some(&self.target).filter(|target| !target.is_guess(Part::Location, &self.loaded))
     }
 
     /// Comes before the store's bucket and the lock, which are written before there is a plan to object.
     pub async fn refuse_other_accounts(&self, world: &World, frontend: &dyn Frontend) -> Result<()> {
-        let objection = emr::check_account(world, &self.desired).await?;
+        let objection = self.target.check_account(world).await?;
         frontend.show_diagnostics(objection.map(|objection| self.loaded.locate(objection)).as_slice())
-    }
-
-    /// EMR's region, unless it is a guess.
-    pub fn region(&self) -> Option<&String> {
-        self.desired.region().filter(|_| !self.loaded.is_broken(&"emr.region".into()))
     }
 
     /// Fails if the job is neither in the blueprint nor among those that `have_run`.

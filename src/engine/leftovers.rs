@@ -5,15 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::input::Checked;
-use crate::desired::Target;
-use crate::diagnostic::{Code, Diagnostic, Unchecked};
-use crate::observe::Unread;
-use crate::platform::{emr, is_transient, kubernetes};
-use crate::stack::Stack;
-use crate::stranded::{Origin, Relation, Search, Stranded};
-use crate::text::layout::{hourly, wrap};
-use crate::text::printable;
-use crate::world::World;
+use crate::model::compute::{Relation, Stranded};
+use crate::model::diagnostic::{Code, Diagnostic, Unchecked};
+use crate::model::stack::Stack;
+use crate::platform::stranded::{Origin, Search};
+use crate::platform::{Compute, World, is_transient};
+use crate::util::text::layout::{hourly, wrap};
+use crate::util::text::printable;
+use crate::util::unread::Unread;
 
 /// Other stacks must not hold up the command that ends this one's compute.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,10 +29,7 @@ pub struct StrandedCompute {
 impl Checked {
     /// Lets a later command find this stack, whatever the blueprint calls itself by then.
     pub async fn record_origin(&self, world: &World) -> Result<()> {
-        match self.desired.target {
-            Target::Emr(_) | Target::Kubernetes(_) => self.origin().record(world).await,
-            Target::Existing(_) | Target::Local { .. } => Ok(()),
-        }
+        if self.target.teardown().is_some() { self.origin().record(world).await } else { Ok(()) }
     }
 
     fn origin(&self) -> Origin {
@@ -53,18 +49,11 @@ impl Checked {
 
 impl StrandedCompute {
     /// A namesake matters only to a stack that has no compute, which is what a forgotten `--var` gives.
-    pub async fn find(checked: &Checked, world: &World, neighbours: &emr::Neighbours, has_compute: bool) -> Self {
+    pub async fn find(checked: &Checked, world: &World, observed: &Compute, has_compute: bool) -> Self {
         let command = &|stack: &Stack| checked.command_to_destroy(stack);
         let search = Search { world, loaded: &checked.loaded, origin: checked.origin(), command };
         let (mut compute, mut unread) = (Vec::new(), Unread::default());
-        let find = Box::pin(async {
-            let existing_cluster = checked.desired.existing_cluster().filter(|_| checked.region().is_some());
-            compute = emr::find_stranded(&search, neighbours, existing_cluster, &mut unread).await;
-            if let Some(spec) = checked.namespace() {
-                let jobs = kubernetes::find_stranded(&search, spec, &mut unread).await;
-                compute.extend(unread.note(jobs));
-            }
-        });
+        let find = Box::pin(observed.find_stranded(&search, checked.located_target(), &mut compute, &mut unread));
         let unanswered = match tokio::time::timeout(SEARCH_TIMEOUT, find).await {
             Ok(()) => unread.0.iter().find(|error| is_transient(error)).map(|error| format!("{error:#}")),
             Err(_) => Some(format!("no answer came within {} seconds", SEARCH_TIMEOUT.as_secs())),
@@ -91,7 +80,7 @@ impl StrandedCompute {
 fn explain(old: &Stranded) -> String {
     let stack = old.stack.root();
     let why = match old.relation {
-        Relation::Former if old.key == "emr.cluster_id" => {
+        Relation::Former if old.key.ends_with("cluster_id") => {
             "this stack created it, and leaves it alone while it is `cluster_id`".to_owned()
         }
         Relation::Former => format!("it is of the stack {stack}, which this blueprint no longer names"),

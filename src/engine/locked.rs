@@ -10,8 +10,8 @@ use futures::{FutureExt, StreamExt};
 use tokio::time::timeout;
 
 use super::{Exit, Frontend};
-use crate::executor::Lock;
-use crate::world::World;
+use crate::platform::World;
+use crate::store::Lock;
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The lines that say what is still running come next, and a CI runner kills the process within seconds.
@@ -70,10 +70,10 @@ pub async fn locked(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::executor::Lease;
+    use crate::model::location::Location;
+    use crate::model::stack::Stack;
     use crate::simulation::Transcript;
-    use crate::stack::Stack;
-    use crate::store::Location;
+    use crate::store::Lease;
 
     #[tokio::test]
     async fn a_panic_is_an_error_like_any_other_and_frees_the_lock() {

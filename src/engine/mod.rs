@@ -1,6 +1,7 @@
 //! What the commands do, without arguments and without a terminal. All that they say and ask goes through a
 //! [`Frontend`], so that the simulation runs the same code.
 
+pub mod activity;
 pub mod against;
 mod apply;
 mod cancel;
@@ -9,20 +10,31 @@ pub mod destroy;
 mod evaluate;
 #[cfg(all(test, feature = "aws"))]
 mod examples;
+pub mod executor;
 mod exit;
 mod exit_summary;
+pub mod failure;
 mod frontend;
 #[cfg(test)]
 mod fuzz;
 pub mod gc;
+mod history;
 mod input;
+mod ledger;
 mod leftovers;
 mod locked;
+pub mod logs;
+mod observe;
 pub mod outputs;
 pub mod plan;
 mod plan_fingerprint;
+mod planner;
 pub mod render;
+mod report;
+mod results;
 pub mod saved_plan;
+mod shared_places;
+mod tables;
 pub mod take_over;
 
 use std::time::Duration;
@@ -32,8 +44,11 @@ pub use self::cancel::Stopped;
 pub use self::exit::Exit;
 pub use self::frontend::{Event, Frontend};
 pub use self::input::{Checked, Input};
+pub use self::ledger::Entry;
 pub use self::leftovers::StrandedCompute;
-use crate::world::World;
+pub use self::planner::UNPINNED;
+pub use self::report::{Mode, PlanReport};
+use crate::platform::World;
 
 /// Applies, destroys and cancels one stack.
 pub struct Engine<'a> {

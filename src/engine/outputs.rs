@@ -8,15 +8,15 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-use super::Checked;
 use super::current::{Current, describe_publication, publication};
-use crate::blueprint::JobResult;
-use crate::failure::{self, Cause};
-use crate::run::{Attempt, AttemptId, Claim, History, Outcome, Status, metric_label};
-use crate::stack::Stack;
-use crate::store::Location;
-use crate::text::printable;
-use crate::world::World;
+use super::{Checked, failure};
+use crate::model::blueprint::JobResult;
+use crate::model::failure::Cause;
+use crate::model::location::Location;
+use crate::model::run::{Attempt, AttemptId, Claim, History, Outcome, Status, metric_label};
+use crate::model::stack::Stack;
+use crate::platform::World;
+use crate::util::text::printable;
 
 /// Each job's current attempt. The JSON form is public.
 #[derive(Serialize)]
@@ -80,7 +80,7 @@ impl Outputs {
 
 impl JobOutput {
     fn of(Attempt { at, status, claim, outcome, out_of_date, is_deleted, .. }: &Attempt, stack: &Stack) -> Self {
-        let kind = claim.as_ref().and_then(|claim| claim.key_inputs.0.get("kind")?.as_str());
+        let kind = claim.as_ref().and_then(Claim::kind);
         let has = |result: &JobResult| {
             *status == Status::Succeeded && !is_deleted && kind.is_some() && JobResult::of_kind(kind).contains(result)
         };

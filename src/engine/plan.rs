@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use futures::future::OptionFuture;
 
 use super::evaluate::Evidence;
+use super::report::{Mode, PlanReport};
 use super::{Checked, plan_fingerprint, take_over};
-use crate::diagnostic::{Code, Diagnostic, suggest};
-use crate::observe::{Actual, Inputs};
-use crate::plan::saved::Facts;
-use crate::plan::{Mode, Operation, Plan, PlanReport};
-use crate::platform::{emr, kubernetes};
-use crate::world::World;
+use crate::engine::observe::Actual;
+use crate::model::diagnostic::{Code, Diagnostic, suggest};
+use crate::model::inputs::Inputs;
+use crate::model::saved_plan::Facts;
+use crate::platform::{Plan, Preflighted, World};
 
 /// A plan, and the report that stands for it. If the report has errors, the plan must not be carried out.
 pub struct Planned {
@@ -47,7 +48,7 @@ impl Planned {
         report.unchecked.append(&mut plan.unchecked);
         report.fit = std::mem::take(&mut plan.fits);
         report.changes.clone_from(&plan.changes);
-        let attempts = plan.operations.iter().flat_map(Operation::attempts);
+        let attempts = plan.attempts();
         report.commands = attempts.map(|attempt| (attempt.at.address(), attempt.command.clone())).collect();
         report.mask(&checked.desired.secrets);
         Self { plan, report, inputs: Facts::new() }
@@ -56,7 +57,7 @@ impl Planned {
 
 /// Without a world, the plan is offline.
 pub async fn plan(checked: &Checked, world: Option<&World>, rerun: &[String], purpose: Purpose) -> Planned {
-    let inputs = Inputs::fingerprint(&checked.desired, world, checked.input.trainer.as_deref());
+    let inputs = Inputs::fingerprint(&checked.desired, &checked.target, world, checked.input.trainer.as_deref());
     plan_from(checked, world, inputs, rerun, purpose).await
 }
 
@@ -68,7 +69,7 @@ pub async fn plan_from(
     rerun: &[String],
     purpose: Purpose,
 ) -> Planned {
-    let desired = &checked.desired;
+    let Checked { desired, target, .. } = checked;
     let mut report = checked.report(if world.is_some() { Mode::Live } else { Mode::Offline });
     let unknown_jobs = rerun.iter().filter(|job| !desired.jobs.contains_key(*job)).map(|job| {
         let help = suggest(job, desired.jobs.keys().map(String::as_str), "this blueprint has no jobs");
@@ -81,30 +82,29 @@ pub async fn plan_from(
             return Ok(Plan { diagnostics: unknown_jobs, ..Plan::default() });
         }
         if let Some(world) = world
-            && let Some(objection) = emr::check_account(world, desired).await?
+            && let Some(objection) = checked.target.check_account(world).await?
         {
             return Ok(Plan { diagnostics: vec![objection], ..Plan::default() });
         }
         let inputs = inputs.await?;
-        digests = plan_fingerprint::inputs(desired, &inputs);
+        digests = plan_fingerprint::inputs(target, &inputs);
         let actual = match world {
-            Some(world) => Actual::observe(world, desired, &inputs).await?,
+            Some(world) => Actual::observe(world, desired, target, &inputs).await?,
             None => Actual::default(),
         };
-        let mut plan = Plan::to_apply(desired, &inputs, &actual, &BTreeSet::from_iter(rerun.iter().cloned()));
+        let mut plan = Plan::to_apply(desired, target, &inputs, &actual, &BTreeSet::from_iter(rerun.iter().cloned()));
         if let Some(world) = world {
-            crate::tables::check_remote(&mut plan, desired, &inputs, &world.storage).await;
+            super::tables::check_remote(&mut plan, desired, &inputs, &world.storage).await;
         }
         let jobs = plan.pending_jobs();
-        let (evidence, ()) = tokio::join!(Evidence::read(checked, world, &jobs, &actual), async {
-            if let Some((world, spec)) = world.zip(desired.cluster()) {
-                emr::preflight(&mut plan, world, spec, &actual.emr).await;
-            }
-        });
-        if let Some((world, spec)) = world.zip(desired.namespace()) {
-            kubernetes::preflight(&mut plan, world, spec, desired, &actual.kubernetes, purpose == Purpose::Apply)
-                .await?;
-        }
+        let preflight =
+            world.map(|world| target.preflight(world, &plan, desired, &actual.compute, purpose == Purpose::Apply));
+        let (evidence, preflighted) =
+            tokio::join!(Evidence::read(checked, world, &jobs, &actual), OptionFuture::from(preflight));
+        let Preflighted { diagnostics, unchecked, room } = preflighted.transpose()?.unwrap_or_default();
+        plan.diagnostics.extend(diagnostics);
+        plan.unchecked.extend(unchecked);
+        room.iter().for_each(|(attempt, now)| plan.advise(attempt, now));
         if let Some(world) = world {
             plan.diagnostics.extend(evidence.check_shared_places(world, &plan).await?);
             take_over::warn(&mut plan, world).await;
@@ -116,7 +116,7 @@ pub async fn plan_from(
     if plan.is_err() {
         checked.add_offline_fit(&mut report);
         checked.report_policy_mistakes(true, &mut report);
-        report.cost = crate::cost::of_blueprint(desired);
+        report.cost = checked.estimate().cost;
     }
     Planned { inputs: digests, ..Planned::new(checked, report, plan) }
 }

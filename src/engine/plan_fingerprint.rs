@@ -11,18 +11,14 @@ use serde_json::{Value as Json, json};
 
 use super::input::Checked;
 use super::plan::Planned;
-use crate::desired::Desired;
-use crate::digest::Digest;
-use crate::job::Program;
-use crate::observe::Inputs;
-use crate::plan::saved::{Facts, PlanFingerprint};
-use crate::plan::{Change, Operation};
-use crate::platform::{emr, kubernetes};
-use crate::secrets::{Secrets, mask_run_keys};
-use crate::stack::Stack;
-use crate::world::World;
-
-const TRAINER: &str = "emr.trainer";
+use crate::model::change::Change;
+use crate::model::inputs::{Inputs, TRAINER_ADDRESS};
+use crate::model::job::Program;
+use crate::model::saved_plan::{Facts, PlanFingerprint};
+use crate::model::secrets::{Secrets, mask_run_keys};
+use crate::model::stack::Stack;
+use crate::platform::{Assigned, Effect, Operation, Previewer, Target, World};
+use crate::util::digest::Digest;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Masking {
@@ -53,21 +49,21 @@ impl Digests {
 pub async fn of(
     checked: &Checked,
     place: Facts,
-    preview: emr::Previewer,
+    preview: Previewer,
     planned: &Planned,
     masking: Masking,
 ) -> Result<PlanFingerprint> {
     let Planned { plan, inputs, report } = planned;
-    let (secrets, assigned) = (secrets(checked, masking), emr::Assigned::default());
+    let (secrets, assigned) = (secrets(checked, masking), Assigned::default());
     let mut effects =
         Effects { digests: Digests::default(), stack: &checked.desired.stack, assigned, preview, secrets };
-    for operation in &plan.operations {
+    for operation in plan.operations() {
         effects.add(operation).await?;
     }
     let mut inputs = inputs.clone();
-    let mut attempts = plan.operations.iter().flat_map(Operation::attempts);
+    let mut attempts = plan.attempts();
     if !attempts.any(|attempt| attempt.command.program == Program::Trainer) {
-        inputs.remove(TRAINER);
+        inputs.remove(TRAINER_ADDRESS);
     }
     Ok(PlanFingerprint {
         blueprint: blueprint(checked, masking),
@@ -93,30 +89,23 @@ pub fn blueprint(checked: &Checked, masking: Masking) -> Facts {
     parts.into_facts()
 }
 
-pub fn inputs(desired: &Desired, inputs: &Inputs) -> Facts {
-    let mut facts = Facts::new();
+pub fn inputs(target: &Target, inputs: &Inputs) -> Facts {
+    let mut facts = target.input_digests();
     for (name, input) in &inputs.artifacts {
         facts.insert(format!("artifacts.{name}"), input.digest().map_or_else(|| "unread".to_owned(), Digest::labelled));
     }
-    for (index, action) in desired.cluster().iter().flat_map(|spec| &spec.fixed.bootstrap).enumerate() {
-        let digest = action.staged.as_ref().map(|script| Digest::of(&script.text).labelled());
-        facts.extend(digest.map(|digest| (format!("emr.bootstrap.{index}"), digest)));
-    }
+
     if let Some(trainer) = inputs.trainer() {
-        facts.insert(TRAINER.to_owned(), trainer.digest.labelled());
+        facts.insert(TRAINER_ADDRESS.to_owned(), trainer.digest.labelled());
     }
     facts
 }
 
 pub async fn place(checked: &Checked, world: &World) -> Result<Facts> {
-    let mut place = Facts::new();
-    if let Some(region) = checked.region() {
-        place.insert("account".to_owned(), emr::caller_account(world, region).await?);
+    match checked.located_target() {
+        Some(target) => target.place(world).await,
+        None => Ok(Facts::new()),
     }
-    if let Some(kubernetes::Spec { table, .. }) = checked.namespace() {
-        place.insert("cluster".to_owned(), world.kubernetes.locate(table.context.as_deref(), &table.namespace)?.server);
-    }
-    Ok(place)
 }
 
 pub fn change_name(change: &Change) -> String {
@@ -136,8 +125,8 @@ fn changes(changes: &[Change]) -> Facts {
 struct Effects<'a> {
     digests: Digests,
     stack: &'a Stack,
-    assigned: emr::Assigned,
-    preview: emr::Previewer,
+    assigned: Assigned,
+    preview: Previewer,
     secrets: Option<&'a Secrets>,
 }
 
@@ -159,35 +148,12 @@ impl Effects<'_> {
                     json!([to, Vec::from_iter(sent), Vec::from_iter(upload.obsolete())]),
                 );
             }
-            // It only waits, and a cluster that is ending will have ended by itself before long.
-            Operation::Emr { operation: emr::Operation::Terminate { is_ending: true, .. }, .. } => {}
-            Operation::Emr { region, operation } => {
-                for script in operation.scripts() {
-                    let text = if self.secrets.is_some() { script.masked_text() } else { &script.text };
-                    self.note(format!("script {}", script.location.file_name()), json!([script.location, text]));
-                }
-                for request in operation.requests(&self.assigned) {
-                    let preview = (self.preview)(region, &request).await?;
-                    self.note_document(format!("{}:{}", preview.service, preview.operation), json!(preview));
-                }
-            }
-            Operation::Kubernetes(operation) => {
-                for manifest in operation.manifests() {
-                    self.note_document(format!("send {} {}", manifest.kind, manifest.name()), manifest.body.clone());
-                }
-                for found in operation.deletions() {
-                    let name = self.name(format!("delete {} {}", found.kind, found.metadata.name));
-                    self.digests.add(name, json!(found.metadata.uid));
-                }
-            }
-            Operation::StartLocal { attempts, .. } => {
-                for attempt in attempts {
-                    let mut command = attempt.command.clone();
-                    self.secrets.inspect(|secrets| secrets.mask_command(&mut command));
-                    let words = command.args.iter().chain(command.env.iter().flat_map(|(name, value)| [name, value]));
-                    let words: Vec<String> = words.map(|word| self.portable(word)).collect();
-                    self.note(format!("command of {}", attempt.at.address()), json!([command.program, words]));
-                }
+            Operation::Platform(operation) => {
+                operation
+                    .effects(&self.assigned, self.preview)
+                    .await?
+                    .into_iter()
+                    .for_each(|effect| self.add_effect(effect));
             }
             Operation::Follow(attempt) => self.note(format!("follow {}", attempt.address()), json!(attempt)),
             Operation::Publish { attempt, to, .. } => {
@@ -197,6 +163,27 @@ impl Effects<'_> {
             Operation::Purge => self.digests.add("purge", Json::Null),
         }
         Ok(())
+    }
+
+    fn add_effect(&mut self, effect: Effect) {
+        match effect {
+            Effect::Script { location, text, masked } => {
+                let text = if self.secrets.is_some() { masked } else { text };
+                self.note(format!("script {}", location.file_name()), json!([location, text]));
+            }
+            Effect::Request { is_redundant: true, .. } => {}
+            Effect::Request { preview, .. } => {
+                self.note_document(format!("{}:{}", preview.service, preview.operation), json!(preview));
+            }
+            Effect::Manifest { name, body } => self.note_document(format!("send {name}"), body),
+            Effect::Deletion { name, uid } => self.digests.add(self.name(format!("delete {name}")), json!(uid)),
+            Effect::Command { address, mut command } => {
+                self.secrets.inspect(|secrets| secrets.mask_command(&mut command));
+                let words = command.args.iter().chain(command.env.iter().flat_map(|(name, value)| [name, value]));
+                let words: Vec<String> = words.map(|word| self.portable(word)).collect();
+                self.note(format!("command of {address}"), json!([command.program, words]));
+            }
+        }
     }
 
     /// For whatever may name an attempt.

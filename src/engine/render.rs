@@ -5,20 +5,19 @@ use std::fmt;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::digest::Digest;
-use crate::job::CommandLine;
-use crate::plan::Operation;
-use crate::platform::emr;
-use crate::secrets::Secrets;
-use crate::store::Location;
-use crate::text::printable;
+use crate::model::job::CommandLine;
+use crate::model::location::Location;
+use crate::model::secrets::Secrets;
+use crate::platform::{Assigned, Effect, Operation, Plan, Preview, Previewer};
+use crate::util::digest::Digest;
+use crate::util::text::printable;
 
 /// The JSON form is public.
 #[derive(Default, Serialize)]
 pub struct Rendering {
     format_version: u32,
     uploads: Vec<UploadedFile>,
-    requests: Vec<emr::Preview>,
+    requests: Vec<Preview>,
     manifests: Vec<serde_json::Value>,
     scripts: Vec<StagedScript>,
     commands: Vec<LocalCommand>,
@@ -46,10 +45,10 @@ struct LocalCommand {
 
 impl Rendering {
     /// Masks `secrets`, if there are any.
-    pub async fn of(operations: &[Operation], secrets: Option<&Secrets>, preview: emr::Previewer) -> Result<Self> {
+    pub async fn of(plan: &Plan, secrets: Option<&Secrets>, preview: Previewer) -> Result<Self> {
         let mut rendering = Self { format_version: 1, ..Self::default() };
-        let assigned = emr::Assigned::default();
-        for operation in operations {
+        let assigned = Assigned::default();
+        for operation in plan.operations() {
             match operation {
                 Operation::Upload { upload, .. } => {
                     rendering.uploads.extend(upload.missing().map(|(path, file)| UploadedFile {
@@ -58,23 +57,21 @@ impl Rendering {
                         sha256: file.digest.clone(),
                     }))
                 }
-                Operation::Emr { region, operation } => {
-                    for script in operation.scripts() {
-                        let text = if secrets.is_none() { &script.text } else { script.masked_text() };
-                        rendering.scripts.push(StagedScript { uri: script.location.clone(), text: text.to_owned() });
+                Operation::Platform(operation) => {
+                    for effect in operation.effects(&assigned, preview).await? {
+                        match effect {
+                            Effect::Script { location, text, masked } => {
+                                let text = if secrets.is_some() { masked } else { text };
+                                rendering.scripts.push(StagedScript { uri: location, text });
+                            }
+                            Effect::Request { preview, .. } => rendering.requests.push(preview),
+                            Effect::Manifest { body, .. } => rendering.manifests.push(body),
+                            Effect::Deletion { .. } => {}
+                            Effect::Command { address, command } => {
+                                rendering.commands.push(LocalCommand { address, command })
+                            }
+                        }
                     }
-                    for request in operation.requests(&assigned) {
-                        rendering.requests.push(preview(region, &request).await?);
-                    }
-                }
-                Operation::Kubernetes(operation) => {
-                    rendering.manifests.extend(operation.manifests().into_iter().map(|manifest| manifest.body.clone()))
-                }
-                Operation::StartLocal { attempts, .. } => {
-                    let commands = attempts
-                        .iter()
-                        .map(|new| LocalCommand { address: new.at.address(), command: new.command.clone() });
-                    rendering.commands.extend(commands);
                 }
                 _ => {}
             }
@@ -99,7 +96,7 @@ impl fmt::Display for Rendering {
         let uploads: Vec<_> =
             self.uploads.iter().map(|file| printable(&format!("{} -> {}", file.source, file.uri))).collect();
         sections.extend((!uploads.is_empty()).then(|| ("Uploads".to_owned(), uploads.join("\n"))));
-        for emr::Preview { service, region, operation, body } in &self.requests {
+        for Preview { service, region, operation, body } in &self.requests {
             sections.push((format!("{service}:{operation} in {region}"), format!("{body:#}")));
         }
         for manifest in &self.manifests {

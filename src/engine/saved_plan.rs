@@ -9,18 +9,19 @@ use serde_json::Value as Json;
 
 use super::evaluate::read_policies;
 use super::plan::Planned;
-use super::plan_fingerprint::{self, Masking};
-use super::{Checked, Engine, Frontend, Input};
-use crate::blueprint::Overrides;
-use crate::desired::Source;
-use crate::diagnostic::Code;
-use crate::digest::Digest;
-use crate::machine::cache_folder;
-use crate::plan::saved::{Facts, Kind, SavedPlan, Stale, compare_blueprints};
-use crate::plan::{Action, Change, Mode, STORE_ADDRESS};
-use crate::platform::emr::Previewer;
-use crate::store::Record;
-use crate::world::World;
+use super::plan_fingerprint::Masking;
+use super::report::Mode;
+use super::{Checked, Engine, Frontend, Input, plan_fingerprint};
+use crate::engine::planner::STORE_ADDRESS;
+use crate::model::blueprint::Overrides;
+use crate::model::change::{Action, Change};
+use crate::model::desired::Source;
+use crate::model::diagnostic::Code;
+use crate::model::record::Record;
+use crate::model::saved_plan::{Facts, Kind, SavedPlan, Stale, compare_blueprints};
+use crate::platform::{Previewer, World};
+use crate::util::digest::Digest;
+use crate::util::machine::cache_folder;
 
 /// Where `plan --out` writes.
 pub struct PlanFile<'a> {
@@ -131,7 +132,7 @@ const MAX_FILE_MIB: u64 = 64;
 /// No TOML file starts with a brace. A pipe is left unread, since it can be read only once.
 pub fn read_json(path: &Path) -> Option<Vec<u8>> {
     path.is_file()
-        .then(|| crate::bounded::read(path, MAX_FILE_MIB).ok())
+        .then(|| crate::util::bounded::read(path, MAX_FILE_MIB).ok())
         .flatten()
         .filter(|bytes| bytes.trim_ascii_start().starts_with(b"{"))
 }

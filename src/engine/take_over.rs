@@ -3,11 +3,11 @@
 
 use anyhow::{Result, ensure};
 
-use crate::diagnostic::{Code, Diagnostic};
-use crate::plan::{Operation, Plan, PlanReport};
-use crate::principal::other_starter;
-use crate::run::{Claim, History};
-use crate::world::World;
+use super::report::PlanReport;
+use crate::model::diagnostic::{Code, Diagnostic};
+use crate::model::run::{Claim, History};
+use crate::platform::principal::other_starter;
+use crate::platform::{Operation, Plan, World};
 
 /// Fails if any of `diagnostics` is one of [`objections`], unless that `is_allowed`.
 pub fn permit(is_allowed: bool, diagnostics: &[Diagnostic]) -> Result<()> {
@@ -40,7 +40,7 @@ pub async fn objections(world: &World, claims: impl IntoIterator<Item = &Claim>)
 
 /// Of the runs that the plan stops. A plan may be applied by their starter, so it only warns.
 pub async fn warn(plan: &mut Plan, world: &World) {
-    let stopped = plan.operations.iter().filter_map(|operation| match operation {
+    let stopped = plan.operations().filter_map(|operation| match operation {
         Operation::Stop { claim, .. } => Some(&**claim),
         _ => None,
     });

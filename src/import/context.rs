@@ -10,8 +10,8 @@ use indexmap::IndexSet;
 use regex_lite::Regex;
 
 use super::variables::{MARK, Variables};
-use crate::blueprint::has_format;
-use crate::text::printable;
+use crate::model::blueprint::has_format;
+use crate::util::text::printable;
 
 const MAX_QUOTATION_CHARS: usize = 2000;
 

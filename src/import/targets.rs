@@ -8,7 +8,7 @@ use super::context::Context;
 use super::draft::{Draft, name_from, unique};
 use super::emr::{Cluster, Steps};
 use super::spark::{ImportedJob, Platform};
-use crate::blueprint::has_format;
+use crate::model::blueprint::has_format;
 
 #[derive(Default)]
 pub struct Targets {

@@ -9,7 +9,7 @@ use toml_writer::{ToTomlKey, ToTomlValue};
 use super::context::Note;
 use super::draft::{Draft, name_from, unique};
 use super::variables::{MARK, Piece, Variables, pieces, references};
-use crate::text::printable;
+use crate::util::text::printable;
 
 const WIDTH: usize = 120;
 /// Handlebars gives these a meaning of its own.

@@ -1,11 +1,17 @@
-//! The platforms that jobs run on. Each renders, observes and acts; its client's types stay inside it.
+//! The platforms that jobs run on. Each is a folder that implements the traits of `traits`, and `dispatch` lists them.
 
+mod attempts;
+mod dispatch;
 pub mod emr;
 pub mod finding;
+pub mod gc;
 pub mod kubernetes;
 pub mod local;
-
-/// Whether a platform has failed to answer, as opposed to having refused.
-pub fn is_transient(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(kubernetes::Error::is_transient) || crate::aws_error::is_transient(error)
-}
+mod plan;
+pub mod principal;
+pub mod stranded;
+mod traits;
+pub use self::attempts::{Outdated, conclude};
+pub use self::dispatch::{Assigned, Compute, Previewer, Target, World, is_transient};
+pub use self::plan::{CommonSteps, NewAttempt, Operation, Plan, Runs, Step, StepId};
+pub use self::traits::{Effect, Execution, LogSink, Part, PlanContext, Preflighted, Preview, SshSources};

@@ -10,8 +10,8 @@ use super::ledger::Promise;
 use super::scenario::{Scenario, UserCommand};
 use super::work::{expected_lineage, read_result};
 use crate::engine::Exit;
-use crate::run::Status;
-use crate::stack::Folder;
+use crate::model::run::Status;
+use crate::model::stack::Folder;
 
 /// How long gpuplan looks for a cluster whose id it was not told.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(30);

@@ -12,8 +12,8 @@ use super::identity::{Identity, Run};
 use super::ledger::{Ledger, Life, Promise};
 use super::trace::trace;
 use super::{aws, blueprint, kubernetes};
-use crate::run::Status;
-use crate::stack::Folder;
+use crate::model::run::Status;
+use crate::model::stack::Folder;
 
 const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
 

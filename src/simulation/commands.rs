@@ -8,12 +8,10 @@ use anyhow::Result;
 use super::Transcript;
 use crate::engine::gc::Collector;
 use crate::engine::plan::{Purpose, plan};
-use crate::engine::{ApplyOptions, Checked, Engine, Exit, Frontend, Input};
-use crate::gc::Findings;
-use crate::plan::{Mode, PlanReport};
-use crate::platform::{emr, kubernetes};
-use crate::stack::Stack;
-use crate::world::World;
+use crate::engine::{ApplyOptions, Checked, Engine, Exit, Frontend, Input, Mode, PlanReport};
+use crate::model::stack::Stack;
+use crate::platform::gc::Findings;
+use crate::platform::{World, emr, kubernetes};
 
 pub struct Commands(Checked);
 

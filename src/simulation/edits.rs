@@ -9,9 +9,9 @@ use super::fault_rates::{FaultRates, chance, one_of, seconds};
 use super::identity::Identity;
 use super::ledger::Promise;
 use super::scenario::{Scenario, UserCommand};
-use crate::blueprint::JobResult;
 use crate::engine::Exit;
-use crate::store::Location;
+use crate::model::blueprint::JobResult;
+use crate::model::location::Location;
 
 impl Scenario {
     /// Returns the blueprint as it then is.

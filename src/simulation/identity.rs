@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::LazyLock;
 
-use crate::blueprint::JobResult;
-use crate::run::{AttemptRef, Status};
-use crate::stack::Stack;
-use crate::store::Location;
+use crate::model::blueprint::JobResult;
+use crate::model::location::Location;
+use crate::model::run::{AttemptRef, Status};
+use crate::model::stack::Stack;
 
 pub const NAME: &str = "sim";
 

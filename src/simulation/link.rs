@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, poll};
+use futures::stream::BoxStream;
+use futures::{StreamExt, poll, stream};
 use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -18,13 +18,13 @@ use super::cloud::{Cloud, State};
 use super::fault_rates::{chance, one_of, seconds};
 use super::identity::Identity;
 use super::{aws, kubernetes};
-use crate::clock::Clock;
-use crate::interrupts::{Interrupt, Interrupts};
+use crate::model::stack::Stack;
+use crate::platform::World;
 use crate::platform::emr::{Regions, ResourceManager};
 use crate::platform::kubernetes::Clusters;
-use crate::stack::Stack;
-use crate::store::Storage;
-use crate::world::World;
+use crate::store::{Storage, Store};
+use crate::util::clock::Clock;
+use crate::util::interrupts::{Interrupt, Interrupts};
 
 /// The names of the processes that may change what is another stack's.
 pub const GC: &str = "gc";
@@ -128,10 +128,12 @@ impl Link {
     pub fn world_of(self: &Arc<Self>, stack: Stack) -> World {
         let (s3, emr) = (self.clone(), self.clone());
         World {
-            stack,
-            secrets: Arc::default(),
-            storage: Storage::new(Default::default(), Box::new(move |_| Ok(Arc::new(aws::S3(s3.clone()))))),
-            clock: self.clone(),
+            store: Store {
+                stack,
+                secrets: Arc::default(),
+                storage: Storage::new(Default::default(), Box::new(move |_| Ok(Arc::new(aws::S3(s3.clone()))))),
+                clock: self.clone(),
+            },
             interrupts: self.clone(),
             emr: Regions::new(Box::new(move |region| Ok(Box::new(aws::Region::new(emr.clone(), region))))),
             preview: |_, _| unreachable!("no plan is saved"),

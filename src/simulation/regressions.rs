@@ -13,10 +13,10 @@ use super::identity::Identity::{First, InOtherStore};
 use super::link::{Class, Fault, FaultPlan, Link};
 use super::scenario::{Scenario, UserCommand, stage};
 use super::trace::{has_said, recorded};
-use crate::diagnostic::Code;
-use crate::engine::Exit;
-use crate::logs::{LogReader, applier, await_start};
-use crate::run::{Entry, History, Status};
+use crate::engine::logs::{LogReader, applier, await_start};
+use crate::engine::{Entry, Exit};
+use crate::model::diagnostic::Code;
+use crate::model::run::{History, Status};
 
 const ON_EXISTING: Blueprint = Blueprint { site: Site::Existing, ..Blueprint::PLAIN };
 const LEASE: Duration = Duration::from_secs(120);

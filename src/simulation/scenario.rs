@@ -17,9 +17,8 @@ use super::identity::Identity;
 use super::ledger::{Promise, Violation};
 use super::link::{FaultPlan, GC, Link, TAKE_OVER};
 use super::{aws, kubernetes};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::engine::Exit;
-use crate::plan::PlanReport;
+use crate::engine::{Exit, PlanReport};
+use crate::model::diagnostic::{Code, Diagnostic};
 use crate::platform::emr::interface::Phase;
 
 /// Every wait of the engine's has a limit, and all of them together are within this.

@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 
 use async_trait::async_trait;
 
 use crate::engine::{Event, Frontend};
-use crate::executor::Progress;
+use crate::util::progress::Progress;
 
 thread_local! {
     static TRACE: RefCell<Option<Vec<u8>>> = const { RefCell::new(None) };

@@ -3,8 +3,8 @@
 use super::blueprint::{BOOTSTRAP, Blueprint, Cluster, INPUT, Site, TABLE};
 use super::cloud::State;
 use super::identity::Run;
-use crate::blueprint::JobResult;
-use crate::store::Location;
+use crate::model::blueprint::JobResult;
+use crate::model::location::Location;
 
 /// One try of a job, which has read its input.
 pub struct Work {

@@ -1,37 +1,20 @@
 //! The narrow interface to one bucket, one HDFS, or this machine's disk.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
 use indicatif::ProgressBar;
-use jiff::Timestamp;
 use tokio::io::AsyncRead;
 
-use super::Location;
-use crate::digest::{Digest, copy_and_digest};
-
-/// Changes whenever the object does: an ETag, or a file's size and time.
-pub type Version = String;
-
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub size: u64,
-    pub version: Version,
-    /// The content's digest, where it is known without reading the content.
-    pub digest: Option<Digest>,
-    /// When it was last written, by its server's clock. Unlike an ETag, this changes if the same bytes are put back.
-    pub modified: Option<Timestamp>,
-}
-
-/// Entries by their path below the listed folder.
-pub type Listing = BTreeMap<String, Entry>;
+use crate::model::artifact::{Entry, Listing, LocalFile, Version};
+use crate::model::location::Location;
+use crate::util::digest::copy_and_digest;
 
 pub type Reader = Pin<Box<dyn AsyncRead + Send>>;
 
@@ -42,31 +25,6 @@ pub enum Condition<'a> {
     Always,
     IfAbsent,
     IfVersion(&'a str),
-}
-
-/// A file of this machine, as it was when it was fingerprinted.
-#[derive(Clone, Debug)]
-pub struct LocalFile {
-    pub path: PathBuf,
-    pub size: u64,
-    pub digest: Digest,
-}
-
-impl LocalFile {
-    pub async fn read(path: PathBuf, progress: ProgressBar) -> Result<Self> {
-        tokio::task::spawn_blocking(move || {
-            let read = File::open(&path).and_then(|file| copy_and_digest(file, progress.wrap_write(std::io::sink())));
-            let (digest, size) = read.with_context(|| format!("cannot read {}", path.display()))?;
-            Ok(Self { path, size, digest })
-        })
-        .await?
-    }
-
-    /// What was planned is what is sent.
-    pub fn confirm(&self, read: &Digest) -> Result<()> {
-        ensure!(*read == self.digest, "{} changed after the plan was made: apply again", self.path.display());
-        Ok(())
-    }
 }
 
 /// A place that files can be sent to and listed in. Every write is atomic. A read that fails is an error, never `None`.
@@ -145,5 +103,16 @@ pub trait StoreRoot: StoreBackend {
 
     async fn signed_url(&self, _key: &str, _lifetime: Duration) -> Result<String> {
         bail!("only a file in S3 can have one")
+    }
+}
+
+impl LocalFile {
+    pub async fn read(path: PathBuf, progress: ProgressBar) -> Result<Self> {
+        tokio::task::spawn_blocking(move || {
+            let read = File::open(&path).and_then(|file| copy_and_digest(file, progress.wrap_write(std::io::sink())));
+            let (digest, size) = read.with_context(|| format!("cannot read {}", path.display()))?;
+            Ok(Self { path, size, digest })
+        })
+        .await?
     }
 }

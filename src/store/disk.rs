@@ -1,9 +1,10 @@
 //! This machine's files as a [`StoreBackend`]. Keys are absolute paths.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::fs::{File, Metadata};
+use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -11,10 +12,10 @@ use bytes::Bytes;
 use indicatif::ProgressBar;
 use tempfile::NamedTempFile;
 
-use super::{
-    Condition, DRAFT_PREFIX, Entry, Listing, LocalFile, Location, PathFilter, Reader, StoreBackend, StoreRoot, Version,
-};
-use crate::digest::copy_and_digest;
+use super::{Condition, PathFilter, Reader, StoreBackend, StoreRoot};
+use crate::model::artifact::{DRAFT_PREFIX, Entry, Listing, LocalFile, Version};
+use crate::model::location::Location;
+use crate::util::digest::copy_and_digest;
 
 pub struct Disk;
 

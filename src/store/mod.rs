@@ -1,11 +1,12 @@
 //! Reads and writes files wherever a [`Location`] points.
 
+pub mod artifact;
 mod backend;
 mod disk;
-mod links;
-mod location;
-mod record;
-mod s3_settings;
+mod history;
+mod lock;
+mod stack_store;
+pub mod verify;
 mod webhdfs;
 
 use std::collections::{HashMap, hash_map};
@@ -17,21 +18,20 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use indicatif::ProgressBar;
 
-pub use self::backend::{
-    Condition, Entry, InParts, Listing, LocalFile, PathFilter, Reader, StoreBackend, StoreRoot, Version,
-};
+pub use self::backend::{Condition, InParts, PathFilter, Reader, StoreBackend, StoreRoot};
 use self::disk::Disk;
 pub use self::disk::save;
-pub use self::links::Route;
-pub use self::location::{Location, is_plain, is_webhdfs, scheme};
-pub use self::record::{Record, plain_name};
-pub use self::s3_settings::S3Settings;
+pub use self::history::{log_tail, record_outcome, recorded_outcome};
+pub use self::lock::{Lease, Lock, LockHeld, LockLost, Unlockable};
+pub use self::stack_store::Store;
 use self::webhdfs::WebHdfs;
+use crate::model::artifact::{Entry, Listing, LocalFile, Version};
+use crate::model::location::Location;
+use crate::model::record::Record;
+use crate::model::s3_settings::S3Settings;
 
 /// How many small requests to the store are in flight at once.
 pub const CONCURRENCY: usize = 16;
-/// Starts the name of a file that is still being written. Hadoop, Spark and the trainer skip names with a leading dot.
-pub const DRAFT_PREFIX: &str = ".gpuplan-draft-";
 
 type BucketOpener = Box<dyn Fn(&str) -> Result<Arc<dyn StoreRoot>> + Send + Sync>;
 

@@ -13,8 +13,9 @@ use sha2::{Digest as _, Sha256};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{CONCURRENCY, DRAFT_PREFIX, Entry, Listing, LocalFile, Reader, StoreBackend, Version};
-use crate::digest::Digest;
+use super::{CONCURRENCY, Reader, StoreBackend};
+use crate::model::artifact::{DRAFT_PREFIX, Entry, Listing, LocalFile, Version};
+use crate::util::digest::Digest;
 
 /// Holds `VERSION DIGEST`, so that it vouches for nothing once the file has been appended to.
 const DIGEST_ATTRIBUTE: &str = "user.gpuplan-sha256";

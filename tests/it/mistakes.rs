@@ -216,7 +216,7 @@ fn a_blueprint_cannot_steer_the_terminal() {
 
 #[test]
 fn every_code_is_documented() {
-    let source = std::fs::read_to_string(repository("src/diagnostic/code.rs")).unwrap();
+    let source = std::fs::read_to_string(repository("src/model/diagnostic/code.rs")).unwrap();
     let docs = std::fs::read_to_string(repository("docs/diagnostics.md")).unwrap();
     let documented: Vec<String> =
         docs.lines().filter_map(|row| Some(row.strip_prefix("| `")?.split_once('`')?.0.replace('-', ""))).collect();

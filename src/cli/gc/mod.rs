@@ -15,7 +15,7 @@ use crate::cli::terminal::{print, print_error, print_json, warn};
 use crate::clients;
 use crate::engine::gc::{Collector, State};
 use crate::engine::{Exit, Frontend};
-use crate::store::S3Settings;
+use crate::model::s3_settings::S3Settings;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,9 +1,9 @@
 //! What `gc` found, as text.
 
 use crate::engine::gc::{GcReport, State};
-use crate::gc::Owner;
-use crate::text::layout::{hourly, wrap};
-use crate::text::{counted, printable};
+use crate::platform::gc::Owner;
+use crate::util::text::layout::{hourly, wrap};
+use crate::util::text::{counted, printable};
 
 /// More places than this are counted, and only JSON names them.
 const MAX_PLACES_NAMED: usize = 6;

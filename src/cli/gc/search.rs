@@ -1,8 +1,9 @@
 use anyhow::{Result, bail};
 
+use crate::clients;
+use crate::clients::NoCredentials;
 use crate::clients::aws::Aws;
-use crate::clients::{self, NoCredentials};
-use crate::gc::Findings;
+use crate::platform::gc::Findings;
 use crate::platform::{emr, kubernetes};
 
 #[derive(clap::Args)]

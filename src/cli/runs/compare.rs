@@ -3,11 +3,12 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::run::{Run, spell, spell_metric};
-use crate::plan::Field;
-use crate::run::{Entry, metric_label};
-use crate::secrets::Secrets;
-use crate::stack::Stack;
-use crate::text::layout::{UNKNOWN, table, wrap_items};
+use crate::engine::Entry;
+use crate::model::change::Field;
+use crate::model::run::metric_label;
+use crate::model::secrets::Secrets;
+use crate::model::stack::Stack;
+use crate::util::text::layout::{UNKNOWN, table, wrap_items};
 
 /// Its JSON form is public.
 #[derive(Serialize)]

@@ -4,11 +4,12 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::run::{Run, spell};
-use crate::plan::Field;
-use crate::run::{Entry, Status};
-use crate::secrets::Secrets;
-use crate::stack::Stack;
-use crate::text::layout::{table, wrap, wrap_items};
+use crate::engine::Entry;
+use crate::model::change::Field;
+use crate::model::run::Status;
+use crate::model::secrets::Secrets;
+use crate::model::stack::Stack;
+use crate::util::text::layout::{table, wrap, wrap_items};
 
 const INDENT: &str = "    ";
 

@@ -11,11 +11,11 @@ use self::list::List;
 pub use self::run::Run;
 use super::selection::{Selected, Selection};
 use super::{Exit, Format};
-use crate::cli::terminal::warn;
-use crate::cli::terminal::{print, print_error, print_json};
+use crate::cli::terminal::{print, print_error, print_json, warn};
 use crate::clients::world_of;
-use crate::diagnostic::suggest;
-use crate::run::{Attempt, AttemptId, Entry, History, JobHistory};
+use crate::engine::Entry;
+use crate::model::diagnostic::suggest;
+use crate::model::run::{Attempt, AttemptId, History, JobHistory};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,14 +2,15 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-use crate::cost::at_most;
-use crate::digest::LABEL;
-use crate::plan::Values;
-use crate::run::{AttemptId, Claim, Entry, Outcome, Placement, Status, metric_label};
-use crate::secrets::{Fingerprints, Secrets};
-use crate::stack::Stack;
-use crate::store::Location;
-use crate::text::layout::{UNKNOWN, length, moment, wrap, wrap_items};
+use crate::engine::Entry;
+use crate::model::change::Values;
+use crate::model::cost::at_most;
+use crate::model::location::Location;
+use crate::model::run::{AttemptId, Claim, Outcome, Placement, Status, metric_label};
+use crate::model::secrets::{Fingerprints, Secrets};
+use crate::model::stack::Stack;
+use crate::util::digest::LABEL;
+use crate::util::text::layout::{UNKNOWN, length, moment, wrap, wrap_items};
 
 const DIGEST_DIGITS: usize = 8;
 

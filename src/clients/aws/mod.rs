@@ -26,9 +26,10 @@ use tokio::sync::OnceCell;
 pub use self::credentials::trainer_credentials;
 pub use self::emr::{describe, preview};
 use super::NoCredentials;
-use crate::aws_error::{ApiError, FailureKind};
+use crate::model::s3_settings::S3Settings;
 use crate::platform::emr::interface::{Api, Reply};
-use crate::store::{S3Settings, StoreRoot};
+use crate::store::StoreRoot;
+use crate::util::aws_error::{ApiError, FailureKind};
 
 const DEFAULT_REGION: &str = "us-east-1";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

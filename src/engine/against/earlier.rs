@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use super::git::{Edit, Revision, commit_named};
-use crate::blueprint::{self, Loaded};
-use crate::desired::Desired;
-use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::input::{Checked, Input};
 use crate::engine::saved_plan::resolve_folder;
-use crate::store::Location;
+use crate::model::blueprint;
+use crate::model::blueprint::Loaded;
+use crate::model::diagnostic::{Code, Diagnostic};
+use crate::model::location::Location;
 
 pub struct Earlier {
     pub found: Found,
@@ -68,14 +68,14 @@ impl Earlier {
 impl Found {
     fn of(loaded: Result<Loaded, Vec<Diagnostic>>, input: &Input) -> Self {
         let diagnostics = match loaded {
-            Ok(mut loaded) => {
-                let desired = Desired::resolve(&mut loaded);
+            Ok(loaded) => {
+                let mut checked = Checked::new(input, loaded);
                 // A variable that is set on the command line may be new.
-                loaded.diagnostics.retain(|found| found.is_error() && found.code != Code::UnknownVariable);
-                if loaded.diagnostics.is_empty() {
-                    return Self::Sound(Box::new(Checked::new(input, loaded, desired)));
+                checked.loaded.diagnostics.retain(|found| found.is_error() && found.code != Code::UnknownVariable);
+                if checked.loaded.diagnostics.is_empty() {
+                    return Self::Sound(Box::new(checked));
                 }
-                loaded.diagnostics
+                checked.loaded.diagnostics
             }
             Err(diagnostics) => diagnostics,
         };

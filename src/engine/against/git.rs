@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::store::Route;
+use crate::model::location::Route;
 
 /// A larger file is data, rather than a template or a script.
 const MAX_COPIED_BYTES: u64 = 1 << 20;

@@ -9,13 +9,13 @@ use anyhow::Result;
 
 use super::earlier::Earlier;
 use super::git::Edit;
-use crate::artifact::{Content, Fingerprint};
-use crate::desired::Source;
-use crate::digest::Digest;
 use crate::engine::input::Checked;
-use crate::observe::Inputs;
-use crate::store::Route;
-use crate::text::counted;
+use crate::model::artifact::{Content, Fingerprint};
+use crate::model::desired::Source;
+use crate::model::inputs::Inputs;
+use crate::model::location::Route;
+use crate::util::digest::Digest;
+use crate::util::text::counted;
 
 #[derive(Default)]
 pub struct Compared {

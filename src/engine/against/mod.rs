@@ -1,5 +1,6 @@
 //! `plan --against`: what an edit of the blueprint would change, without credentials, network or data.
 
+mod compare;
 mod earlier;
 mod git;
 mod inputs;
@@ -9,16 +10,18 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::Value as Json;
 
+use self::compare::{Side, compare};
 use self::earlier::{Earlier, Found, path_of, texts};
 use super::input::{Checked, Input};
 use super::plan::{Planned, Purpose, plan_from};
-use crate::artifact::Fingerprint;
-use crate::cost::{self, Cost};
-use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
-use crate::observe::{Actual, Inputs};
-use crate::plan::compare::{Side, compare};
-use crate::plan::{Against, Mode, Plan, PlanReport};
-use crate::store::Route;
+use super::report::{Against, Mode, PlanReport};
+use crate::engine::observe::Actual;
+use crate::model::artifact::Fingerprint;
+use crate::model::cost::Cost;
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
+use crate::model::inputs::Inputs;
+use crate::model::location::Route;
+use crate::platform::Plan;
 
 pub async fn plan(input: &Input, new: &Checked, source: &str) -> PlanReport {
     match Earlier::read(source, input) {
@@ -50,13 +53,14 @@ async fn compared(new: &Checked, earlier: &Earlier, source: &str) -> Result<Plan
         }
     };
     let Planned { plan, mut report, .. } = plan_from(new, None, async { Ok(inputs.new) }, &[], Purpose::Review).await;
-    let old_plan = old.map(|old| Plan::to_apply(&old.desired, &inputs.old, &Actual::default(), &BTreeSet::new()));
+    let old_plan =
+        old.map(|old| Plan::to_apply(&old.desired, &old.target, &inputs.old, &Actual::default(), &BTreeSet::new()));
     let old_side = old.zip(old_plan.as_ref()).map(|(old, plan)| Side {
-        desired: &old.desired,
+        target: &old.target,
         settings: old.loaded.settings(),
         changes: &plan.changes,
     });
-    let new_side = Side { desired: &new.desired, settings: settings_with_edits(new, earlier), changes: &plan.changes };
+    let new_side = Side { target: &new.target, settings: settings_with_edits(new, earlier), changes: &plan.changes };
     report.changes = compare(old_side.as_ref(), &new_side, &inputs.edited);
 
     // They would name uploads and attempts that only a live plan knows.
@@ -69,7 +73,7 @@ async fn compared(new: &Checked, earlier: &Earlier, source: &str) -> Result<Plan
         let reason = "whether inputs that are remote, or not tracked by Git, have changed".to_owned();
         report.unchecked.push(Unchecked { code: "untracked-input", reason });
     }
-    let cost = old.map_or_else(Cost::nothing, |old| cost::of_blueprint(&old.desired));
+    let cost = old.map_or_else(Cost::nothing, |old| old.estimate().cost);
     report.against = Some(Against { source: source.to_owned(), is_new: old.is_none(), cost });
     if let Found::Sound(old) = &earlier.found {
         report.mask(&old.desired.secrets);

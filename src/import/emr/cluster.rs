@@ -5,9 +5,9 @@ use serde_json::{Value as Json, json};
 
 use super::fields::Fields;
 use super::{Cluster, nodes, region, steps};
-use crate::blueprint::Duration;
 use crate::import::context::Context;
 use crate::import::draft::{Draft, number};
+use crate::model::blueprint::Duration;
 use crate::platform::emr::OWN_TAG_PREFIX;
 
 const EMR: &[&str] = &["emr"];

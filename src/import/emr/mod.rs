@@ -15,7 +15,7 @@ use super::context::Context;
 use super::draft::Draft;
 use super::shell::ShellCommand;
 use super::spark::ImportedJob;
-use crate::blueprint::has_format;
+use crate::model::blueprint::has_format;
 use crate::platform::emr::Description;
 
 pub struct Cluster {

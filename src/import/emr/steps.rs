@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::fields::Fields;
 use crate::import::context::Context;
 use crate::import::draft::name_from;
-use crate::import::spark::{self, ImportedJob};
+use crate::import::spark;
+use crate::import::spark::ImportedJob;
 
 pub fn read(steps: Vec<Fields>, context: &mut Context) -> Result<Vec<ImportedJob>> {
     let mut jobs = Vec::new();

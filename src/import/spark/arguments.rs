@@ -3,11 +3,11 @@
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
 
-use crate::diagnostic::closest;
 use crate::import::context::{Context, Documents};
 use crate::import::shell::{DASHES, Word};
 use crate::import::variables::sole;
-use crate::job::properties::current_name;
+use crate::model::blueprint::properties::current_name;
+use crate::model::diagnostic::closest;
 
 /// The options that stand for a property.
 const PROPERTIES: [(&str, &str); 22] = [

@@ -11,8 +11,8 @@ use super::context::{Context, Documents};
 use super::draft::{Draft, name_from, number};
 use super::shell::{ShellCommand, Word};
 use super::variables::MARK;
-use crate::check::is_set_by_gpuplan;
-use crate::job::spark::WAIT_FOR_COMPLETION;
+use crate::model::job::WAIT_FOR_COMPLETION;
+use crate::platform::kubernetes::is_set_by_gpuplan;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Platform {

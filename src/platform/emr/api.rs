@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
 use super::bootstrap::BootstrapAction;
@@ -15,8 +14,9 @@ use super::roles::{Iam, IamRequest};
 use super::script::Script;
 use super::spec::{ClusterSpec, Configurations, GroupIds, Tags};
 use super::state::{Cluster, InstanceGroup, Rule, SecurityGroup, Step};
-use crate::aws_error::ApiError;
-use crate::blueprint::Duration;
+use crate::model::blueprint::Duration;
+use crate::platform::traits::Preview;
+use crate::util::aws_error::ApiError;
 
 pub type Reply<T> = Result<T, ApiError>;
 
@@ -166,15 +166,6 @@ impl Request {
         use ClusterRequest::{AddFleet, AddGroups, AddSteps};
         !matches!(self, Self::Launch { .. } | Self::Cluster(_, AddSteps(_) | AddGroups { .. } | AddFleet { .. }))
     }
-}
-
-/// A request exactly as it would be sent.
-#[derive(Debug, Serialize)]
-pub struct Preview {
-    pub service: &'static str,
-    pub region: String,
-    pub operation: &'static str,
-    pub body: Json,
 }
 
 pub type Previewer = for<'a> fn(&'a str, &'a Request) -> BoxFuture<'a, anyhow::Result<Preview>>;

@@ -7,9 +7,9 @@
 use anyhow::Result;
 use bytes::Bytes;
 
-use crate::run::AttemptRef;
+use crate::model::run::AttemptRef;
+use crate::platform::World;
 use crate::store::Condition;
-use crate::world::World;
 
 const STARTED: &str = "started";
 const ABANDONED: &str = "abandoned";

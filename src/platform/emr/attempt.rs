@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::script::{COMMON, HDFS, HdfsCopy, Script, Settings, step_name};
-use crate::blueprint::{Duration, Reference, Secret};
-use crate::desired::{Desired, Job};
-use crate::job::Program;
-use crate::masking::MASK;
-use crate::observe::Inputs;
-use crate::plan::NewAttempt;
-use crate::run::Status;
-use crate::stack::Folder;
+use crate::model::blueprint::{Duration, Reference, Secret, Spark};
+use crate::model::desired::{Desired, Job};
+use crate::model::inputs::Inputs;
+use crate::model::job::Program;
+use crate::model::masking::MASK;
+use crate::model::run::Status;
+use crate::model::stack::Folder;
+use crate::platform::plan::NewAttempt;
 
 const LAUNCHER: &str = include_str!("scripts/launcher.py");
 const WITH_SECRETS: &str = include_str!("scripts/with_secrets.py");
@@ -68,7 +68,7 @@ impl Steps<'_> {
             .value("TIMEOUT_SECONDS", timeout.map_or(0, Duration::seconds))
             .value("AWAITS_NEEDS", self.shares_cluster)
             .value("MOST_TRIES", attempt.retries + 1)
-            .value("DRIVER_IS_ELSEWHERE", job.definition.work.has_remote_driver())
+            .value("DRIVER_IS_ELSEWHERE", job.definition.work.spark().is_some_and(Spark::is_in_cluster_mode))
             .list("NEEDS", attempt.needs.iter().map(|need| need.outcome(stack, Status::Succeeded)))
             .list("COPIES", copies.flat_map(HdfsCopy::settings))
             .list("VARIABLES", variables.iter().map(|(name, value)| format!("{name}={value}")))

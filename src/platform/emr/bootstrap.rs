@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::script::Script;
 use super::spec::ClusterSpec;
-use crate::blueprint::{Bootstrap, Emr};
-use crate::diagnostic::{Code, Diagnostic, KeyPath};
-use crate::digest::Digest;
-use crate::stack::{Folder, Stack};
-use crate::store::{Location, is_plain};
+use crate::model::blueprint::{Bootstrap, Emr};
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
+use crate::model::location::{Location, is_plain};
+use crate::model::stack::{Folder, Stack};
+use crate::util::digest::Digest;
 
 /// The names of gpuplan's own actions start with this, and no other's does.
 pub const OWN_NAME_PREFIX: &str = "gpuplan ";

@@ -7,10 +7,11 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use super::sizing::{Nodes, Yarn};
 use super::yarn::GPU_RESOURCE;
-use crate::blueprint::Mib;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::sizing::{JobResources, NodeCapacity, Nodes, Sizing, Yarn};
+use crate::model::blueprint::Mib;
+use crate::model::diagnostic::{Code, Diagnostic};
+use crate::model::sizing::{JobResources, NodeCapacity, Sizing};
 
 #[async_trait]
 pub trait ResourceManager: Send + Sync {

@@ -13,9 +13,9 @@ use super::api::{Api, Caller, ClusterFilter, GroupFilter, ListedCluster, Page, R
 use super::bootstrap::BootstrapAction;
 use super::probe::StepObservation;
 use super::state::{Cluster, InstanceGroup, SecurityGroup, Step};
-use crate::aws_error::{ApiError, FailureKind};
-use crate::clock::Clock;
-use crate::retry::{Backoff, retry};
+use crate::util::aws_error::{ApiError, FailureKind};
+use crate::util::clock::Clock;
+use crate::util::retry::{Backoff, retry};
 
 const MAX_ATTEMPTS_WHEN_THROTTLED: u32 = 12;
 const MAX_ATTEMPTS_WHEN_UNCERTAIN: u32 = 4;
@@ -161,7 +161,7 @@ impl Client {
         pages(|page| api.supported_types(release, page), has_all).await
     }
 
-    pub async fn idle_timeout(&self, cluster: &str) -> Reply<Option<crate::blueprint::Duration>> {
+    pub async fn idle_timeout(&self, cluster: &str) -> Reply<Option<crate::model::blueprint::Duration>> {
         let api = self.api()?;
         with_retries(true, || api.idle_timeout(cluster)).await
     }

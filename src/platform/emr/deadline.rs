@@ -9,15 +9,16 @@ use jiff::SignedDuration;
 use super::api::ClusterRequest;
 use super::observe::cluster_of;
 use super::plan::{ADDRESS, WAIT_OR_DESTROY};
-use super::records::{ClusterRef, EmrPlacement, Launch};
+use super::records::Launch;
 use super::spec::MARK_TAG;
 use super::state::Cluster;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::executor::{Lease, Progress};
-use crate::plan::Runs;
-use crate::run::{History, Status};
-use crate::text::layout::length;
-use crate::world::World;
+use crate::model::diagnostic::{Code, Diagnostic};
+use crate::model::run::{ClusterRef, EmrPlacement, History, Status};
+use crate::platform::World;
+use crate::platform::plan::Runs;
+use crate::store::Lease;
+use crate::util::progress::Progress;
+use crate::util::text::layout::length;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(60);
 /// Jobs whose time is unknown are given half of `max_runtime`, up to this.
@@ -120,8 +121,8 @@ mod tests {
     use std::process::Command;
 
     use super::*;
+    use crate::model::stack::Stack;
     use crate::platform::emr::script;
-    use crate::stack::Stack;
 
     #[test]
     fn jobs_need_their_known_time_or_else_half_of_max_runtime() {

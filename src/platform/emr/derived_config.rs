@@ -2,15 +2,15 @@
 
 use indexmap::IndexMap;
 
+use super::catalogue::Catalogue;
 use super::script::{Script, Settings};
 use super::spec::{ClusterSpec, Configurations};
 use super::trainer::is_graviton;
 use super::yarn::{CALCULATOR, GPU_RESOURCE, Layout, RESOURCE_TYPES};
-use crate::blueprint::{Emr, Reference, Release};
-use crate::catalogue::Catalogue;
-use crate::desired::{Artifact, Job};
-use crate::diagnostic::{Code, Diagnostic, KeyPath};
-use crate::stack::Stack;
+use crate::model::blueprint::{Emr, Reference, Release};
+use crate::model::desired::{Artifact, Job};
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
+use crate::model::stack::Stack;
 
 const MAX_BOOTSTRAP_ACTIONS: usize = 16;
 const PLUGINS: &str = "yarn.nodemanager.resource-plugins";
@@ -52,7 +52,7 @@ pub fn derive_config(
         webhdfs: jobs.values().any(|job| job.resources.is_trainer && job.definition.references().any(is_in_hdfs)),
         hides_environment: jobs
             .values()
-            .any(|job| !job.resources.is_trainer && job.definition.secrets().next().is_some()),
+            .any(|job| job.definition.work.spark().is_some() && job.definition.secrets().next().is_some()),
     };
     if emr.gpu_scheduling && !can_be_set_up {
         let help = "it takes emr-6.2.0 or later, an x86-64 primary node, and GPUs in all other nodes";

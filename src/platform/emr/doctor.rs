@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use super::api::ClusterFilter;
-use super::{NodePlatform, Regions, Trainer, existing, find_trainer};
-use crate::aws_error::{ApiError, FailureKind, SIGN_IN};
-use crate::blueprint::ExistingEmr;
+use super::{NodePlatform, Regions, existing, find_trainer};
+use crate::model::blueprint::ExistingEmr;
+use crate::model::inputs::Trainer;
+use crate::platform::World;
 use crate::platform::finding::Finding;
-use crate::world::World;
+use crate::util::aws_error::{ApiError, FailureKind, SIGN_IN};
 
 pub async fn account(regions: &Regions, region: &str) -> Finding {
     match regions.of(region).account().await {

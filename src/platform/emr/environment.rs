@@ -2,29 +2,24 @@
 
 use serde_json::Value as Json;
 
-use super::observe::Actual;
-use crate::blueprint::Spark;
-use crate::desired::Desired;
-use crate::digest::Digest;
-use crate::observe::Inputs;
-use crate::run::KeyInputs;
+use super::spec::{Configurations, Fixed};
+use crate::model::blueprint::JobDefinition;
+use crate::model::inputs::Inputs;
+use crate::model::run::KeyInputs;
+use crate::util::digest::Digest;
 
 /// These decide where and when a job runs, and what it logs.
 const WITHOUT_EFFECT: [&str; 5] = ["yarn-site", "capacity-scheduler", "container-executor", "log4j", "metrics"];
 const DEFAULT_APPLICATIONS: [&str; 2] = ["hadoop", "spark"];
 
 pub fn describe_environment(
-    spark: &Spark,
-    desired: &Desired,
+    job: &JobDefinition,
+    fixed: &Fixed,
+    configurations: &Configurations,
     inputs: &Inputs,
-    actual: &Actual,
     key_inputs: &mut KeyInputs,
 ) {
-    let (fixed, configurations) = match (desired.cluster(), &actual.existing_cluster) {
-        (Some(spec), _) => (&spec.fixed, &desired.configurations),
-        (None, Some(existing_cluster)) => (&existing_cluster.cluster.fixed, &existing_cluster.layout.configurations),
-        (None, None) => return,
-    };
+    let Some(spark) = job.work.spark() else { return };
     key_inputs.add("emr.ami", fixed.ami.as_deref());
     let mut applications = Vec::from_iter(fixed.applications.iter().map(|name| name.to_lowercase()));
     applications.retain(|name| !DEFAULT_APPLICATIONS.contains(&name.as_str()));

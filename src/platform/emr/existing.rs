@@ -1,25 +1,43 @@
 //! A cluster that is not the stack's. gpuplan adds and cancels its own steps there, and does nothing else to it.
 
-use anyhow::{Context, Result};
+use std::collections::BTreeSet;
+use std::path::Path;
 
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+
+use super::account::{check_account, place};
 use super::attempt::Steps;
-use super::capacity;
+use super::cost::gpus_of;
+use super::environment::describe_environment;
 use super::observe::Actual;
 use super::operation::{Batch, Operation};
 use super::plan::{copy_change, note_that_hdfs_is_unseen};
 use super::preflight::read_catalogue;
-use super::script::{self, HdfsCopy};
+use super::script::HdfsCopy;
+use super::ssh_sources::{as_fact, read_ssh_sources};
 use super::state::{Activity, Cluster, InstanceGroup, Role, Step};
+use super::target::{instance_types, is_guess, tagged};
+use super::trainer::{NodePlatform, find_trainer};
 use super::yarn::Layout;
-use crate::blueprint::{ExistingEmr, Pool};
-use crate::desired::Desired;
-use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
-use crate::observe::Inputs;
-use crate::plan::{Plan, Runs};
-use crate::text::counted;
-use crate::world::World;
+use super::{capacity, script};
+use crate::model::blueprint::properties::Given;
+use crate::model::blueprint::{ExistingEmr, JobDefinition, Loaded, Pool, TargetKind};
+use crate::model::cost::{Bound, Estimate};
+use crate::model::desired::{Desired, Job};
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
+use crate::model::inputs::{FoundTrainer, Inputs};
+use crate::model::policy::{Facts, Unknown};
+use crate::model::run::{History, KeyInputs, Placement};
+use crate::model::saved_plan;
+use crate::model::sizing::Sizing;
+use crate::platform::World;
+use crate::platform::dispatch::Compute;
+use crate::platform::plan::Plan;
+use crate::platform::traits::{Part, PlanContext, Platform, SshSources};
+use crate::util::text::counted;
 
-const KEY: &str = "emr.cluster_id";
+pub const KEY: &str = "emr.cluster_id";
 
 #[derive(Debug)]
 pub struct ExistingCluster {
@@ -28,11 +46,6 @@ pub struct ExistingCluster {
 }
 
 impl ExistingCluster {
-    /// As far as run keys need it.
-    pub async fn read(world: &World, table: &ExistingEmr) -> Result<Self> {
-        describe(world, table).await.map(|cluster| Self { layout: layout(&cluster), cluster })
-    }
-
     /// Every set of nodes that it has now.
     pub fn pools(&self) -> impl Iterator<Item = Pool> {
         let groups = self.cluster.details.groups.iter();
@@ -82,15 +95,31 @@ pub fn layout(cluster: &Cluster) -> Layout {
 impl Actual {
     /// A cluster that the stack once created may now be the one that `cluster_id` names. That stays, with all that it needs,
     /// until `destroy --stack`.
-    pub fn spare(&mut self, table: &ExistingEmr) {
-        if self.clusters.iter().any(|cluster| cluster.id == table.cluster_id) {
-            self.clusters.retain(|cluster| cluster.id != table.cluster_id);
+    pub fn spare(&mut self, id: &str) {
+        if self.clusters.extract_if(.., |cluster| cluster.id == id).count() > 0 {
             (self.groups, self.roles) = Default::default();
-            self.spared = Some(table.cluster_id.clone());
+            self.spared = Some(id.to_owned());
         }
     }
 
-    pub async fn observe_existing(&mut self, world: &World, table: &ExistingEmr, copies: &[HdfsCopy]) -> Result<()> {
+    pub fn objections_to_purge(&self, destroy_stack: &str) -> impl Iterator<Item = Diagnostic> {
+        let unreached = self.out_of_reach.first().map(|place| {
+            let message = format!("the store is the only record that this stack has used account {}", place.account);
+            Diagnostic::error(
+                Code::OtherAccount,
+                message,
+                "destroy it with that account's credentials, and purge from there",
+            )
+        });
+        let spared = self.spared.as_ref().map(|id| {
+            let message = format!("the store is the only record that cluster {id} is this stack's to end");
+            Diagnostic::error(Code::OtherStack, message, format!("to end it and purge: {destroy_stack} --purge"))
+                .at(KEY)
+        });
+        unreached.into_iter().chain(spared)
+    }
+
+    async fn observe_existing(&mut self, world: &World, table: &ExistingEmr, copies: &[HdfsCopy]) -> Result<()> {
         let (client, mut cluster) = (world.emr.of(&table.region), describe(world, table).await?);
         let mut layout = layout(&cluster);
         let types = layout.primary.iter().chain(layout.pools.iter().flat_map(|pool| &pool.types));
@@ -114,7 +143,119 @@ impl Actual {
     }
 }
 
-pub fn plan(plan: &mut Plan, table: &ExistingEmr, desired: &Desired, inputs: &Inputs, actual: &Actual, runs: &Runs) {
+#[async_trait(?Send)]
+impl Platform for ExistingEmr {
+    fn region(&self) -> Option<&String> {
+        Some(&self.region)
+    }
+
+    fn existing_cluster(&self) -> Option<&str> {
+        Some(&self.cluster_id)
+    }
+
+    fn is_guess(&self, part: Part, loaded: &Loaded) -> bool {
+        is_guess(part, loaded)
+    }
+
+    fn fit(&self, job: &Job, Compute { emr, .. }: &Compute) -> Sizing {
+        let Some(existing) = &emr.existing_cluster else {
+            let reason = format!("that {} fits {}: a live plan checks this", job.resources.key, self.cluster_id);
+            return Sizing { unchecked: vec![Unchecked { code: "fit", reason }], ..Sizing::as_given(&job.resources) };
+        };
+        existing.layout.fit(job, &emr.catalogue)
+    }
+
+    fn describe_runtime(&self, job: &JobDefinition, compute: &Compute, key_inputs: &mut KeyInputs) {
+        let release = compute.emr.existing_cluster.as_ref().map_or("not read", |existing| &existing.layout.release);
+        key_inputs.add("runtime", job.work.spark().map(|_| release));
+    }
+
+    fn describe_environment(
+        &self,
+        job: &JobDefinition,
+        inputs: &Inputs,
+        compute: &Compute,
+        key_inputs: &mut KeyInputs,
+    ) {
+        if let Some(ExistingCluster { cluster, layout }) = &compute.emr.existing_cluster {
+            describe_environment(job, &cluster.fixed, &layout.configurations, inputs, key_inputs);
+        }
+    }
+
+    fn unpinned(&self, job: &JobDefinition) -> Vec<String> {
+        Vec::from_iter(job.work.spark().map(|_| "what is installed on the existing cluster".to_owned()))
+    }
+
+    fn keeps(&self, placement: &Placement, compute: &Compute) -> bool {
+        let Placement::Emr(placement) = placement else { return false };
+        compute.emr.existing_cluster.as_ref().is_some_and(|existing| placement.is_on(&existing.cluster))
+    }
+
+    fn plan(&self, plan: &mut Plan, context: &PlanContext<'_>) {
+        plan_steps(plan, self, context);
+    }
+
+    fn estimate(&self, _: &Desired, jobs: &BTreeSet<String>, _: &History, _: &Compute) -> Estimate {
+        let basis = format!("{} is an existing cluster, and costs this stack nothing", self.cluster_id);
+        Estimate::nothing((!jobs.is_empty()).then_some(basis))
+    }
+
+    fn facts<'a>(&self, desired: &Desired, estimate: &'a Estimate, live: Option<(&Compute, SshSources)>) -> Facts<'a> {
+        let (compute, ssh_sources) = live.unzip();
+        let found = compute.and_then(|Compute { emr, .. }| Some((emr.existing_cluster.as_ref()?, &emr.catalogue)));
+        let found = || found.ok_or(Unknown::NeedsLivePlan);
+        let help = "have its owner tag it, or name another";
+        Facts {
+            gpus: found().and_then(|(existing, catalogue)| {
+                let gpus: Bound = existing.pools().map(|pool| gpus_of(&pool, catalogue)).sum();
+                Ok(Given::new(gpus? + estimate.gpus.clone()?, KEY))
+            }),
+            instance_types: found().map(|(existing, _)| existing.pools().flat_map(instance_types).collect()),
+            regions: Ok(vec![Given::new(self.region.clone(), "emr.region")]),
+            tagged: found().map(|(existing, _)| tagged(KEY, &existing.cluster.tags, help)),
+            ssh_sources: as_fact(ssh_sources, KEY.into()),
+            ..Facts::new(Given::new(TargetKind::BorrowedEmr, KEY), desired, estimate)
+        }
+    }
+
+    async fn check_account(&self, world: &World) -> Result<Option<Diagnostic>> {
+        let allowed = self.allowed_accounts.as_ref().map(|ids| Vec::from_iter(ids.iter().map(|id| id.0.clone())));
+        check_account(world, &self.region, allowed.as_deref()).await
+    }
+
+    async fn place(&self, world: &World) -> Result<saved_plan::Facts> {
+        place(world, &self.region).await
+    }
+
+    async fn find_trainer(&self, world: Option<&World>, named: Option<&Path>) -> Result<Option<FoundTrainer>> {
+        let Some(world) = world else { return Ok(None) };
+        let Some(nodes) = NodePlatform::of_existing(world, self).await? else { return Ok(None) };
+        Ok(Some(find_trainer(&nodes, named).await))
+    }
+
+    async fn observe_runtime(&self, world: &World, compute: &mut Compute) -> Result<()> {
+        let cluster = describe(world, self).await?;
+        compute.emr.existing_cluster = Some(ExistingCluster { layout: layout(&cluster), cluster });
+        Ok(())
+    }
+
+    async fn observe_details(
+        &self,
+        world: &World,
+        desired: &Desired,
+        inputs: &Inputs,
+        compute: &mut Compute,
+    ) -> Result<()> {
+        compute.emr.observe_existing(world, self, &script::hdfs_copies(desired, inputs)).await
+    }
+
+    async fn ssh_sources(&self, world: &World, compute: &Compute) -> SshSources {
+        read_ssh_sources(world, &self.region, &compute.emr.existing_cluster.as_ref()?.cluster.fixed).await
+    }
+}
+
+fn plan_steps(plan: &mut Plan, table: &ExistingEmr, context: &PlanContext<'_>) {
+    let (PlanContext { desired, inputs, runs, .. }, actual) = (*context, &context.compute.emr);
     if runs.new.is_empty() {
         return;
     }
@@ -123,9 +264,9 @@ pub fn plan(plan: &mut Plan, table: &ExistingEmr, desired: &Desired, inputs: &In
     plan.diagnostics.extend(cluster.and_then(objection).map(|problem| problem.at(KEY)));
     let ahead = cluster.map_or(0, |cluster| cluster.details.steps.iter().filter(|step| step.state.is_active()).count());
     if cluster.is_some_and(|cluster| ahead >= cluster.step_concurrency as usize) {
-        runs.new.iter().for_each(|new| {
-            plan.advise(&new.at, Some(format!("it would wait for {} ahead of it", counted(ahead, "step"))))
-        });
+        runs.new
+            .iter()
+            .for_each(|new| plan.advise(&new.at, &format!("it would wait for {} ahead of it", counted(ahead, "step"))));
     }
 
     let mut copies = script::hdfs_copies(desired, inputs);
@@ -139,7 +280,7 @@ pub fn plan(plan: &mut Plan, table: &ExistingEmr, desired: &Desired, inputs: &In
     let batch = Batch { steps, attempts: runs.new.clone(), step_suffix };
     let submit =
         Operation::Submit { cluster: table.cluster_id.clone(), batch, releases: Vec::new(), lets_it_end: false };
-    plan.operations.push(submit.within(&table.region));
+    plan.add(submit.within(&table.region));
 }
 
 fn objection(cluster: &Cluster) -> Option<Diagnostic> {

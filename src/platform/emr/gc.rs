@@ -4,20 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use async_trait::async_trait;
 use futures::future::join_all;
 use jiff::SignedDuration;
 
 use super::api::{ClusterFilter, ClusterRequest, GroupFilter};
+use super::apply::Applier;
 use super::client::{Client, Regions};
-use super::operation::Operation;
+use super::operation::{AssignedIds, Operation};
 use super::roles::OwnRoles;
 use super::spec::{ENVIRONMENT_TAG, MARK_TAG, NAME_TAG, STORE_TAG, Tags, without_arn};
 use super::state::{Cluster, Phase, SecurityGroup};
 use super::usage::{Launches, price_of};
-use crate::executor::Progress;
-use crate::gc::{self, Findings, Owner, Resource, Verdict};
-use crate::observe::Unread;
-use crate::world::World;
+use crate::platform::World;
+use crate::platform::gc::{Findings, Leftover, Owner, Resource, Verdict};
+use crate::util::progress::Progress;
+use crate::util::unread::Unread;
 
 /// Half of what EMR allows the whole account for DescribeCluster in a region, so that others' applies go on.
 const BURST: usize = 5;
@@ -26,7 +28,7 @@ const DESCRIBE_INTERVAL: Duration = Duration::from_secs(2);
 const TERMINATE_INTERVAL: Duration = Duration::from_secs(2);
 const ROLE_PREFIX: &str = "gpuplan-";
 
-pub enum Leftover {
+enum Found {
     Cluster(Box<Cluster>),
     Groups {
         region: String,
@@ -89,7 +91,7 @@ impl GcSearch<'_> {
         };
         let needed_by = clusters.iter().find_map(|(region, listed)| need(region, listed.as_deref(), &owner, uses_them));
         let regions_read = clusters.keys().cloned().collect();
-        let leftover = gc::Leftover::Emr(Leftover::Roles { home: self.home.to_owned(), regions_read, needed_by });
+        let leftover = Box::new(Found::Roles { home: self.home.to_owned(), regions_read, needed_by });
         Resource { owner, kind: "roles".to_owned(), ids: names, place: "IAM".to_owned(), deadline: None, leftover }
     }
 }
@@ -132,7 +134,7 @@ fn cluster_resource(cluster: &Cluster) -> Option<Resource> {
         ids: vec![cluster.id.clone()],
         place: cluster.region.clone(),
         deadline: cluster.latest_deadline(),
-        leftover: gc::Leftover::Emr(Leftover::Cluster(Box::new(cluster.clone()))),
+        leftover: Box::new(Found::Cluster(Box::new(cluster.clone()))),
     })
 }
 
@@ -149,7 +151,7 @@ fn group_resources(region: &str, groups: Vec<SecurityGroup>, clusters: Option<&[
             cluster.fixed.groups.iter().flat_map(|own| own.by_key()).any(|(_, id)| ids.contains(id))
         };
         let needed_by = need(region, clusters, &owner, uses_them);
-        let leftover = gc::Leftover::Emr(Leftover::Groups { region: region.to_owned(), groups, needed_by });
+        let leftover = Box::new(Found::Groups { region: region.to_owned(), groups, needed_by });
         Resource { owner, kind: "security_groups".to_owned(), ids, place: region.to_owned(), deadline: None, leftover }
     };
     by_owner.into_iter().map(resource).collect()
@@ -162,8 +164,13 @@ fn need(region: &str, clusters: Option<&[Cluster]>, owner: &Owner, uses: impl Fn
     Some(format!("cluster {} needs them until it has ended", user.id))
 }
 
-impl Leftover {
-    pub async fn verdict(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
+#[async_trait(?Send)]
+impl Leftover for Found {
+    fn needs_lock(&self) -> bool {
+        !matches!(self, Self::Cluster(_))
+    }
+
+    async fn verdict(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
         let needed_by = match self {
             Self::Cluster(cluster) => return Ok(cluster_verdict(world, cluster, grace)),
             Self::Groups { needed_by, .. } | Self::Roles { needed_by, .. } => needed_by,
@@ -190,26 +197,26 @@ impl Leftover {
         Ok(Verdict::by_deadline(world, "their last cluster's", deadline, grace))
     }
 
-    pub async fn hourly_usd(&self, world: &World) -> Option<f64> {
+    async fn hourly_usd(&self, world: &World) -> Option<f64> {
         if let Self::Cluster(cluster) = self { price_of(world, &world.stack, cluster).await } else { None }
     }
 
     /// A cluster is not waited for, so its groups and roles are left to a later `gc`.
-    pub async fn remove(&self, world: &World, progress: &Progress) -> Result<()> {
-        let operation = match self {
+    async fn remove(&self, world: &World, progress: &Progress) -> Result<()> {
+        let (region, operation) = match self {
             Self::Cluster(cluster) => {
                 world.emr.of(&cluster.region).send(&ClusterRequest::Terminate.to(&cluster.id)).await?;
                 progress.note(&format!("emr.cluster: {} is ending", cluster.id));
                 tokio::time::sleep(TERMINATE_INTERVAL).await;
                 return Ok(());
             }
-            Self::Groups { region, groups, .. } => Operation::DeleteGroups(groups.clone()).within(region),
+            Self::Groups { region, groups, .. } => (region, Operation::DeleteGroups(groups.clone())),
             Self::Roles { home, .. } => {
                 let roles = OwnRoles::read(&world.emr.of(home), &world.stack).await?;
-                Operation::DeleteRoles(roles.deletion_requests()).within(home)
+                (home, Operation::DeleteRoles(roles.deletion_requests()))
             }
         };
-        gc::perform(world, operation, progress).await
+        Applier::new(world, region, &AssignedIds::default(), progress, true).perform(&operation, true).await
     }
 }
 

@@ -9,11 +9,12 @@ use super::operation::Operation;
 use super::preflight::missing_subnet;
 use super::spec::{ClusterSpec, GroupIds, ROLE_TAG};
 use super::state::{Cluster, Peer, Rule, SecurityGroup};
-use crate::blueprint::Release;
-use crate::diagnostic::{Code, Diagnostic, Unchecked};
-use crate::plan::{Action, Change, Field, Plan};
+use crate::model::blueprint::Release;
+use crate::model::change::{Action, Change, Field};
+use crate::model::diagnostic::{Code, Diagnostic, Unchecked};
+use crate::platform::plan::Plan;
 
-const ADDRESS: &str = "emr.security_groups";
+pub const ADDRESS: &str = "emr.security_groups";
 /// On this port EMR admits its own service, from address ranges that only it knows.
 const SERVICE_PORT: i32 = 8443;
 /// From emr-5.30.0, the primary node calls the service back on this port.
@@ -131,7 +132,7 @@ pub fn plan_deletion(plan: &mut Plan, groups: &[&SecurityGroup], reason: &str) {
             groups.iter().filter(|group| group.region == *region).copied().cloned().collect();
         let ids: Vec<&str> = groups.iter().map(|group| group.id.as_str()).collect();
         plan.changes.push(Change::new(Action::Delete, ADDRESS, format!("{} in {region}: {reason}", ids.join(" and "))));
-        plan.operations.push(Operation::DeleteGroups(groups).within(region));
+        plan.add(Operation::DeleteGroups(groups).within(region));
     }
 }
 
@@ -194,7 +195,7 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, actual: &Actual, kept: Option<&
     } else if !fields.is_empty() {
         plan.changes.push(Change::new(Action::Update, ADDRESS, "their rules differ from the blueprint").with(fields));
     }
-    plan.operations.push(Operation::PrepareGroups(groups).within(&spec.region));
+    plan.add(Operation::PrepareGroups(groups).within(&spec.region));
 }
 
 /// A running cluster keeps the groups that it was launched with, whatever has become of its subnet's routes.

@@ -3,9 +3,10 @@
 use jiff::SignedDuration;
 
 use super::plan::ADDRESS;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::plan::{Action, Change, Field, Runs};
-use crate::run::{History, Status};
+use crate::model::change::{Action, Change, Field};
+use crate::model::diagnostic::{Code, Diagnostic};
+use crate::model::run::{History, Status};
+use crate::platform::plan::Runs;
 
 /// AWS publishes no figure. This is meant to be less than EC2's start, the bootstrap and EMR's own installs ever take.
 const UNTIL_NODES_JOIN: SignedDuration = SignedDuration::from_mins(4);

@@ -2,10 +2,10 @@
 
 use super::script::{Script, Settings};
 use super::state::Step;
-use crate::digest::Digest;
-use crate::run::{AttemptRef, Status};
-use crate::stack::{Folder, Stack};
-use crate::store::Location;
+use crate::model::location::Location;
+use crate::model::run::{AttemptRef, Status};
+use crate::model::stack::{Folder, Stack};
+use crate::util::digest::Digest;
 
 const AFTER_FAILURE: &str = "gpuplan hold ";
 const BRIDGE: &str = "gpuplan bridge ";

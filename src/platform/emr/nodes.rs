@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::state::Role;
-use crate::blueprint::{Duration, Market, NodeGroup, Pool, VolumeType};
-use crate::diagnostic::KeyPath;
-use crate::digest::Digest;
-use crate::plan::Values;
+use crate::model::blueprint::{Duration, Market, NodeGroup, Pool, VolumeType};
+use crate::model::change::Values;
+use crate::model::diagnostic::KeyPath;
+use crate::util::digest::Digest;
 
 /// Emptied groups count too, since EMR cannot delete one.
 pub const MAX_TASK_GROUPS: usize = 48;

@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use jiff::SignedDuration;
 
 use super::api::{ClusterFilter, GroupFilter};
+use super::catalogue::Catalogue;
 use super::client::look_for;
 use super::nodes::Nodes;
 use super::plan::cluster_to_keep;
@@ -14,17 +15,17 @@ use super::preflight::read_catalogue;
 use super::records::{Answer, Launch, Place};
 use super::roles::OwnRoles;
 use super::script::HdfsCopy;
-use super::script_versions::{self, Scripts};
+use super::script_versions;
 use super::spec::{ClusterSpec, MARK_TAG, has_idle_timeout};
 use super::state::{Cluster, Details, Phase, Role, SecurityGroup, Step};
 use super::stranded::Neighbours;
-use crate::blueprint::Release;
-use crate::catalogue::Catalogue;
-use crate::diagnostic::Unchecked;
-use crate::executor::Lease;
-use crate::observe::Unread;
-use crate::stack::Folder;
-use crate::world::World;
+use crate::model::blueprint::Release;
+use crate::model::diagnostic::Unchecked;
+use crate::model::inputs::Scripts;
+use crate::model::stack::Folder;
+use crate::platform::World;
+use crate::store::Lease;
+use crate::util::unread::Unread;
 
 /// Allows for this machine's clock being ahead of EMR's.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(15);
@@ -33,6 +34,8 @@ const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(15);
 pub struct Actual {
     /// The stack's clusters that have not ended, those that are ending included.
     pub clusters: Vec<Cluster>,
+    /// A read failed, so there may be more.
+    pub is_partial: bool,
     pub neighbours: Neighbours,
     /// The stack's own cluster, if the blueprint now names it as an existing one. It is not among `clusters`.
     pub spared: Option<String>,
@@ -54,8 +57,15 @@ pub struct Actual {
     pub unchecked: Vec<Unchecked>,
 }
 
-pub async fn observe(world: &World, spec: Option<&ClusterSpec>, unread: &mut Unread) -> Actual {
-    let unread_before = unread.0.len();
+pub async fn observe(world: &World, spec: Option<&ClusterSpec>, all_unread: &mut Unread) -> Actual {
+    let mut unread = Unread::default();
+    let actual = read(world, spec, &mut unread).await;
+    let is_partial = !unread.0.is_empty();
+    all_unread.0.extend(unread.0);
+    Actual { is_partial, ..actual }
+}
+
+async fn read(world: &World, spec: Option<&ClusterSpec>, unread: &mut Unread) -> Actual {
     let (places, newest_launch) = tokio::join!(read_places(world), read_newest_launch(world));
     let mut actual = Actual { places: unread.note(places), ..Actual::default() };
     let newest_launch = unread.note(newest_launch);
@@ -98,7 +108,7 @@ pub async fn observe(world: &World, spec: Option<&ClusterSpec>, unread: &mut Unr
     let may_own_roles =
         spec.is_some_and(|spec| spec.own_roles.is_some()) || within_reach.iter().any(|place| place.has_roles);
     // A cluster that went unseen could not be ended without its service role, and nothing in IAM would say so.
-    if may_own_roles && unread.0.len() == unread_before {
+    if may_own_roles && unread.0.is_empty() {
         actual.roles =
             unread.note(OwnRoles::read(&any_client, &world.stack).await.context("cannot read the stack's roles"));
     }

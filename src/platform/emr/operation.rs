@@ -2,14 +2,25 @@
 
 use std::sync::OnceLock;
 
-use super::api::{ClusterRequest, Request};
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::api::{ClusterRequest, Previewer, Request};
+use super::apply::Applier;
 use super::groups::{GroupPlan, deletion_requests, group_ids};
+use super::plan::ADDRESS;
 use super::records::Place;
 use super::roles::IamRequest;
 use super::script::Script;
 use super::spec::{ClusterSpec, GroupIds};
 use super::state::SecurityGroup;
-use crate::plan::{self, NewAttempt, Stage};
+use super::{groups, roles};
+use crate::model::run::Activity;
+use crate::platform;
+use crate::platform::dispatch::{PlatformOperation, World};
+use crate::platform::plan::{NewAttempt, Plan, StepId};
+use crate::platform::traits::{Effect, Execution, Perform};
+use crate::util::progress::Progress;
 
 #[derive(Clone, Debug)]
 pub enum Operation {
@@ -24,7 +35,8 @@ pub enum Operation {
         lift_protection: bool,
         /// It is on its way out already, and is only waited for.
         is_ending: bool,
-        stage: Stage,
+        /// It is being replaced, and ends only once its successor has all that it needs.
+        awaits_successor: bool,
     },
     DeleteGroups(Vec<SecurityGroup>),
     PrepareGroups(Vec<GroupPlan>),
@@ -34,10 +46,7 @@ pub enum Operation {
     Update {
         cluster: String,
         requests: Vec<ClusterRequest>,
-    },
-    /// Notes what a cluster costs after an update.
-    Reprice {
-        cluster: String,
+        /// What the cluster costs afterwards.
         hourly_usd: Option<f64>,
     },
     Launch {
@@ -81,14 +90,14 @@ pub struct Release {
     pub id: Option<String>,
 }
 
-/// The ids that AWS assigns during an apply: all that a plan does not know.
+/// The ids that AWS assigns during an apply.
 #[derive(Debug, Default)]
-pub struct Assigned {
+pub struct AssignedIds {
     pub groups: OnceLock<GroupIds>,
     pub cluster: OnceLock<String>,
 }
 
-impl Assigned {
+impl AssignedIds {
     pub fn cluster_or<'a>(&'a self, known: &'a Option<String>) -> &'a str {
         known.as_ref().or(self.cluster.get()).map_or("(the cluster's id)", String::as_str)
     }
@@ -104,24 +113,99 @@ impl Assigned {
     }
 }
 
-impl Operation {
-    pub fn within(self, region: &str) -> plan::Operation {
-        plan::Operation::Emr { region: region.to_owned(), operation: self }
+#[derive(Clone, Debug)]
+pub struct Regional {
+    region: String,
+    operation: Operation,
+}
+
+pub fn own_steps(plan: &Plan) -> impl Iterator<Item = (StepId, &Operation)> {
+    plan.steps.iter().filter_map(|step| match step.operation.platform()? {
+        PlatformOperation::Emr(own) => Some((step.id, &own.operation)),
+        _ => None,
+    })
+}
+
+pub fn note_price(plan: &mut Plan, price: Option<f64>) {
+    for step in &mut plan.steps {
+        if let platform::Operation::Platform(PlatformOperation::Emr(own)) = &mut step.operation
+            && let Operation::Launch { hourly_usd, .. } | Operation::Update { hourly_usd, .. } = &mut own.operation
+        {
+            *hourly_usd = price;
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Perform for Regional {
+    fn attempts(&self) -> &[NewAttempt] {
+        match &self.operation {
+            Operation::Launch { batch, .. } | Operation::Submit { batch, .. } => &batch.attempts,
+            _ => &[],
+        }
     }
 
-    pub fn stage(&self) -> Stage {
-        match self {
-            Self::Note(_) => Stage::Record,
-            Self::Bridge { .. } => Stage::Bridge,
-            Self::Terminate { stage, .. } => *stage,
-            Self::DeleteGroups(_) | Self::DeleteRoles(_) => Stage::Dismantle,
-            Self::PrepareRoles(_) => Stage::Grant,
-            Self::PrepareGroups(_) => Stage::Prepare,
-            Self::Update { .. } => Stage::Update,
-            Self::Reprice { .. } | Self::Launch { .. } | Self::Submit { .. } => Stage::Start,
-            Self::Await { .. } => Stage::Await,
-            Self::Teardown { .. } => Stage::Teardown,
+    fn is_removal(&self) -> bool {
+        matches!(self.operation, Operation::Terminate { .. } | Operation::DeleteGroups(_) | Operation::DeleteRoles(_))
+    }
+
+    fn is_wait(&self) -> bool {
+        matches!(self.operation, Operation::Await { .. })
+    }
+
+    fn ended_cluster(&self) -> Option<&str> {
+        if let Operation::Terminate { cluster, is_ending: false, .. } = &self.operation { Some(cluster) } else { None }
+    }
+
+    fn subject(&self) -> Option<(String, Activity)> {
+        use Operation::*;
+        let (address, activity) = match self.operation {
+            Note(_) | Bridge { .. } | Submit { .. } => return None,
+            PrepareGroups(_) => (groups::ADDRESS, Activity::Provision),
+            DeleteGroups(_) => (groups::ADDRESS, Activity::Teardown),
+            PrepareRoles(_) => (roles::ADDRESS, Activity::Provision),
+            DeleteRoles(_) => (roles::ADDRESS, Activity::Teardown),
+            Update { .. } | Launch { .. } | Await { .. } => (ADDRESS, Activity::Provision),
+            Terminate { .. } | Teardown { .. } => (ADDRESS, Activity::Teardown),
+        };
+        Some((address.to_owned(), activity))
+    }
+
+    async fn effects(&self, assigned: &platform::Assigned, preview: Previewer) -> Result<Vec<Effect>> {
+        let mut effects = Vec::from_iter(self.operation.scripts().map(|script| Effect::Script {
+            location: script.location.clone(),
+            text: script.text.clone(),
+            masked: script.masked_text().to_owned(),
+        }));
+        let is_redundant = matches!(self.operation, Operation::Terminate { is_ending: true, .. });
+        for request in self.operation.requests(&assigned.emr) {
+            effects.push(Effect::Request { preview: preview(&self.region, &request).await?, is_redundant });
         }
+        Ok(effects)
+    }
+
+    async fn perform(&self, execution: &Execution<'_>) -> Result<()> {
+        let Execution { world, progress, assigned, is_watching, all_jobs_succeeded } = *execution;
+        Applier::new(world, &self.region, &assigned.emr, progress, is_watching)
+            .perform(&self.operation, all_jobs_succeeded)
+            .await
+    }
+
+    /// Only the newest launch is looked for beyond EMR's listing, and this one may no longer be that.
+    async fn make_findable(&self, world: &World, progress: &Progress) -> Result<()> {
+        if matches!(self.operation, Operation::Launch { .. })
+            && let Some(lag) = world.emr.lag_of_open_launch(&self.region)
+        {
+            progress.note("A cluster may have been created just now: waiting until EMR lists it.");
+            tokio::time::sleep(lag).await;
+        }
+        Ok(())
+    }
+}
+
+impl Operation {
+    pub fn within(self, region: &str) -> platform::Operation {
+        platform::Operation::Platform(PlatformOperation::Emr(Regional { region: region.to_owned(), operation: self }))
     }
 
     pub fn scripts(&self) -> impl Iterator<Item = &Script> {
@@ -138,12 +222,12 @@ impl Operation {
     }
 
     /// What this sends when all goes well. An id that is not assigned yet is described in brackets.
-    pub fn requests(&self, assigned: &Assigned) -> Vec<Request> {
+    pub fn requests(&self, assigned: &AssignedIds) -> Vec<Request> {
         let each_to = |cluster: &str, requests: &[ClusterRequest]| {
             requests.iter().map(|request| request.clone().to(cluster)).collect()
         };
         match self {
-            Self::Note(_) | Self::Reprice { .. } | Self::Await { .. } => Vec::new(),
+            Self::Note(_) | Self::Await { .. } => Vec::new(),
             Self::Bridge { cluster, batch } => vec![ClusterRequest::AddSteps(batch.steps.clone()).to(cluster)],
             Self::Terminate { cluster, lift_protection, .. } => {
                 let lift = lift_protection.then_some(ClusterRequest::Protect(false));
@@ -163,7 +247,7 @@ impl Operation {
             Self::PrepareRoles(requests) | Self::DeleteRoles(requests) => {
                 requests.iter().cloned().map(Request::Iam).collect()
             }
-            Self::Update { cluster, requests } => each_to(cluster, requests),
+            Self::Update { cluster, requests, .. } => each_to(cluster, requests),
             Self::Launch { spec, bootstrap, batch, .. } => {
                 vec![assigned.launch_request(spec, "(a new token)", bootstrap, batch)]
             }

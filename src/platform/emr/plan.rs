@@ -9,16 +9,16 @@ use super::keepalive::Keepalives;
 use super::observe::Actual;
 use super::operation::{Batch, Operation};
 use super::records::Place;
-use super::script::{self, HdfsCopy, Script};
+use super::script::{HdfsCopy, Script};
 use super::spec::ClusterSpec;
 use super::state::{Cluster, Phase, Role, SecurityGroup};
 use super::update::Update;
-use super::{groups, roles, script_versions};
-use crate::blueprint::Teardown;
-use crate::desired::Desired;
-use crate::diagnostic::{Code, Diagnostic, Unchecked};
-use crate::observe::{self, Inputs};
-use crate::plan::{Action, Change, Field, Plan, Runs, Stage, changed};
+use super::{groups, roles, script, script_versions};
+use crate::model::blueprint::Teardown;
+use crate::model::change::{Action, Change, Field, changed};
+use crate::model::diagnostic::{Code, Diagnostic, Unchecked};
+use crate::platform::plan::Plan;
+use crate::platform::traits::PlanContext;
 
 pub const ADDRESS: &str = "emr.cluster";
 /// For new jobs that need another cluster than the running ones have.
@@ -40,15 +40,8 @@ pub fn plan_removal(plan: &mut Plan, actual: &Actual, spec: Option<&ClusterSpec>
     note_what_is_out_of_reach(plan, actual);
 }
 
-pub fn plan(
-    plan: &mut Plan,
-    spec: &ClusterSpec,
-    desired: &Desired,
-    inputs: &Inputs,
-    actual: &observe::Actual,
-    runs: &Runs,
-) {
-    let observe::Actual { emr: actual, history, .. } = actual;
+pub fn plan(plan: &mut Plan, spec: &ClusterSpec, context: &PlanContext<'_>) {
+    let (PlanContext { desired, inputs, history, runs, .. }, actual) = (*context, &context.compute.emr);
     if spec.teardown != Teardown::Manual && runs.pending().next().is_none() {
         return plan_removal(plan, actual, Some(spec), "no job is pending");
     }
@@ -60,7 +53,7 @@ pub fn plan(
         cluster_name: spec.name.clone(),
         has_roles: spec.own_roles.is_some(),
     });
-    plan.operations.extend(
+    plan.add_all(
         place.filter(|place| !actual.places.contains(place)).map(|place| Operation::Note(place).within(&spec.region)),
     );
     let fitting = cluster_to_keep(spec, actual);
@@ -78,8 +71,7 @@ pub fn plan(
     for cluster in &actual.clusters {
         if replaced.is_some_and(|replaced| replaced.id == cluster.id) {
             // One that is overdue ends whatever becomes of its successor.
-            let stage = if cluster.was_found_overdue() { Stage::Remove } else { Stage::Replace };
-            plan_termination(plan, cluster, Some(spec), stage);
+            plan_termination(plan, cluster, Some(spec), !cluster.was_found_overdue());
         } else if kept.is_none_or(|kept| kept.id != cluster.id) {
             plan_deletion(plan, cluster, Some(spec), "the stack needs only one");
         }
@@ -109,7 +101,7 @@ pub fn plan(
             let bootstrap = deadline.into_iter().collect();
             let launched = Box::new(ClusterSpec { scripts: inputs.scripts.clone(), ..spec.clone() });
             let launch = Operation::Launch { spec: launched, bootstrap, batch, hourly_usd: None };
-            plan.operations.push(launch.within(&spec.region));
+            plan.add(launch.within(&spec.region));
         }
     }
     plan.changes.extend(copies.iter().map(|copy| copy_change(copy, kept)));
@@ -125,7 +117,7 @@ pub fn plan(
             with_roles: spec.own_roles.is_some(),
         },
     };
-    plan.operations.push(ending.within(&spec.region));
+    plan.add(ending.within(&spec.region));
 }
 
 fn plan_deletion(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpec>, reason: &str) {
@@ -136,11 +128,11 @@ fn plan_deletion(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpec>,
             format!("{} in {}: {reason}", cluster.id, cluster.region),
         ));
     }
-    plan_termination(plan, cluster, spec, Stage::Remove);
+    plan_termination(plan, cluster, spec, false);
 }
 
 /// A cluster that is ending already is no change, but is waited for.
-fn plan_termination(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpec>, stage: Stage) {
+fn plan_termination(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpec>, awaits_successor: bool) {
     let lift_protection = cluster.protected && cluster.is_alive();
     if lift_protection && spec.is_none_or(|spec| spec.protected != Some(false)) {
         let message = format!("cluster {} would have to end, but it is protected from termination", cluster.id);
@@ -154,9 +146,14 @@ fn plan_termination(plan: &mut Plan, cluster: &Cluster, spec: Option<&ClusterSpe
         let help = format!("{lift}, and run this command again");
         plan.diagnostics.push(Diagnostic::error(Code::ClusterProtected, message, help).at("emr.termination_protected"));
     }
-    plan.operations.push(
-        Operation::Terminate { cluster: cluster.id.clone(), lift_protection, is_ending: !cluster.is_alive(), stage }
-            .within(&cluster.region),
+    plan.add(
+        Operation::Terminate {
+            cluster: cluster.id.clone(),
+            lift_protection,
+            is_ending: !cluster.is_alive(),
+            awaits_successor,
+        }
+        .within(&cluster.region),
     );
 }
 

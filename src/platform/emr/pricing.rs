@@ -6,24 +6,26 @@ use anyhow::Result;
 use futures::future::join_all;
 
 use super::client::Client;
+use super::cost::products;
 use super::preflight::with_timeout;
-use super::records::{Answer, ClusterRef, EmrPlacement, Launch};
-use crate::cost::{self, Pricing, Product};
-use crate::desired::Desired;
-use crate::diagnostic::Unchecked;
-use crate::run::{self, History};
-use crate::world::World;
+use super::prices::{Pricing, Product};
+use super::records::{Answer, Launch};
+use super::spec::ClusterSpec;
+use crate::model::desired::Desired;
+use crate::model::diagnostic::Unchecked;
+use crate::model::run::{ClusterRef, EmrPlacement, History, Placement};
+use crate::platform::World;
 
 /// For a plan that runs or follows `jobs`.
 pub async fn read_pricing(
     world: &World,
+    spec: &ClusterSpec,
     desired: &Desired,
     jobs: &BTreeSet<String>,
     history: &History,
 ) -> (Pricing, Option<Unchecked>) {
-    let Some(spec) = desired.cluster() else { return Default::default() };
     let client = &*world.emr.of(&spec.region);
-    let products = if cost::needs_own_cluster(desired, jobs) { cost::products(spec) } else { BTreeSet::new() };
+    let products = if spec.is_needed_for(jobs) { products(spec) } else { BTreeSet::new() };
     let reads = products.into_iter().map(|product| async move {
         let price = with_timeout(read_price(world, client, &product)).await;
         (product, price)
@@ -60,7 +62,7 @@ async fn last_cluster_cost(
 ) -> Result<Option<f64>> {
     let tokens = desired.jobs.keys().filter(|job| jobs.is_empty() || jobs.contains(*job)).filter_map(|job| {
         match &history.0.get(job)?.current().filter(|attempt| !attempt.status.is_live())?.claim.as_ref()?.placement {
-            run::Placement::Emr(EmrPlacement { cluster: ClusterRef::Launch(token), .. }) => Some(token),
+            Placement::Emr(EmrPlacement { cluster: ClusterRef::Launch(token), .. }) => Some(token),
             _ => None,
         }
     });
@@ -68,13 +70,8 @@ async fn last_cluster_cost(
     cluster_cost(world, token).await
 }
 
-/// The whole life of the cluster that was launched for an attempt, if there is one and EMR says that it has ended.
-pub async fn launch_cost<'a>(world: &World, placement: &'a EmrPlacement) -> Option<(&'a str, f64)> {
-    let ClusterRef::Launch(token) = &placement.cluster else { return None };
-    Some((token, with_timeout(cluster_cost(world, token)).await.ok()??))
-}
-
-async fn cluster_cost(world: &World, token: &str) -> Result<Option<f64>> {
+/// Of its whole life, once EMR says that it has ended.
+pub async fn cluster_cost(world: &World, token: &str) -> Result<Option<f64>> {
     let launch = world.storage.read(&Launch::location(&world.stack, token)).await?;
     let Some(Launch { hourly_usd: Some(hourly), answer: Some(Answer::Cluster(id)), place, .. }) = launch else {
         return Ok(None);

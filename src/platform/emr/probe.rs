@@ -7,12 +7,12 @@ use tokio::time::Instant;
 use super::arrival::has_arrived;
 use super::client::{Client, backoff, look_for};
 use super::observe::cluster_of;
-use super::records::{Answer, ClusterRef, EmrPlacement, Launch};
+use super::records::{Answer, Launch};
 use super::script::step_name;
 use super::state::{Cluster, Phase, Step, StepState};
-use crate::retry::Backoff;
-use crate::run::{Claim, Outcome, Probe, Status};
-use crate::world::World;
+use crate::model::run::{Claim, ClusterRef, EmrPlacement, Outcome, Probe, Status};
+use crate::platform::World;
+use crate::util::retry::Backoff;
 
 /// EMR lists an ended cluster for two months.
 const MIN_RETENTION: SignedDuration = SignedDuration::from_hours(55 * 24);

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::script_versions::Scripts;
 use super::spec::Configurations;
 use super::state::Cluster;
-use crate::digest::Digest;
-use crate::plan::Values;
-use crate::stack::{Folder, Stack};
-use crate::store::{Location, Record};
+use crate::model::change::Values;
+use crate::model::inputs::Scripts;
+use crate::model::location::Location;
+use crate::model::record::Record;
+use crate::model::run::{ClusterRef, EmrPlacement};
+use crate::model::stack::{Folder, Stack};
+use crate::util::digest::Digest;
 
 /// Noted before first use, so that a stack which moves, or renames its cluster, still finds what it left.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -36,7 +38,7 @@ impl Place {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     /// The cluster carries this as a tag. Tokens sort by time.
-    #[serde(deserialize_with = "crate::store::plain_name")]
+    #[serde(deserialize_with = "crate::model::record::plain_name")]
     pub token: String,
     pub place: Place,
     pub requested_at: Timestamp,
@@ -74,26 +76,12 @@ impl Launch {
     }
 }
 
-/// Where an attempt's step was sent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct EmrPlacement {
-    pub account: String,
-    pub region: String,
-    pub cluster: ClusterRef,
-    /// Ends the step's name, on a cluster that is not the stack's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub step_suffix: Option<String>,
-    /// The cluster's newest step before this one. An older one may have the same name, from before a purge.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub previous_step: Option<String>,
+impl Record for Place {
+    const FORMAT_VERSION: u32 = 1;
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ClusterRef {
-    Id(String),
-    /// The token of a cluster that had no id yet.
-    Launch(String),
+impl Record for Launch {
+    const FORMAT_VERSION: u32 = 1;
 }
 
 impl EmrPlacement {
@@ -103,12 +91,4 @@ impl EmrPlacement {
             ClusterRef::Launch(token) => cluster.launch_token() == Some(token),
         }
     }
-}
-
-impl Record for Place {
-    const FORMAT_VERSION: u32 = 1;
-}
-
-impl Record for Launch {
-    const FORMAT_VERSION: u32 = 1;
 }

@@ -3,14 +3,14 @@
 //! A step names only its script's place in the store, so no limit or quoting rule of EMR's reaches the arguments.
 
 use super::state::{Cluster, Step, StepState};
-use crate::blueprint::Duration;
-use crate::desired::{Desired, Destination};
-use crate::digest::Digest;
-use crate::job::shell_quote;
-use crate::observe::Inputs;
-use crate::run::AttemptRef;
-use crate::stack::{Folder, Stack};
-use crate::store::Location;
+use crate::model::blueprint::Duration;
+use crate::model::desired::{Desired, Destination};
+use crate::model::inputs::Inputs;
+use crate::model::job::shell_quote;
+use crate::model::location::Location;
+use crate::model::run::AttemptRef;
+use crate::model::stack::{Folder, Stack};
+use crate::util::digest::Digest;
 
 pub const COMMON: &str = include_str!("scripts/common.sh");
 pub const HDFS: &str = include_str!("scripts/hdfs.sh");

@@ -1,25 +1,22 @@
 //! Which version of the bootstrap scripts in S3 a cluster's nodes have run. Each node fetches them as it starts.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 
 use super::bootstrap::BootstrapAction;
 use super::plan::WAIT_OR_DESTROY;
 use super::spec::ClusterSpec;
 use super::state::Cluster;
-use crate::artifact::RemoteFiles;
-use crate::aws_error::is_refusal;
-use crate::desired::Desired;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::digest::Digest;
-use crate::plan::{Field, NewAttempt, Plan};
-use crate::run::verify::{Planned, is_written_after};
-use crate::run::{Access, Watch};
-use crate::store::{Location, Storage};
-
-/// The digests of the scripts that are used in place. One may be for the nodes' role alone, and then has none.
-pub type Scripts = BTreeMap<Location, Option<Digest>>;
+use crate::model::artifact::RemoteFiles;
+use crate::model::change::Field;
+use crate::model::desired::Desired;
+use crate::model::diagnostic::{Code, Diagnostic};
+use crate::model::inputs::Scripts;
+use crate::model::location::Location;
+use crate::model::run::{Access, Planned, Watch, is_written_after};
+use crate::platform::plan::{NewAttempt, Plan};
+use crate::store::Storage;
+use crate::util::aws_error::is_refusal;
+use crate::util::digest::Digest;
 
 /// A script that either side could not read counts as unchanged.
 pub fn edited(spec: &ClusterSpec, launched: &Scripts, now: &Scripts) -> Vec<Field> {

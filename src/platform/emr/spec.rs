@@ -8,10 +8,11 @@ use super::bootstrap::BootstrapAction;
 use super::nodes::{NodeSet, Nodes};
 use super::roles::{Grants, Purpose};
 use super::state::Role;
-use crate::blueprint::{Blueprint, Duration, Emr, Release, SecurityGroups, Teardown};
-use crate::plan::Values;
-use crate::stack::{Folder, Stack};
-use crate::store::Location;
+use crate::model::blueprint::{Blueprint, Duration, Emr, Release, SecurityGroups, Teardown};
+use crate::model::change::Values;
+use crate::model::inputs::Scripts;
+use crate::model::location::Location;
+use crate::model::stack::{Folder, Stack};
 
 pub const OWN_TAG_PREFIX: &str = "gpuplan:";
 pub const MARK_TAG: &str = "gpuplan:mark";
@@ -60,7 +61,7 @@ pub struct ClusterSpec {
     /// What the jobs' derived config needs run on each node, after the user's actions.
     pub own_bootstrap: Vec<super::script::Script>,
     /// Filled in for a launch, which records them.
-    pub scripts: super::Scripts,
+    pub scripts: Scripts,
 }
 
 /// The settings that no API can change. On a spec, `None` leaves the choice to EMR; on a cluster, EMR did not say.
@@ -104,7 +105,7 @@ impl GroupIds {
 }
 
 impl ClusterSpec {
-    /// Leaves out what [`complete`](super::complete) adds once the artifacts and jobs are resolved.
+    /// Leaves out what [`OwnCluster::new`](super::OwnCluster::new) adds for the jobs and their files.
     pub fn new(emr: &Emr, blueprint: &Blueprint, stack: &Stack) -> Self {
         let name = emr.cluster_name.clone().unwrap_or_else(|| stack.label());
         let or = |given: &Option<String>, default: &str| Some(given.clone().unwrap_or_else(|| default.to_owned()));
@@ -163,7 +164,7 @@ impl ClusterSpec {
             ownership,
             group_name_prefix: format!("gpuplan-{}-{}", stack.label(), &stack.mark()[..11]),
             own_bootstrap: Vec::new(),
-            scripts: super::Scripts::new(),
+            scripts: Scripts::new(),
             worker_type: emr.workers().instance_type.clone(),
         }
     }
@@ -179,6 +180,10 @@ impl ClusterSpec {
 
     pub fn instance_types(&self) -> BTreeSet<&str> {
         self.node_sets.iter().flat_map(|set| set.nodes.types()).map(String::as_str).collect()
+    }
+
+    pub fn is_needed_for(&self, jobs: &BTreeSet<String>) -> bool {
+        self.teardown == Teardown::Manual || !jobs.is_empty()
     }
 
     pub fn needs_fleets(&self) -> bool {

@@ -1,23 +1,24 @@
 //! Who can reach SSH through security groups that are not the stack's.
 
-use anyhow::{Result, ensure};
+use anyhow::ensure;
 use futures::future::try_join_all;
 use ipnet::IpNet;
 
 use super::api::GroupFilter;
-use super::observe::Actual;
 use super::preflight::with_timeout;
+use super::spec::Fixed;
 use super::state::{Peer, Rule};
-use crate::desired::Desired;
-use crate::world::World;
+use crate::model::blueprint::properties::Given;
+use crate::model::cost::Obstacle;
+use crate::model::diagnostic::KeyPath;
+use crate::model::policy::{Known, Unknown};
+use crate::platform::World;
+use crate::platform::traits::SshSources;
 
 const SSH: i32 = 22;
 
-/// The ranges that the existing groups, or the existing cluster's, let in. `None` if the blueprint names neither.
-pub async fn read_ssh_sources(world: &World, desired: &Desired, actual: &Actual) -> Option<Result<Vec<IpNet>>> {
-    let existing_cluster = actual.existing_cluster.as_ref().map(|existing| &existing.cluster.fixed);
-    let ids = desired.cluster().map(|spec| &spec.fixed).or(existing_cluster)?.groups.as_ref()?;
-    let client = &*world.emr.of(desired.region()?);
+pub async fn read_ssh_sources(world: &World, region: &str, fixed: &Fixed) -> SshSources {
+    let (ids, client) = (fixed.groups.as_ref()?, &*world.emr.of(region));
     let reads = [&ids.primary, &ids.core].map(|id| async move {
         let groups = client.security_groups(GroupFilter::Id(id)).await?;
         ensure!(!groups.is_empty(), "there is no security group {id}");
@@ -33,4 +34,15 @@ fn ssh_source(rule: &Rule) -> Option<IpNet> {
         Peer::Range(range) if opens_ssh => range.parse().ok(),
         _ => None,
     }
+}
+
+/// What was read, as a policy's fact about `key`.
+pub fn as_fact(live: Option<SshSources>, key: KeyPath) -> Known<Given<Vec<IpNet>>> {
+    let cause = match live.ok_or(Unknown::NeedsLivePlan)? {
+        Some(Ok(ranges)) => return Ok(Given::new(ranges, key)),
+        Some(Err(cause)) => format!("{cause:#}"),
+        None => "EMR does not name them".to_owned(),
+    };
+    let help = "plan with credentials that allow ec2:DescribeSecurityGroups";
+    Err(Obstacle::new(key, format!("the security groups could not be read ({cause})"), help).into())
 }

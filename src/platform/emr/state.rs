@@ -8,9 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::nodes::{Capacity, Nodes};
 use super::records::Launch;
 use super::spec::{Configurations, Fixed, LAUNCH_TAG, Tags};
-use crate::blueprint::Duration;
-use crate::plan::Field;
-use crate::store::Location;
+use crate::model::blueprint::Duration;
+use crate::model::change::Field;
+use crate::model::location::Location;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {

@@ -4,17 +4,19 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
 
 use super::api::ListedCluster;
+use super::cost::{SHUTDOWN_MINUTES, gpus_of};
 use super::existing::{ExistingCluster, layout};
 use super::gc::owner_of;
 use super::preflight::read_catalogue;
 use super::state::Cluster;
 use super::usage::price_of;
-use crate::blueprint::ExistingEmr;
-use crate::cost::{Bound, SHUTDOWN_MINUTES, gpus_of};
-use crate::observe::Unread;
+use crate::model::blueprint::ExistingEmr;
+use crate::model::compute::{Relation, Stranded};
+use crate::model::cost::Bound;
+use crate::platform::World;
+use crate::platform::stranded::{Search, stack_labelled};
 use crate::store::CONCURRENCY;
-use crate::stranded::{Relation, Search, Stranded, stack_labelled};
-use crate::world::World;
+use crate::util::unread::Unread;
 
 /// The other clusters in the stack's regions that have not ended.
 #[derive(Debug, Default)]
@@ -69,7 +71,9 @@ pub async fn find_stranded(
             Relation::Former => gpus(world, cluster).await,
             _ => None,
         };
-        found.push(Stranded { launch_token, gpus, max_runtime, hours_left, ..search.found(stack, relation, compute) });
+        let old = search.found(stack, relation, compute);
+        let key = if old.stack.mark() == world.stack.mark() { super::existing::KEY } else { old.key };
+        found.push(Stranded { key, launch_token, gpus, max_runtime, hours_left, ..old });
     }
     found
 }

@@ -10,10 +10,11 @@ use object::read::elf::{ElfFile64, FileHeader};
 use object::{Architecture, Endianness, Object, ObjectSection, ReadCache, elf};
 
 use super::existing;
-use crate::artifact::{Content, Selection};
-use crate::blueprint::Release;
-use crate::desired::{Desired, Target};
-use crate::world::World;
+use super::spec::ClusterSpec;
+use crate::model::artifact::{Content, Selection};
+use crate::model::blueprint::{ExistingEmr, Release};
+use crate::model::inputs::{FoundTrainer, Trainer, TrainerUnavailable};
+use crate::platform::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Glibc(u32, u32);
@@ -42,38 +43,19 @@ impl NodePlatform {
         Self { release: "emr-7.14.0".to_owned(), worker_type: "g4dn.xlarge".to_owned() }
     }
 
-    /// `None` if the target is not EMR, or is a cluster that cannot be asked.
-    pub async fn of(desired: &Desired, world: Option<&World>) -> Result<Option<Self>> {
-        Ok(match (&desired.target, world) {
-            (Target::Emr(spec), _) => {
-                Some(Self { release: spec.release.clone(), worker_type: spec.worker_type.clone() })
-            }
-            (Target::Existing(table), Some(world)) => {
-                let layout = existing::layout(&existing::describe(world, table).await?);
-                let worker_type =
-                    layout.pools.first().and_then(|pool| pool.types.first()).map(|(name, _)| name.clone());
-                worker_type.map(|worker_type| Self { release: layout.release, worker_type })
-            }
-            _ => None,
-        })
+    pub fn of(spec: &ClusterSpec) -> Self {
+        Self { release: spec.release.clone(), worker_type: spec.worker_type.clone() }
+    }
+
+    pub async fn of_existing(world: &World, table: &ExistingEmr) -> Result<Option<Self>> {
+        let layout = existing::layout(&existing::describe(world, table).await?);
+        let worker_type = layout.pools.first().and_then(|pool| pool.types.first()).map(|(name, _)| name.clone());
+        Ok(worker_type.map(|worker_type| Self { release: layout.release, worker_type }))
     }
 }
 
-#[derive(Debug)]
-pub struct Trainer {
-    pub content: Arc<Content>,
-    /// Why this is not the one that `GPUPLAN_TRAINER` names.
-    pub passed_over: Option<TrainerUnavailable>,
-}
-
-#[derive(Debug)]
-pub struct TrainerUnavailable {
-    pub reason: String,
-    pub help: String,
-}
-
 /// The first that suits, of the one that is `named`, the `gpuplan-trainer` beside this program, and this program.
-pub async fn find_trainer(nodes: &NodePlatform, named: Option<&Path>) -> Result<Trainer, TrainerUnavailable> {
+pub async fn find_trainer(nodes: &NodePlatform, named: Option<&Path>) -> FoundTrainer {
     let own = std::env::current_exe().and_then(|path| path.canonicalize()).ok();
     let beside = own.as_ref().map(|own| own.with_file_name("gpuplan-trainer")).filter(|path| path.exists());
     let named = named.map(Path::to_owned);

@@ -2,14 +2,16 @@
 
 use super::api::ClusterRequest;
 use super::diff::Diff;
-use super::keepalive::{self, Keepalives};
+use super::keepalive;
+use super::keepalive::Keepalives;
 use super::operation::{Batch, Operation, Release};
 use super::plan::ADDRESS;
 use super::spec::ClusterSpec;
 use super::state::{Cluster, Step};
-use crate::blueprint::Teardown;
-use crate::diagnostic::{Code, Diagnostic};
-use crate::plan::{Action, Change, Field, Plan, Runs, changed};
+use crate::model::blueprint::Teardown;
+use crate::model::change::{Action, Change, Field, changed};
+use crate::model::diagnostic::{Code, Diagnostic};
+use crate::platform::plan::{Plan, Runs};
 
 pub struct Update<'a> {
     pub spec: &'a ClusterSpec,
@@ -68,12 +70,16 @@ impl Update<'_> {
         if is_manual && !cluster.keep_alive {
             requests.insert(0, ClusterRequest::KeepAlive(true));
         }
-        operations.extend((!requests.is_empty()).then(|| Operation::Update { cluster: id(), requests }));
+        operations.extend((!requests.is_empty()).then(|| Operation::Update {
+            cluster: id(),
+            requests,
+            hourly_usd: None,
+        }));
         let lets_it_end = !is_manual && cluster.keep_alive;
         if !batch.steps.is_empty() || !releases.is_empty() || lets_it_end {
             operations.push(Operation::Submit { cluster: id(), batch, releases, lets_it_end });
         }
-        plan.operations.extend(operations.into_iter().map(|operation| operation.within(&spec.region)));
+        plan.add_all(operations.into_iter().map(|operation| operation.within(&spec.region)));
     }
 
     fn active_keepalives(&self) -> impl Iterator<Item = &Step> {

@@ -5,13 +5,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
 use super::observe::Actual;
-use super::records::{Answer, ClusterRef, EmrPlacement, LaterPrice, Launch};
+use super::records::{Answer, LaterPrice, Launch};
 use super::state::{Cluster, Phase};
-use crate::activity::{ComputeKind, ComputeState, LiveCompute};
-use crate::blueprint::Duration;
-use crate::stack::{Folder, Stack};
+use crate::model::blueprint::Duration;
+use crate::model::compute::{ComputeKind, ComputeState, LiveCompute};
+use crate::model::run::{ClusterRef, EmrPlacement};
+use crate::model::stack::{Folder, Stack};
+use crate::platform::World;
 use crate::store::CONCURRENCY;
-use crate::world::World;
+use crate::util::unread::Unread;
 
 /// The nodes arm their deadline while they start, and are given this long to.
 const START_TIMEOUT: SignedDuration = SignedDuration::from_hours(1);
@@ -78,22 +80,20 @@ impl Launch {
     }
 }
 
-impl EmrPlacement {
-    pub(super) fn is_existing(&self) -> bool {
-        self.step_suffix.is_some()
-    }
-
-    pub fn describe(&self) -> String {
-        match &self.cluster {
-            ClusterRef::Id(id) if self.is_existing() => format!("the existing cluster {id} in {}", self.region),
-            _ => format!("the stack's cluster in {}", self.region),
-        }
-    }
-}
-
 impl Actual {
-    pub async fn live(&self, world: &World) -> Vec<LiveCompute> {
+    pub fn unreached(&self) -> impl Iterator<Item = String> {
+        let describe = |place: &super::records::Place| {
+            format!("account {} in {}: these credentials do not reach it", place.account, place.region)
+        };
+        self.out_of_reach.iter().map(describe)
+    }
+
+    /// The store's word stands in for a cluster that could not be seen.
+    pub async fn live(&self, world: &World, unread: &mut Unread) -> Vec<LiveCompute> {
         let mut live = Vec::new();
+        if self.clusters.is_empty() && self.is_partial {
+            live.extend(unread.note(last_requested(world).await));
+        }
         for cluster in &self.clusters {
             live.push(cluster.as_compute(price_of(world, &world.stack, cluster).await));
         }

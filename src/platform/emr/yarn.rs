@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::capacity::{self, NodeReport};
-use super::derived_config::{can_schedule_gpus, with_derived_config_of};
-use super::observe::Actual;
-use super::plan::cluster_to_keep;
+use super::capacity::NodeReport;
+use super::catalogue::{Availability, Catalogue, InstanceType};
+use super::derived_config::can_schedule_gpus;
+use super::sizing::{Nodes, Yarn};
 use super::spec::Configurations;
 use super::trainer::is_graviton;
-use crate::blueprint::{Mib, Pool, Release, Work};
-use crate::catalogue::{self, Availability, Catalogue, InstanceType};
-use crate::desired::{Desired, Job};
-use crate::diagnostic::{Code, Diagnostic, KeyPath, closest};
-use crate::sizing::{JobResources, NodeCapacity, Nodes, Sizing, Yarn};
+use super::{capacity, catalogue};
+use crate::model::blueprint::{Mib, Pool, Release};
+use crate::model::desired::Job;
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath, closest};
+use crate::model::sizing::{JobResources, NodeCapacity, Sizing};
 
 pub const GPU_RESOURCE: &str = "yarn.io/gpu";
 pub const RESOURCE_TYPES: &str = "yarn.resource-types";
@@ -33,15 +33,6 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The cluster that a plan's jobs would run on. It is unknown for an existing one offline.
-    pub fn of(desired: &Desired, actual: &Actual) -> Option<Self> {
-        let Some((spec, own)) = desired.cluster().zip(desired.layout.clone()) else {
-            return actual.existing_cluster.as_ref().map(|existing_cluster| existing_cluster.layout.clone());
-        };
-        let launched = cluster_to_keep(spec, actual).map(|kept| kept.configurations.clone()).unwrap_or_default();
-        Some(Self { configurations: with_derived_config_of(&launched, &own.configurations, spec.version), ..own })
-    }
-
     fn property(&self, classification: &str, name: &str) -> Option<&str> {
         Some(self.configurations.get(classification)?.get(name)?.trim())
     }
@@ -59,16 +50,14 @@ impl Layout {
         let yarn = self.yarn(catalogue);
         // Only now are an existing cluster's own defaults known.
         let defaults = self.configurations.get("spark-defaults").filter(|_| self.is_shared);
-        let with_defaults = defaults.map(|defaults| job.resources.reread(&job.definition, defaults));
+        let with_defaults =
+            job.definition.work.spark().zip(defaults).map(|(spark, defaults)| job.resources.reread(spark, defaults));
         let resources = with_defaults.as_ref().unwrap_or(&job.resources);
         let lacks = self.lacks(resources, &yarn);
         let mut fit =
             if lacks.iter().any(Diagnostic::is_error) { Sizing::as_given(resources) } else { yarn.fit(resources) };
         fit.diagnostics.extend(lacks);
-        if let Work::Train(train) = &job.definition.work {
-            let smallest = yarn.nodes.iter().map(|nodes| nodes.gpu_memory).min().flatten();
-            fit.check_gpu_memory(resources, train, job.table, smallest);
-        }
+        fit.check_gpu_memory(job, yarn.nodes.iter().map(|nodes| nodes.gpu_memory).min().flatten());
         if let Some(reports) = self.measured.as_ref().filter(|_| fit.has_arithmetic()) {
             capacity::advise(&mut fit, resources, &yarn, reports);
         }

@@ -16,15 +16,17 @@ use super::names::{MARK_LABEL, RUN_LABEL, Role};
 use super::observe::Found;
 use super::operation::{Operation, keeps_finished_job};
 use super::places::Note;
-use super::records::{KubernetesPlacement, Place, started_marker};
+use super::probe::started_marker;
 use super::removal::address_of;
 use super::state::{BatchJob, Object, Pod};
-use crate::executor::{Progress, claim_all};
-use crate::plan::NewAttempt;
-use crate::retry::Backoff;
-use crate::run::{self, AttemptRef, Outcome, Status, record_outcome, recorded_outcome};
-use crate::store::Condition;
-use crate::world::World;
+use crate::model::run::{AttemptRef, KubernetesPlacement, Outcome, Place, Placement, Status};
+use crate::platform::World;
+use crate::platform::attempts::claim_all;
+use crate::platform::plan::NewAttempt;
+use crate::platform::traits::{LiveLog, LogSink};
+use crate::store::{Condition, Store, record_outcome, recorded_outcome};
+use crate::util::progress::Progress;
+use crate::util::retry::Backoff;
 
 const DELETION_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// A Job's controller creates its pod at once, unless a quota or a policy refuses it.
@@ -33,10 +35,12 @@ const POD_CREATION_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_SIGNATURE_SECONDS: u64 = 7 * 24 * 3600;
 
 pub async fn perform(world: &World, operation: &Operation, progress: &Progress) -> Result<()> {
-    let World { storage, stack, .. } = world;
+    let Store { storage, stack, .. } = &world.store;
     match operation {
         Operation::Note(place, kinds) => Note::write(world, place, kinds).await,
-        Operation::KeepLog(attempt, placement) => Logs::new(world, attempt, placement, None).finish().await,
+        Operation::KeepLog(attempt, placement) => {
+            Logs::new(world, attempt, placement, LogSink::Store(None)).finish().await
+        }
         Operation::Remove { address, place, objects, notes } => {
             if !objects.is_empty() {
                 let task = progress.start(address, "deleting");
@@ -82,7 +86,7 @@ pub async fn perform(world: &World, operation: &Operation, progress: &Progress) 
 /// Ends an attempt that is still running.
 pub async fn stop(world: &World, attempt: &AttemptRef, placement: &KubernetesPlacement) -> Result<()> {
     // Paid compute ends even if its log cannot be kept.
-    let _ = Logs::new(world, attempt, placement, None).finish().await;
+    let _ = Logs::new(world, attempt, placement, LogSink::Store(None)).finish().await;
     let namespace = Namespace::at(world, &placement.place).await?;
     let mut objects = namespace.objects_of_run(&placement.name).await?;
     // A Job that has finished meanwhile is all that knows its outcome.
@@ -93,14 +97,14 @@ pub async fn stop(world: &World, attempt: &AttemptRef, placement: &KubernetesPla
 }
 
 async fn start(world: &World, attempt: &NewAttempt, placement: &KubernetesPlacement, bundle: &Bundle) -> Result<()> {
-    let World { storage, stack, .. } = world;
+    let Store { storage, stack, .. } = &world.store;
     let namespace = Namespace::at(world, &placement.place).await?;
     let mut unmet = None;
     for need in &attempt.needs {
         let outcome = recorded_outcome(storage, stack, need).await?;
         unmet = unmet.or(outcome.is_none_or(|outcome| outcome.status != Status::Succeeded).then_some(need));
     }
-    claim_all(world, std::slice::from_ref(attempt), &run::Placement::Kubernetes(placement.clone())).await?;
+    claim_all(world, std::slice::from_ref(attempt), &Placement::Kubernetes(placement.clone())).await?;
     if let Some(need) = unmet {
         let skipped = Outcome::because(Status::Skipped, format!("`{}` did not succeed", need.job));
         return record_outcome(storage, stack, &attempt.at, skipped).await.map(drop);

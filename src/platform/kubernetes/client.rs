@@ -13,10 +13,10 @@ use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
 use super::api::{Api, Error, Reply, Scope, Selector};
-use super::records::Place;
 use super::state::Pod;
-use crate::diagnostic::suggest;
-use crate::retry::retry;
+use crate::model::diagnostic::suggest;
+use crate::model::run::Place;
+use crate::util::retry::retry;
 
 const MAX_ATTEMPTS: u32 = 4;
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::quantity::Amounts;
+use crate::util::quantity::Amounts;
 
 /// Devices, or slices that each count as one. Other accelerators count too: they are as scarce, and as expensive.
 const GPUS: [&str; 13] = [

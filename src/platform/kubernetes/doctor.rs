@@ -8,9 +8,9 @@ use super::inventory::{Permission, review};
 use super::manifest::pod::GPU;
 use super::spec::Spec;
 use super::state::Node;
-use crate::desired::Desired;
+use crate::model::desired::Desired;
 use crate::platform::finding::Finding;
-use crate::text::counted;
+use crate::util::text::counted;
 
 pub const FIX_KUBECONFIG: &str = "fix the kubeconfig, until `kubectl version` works";
 

@@ -4,15 +4,16 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::devices::{VISIBLE_DEVICES, gpus_in, names_no_gpu, uncounted_request};
-use super::manifest::{DISCOVERY_SCRIPT, GPU};
+use super::manifest::GPU;
+use super::sizing::in_pods;
 use super::spec::Spec;
 use super::state::{PodSpec, Resources};
-use crate::cost::{Bound, Obstacle};
-use crate::desired::Job;
-use crate::diagnostic::KeyPath;
-use crate::job::properties::{Given, Properties};
-use crate::quantity::{Amounts, Quantity};
-use crate::sizing::{self, Container, Sizing};
+use crate::model::blueprint::properties::{Given, Properties};
+use crate::model::cost::{Bound, Obstacle};
+use crate::model::desired::Job;
+use crate::model::diagnostic::KeyPath;
+use crate::model::sizing::{Container, Sizing};
+use crate::util::quantity::{Amounts, Quantity};
 
 /// Spark Streaming has a dynamic allocation of its own.
 const DYNAMIC_ALLOCATIONS: [&str; 2] = ["spark.dynamicAllocation", "spark.streaming.dynamicAllocation"];
@@ -32,7 +33,7 @@ pub struct Footprint {
 }
 
 pub fn footprint(spec: &Spec, job: &Job) -> Vec<Footprint> {
-    let (work, fit) = (&job.definition.work, sizing::in_pods(&job.resources, DISCOVERY_SCRIPT));
+    let (work, fit) = (&job.definition.work, in_pods(&job.resources));
     let properties = work.spark().map(|spark| Properties::of(spark, &job.resources.key, None)).unwrap_or_default();
     let templates = work.pod_templates();
     let pods = |table: &str, most, size: &Option<Container>| {

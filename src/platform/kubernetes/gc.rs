@@ -1,26 +1,29 @@
 //! `gc` on Kubernetes: the objects of every stack. Only Jobs expire, and none goes before its outcome is stored.
 
 use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
 use futures::future::join_all;
 use jiff::SignedDuration;
 use serde_json::Value as Json;
 
 use super::api::{Kind, Selector};
+use super::apply::perform;
 use super::client::{Clusters, decode};
 use super::logs::Logs;
 use super::names::{ATTEMPT_ANNOTATION, MANAGER_LABEL, MARK_LABEL, STACK_ANNOTATION, STORE_ANNOTATION};
 use super::observe::Found;
 use super::operation::Operation;
 use super::probe::probe;
-use super::records::{KubernetesPlacement, Place};
 use super::state::{BatchJob, Metadata};
-use crate::blueprint::check_name;
-use crate::executor::Progress;
-use crate::gc::{self, Findings, Owner, Resource, Verdict};
-use crate::run::{self, AttemptRef, Claim, Outcome, Probe, Status, record_outcome, recorded_outcome};
-use crate::world::World;
+use crate::model::blueprint::check_name;
+use crate::model::run::{AttemptRef, Claim, KubernetesPlacement, Outcome, Place, Placement, Probe, Status};
+use crate::platform::World;
+use crate::platform::gc::{Findings, Leftover, Owner, Resource, Verdict};
+use crate::platform::traits::{LiveLog, LogSink};
+use crate::store::{Store, record_outcome, recorded_outcome};
+use crate::util::progress::Progress;
 
-pub struct Leftover {
+struct Object {
     place: Place,
     found: Found,
 }
@@ -89,7 +92,7 @@ fn resource(server: &Place, cluster: &str, found: Found) -> Option<Resource> {
         ids: vec![metadata.name.clone()],
         place: if found.kind.is_namespaced() { place.to_string() } else { cluster.to_owned() },
         deadline: job.and_then(|job| job.deadline()),
-        leftover: gc::Leftover::Kubernetes(Box::new(Leftover { place, found })),
+        leftover: Box::new(Object { place, found }),
     })
 }
 
@@ -103,8 +106,9 @@ pub(super) fn owner_of(metadata: &Metadata) -> Option<Owner> {
     })
 }
 
-impl Leftover {
-    pub async fn verdict(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
+#[async_trait(?Send)]
+impl Leftover for Object {
+    async fn verdict(&self, world: &World, grace: SignedDuration) -> Result<Verdict> {
         if self.found.is_in_queue() {
             return Ok(Verdict::stays("it may hold a place in a Queue, and goes with the next `apply` or `destroy`"));
         }
@@ -127,8 +131,8 @@ impl Leftover {
         }))
     }
 
-    pub async fn remove(&self, world: &World, progress: &Progress) -> Result<()> {
-        let World { storage, stack, .. } = world;
+    async fn remove(&self, world: &World, progress: &Progress) -> Result<()> {
+        let Store { storage, stack, .. } = &world.store;
         let (claim, placement) = self.claim(world).await?.context("its attempt record is gone")?;
         if recorded_outcome(storage, stack, &claim.attempt).await?.is_none() {
             let outcome = match probe(world, &claim, &placement).await? {
@@ -138,14 +142,16 @@ impl Leftover {
                     Outcome::because(Status::TimedOut, "its Job's deadline has passed")
                 }
             };
-            Logs::new(world, &claim.attempt, &placement, None).finish().await?;
+            Logs::new(world, &claim.attempt, &placement, LogSink::Store(None)).finish().await?;
             record_outcome(storage, stack, &claim.attempt, outcome).await?;
         }
         let (address, objects) = (claim.attempt.address(), vec![self.found.clone()]);
         let removal = Operation::Remove { address, place: self.place.clone(), objects, notes: Vec::new() };
-        gc::perform(world, removal.into(), progress).await
+        perform(world, &removal, progress).await
     }
+}
 
+impl Object {
     /// The Job's claim, and its placement as this machine reaches it.
     async fn claim(&self, world: &World) -> Result<Option<(Claim, KubernetesPlacement)>> {
         let Metadata { name, annotations, .. } = &self.found.metadata;
@@ -156,7 +162,7 @@ impl Leftover {
         let Some(attempt) = attempt else { return Ok(None) };
         let claim: Option<Claim> = world.storage.read(&attempt.claim(&world.stack)).await?;
         Ok(claim.and_then(|claim| match claim.placement.clone() {
-            run::Placement::Kubernetes(sent) if sent.name == *name && sent.place.namespace == self.place.namespace => {
+            Placement::Kubernetes(sent) if sent.name == *name && sent.place.namespace == self.place.namespace => {
                 Some((claim, KubernetesPlacement { place: self.place.clone(), ..sent }))
             }
             _ => None,

@@ -12,12 +12,12 @@ use serde_json::{Value as Json, json};
 use super::api::{Error, Kind, Reply, Selector};
 use super::client::Client;
 use super::manifest::long_lived::DRIVER_PERMISSIONS;
-use super::records::Place;
 use super::spec::Spec;
 use super::state::{LimitRange, Node, Pod, Queue, Quota};
-use crate::desired::Desired;
-use crate::diagnostic::KeyPath;
-use crate::world::World;
+use crate::model::desired::Desired;
+use crate::model::diagnostic::KeyPath;
+use crate::model::run::Place;
+use crate::platform::World;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

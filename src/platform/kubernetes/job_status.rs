@@ -3,10 +3,9 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::names::Role;
-use super::records::KubernetesPlacement;
 use super::state::{BatchJob, Pod};
-use crate::blueprint::Duration;
-use crate::run::{Outcome, Status};
+use crate::model::blueprint::Duration;
+use crate::model::run::{KubernetesPlacement, Outcome, Status};
 
 /// A sidecar can keep a pod alive after the job's own container has ended. By this time, it is taken to.
 const SIDECAR_GRACE: SignedDuration = SignedDuration::from_secs(30);

@@ -6,35 +6,30 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::Result;
+use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 
 use super::names::Role;
 use super::probe::{Run, TRAINER_REPORTS};
-use super::records::KubernetesPlacement;
 use super::state::Pod;
-use crate::executor::Progress;
-use crate::masking::Masker;
-use crate::retry::Backoff;
-use crate::run::AttemptRef;
+use crate::model::masking::Masker;
+use crate::model::run::{AttemptRef, KubernetesPlacement};
+use crate::platform::World;
+use crate::platform::traits::{LiveLog, LogSink};
 use crate::store::Condition;
-use crate::world::World;
+use crate::util::retry::Backoff;
 
 /// Beyond this, the middle is left out.
 const MAX_BYTES: usize = 64 << 20;
 const SAVE_EVERY: Duration = Duration::from_secs(10);
 
-type LineReader<'a> = &'a dyn Fn(&[u8]);
-
 pub struct Logs<'a> {
     world: &'a World,
     attempt: &'a AttemptRef,
     placement: &'a KubernetesPlacement,
-    /// Where the lines are shown, if anywhere.
-    progress: Option<&'a Progress>,
-    /// Takes the lines instead of the store.
-    reader: Option<LineReader<'a>>,
+    sink: LogSink<'a>,
     /// A driver masks its own output. A worker's image need not have a shell to do so.
     masker: Masker,
     text: RefCell<Vec<u8>>,
@@ -49,73 +44,20 @@ impl<'a> Logs<'a> {
         world: &'a World,
         attempt: &'a AttemptRef,
         placement: &'a KubernetesPlacement,
-        progress: Option<&'a Progress>,
+        sink: LogSink<'a>,
     ) -> Self {
         let (text, read_up_to) = Default::default();
         Self {
             world,
             attempt,
             placement,
-            progress,
-            reader: None,
+            sink,
             masker: world.secrets.in_stored_logs(),
             text,
             is_saved: Cell::new(true),
             has_taken_over: Cell::new(false),
             read_up_to,
         }
-    }
-
-    /// Hands each line to `reader`, and stores nothing.
-    pub fn only_for(
-        world: &'a World,
-        attempt: &'a AttemptRef,
-        placement: &'a KubernetesPlacement,
-        reader: LineReader<'a>,
-    ) -> Self {
-        Self { reader: Some(reader), ..Self::new(world, attempt, placement, None) }
-    }
-
-    /// Goes on until it is dropped. What fails here is tried again, and [`Self::finish`] has the last word.
-    pub async fn stream(&self) -> Infallible {
-        let backoff = Backoff::between(Duration::from_secs(1), Duration::from_secs(5));
-        let open = RefCell::new(Vec::new());
-        let streams = async {
-            let mut streams = FuturesUnordered::new();
-            loop {
-                for pod in self.started_pods().await.unwrap_or_default() {
-                    if !open.borrow().contains(&pod.metadata.name) {
-                        open.borrow_mut().push(pod.metadata.name.clone());
-                        streams.push(async move { (self.read(&pod, true).await.is_ok() && pod.exit().is_some(), pod) });
-                    }
-                }
-                let until_next_look = async {
-                    while let Some((is_whole, pod)) = streams.next().await {
-                        open.borrow_mut().retain(|name| is_whole || *name != pod.metadata.name);
-                    }
-                    std::future::pending().await
-                };
-                let _: Result<(), _> = tokio::time::timeout(backoff.interval(), until_next_look).await;
-            }
-        };
-        let saves = async {
-            loop {
-                let megabytes = self.text.borrow().len() as u64 >> 20;
-                tokio::time::sleep(SAVE_EVERY + Duration::from_secs(megabytes)).await;
-                let _ = self.save(false).await;
-            }
-        };
-        tokio::select! { biased; never = streams => never, never = saves => never }
-    }
-
-    /// Reads what is left, and stores the whole. A log that cannot be read is no reason to lose an outcome.
-    pub async fn finish(&self) -> Result<()> {
-        for pod in self.started_pods().await? {
-            if let Err(error) = self.read(&pod, false).await {
-                self.add(format!("gpuplan: cannot read the log of {}: {error:#}\n", pod.metadata.name).as_bytes());
-            }
-        }
-        self.save(true).await
     }
 
     async fn started_pods(&self) -> Result<Vec<Pod>> {
@@ -147,12 +89,13 @@ impl<'a> Logs<'a> {
 
     fn add(&self, line: &[u8]) {
         let line = &self.masker.mask_log(line);
-        if let Some(reader) = self.reader {
-            return reader(line);
-        }
+        let progress = match self.sink {
+            LogSink::Reader(reader) => return reader(line),
+            LogSink::Store(progress) => progress,
+        };
         // The trainer's report is kilobytes of JSON, and apply prints its gist at the end.
         if let Some(progress) =
-            self.progress.filter(|_| !TRAINER_REPORTS.iter().any(|start| line.starts_with(start.as_bytes())))
+            progress.filter(|_| !TRAINER_REPORTS.iter().any(|start| line.starts_with(start.as_bytes())))
         {
             progress.note(&format!("{} | {}", self.attempt.address(), String::from_utf8_lossy(line).trim_end()));
         }
@@ -182,5 +125,49 @@ impl<'a> Logs<'a> {
         self.has_taken_over.set(true);
         self.is_saved.set(self.text.borrow().len() == length);
         Ok(())
+    }
+}
+
+#[async_trait(?Send)]
+impl LiveLog for Logs<'_> {
+    async fn stream(&self) -> Infallible {
+        let backoff = Backoff::between(Duration::from_secs(1), Duration::from_secs(5));
+        let open = RefCell::new(Vec::new());
+        let streams = async {
+            let mut streams = FuturesUnordered::new();
+            loop {
+                for pod in self.started_pods().await.unwrap_or_default() {
+                    if !open.borrow().contains(&pod.metadata.name) {
+                        open.borrow_mut().push(pod.metadata.name.clone());
+                        streams.push(async move { (self.read(&pod, true).await.is_ok() && pod.exit().is_some(), pod) });
+                    }
+                }
+                let until_next_look = async {
+                    while let Some((is_whole, pod)) = streams.next().await {
+                        open.borrow_mut().retain(|name| is_whole || *name != pod.metadata.name);
+                    }
+                    std::future::pending().await
+                };
+                let _: Result<(), _> = tokio::time::timeout(backoff.interval(), until_next_look).await;
+            }
+        };
+        let saves = async {
+            loop {
+                let megabytes = self.text.borrow().len() as u64 >> 20;
+                tokio::time::sleep(SAVE_EVERY + Duration::from_secs(megabytes)).await;
+                let _ = self.save(false).await;
+            }
+        };
+        tokio::select! { biased; never = streams => never, never = saves => never }
+    }
+
+    /// Reads what is left, and stores the whole. A log that cannot be read is no reason to lose an outcome.
+    async fn finish(&self) -> Result<()> {
+        for pod in self.started_pods().await? {
+            if let Err(error) = self.read(&pod, false).await {
+                self.add(format!("gpuplan: cannot read the log of {}: {error:#}\n", pod.metadata.name).as_bytes());
+            }
+        }
+        self.save(true).await
     }
 }

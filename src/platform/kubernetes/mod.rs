@@ -3,9 +3,12 @@
 //! `manifest` writes the objects, `preflight` checks them against the cluster, and `plan` and `job_status` decide: all
 //! without I/O. `observe`, `probe` and `logs` read, `apply` writes, and they go through `client` to the `api` trait.
 
+mod advice;
 mod api;
 mod apply;
+mod check;
 mod client;
+mod cost;
 mod devices;
 pub mod doctor;
 mod footprint;
@@ -21,37 +24,34 @@ mod places;
 mod plan;
 mod preflight;
 mod probe;
-mod records;
 mod removal;
+mod runner;
+mod sizing;
 mod spec;
 mod state;
 mod stranded;
+mod target;
 mod template;
 mod usage;
 
+pub use self::advice::Advisor;
 pub use self::api::Error;
-pub use self::apply::{perform, stop};
+pub use self::check::{check, is_set_by_gpuplan};
 pub use self::client::{Clusters, NoKubeconfig};
-pub use self::footprint::footprint;
-pub use self::gc::{Leftover, find_leftovers};
-pub use self::logs::Logs;
-pub use self::manifest::{DISCOVERY_SCRIPT, OWN_FOLDER, download_path};
-pub use self::names::{is_label_key, is_label_value};
+pub use self::gc::find_leftovers;
 pub use self::observe::{Actual, observe};
-pub use self::operation::Operation;
-pub use self::plan::plan;
-pub use self::preflight::{left_unchecked, preflight};
-pub use self::probe::probe;
-pub use self::records::KubernetesPlacement;
-pub use self::removal::{objection_to_purge, plan_logs, plan_removal};
-pub use self::spec::{Spec, image_of, volumes_read_by};
+pub use self::operation::{Operation, order};
+pub use self::removal::{objection_to_purge, plan_removal};
+pub use self::spec::Spec;
 pub use self::stranded::find_stranded;
-pub use self::usage::user;
+pub use self::target::capabilities;
 
 /// What a client of an API server implements, or a simulation of one.
 pub mod interface {
     pub use super::api::*;
     pub use super::client::{Connector, Context};
     #[cfg(test)]
-    pub use super::names::{ATTEMPT_ANNOTATION, MARK_LABEL};
+    pub use super::names::ATTEMPT_ANNOTATION;
+    #[cfg(test)]
+    pub use super::names::MARK_LABEL;
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::digest::Digest;
-use crate::run::AttemptRef;
-use crate::stack::Stack;
+use crate::model::run::AttemptRef;
+use crate::model::stack::Stack;
+use crate::util::digest::Digest;
 
 pub const MARK_LABEL: &str = "gpuplan/mark";
 /// On all that belongs to one attempt. Its value is the Job's name.

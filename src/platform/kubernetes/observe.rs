@@ -10,11 +10,11 @@ use super::api::{Kind, Reply, Selector};
 use super::client::{Client, decode};
 use super::names::{MARK_LABEL, RUN_LABEL, timer_name};
 use super::places::Note;
-use super::records::Place;
 use super::spec::Spec;
 use super::state::{BatchJob, Metadata};
-use crate::observe::Unread;
-use crate::world::World;
+use crate::model::run::Place;
+use crate::platform::World;
+use crate::util::unread::Unread;
 
 #[derive(Debug, Default)]
 pub struct Actual {

@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::api::Kind;
-use super::records::Place;
-use crate::stack::Folder;
-use crate::store::{Record, Version};
-use crate::world::World;
+use crate::model::artifact::Version;
+use crate::model::record::Record;
+use crate::model::run::Place;
+use crate::model::stack::Folder;
+use crate::store::Store;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -36,7 +37,7 @@ pub struct Note {
 }
 
 impl Note {
-    pub async fn read_all(World { storage, stack, .. }: &World) -> Result<Vec<Self>> {
+    pub async fn read_all(Store { storage, stack, .. }: &Store) -> Result<Vec<Self>> {
         let folder = &stack.folder(Folder::Places);
         let files = storage.list(folder).await?.into_keys().filter(|file| file.starts_with(Place::FILE_PREFIX));
         let notes = try_join_all(files.map(|file| async move { storage.read_versioned(&folder.join(file)).await }));
@@ -45,7 +46,7 @@ impl Note {
     }
 
     pub async fn write(
-        World { storage, stack, clock, .. }: &World,
+        Store { storage, stack, clock, .. }: &Store,
         place: &Place,
         kinds: &BTreeSet<Kind>,
     ) -> Result<()> {
@@ -56,7 +57,7 @@ impl Note {
     }
 
     /// One that has been written again since it was read stays: something more may have been sent there.
-    pub async fn forget(&self, World { storage, stack, .. }: &World) -> Result<()> {
+    pub async fn forget(&self, Store { storage, stack, .. }: &Store) -> Result<()> {
         storage.delete(&self.place.location(stack), Some(&self.version)).await
     }
 }

@@ -5,32 +5,35 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 
 use super::api::Kind;
-use super::manifest::{self, Bundle, Manifest, long_lived};
+use super::cost::hourly_in_pods;
+use super::manifest::{Bundle, Manifest, long_lived};
 use super::observe::{Found, Namespace, Site};
 use super::operation::Operation;
-use super::records::{KubernetesPlacement, Place};
-use super::removal::{self, address_of};
+use super::removal::address_of;
 use super::spec::Spec;
-use crate::blueprint::Teardown;
-use crate::desired::Desired;
-use crate::diagnostic::{Code, Diagnostic, Unchecked};
-use crate::job::Program;
-use crate::observe::Actual;
-use crate::plan::{Action, Change, Field, NewAttempt, Plan, Runs};
-use crate::run;
-use crate::store::Location;
+use super::{manifest, removal};
+use crate::model::blueprint::Teardown;
+use crate::model::change::{Action, Change, Field};
+use crate::model::desired::Desired;
+use crate::model::diagnostic::{Code, Diagnostic, Unchecked};
+use crate::model::job::Program;
+use crate::model::location::Location;
+use crate::model::run::{KubernetesPlacement, Place, Placement};
+use crate::platform::plan::{NewAttempt, Plan, Runs};
+use crate::platform::traits::PlanContext;
 
-pub fn plan(plan: &mut Plan, spec: &Spec, desired: &Desired, actual: &Actual, runs: &Runs) {
+pub fn plan(plan: &mut Plan, spec: &Spec, context: &PlanContext<'_>) {
+    let (PlanContext { desired, history, runs, .. }, actual) = (*context, &context.compute.kubernetes);
     let place =
         Place { context: spec.table.context.clone(), server: String::new(), namespace: spec.table.namespace.clone() };
     let assumed = Site { place, ..Site::default() };
-    let site = actual.kubernetes.here.as_ref().unwrap_or(&assumed);
-    removal::plan_leftovers(plan, site, &actual.history, spec.teardown, runs);
+    let site = actual.here.as_ref().unwrap_or(&assumed);
+    removal::plan_leftovers(plan, site, history, spec.teardown, runs);
     // A Queue belongs to the cluster, so the note of it moves with the stack.
-    let left = actual.kubernetes.elsewhere.iter().filter(|left| left.place.server == site.place.server);
+    let left = actual.elsewhere.iter().filter(|left| left.place.server == site.place.server);
     let mut kinds: BTreeSet<Kind> = left.filter(|left| left.was_sent(Kind::Queue)).map(|_| Kind::Queue).collect();
     if spec.teardown != Teardown::Manual && runs.pending().next().is_none() {
-        return plan.operations.extend((!kinds.is_empty()).then(|| Operation::Note(site.place.clone(), kinds).into()));
+        return plan.add_all((!kinds.is_empty()).then(|| Operation::Note(site.place.clone(), kinds)));
     }
     if let Namespace::Terminating = site.namespace {
         let problem = Diagnostic::error(
@@ -45,11 +48,9 @@ pub fn plan(plan: &mut Plan, spec: &Spec, desired: &Desired, actual: &Actual, ru
     let sent = standing.iter().chain(bundles.iter().flat_map(Bundle::manifests));
     kinds.extend(sent.map(|manifest| manifest.kind));
     if !kinds.is_empty() || site.notes.is_empty() {
-        plan.operations.push(Operation::Note(site.place.clone(), kinds).into());
+        plan.add(Operation::Note(site.place.clone(), kinds));
     }
-    plan.operations.extend(
-        (!standing.is_empty()).then(|| Operation::Prepare { place: site.place.clone(), manifests: standing }.into()),
-    );
+    plan.add_all((!standing.is_empty()).then(|| Operation::Prepare { place: site.place.clone(), manifests: standing }));
 
     let teardown = spec.teardown;
     for (attempt, bundle) in runs.new.iter().zip(bundles) {
@@ -68,22 +69,16 @@ pub fn plan(plan: &mut Plan, spec: &Spec, desired: &Desired, actual: &Actual, ru
             name,
             pending_timeout: spec.pending_timeout(),
             needs_every_executor: bundle.is_gang,
-            hourly_usd: crate::cost::hourly_in_pods(spec, &desired.jobs[&attempt.at.job]),
+            hourly_usd: hourly_in_pods(spec, &desired.jobs[&attempt.at.job]),
         };
         let clean = Operation::Clean { attempt: attempt.at.clone(), placement: placement.clone(), teardown };
-        plan.operations.extend(
-            [Operation::Start { attempt: attempt.clone().into(), placement, bundle: bundle.into() }, clean]
-                .map(Into::into),
-        );
+        plan.add_all([Operation::Start { attempt: attempt.clone().into(), placement, bundle: bundle.into() }, clean]);
     }
-    for claim in actual
-        .history
-        .attempts()
-        .filter(|known| runs.attached.contains(&known.at))
-        .filter_map(|known| known.claim.as_ref())
+    for claim in
+        history.attempts().filter(|known| runs.attached.contains(&known.at)).filter_map(|known| known.claim.as_ref())
     {
-        if let run::Placement::Kubernetes(placement) = claim.placement.clone() {
-            plan.operations.push(Operation::Clean { attempt: claim.attempt.clone(), placement, teardown }.into());
+        if let Placement::Kubernetes(placement) = claim.placement.clone() {
+            plan.add(Operation::Clean { attempt: claim.attempt.clone(), placement, teardown });
         }
     }
 }
@@ -92,7 +87,7 @@ pub fn plan(plan: &mut Plan, spec: &Spec, desired: &Desired, actual: &Actual, ru
 fn plan_standing(plan: &mut Plan, spec: &Spec, desired: &Desired, site: &Site, runs: &Runs) -> Vec<Manifest> {
     let stack = &desired.stack;
     let has_drivers =
-        spec.table.service_account.is_none() && desired.jobs.values().any(|job| !job.resources.is_trainer);
+        spec.table.service_account.is_none() && desired.jobs.values().any(|job| job.definition.work.spark().is_some());
     let mut wanted =
         Vec::from_iter(matches!(site.namespace, Namespace::Missing).then(|| long_lived::namespace(spec, stack)));
     wanted.extend(long_lived::queue(spec, stack));

@@ -8,12 +8,13 @@ use super::api::{Kind, Selector};
 use super::client::Client;
 use super::job_status::{Evidence, Verdict, Wait};
 use super::names::{RUN_LABEL, Role};
-use super::records::{KubernetesPlacement, started_marker};
 use super::state::{BatchJob, Event, Pod};
-use crate::job::benchmarks;
-use crate::masking::Masker;
-use crate::run::{Claim, Outcome, Probe, Status};
-use crate::world::World;
+use crate::model::location::Location;
+use crate::model::masking::Masker;
+use crate::model::run::{AttemptRef, Claim, KubernetesPlacement, Outcome, Probe, Status, benchmarks};
+use crate::model::stack::Stack;
+use crate::platform::World;
+use crate::store::Store;
 
 const RECENTLY: SignedDuration = SignedDuration::from_secs(90);
 /// How the one line that the trainer prints starts.
@@ -63,7 +64,7 @@ pub async fn probe(world: &World, claim: &Claim, placement: &KubernetesPlacement
     })
 }
 
-async fn without_job(World { storage, stack, .. }: &World, Claim { attempt, .. }: &Claim, name: &str) -> Result<Probe> {
+async fn without_job(Store { storage, stack, .. }: &Store, Claim { attempt, .. }: &Claim, name: &str) -> Result<Probe> {
     Ok(if storage.stat(&attempt.cancel_marker(stack)).await?.is_some() {
         Probe::Ended(Outcome::because(Status::Cancelled, "it was asked to stop"))
     } else if storage.stat(&started_marker(attempt, stack)).await?.is_some() {
@@ -162,4 +163,9 @@ impl Run<'_> {
         }
         found
     }
+}
+
+/// Written once the Job exists. It tells a Job that was deleted from one that was never created.
+pub fn started_marker(attempt: &AttemptRef, stack: &Stack) -> Location {
+    attempt.records(stack).join("started")
 }

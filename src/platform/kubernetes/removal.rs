@@ -6,10 +6,11 @@ use super::api::Kind;
 use super::names::{ATTEMPT_ANNOTATION, RUN_LABEL};
 use super::observe::{Actual, Found, Namespace, Site};
 use super::operation::{Operation, keeps_finished_job};
-use crate::blueprint::Teardown;
-use crate::diagnostic::{Code, Diagnostic, Unchecked};
-use crate::plan::{Action, Change, Plan, Runs};
-use crate::run::{self, History, Status};
+use crate::model::blueprint::Teardown;
+use crate::model::change::{Action, Change};
+use crate::model::diagnostic::{Code, Diagnostic, Unchecked};
+use crate::model::run::{History, Placement, Status};
+use crate::platform::plan::{Plan, Runs};
 
 pub fn address_of(kind: Kind) -> String {
     let name = match kind {
@@ -24,19 +25,20 @@ pub fn address_of(kind: Kind) -> String {
 }
 
 /// Keeps the logs of attempts that ended unwatched, before anything deletes their pods.
-pub fn plan_logs(plan: &mut Plan, history: &History) {
+fn plan_logs(plan: &mut Plan, history: &History) {
     let unwatched = history
         .attempts()
         .filter(|attempt| !attempt.is_recorded && !attempt.status.is_live() && attempt.status != Status::Unknown);
     for claim in unwatched.filter_map(|attempt| attempt.claim.as_ref()) {
-        if let run::Placement::Kubernetes(placement) = &claim.placement {
-            plan.operations.push(Operation::KeepLog(claim.attempt.clone(), placement.clone()).into());
+        if let Placement::Kubernetes(placement) = &claim.placement {
+            plan.add(Operation::KeepLog(claim.attempt.clone(), placement.clone()));
         }
     }
 }
 
 /// Clears the places that the stack has left or, `with_own`, all of them.
-pub fn plan_removal(plan: &mut Plan, actual: &Actual, with_own: bool, reason: &str) {
+pub fn plan_removal(plan: &mut Plan, actual: &Actual, history: &History, with_own: bool, reason: &str) {
+    plan_logs(plan, history);
     for site in actual.here.iter().filter(|_| with_own).chain(&actual.elsewhere) {
         let mut objects: Vec<Found> = site.objects.clone();
         match &site.namespace {
@@ -62,7 +64,7 @@ pub fn plan_removal(plan: &mut Plan, actual: &Actual, with_own: bool, reason: &s
             notes.clear();
         }
         let address = "kubernetes".to_owned();
-        plan.operations.push(Operation::Remove { address, place: site.place.clone(), objects, notes }.into());
+        plan.add(Operation::Remove { address, place: site.place.clone(), objects, notes });
     }
     for (place, why) in &actual.out_of_reach {
         let reason = format!("the stack has also used {place}, and {why}");
@@ -115,10 +117,12 @@ pub fn plan_deletions<'a>(plan: &mut Plan, site: &Site, objects: impl Iterator<I
 }
 
 fn remove(plan: &mut Plan, site: &Site, address: String, objects: Vec<Found>) {
-    plan.operations.extend(
-        (!objects.is_empty())
-            .then(|| Operation::Remove { address, place: site.place.clone(), objects, notes: Vec::new() }.into()),
-    );
+    plan.add_all((!objects.is_empty()).then(|| Operation::Remove {
+        address,
+        place: site.place.clone(),
+        objects,
+        notes: Vec::new(),
+    }));
 }
 
 /// The objects of attempts that are over. Tidying these away is no change: their outcomes are in the store.

@@ -7,11 +7,9 @@ use anyhow::{Result, ensure};
 use serde_json::{Value as Json, json};
 
 use super::template;
-use crate::blueprint::{Duration, JobDefinition, Kubernetes, Loaded, Teardown, Text, Volume, Work};
-use crate::diagnostic::{Code, Diagnostic, KeyPath};
-use crate::digest::Digest;
-use crate::run::KeyInputs;
-use crate::store::S3Settings;
+use crate::model::blueprint::{Duration, JobDefinition, Kubernetes, Loaded, Teardown, Text, Volume};
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
+use crate::model::s3_settings::S3Settings;
 
 const MAX_POD_DEADLINE: u32 = i32::MAX.cast_unsigned();
 const DEFAULT_PENDING_TIMEOUT: Duration = Duration::from_seconds(15 * 60);
@@ -73,45 +71,6 @@ impl Spec {
         path.and_then(|path| self.templates.get(path)).cloned().unwrap_or_else(|| json!({ "metadata": {}, "spec": {} }))
     }
 
-    /// Adds what a job is given by way of its pods to its run key. Where the pods run, and their size, do not count.
-    pub fn describe(&self, job: &JobDefinition, key_inputs: &mut KeyInputs) {
-        for (name, volume) in volumes_read_by(job, &self.table) {
-            let parts = volume.sources().map(|(_, source)| source).chain(volume.sub_path.as_deref());
-            key_inputs.add(format!("volumes.{name}"), parts.collect::<Vec<_>>().join("/"));
-        }
-        for (role, path) in job.work.pod_templates() {
-            let spec = &self.template(Some(path))["spec"];
-            let own = &spec["containers"][0];
-            let mut given =
-                json!([spec["volumes"], spec["initContainers"], own["env"], own["envFrom"], own["volumeMounts"]]);
-            given.sort_all_objects();
-            let is_empty = given.as_array().into_iter().flatten().all(Json::is_null);
-            key_inputs.add(format!("{role}.pod_template"), (!is_empty).then(|| Digest::of_json(&given).labelled()));
-        }
-    }
-
-    /// Adds whatever else a template says, unless it is known not to bear on the result.
-    pub fn describe_rest_of_pods(&self, job: &JobDefinition, key_inputs: &mut KeyInputs) {
-        for (role, path) in job.work.pod_templates() {
-            let rest = template::rest_of_pod(self.template(Some(path)));
-            key_inputs.add(format!("{role}.pod_template.rest"), rest.map(|rest| Digest::of_json(&rest).labelled()));
-        }
-    }
-
-    /// What a job's pods take from the cluster or a registry by a name, whose content can change unseen.
-    pub fn unpinned(&self, job: &JobDefinition) -> Vec<String> {
-        let is_pinned = |image: &str| image.contains("@sha256:");
-        let mut found = Vec::from_iter(image_of(job, &self.table).map(|image| ("image", image.to_owned())));
-        for (_, path) in job.work.pod_templates() {
-            found.extend(template::named_objects(&self.template(Some(path))));
-        }
-        found
-            .into_iter()
-            .filter(|(_, name)| !is_pinned(name))
-            .map(|(kind, name)| format!("the {kind} {name}"))
-            .collect()
-    }
-
     pub fn pending_timeout(&self) -> Duration {
         self.table.pending_timeout.unwrap_or(DEFAULT_PENDING_TIMEOUT)
     }
@@ -144,7 +103,7 @@ impl Spec {
 }
 
 pub fn image_of<'a>(job: &'a JobDefinition, table: &'a Kubernetes) -> Option<&'a str> {
-    let for_trainer = table.trainer_image.as_ref().filter(|_| job.work.spark().is_none());
+    let for_trainer = table.trainer_image.as_ref().filter(|_| job.work.runs_trainer());
     job.image.as_ref().or(for_trainer).or(table.image.as_ref()).map(String::as_str)
 }
 
@@ -153,10 +112,13 @@ pub fn volumes_read_by<'a>(
     job: &'a JobDefinition,
     table: &'a Kubernetes,
 ) -> impl Iterator<Item = (&'a String, &'a Volume)> {
-    let texts: Vec<String> = match &job.work {
-        Work::Spark(spark) => spark.args.iter().chain(spark.conf.values()).map(Text::symbolic).collect(),
-        _ => Vec::new(),
-    };
+    let texts: Vec<String> = job
+        .work
+        .spark()
+        .into_iter()
+        .flat_map(|spark| spark.args.iter().chain(spark.conf.values()))
+        .map(Text::symbolic)
+        .collect();
     let names = move |mount: &str| {
         let mut words = texts.iter().flat_map(|text| text.split(['=', ',', ' ']));
         words.any(|word| Path::new(word.trim_start_matches("file:")).starts_with(mount))

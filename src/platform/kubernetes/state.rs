@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::names::{ROLE_LABEL, Role};
-use crate::quantity::{Amounts, largest, sum};
+use crate::util::quantity::{Amounts, largest, sum};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, bound = "Spec: Default + Deserialize<'de>, Status: Default + Deserialize<'de>")]

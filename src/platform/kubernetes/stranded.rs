@@ -12,9 +12,10 @@ use super::names::{MANAGER_LABEL, ROLE_LABEL, RUN_LABEL, Role};
 use super::observe::{Actual, Found, Site};
 use super::spec::Spec;
 use super::state::{BatchJob, PodSpec, Resources};
-use crate::blueprint::Duration;
-use crate::observe::Unread;
-use crate::stranded::{Search, Stranded};
+use crate::model::blueprint::Duration;
+use crate::model::compute::Stranded;
+use crate::platform::stranded::Search;
+use crate::util::unread::Unread;
 
 pub async fn find_stranded(search: &Search<'_>, spec: &Spec, unread: &mut Unread) -> Result<Vec<Stranded>> {
     let world = search.world;

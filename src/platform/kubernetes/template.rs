@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value as Json, json};
 
 use super::state::PodSpec;
-use crate::quantity::Amounts;
+use crate::util::quantity::Amounts;
 
 const OF_SCHEDULING: [&str; 18] = [
     "activeDeadlineSeconds",
@@ -35,7 +35,7 @@ const OF_SIZE_AND_HEALTH: [&str; 6] =
 /// The `metadata` and `spec` of the one object in a file.
 fn read(path: &Path, kind: &str) -> Result<Json> {
     let options = serde_saphyr::options! { with_snippet: false };
-    let written: Json = serde_saphyr::from_str_with_options(&crate::bounded::read_text(path)?, options)?;
+    let written: Json = serde_saphyr::from_str_with_options(&crate::util::bounded::read_text(path)?, options)?;
     let object = written.as_object().context("it holds no object")?;
     ensure!(object.get("kind").is_none_or(|own| own == kind), "its kind is {}, not {kind}", written["kind"]);
     if let Some(key) =

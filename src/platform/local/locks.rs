@@ -1,7 +1,8 @@
 //! Files that their owner keeps locked. The kernel lets go of a lock however its process ends, and wakes those who wait.
 
 use std::fs::{File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io;
+use std::io::ErrorKind;
 use std::path::Path;
 
 /// `None` if there is no such file.

@@ -1,12 +1,19 @@
 //! This machine. Each attempt runs under a supervisor process of its own, so it outlives the apply that started it.
 
+mod advice;
+mod check;
 mod locks;
+mod operation;
 mod process;
 mod queue;
+mod runner;
+mod sizing;
 mod supervise;
+mod target;
 mod waiting;
 
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -15,18 +22,22 @@ use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+pub use self::advice::Advisor;
+pub use self::check::check;
+pub use self::operation::{Start, order};
+pub use self::sizing::LocalRequest;
 pub use self::supervise::{spark_submit, supervise};
-use crate::blueprint::Duration;
-use crate::executor::claim_all;
-use crate::job::CommandLine;
-use crate::machine::{cache_folder, host};
-use crate::masking::Masker;
-use crate::plan::NewAttempt;
-use crate::run::{self, AttemptRef, Claim, Outcome, Probe, Status};
-use crate::sizing::LocalRequest;
-use crate::stack::{Folder, Stack};
-use crate::store::S3Settings;
-use crate::world::World;
+pub use self::target::{Machine, capabilities};
+use super::World;
+use super::attempts::claim_all;
+use super::plan::NewAttempt;
+use crate::model::blueprint::Duration;
+use crate::model::job::CommandLine;
+use crate::model::masking::Masker;
+use crate::model::run::{AttemptRef, Claim, LocalPlacement, Outcome, Placement, Probe, Status};
+use crate::model::s3_settings::S3Settings;
+use crate::model::stack::{Folder, Stack};
+use crate::util::machine::{cache_folder, host};
 
 /// Room that is given back when the job ends, so that its outcome can be recorded on a full disk.
 const RESERVE_FILE: &str = "reserve";
@@ -37,12 +48,6 @@ const TASK_FILE: &str = "task.json";
 const OUTCOME_FILE: &str = "outcome.json";
 /// There once the job itself has been started.
 const LOG_FILE: &str = "log.txt";
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LocalPlacement {
-    pub host: String,
-    pub deadline: Option<Timestamp>,
-}
 
 /// What a supervisor is told.
 #[derive(Serialize, Deserialize)]
@@ -69,11 +74,11 @@ fn work_folder(stack: &Stack, attempt: &AttemptRef) -> Result<PathBuf> {
     Ok(root.join(attempt.to_string()))
 }
 
-pub async fn start(world: &World, attempts: &[NewAttempt], folder: &Path, max_runtime: Option<Duration>) -> Result<()> {
+async fn start(world: &World, Start { attempts, requests, folder, max_runtime }: &Start) -> Result<()> {
     let deadline = max_runtime.and_then(|limit| world.clock.now().checked_add(SignedDuration::from(limit)).ok());
     // Locked before they are claimed, so that nobody ever sees a claim without its supervisor.
     let mut tasks = Vec::new();
-    for NewAttempt { at, command, fit, needs, timeout, retries, .. } in attempts.iter().cloned() {
+    for (NewAttempt { at, command, needs, timeout, retries, .. }, &request) in attempts.iter().cloned().zip(requests) {
         let work = work_folder(&world.stack, &at)?;
         let task = Task {
             stack: world.stack.clone(),
@@ -83,14 +88,14 @@ pub async fn start(world: &World, attempts: &[NewAttempt], folder: &Path, max_ru
             command,
             folder: folder.into(),
             needs,
-            request: fit.local,
+            request,
             timeout,
             deadline,
             retries,
         };
         tasks.push((write_task(&task, &work).with_context(|| format!("cannot prepare {}", work.display()))?, work));
     }
-    claim_all(world, attempts, &run::Placement::Local(LocalPlacement { host: host(), deadline })).await?;
+    claim_all(world, attempts, &Placement::Local(LocalPlacement { host: host(), deadline })).await?;
 
     for (locked_task, work) in tasks {
         let mut supervisor = std::process::Command::new(std::env::current_exe()?);
@@ -121,23 +126,11 @@ fn is_supervised(work: &Path) -> Result<Option<bool>> {
     is_held.with_context(|| format!("cannot read {}", work.display()))
 }
 
-/// Has an attempt that waits here look for its cancel marker.
-pub fn wake(stack: &Stack, attempt: &AttemptRef) -> Result<()> {
-    work_folder(stack, attempt).map(|work| waiting::wake(&work))
-}
-
-/// Sleeps while an attempt waits here for the reason that was `shown`, so that following it costs nothing.
-pub async fn await_change(stack: &Stack, attempt: &AttemptRef, shown: &str) {
-    if let Ok(work) = work_folder(stack, attempt) {
-        waiting::changed(&work, shown).await;
-    }
-}
-
 fn kept_outcome(work: &Path) -> Option<Outcome> {
     serde_json::from_slice(&fs::read(work.join(OUTCOME_FILE)).ok()?).ok()
 }
 
-pub fn probe(world: &World, claim: &Claim, placement: &LocalPlacement) -> Result<Probe> {
+fn probe(world: &World, claim: &Claim, placement: &LocalPlacement) -> Result<Probe> {
     let work = work_folder(&world.stack, &claim.attempt)?;
     let is_elsewhere = world.stack.store.bucket().is_some() && placement.host != host();
     Ok(match is_supervised(&work)? {

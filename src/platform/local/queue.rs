@@ -4,10 +4,10 @@
 //! Each waiting job sleeps on the lock of the one before it, and the first on those of the running ones.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, BufReader, Write};
+use std::fs::File;
+use std::io::{BufReader, Write};
 use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
 
 use anyhow::{Context, Result};
 use futures::StreamExt;
@@ -15,9 +15,9 @@ use futures::stream::FuturesUnordered;
 use serde::{Deserialize, Serialize};
 
 use super::locks;
-use crate::machine::{cache_folder, host};
-use crate::sizing::LocalRequest;
-use crate::text::counted;
+use super::sizing::LocalRequest;
+use crate::util::machine::{cache_folder, host};
+use crate::util::text::counted;
 
 const WAITING: &str = "waiting";
 const RUNNING: &str = "running";

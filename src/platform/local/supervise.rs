@@ -1,6 +1,7 @@
 //! Runs one attempt on this machine, as `scripts/attempt.sh` does on EMR.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs;
+use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -17,16 +18,17 @@ use super::process::Processes;
 use super::queue::{Queue, Ticket};
 use super::waiting::{WAKE_SIGNAL, Waiting};
 use super::{LOG_FILE, OUTCOME_FILE, RESERVE_FILE, TASK_FILE, Task, locks, work_folder};
-use crate::artifact::{Content, Selection};
-use crate::aws_error::is_transient;
-use crate::job::trainer::OUTPUT_FOLDER;
-use crate::job::{Program, benchmarks};
-use crate::retry::Backoff;
-use crate::run::{Claim, Outcome, Status, record_outcome, recorded_outcome, verify};
-use crate::stack::Stack;
-use crate::store::Condition;
-use crate::store::S3Settings;
-use crate::world::World;
+use crate::model::artifact::{Content, Selection};
+use crate::model::job::Program;
+use crate::model::job::trainer::OUTPUT_FOLDER;
+use crate::model::run::{Claim, Outcome, Status, benchmarks};
+use crate::model::s3_settings::S3Settings;
+use crate::model::stack::Stack;
+use crate::platform::World;
+use crate::platform::attempts::conclude;
+use crate::store::{Condition, Store, record_outcome, recorded_outcome, verify};
+use crate::util::aws_error::is_transient;
+use crate::util::retry::Backoff;
 
 const REPORT_FILE: &str = "report.json";
 const NEARLY_FULL_BYTES: u64 = 1 << 20;
@@ -96,7 +98,7 @@ impl Supervisor<'_> {
             Turn::Run(ticket) => ticket,
         };
 
-        let World { storage, stack, .. } = &self.world;
+        let Store { storage, stack, .. } = &self.world.store;
         let claim = self.task.attempt.claim(stack);
         let claim: Claim = with_retries(|| storage.read(&claim)).await?.context("its attempt record is gone")?;
         let claim = match with_retries(|| verify::check_inputs(storage, claim.clone())).await? {
@@ -125,7 +127,7 @@ impl Supervisor<'_> {
         };
         let outcome = Outcome { tries: Some(tries), started_at, finished_at: Some(self.world.clock.now()), ..outcome };
         // If this fails, the success is left for the next plan to verify.
-        Ok(verify::conclude(&self.world, &claim, outcome.clone()).await.unwrap_or(outcome))
+        Ok(conclude(&self.world, &claim, outcome.clone()).await.unwrap_or(outcome))
     }
 
     /// A job joins the queue only after those that it needs, so nothing in the queue waits for what is behind it.

@@ -1,8 +1,9 @@
 //! The note of why an attempt has not started. Its supervisor keeps it locked for as long as it is true.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
+use std::{fs, io};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};

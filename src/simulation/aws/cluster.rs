@@ -10,15 +10,15 @@ use tokio::time::sleep;
 
 use super::node;
 use super::rates::Rates;
+use crate::model::location::Location;
 use crate::platform::emr::interface::{
-    self as api, Activity, Capacity, Fixed, InstanceGroup, MARK_TAG, Nodes, Phase, Role, Script, StepState,
+    Activity, Capacity, Fixed, InstanceGroup, MARK_TAG, Nodes, Phase, Role, Script, StepState, {self as api},
 };
 use crate::simulation::blueprint::{EXISTING_CLUSTER, HOME_REGION};
 use crate::simulation::cloud::{Cloud, Safeguard, State};
 use crate::simulation::fault_rates::{chance, one_of, seconds};
 use crate::simulation::identity::NAME;
 use crate::simulation::work::word;
-use crate::store::Location;
 
 #[derive(Default)]
 pub struct Emr {

@@ -2,17 +2,18 @@
 
 use async_trait::async_trait;
 
-use super::cluster::{self, Cluster};
-use super::{Answer, Region, call, ec2};
-use crate::aws_error::FailureKind;
-use crate::blueprint::Duration;
+use super::cluster::Cluster;
+use super::{Answer, Region, call, cluster, ec2};
+use crate::model::blueprint::Duration;
 use crate::platform::emr::interface::{
-    self as api, Api, BootstrapAction, Caller, Capacity, ClusterFilter, ClusterRequest, Fixed, GroupFilter,
-    InstanceGroup, LAUNCH_TAG, ListedCluster, MARK_TAG, Page, Phase, Reply, Request, SecurityGroup, Step, StepState,
+    Api, BootstrapAction, Caller, Capacity, ClusterFilter, ClusterRequest, Fixed, GroupFilter, InstanceGroup,
+    LAUNCH_TAG, ListedCluster, MARK_TAG, Page, Phase, Reply, Request, SecurityGroup, Step, StepState, {self as api},
 };
 use crate::simulation::blueprint::{EXISTING_CLUSTER, HOME_REGION, OTHER_REGION};
 use crate::simulation::cloud::{Safeguard, State};
-use crate::simulation::link::Class::{self, Compute, Read, Write};
+use crate::simulation::link::Class;
+use crate::simulation::link::Class::{Compute, Read, Write};
+use crate::util::aws_error::FailureKind;
 
 const PAGE_SIZE: usize = 50;
 const INVALID: &str = "ValidationException";
@@ -79,7 +80,7 @@ impl Region {
             created_at: Some(cloud.now()),
             fixed: Fixed { groups: groups.clone(), primary: None, core: None, ..spec.fixed.clone() },
             tags: spec.tags.clone().into_iter().chain([(LAUNCH_TAG.to_owned(), token.clone())]).collect(),
-            keep_alive: spec.teardown == crate::blueprint::Teardown::Manual,
+            keep_alive: spec.teardown == crate::model::blueprint::Teardown::Manual,
             step_concurrency: 1,
             configurations: spec.configurations.clone(),
             ..Default::default()

@@ -5,10 +5,9 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::{DENIED, Region};
-use crate::aws_error::{ApiError, FailureKind};
-use crate::catalogue::Version;
-use crate::cost::Product;
-use crate::platform::emr::interface::*;
+use crate::model::sizing::Version;
+use crate::platform::emr::interface::{Product, *};
+use crate::util::aws_error::{ApiError, FailureKind};
 
 fn denied<T>() -> Reply<T> {
     let (code, message) = (DENIED.to_owned(), DENIED.to_owned());

@@ -16,7 +16,7 @@ pub use self::ec2::Ec2;
 pub use self::s3::{Bucket, S3};
 use super::cloud::State;
 use super::link::{Class, Failure, Link};
-use crate::aws_error::{ApiError, FailureKind};
+use crate::util::aws_error::{ApiError, FailureKind};
 
 /// A call's error code, or its result.
 type Answer<T> = Result<T, &'static str>;

@@ -8,13 +8,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
+use crate::model::location::Location;
+use crate::model::record::Record;
+use crate::model::run::{Outcome, Status};
 use crate::platform::emr::interface::StepState;
-use crate::run::{Outcome, Status};
 use crate::simulation::cloud::{Cloud, Safeguard};
 use crate::simulation::fault_rates::{JobOutcome, chance, seconds};
 use crate::simulation::identity::Run;
 use crate::simulation::work::Work;
-use crate::store::{Location, Record};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
 /// How long a step on a shared cluster waits for one that it needs to show signs of life.

@@ -11,16 +11,16 @@ use indicatif::ProgressBar;
 use jiff::Timestamp;
 
 use super::call;
-use crate::digest::Digest;
+use crate::model::artifact::{Entry, Listing, LocalFile, Version};
+use crate::model::location::Location;
 use crate::simulation::blueprint::{BOOTSTRAP, INPUT, PUBLISHED};
 use crate::simulation::cloud::{Safeguard, State};
 use crate::simulation::identity::{Identity, NAME};
 use crate::simulation::link::Class::{Read, Write};
 use crate::simulation::link::{Link, TAKE_OVER};
 use crate::simulation::work::read_result;
-use crate::store::{
-    Condition, Entry, Listing, LocalFile, Location, PathFilter, Reader, StoreBackend, StoreRoot, Version,
-};
+use crate::store::{Condition, PathFilter, Reader, StoreBackend, StoreRoot};
+use crate::util::digest::Digest;
 
 #[derive(Default)]
 pub struct Bucket {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use futures::StreamExt;
-use futures::stream::{self, BoxStream};
+use futures::stream::BoxStream;
+use futures::{StreamExt, stream};
 use serde_json::{Value as Json, json};
 
 use super::{controllers, is_complete, key, mark_of};
@@ -13,8 +13,8 @@ use crate::platform::kubernetes::interface::{
     Api, Connector, Context, Error, Kind, MARK_LABEL, Reply, Scope, Selector,
 };
 use crate::simulation::cloud::{Safeguard, State};
-use crate::simulation::link::Class::{self, Compute, Read, Write};
-use crate::simulation::link::{Failure, Link};
+use crate::simulation::link::Class::{Compute, Read, Write};
+use crate::simulation::link::{Class, Failure, Link};
 
 /// A call's HTTP status, or its result.
 type Answer<T> = Result<T, u16>;

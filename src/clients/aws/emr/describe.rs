@@ -14,8 +14,8 @@ use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 use aws_smithy_types::config_bag::ConfigBag;
 use serde_json::{Map, Value as Json};
 
-use crate::blueprint::Release;
 use crate::clients::aws::{Aws, During};
+use crate::model::blueprint::Release;
 use crate::platform::emr::interface::{Description, Reply, has_idle_timeout};
 
 const MAX_ATTEMPTS: u32 = 8;

@@ -1,17 +1,18 @@
 //! The reads behind the live checks, by way of the SDK.
 
 use async_trait::async_trait;
-use aws_sdk_ec2::types::{self as ec2, Filter};
+use aws_sdk_ec2::types::{
+    Filter, {self as ec2},
+};
 use jiff::Timestamp;
 
 use super::read::{count, ec2_tags};
 use super::{Sdk, filter};
-use crate::blueprint::Market;
-use crate::catalogue::{Hardware, Version};
 use crate::clients::aws::During;
-use crate::cost::Product;
+use crate::model::blueprint::Market;
+use crate::model::sizing::Version;
 use crate::platform::emr::interface::{
-    Image, Instance, Lookups, Page, Reply, RouteTable, Subnet, Tags, TypeDescription,
+    Hardware, Image, Instance, Lookups, Page, Product, Reply, RouteTable, Subnet, Tags, TypeDescription,
 };
 
 const CLUSTER_TAG: &str = "aws:elasticmapreduce:job-flow-id";

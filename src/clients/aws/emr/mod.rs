@@ -22,7 +22,7 @@ use tokio::sync::OnceCell;
 
 pub use self::describe::describe;
 pub use self::preview::preview;
-use crate::clients::aws::{Aws, During, answered_within};
+use super::{Aws, During, answered_within};
 use crate::platform::emr::interface::{
     Api, BootstrapAction, Caller, Cluster, ClusterFilter, GroupFilter, InstanceGroup, ListedCluster, MARK_TAG, Page,
     Reply, Request, SecurityGroup, Step,
@@ -143,11 +143,11 @@ impl Api for Sdk {
         Ok(Page { items: reply.steps.into_iter().flatten().map(read::step).collect(), next: reply.marker })
     }
 
-    async fn idle_timeout(&self, cluster: &str) -> Reply<Option<crate::blueprint::Duration>> {
+    async fn idle_timeout(&self, cluster: &str) -> Reply<Option<crate::model::blueprint::Duration>> {
         let request = self.clients().await.emr.get_auto_termination_policy().cluster_id(cluster);
         let policy = request.send().await.during("GetAutoTerminationPolicy")?.auto_termination_policy;
         let seconds = policy.and_then(|policy| u32::try_from(policy.idle_timeout?).ok());
-        Ok(seconds.filter(|&seconds| seconds > 0).map(crate::blueprint::Duration::from_seconds))
+        Ok(seconds.filter(|&seconds| seconds > 0).map(crate::model::blueprint::Duration::from_seconds))
     }
 
     async fn security_groups(&self, which: GroupFilter<'_>) -> Reply<Vec<SecurityGroup>> {

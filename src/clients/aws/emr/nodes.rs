@@ -7,7 +7,7 @@ use aws_sdk_emr::types as emr;
 use super::configurations;
 use super::read::count;
 use super::write::unless_empty;
-use crate::blueprint::{Duration, Market};
+use crate::model::blueprint::{Duration, Market};
 use crate::platform::emr::interface::{Activity, Capacity, Configurations, InstanceGroup, NodeSet, Nodes, Role};
 
 pub fn group(set: &NodeSet, overrides: &Configurations) -> emr::InstanceGroupConfig {

@@ -14,7 +14,8 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value as Json;
 
 use super::{Clients, write};
-use crate::platform::emr::interface::{Preview, Request};
+use crate::platform::Preview;
+use crate::platform::emr::interface::Request;
 
 #[derive(Clone, Debug, Default)]
 struct Capture(Arc<Mutex<Vec<u8>>>);

@@ -8,8 +8,7 @@ use serde_json::Value as Json;
 
 use super::Sdk;
 use crate::clients::aws::During;
-use crate::cost::Product;
-use crate::platform::emr::interface::{Page, Reply};
+use crate::platform::emr::interface::{Page, Product, Reply};
 
 impl Sdk {
     pub(super) async fn quote(&self, product: &Product, now: Timestamp, page: Option<String>) -> Reply<Page<f64>> {

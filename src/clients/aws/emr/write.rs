@@ -6,8 +6,8 @@ use aws_sdk_ec2::types as ec2;
 use aws_sdk_emr::types as emr;
 
 use super::{Clients, configurations, iam, nodes};
-use crate::blueprint::{Duration, Teardown};
 use crate::clients::aws::During;
+use crate::model::blueprint::{Duration, Teardown};
 use crate::platform::emr::interface::{
     ClusterRequest, ClusterSpec, Configurations, GroupIds, LAUNCH_TAG, Peer, Reply, Request, Rule, Script, Tags,
 };

@@ -19,12 +19,12 @@ use indicatif::ProgressBar;
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
-use crate::aws_error::ApiError;
-use crate::clients::aws::{Aws, During, answered_within};
-use crate::store::{
-    Condition, Entry, InParts, Listing, LocalFile, Location, PathFilter, Reader, S3Settings, StoreBackend, StoreRoot,
-    Version,
-};
+use super::{Aws, During, answered_within};
+use crate::model::artifact::{Entry, Listing, LocalFile, Version};
+use crate::model::location::Location;
+use crate::model::s3_settings::S3Settings;
+use crate::store::{Condition, InParts, PathFilter, Reader, StoreBackend, StoreRoot};
+use crate::util::aws_error::ApiError;
 
 /// The object metadata that holds the whole content's SHA-256, which a multipart upload's checksum is not.
 const DIGEST_METADATA: &str = "gpuplan-sha256";

@@ -6,7 +6,7 @@ use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 
-use crate::store::S3Settings;
+use crate::model::s3_settings::S3Settings;
 
 pub(super) fn configure(settings: &S3Settings, config: &mut Builder) -> Result<()> {
     if let Some(endpoint) = &settings.endpoint {

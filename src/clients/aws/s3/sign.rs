@@ -29,7 +29,8 @@ impl Bucket {
 mod tests {
     use super::*;
     use crate::clients::aws::Aws;
-    use crate::store::{Location, S3Settings};
+    use crate::model::location::Location;
+    use crate::model::s3_settings::S3Settings;
 
     /// The integration tests refuse to skip this tier in CI.
     #[tokio::test]

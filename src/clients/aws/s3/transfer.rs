@@ -17,8 +17,10 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::{Bucket, DIGEST_METADATA, if_present};
 use crate::clients::aws::During;
-use crate::digest::Digest;
-use crate::store::{Entry, InParts, LocalFile, Location, Version};
+use crate::model::artifact::{Entry, LocalFile, Version};
+use crate::model::location::Location;
+use crate::store::InParts;
+use crate::util::digest::Digest;
 
 pub const UPLOAD_PART_SIZE: u64 = 8 << 20;
 const COPY_PART_SIZE: u64 = 1 << 30;

@@ -5,8 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::Applier;
-use crate::aws_error::{ApiError, FailureKind};
-use crate::executor::{Outdated, Task, log_tail};
+use crate::platform::attempts::Outdated;
 use crate::platform::emr::api::{ClusterRequest, Request};
 use crate::platform::emr::client::backoff;
 use crate::platform::emr::deadline;
@@ -14,6 +13,9 @@ use crate::platform::emr::keepalive::is_keepalive;
 use crate::platform::emr::plan::ADDRESS;
 use crate::platform::emr::script::Script;
 use crate::platform::emr::state::{Cluster, Phase, Step, StepState};
+use crate::store::log_tail;
+use crate::util::aws_error::{ApiError, FailureKind};
+use crate::util::progress::Task;
 
 pub(super) const WAIT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 const STEP_EXIT_GRACE: Duration = Duration::from_secs(60);

@@ -6,12 +6,11 @@ use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 
 use super::Applier;
-use crate::aws_error::ApiError;
 use crate::platform::emr::api::{GroupFilter, Request};
 use crate::platform::emr::client::{backoff, look_for};
-use crate::platform::emr::groups::{GroupPlan, deletion_requests, group_ids};
+use crate::platform::emr::groups::{ADDRESS, GroupPlan, deletion_requests, group_ids};
+use crate::util::aws_error::ApiError;
 
-const ADDRESS: &str = "emr.security_groups";
 /// EC2 takes a while to know a new group everywhere, and to release an ended node's network interfaces.
 const MAX_LAG: Duration = Duration::from_secs(10 * 60);
 

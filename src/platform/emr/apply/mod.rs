@@ -12,21 +12,20 @@ use anyhow::Result;
 
 use super::api::ClusterRequest;
 use super::client::Client;
-use super::operation::{Assigned, Operation};
+use super::operation::{AssignedIds, Operation};
 use super::probe::{Found, find_step};
-use super::records::EmrPlacement;
 use super::state::StepState;
 use super::usage::reprice;
-use crate::aws_error::FailureKind;
-use crate::executor::Progress;
-use crate::run::Claim;
-use crate::world::World;
+use crate::model::run::{Claim, EmrPlacement};
+use crate::platform::World;
+use crate::util::aws_error::FailureKind;
+use crate::util::progress::Progress;
 
 pub struct Applier<'a> {
     world: &'a World,
     client: Arc<Client>,
     region: &'a str,
-    assigned: &'a Assigned,
+    assigned: &'a AssignedIds,
     progress: &'a Progress,
     /// Whether to wait for what nothing else in this apply depends on.
     is_watching: bool,
@@ -36,7 +35,7 @@ impl<'a> Applier<'a> {
     pub fn new(
         world: &'a World,
         region: &'a str,
-        assigned: &'a Assigned,
+        assigned: &'a AssignedIds,
         progress: &'a Progress,
         is_watching: bool,
     ) -> Self {
@@ -54,9 +53,11 @@ impl<'a> Applier<'a> {
             Operation::PrepareGroups(groups) => self.prepare_groups(groups).await,
             Operation::DeleteRoles(requests) => self.delete_roles(requests).await,
             Operation::PrepareRoles(requests) => self.prepare_roles(requests).await,
-            Operation::Update { cluster, requests } => self.update(cluster, requests).await,
-            // A price only informs, and must hold nothing back.
-            Operation::Reprice { cluster, hourly_usd } => reprice(self.world, cluster, *hourly_usd).await.or(Ok(())),
+            Operation::Update { cluster, requests, hourly_usd } => {
+                self.update(cluster, requests).await?;
+                // A price only informs, and must hold nothing back.
+                reprice(self.world, cluster, *hourly_usd).await.or(Ok(()))
+            }
             Operation::Launch { spec, bootstrap, batch, hourly_usd } => {
                 self.launch(spec, bootstrap, batch, *hourly_usd).await
             }

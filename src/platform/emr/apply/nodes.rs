@@ -8,8 +8,6 @@ use tokio::time::Instant;
 
 use super::Applier;
 use super::cluster::{WAIT_TIMEOUT, until};
-use crate::aws_error::FailureKind;
-use crate::executor::Task;
 use crate::platform::emr::api::ClusterRequest;
 use crate::platform::emr::client::look_for;
 use crate::platform::emr::diff::flatten;
@@ -17,6 +15,8 @@ use crate::platform::emr::nodes::NodeSet;
 use crate::platform::emr::plan::ADDRESS;
 use crate::platform::emr::spec::Configurations;
 use crate::platform::emr::state::{Activity, InstanceGroup};
+use crate::util::aws_error::FailureKind;
+use crate::util::progress::Task;
 
 const MAX_SENDS: u32 = 3;
 /// Spot nodes may never come, and the rest of the cluster bills in the meantime.

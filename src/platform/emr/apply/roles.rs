@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::Applier;
-use crate::aws_error::{ApiError, FailureKind};
 use crate::platform::emr::api::Request;
 use crate::platform::emr::client::backoff;
 use crate::platform::emr::roles::{ADDRESS, IamRequest, OwnRoles};
+use crate::util::aws_error::{ApiError, FailureKind};
 
 /// IAM has no call that says when a change has spread, and a cluster that starts before it has ends with an error.
 const PROPAGATION: Duration = Duration::from_secs(10);

@@ -9,8 +9,8 @@ use futures::future::try_join_all;
 
 use super::Applier;
 use super::roles::is_role_lag;
-use crate::aws_error::FailureKind;
-use crate::executor::{Outdated, claim_all};
+use crate::model::run::{ClusterRef, EmrPlacement, Outcome, Placement, Status};
+use crate::platform::attempts::{Outdated, claim_all};
 use crate::platform::emr::api::{ClusterRequest, Request};
 use crate::platform::emr::arrival::note_arrival;
 use crate::platform::emr::client::{backoff, look_for};
@@ -18,13 +18,12 @@ use crate::platform::emr::keepalive::release_marker;
 use crate::platform::emr::observe::cluster_of;
 use crate::platform::emr::operation::{Batch, Operation, Release};
 use crate::platform::emr::plan::ADDRESS;
-use crate::platform::emr::records::{Answer, ClusterRef, EmrPlacement, Launch, Place};
+use crate::platform::emr::records::{Answer, Launch, Place};
 use crate::platform::emr::script::Script;
 use crate::platform::emr::spec::ClusterSpec;
-use crate::run::{self, Outcome, Status, record_outcome};
-use crate::store::Condition;
-use crate::text::counted;
-use crate::world::World;
+use crate::store::{Condition, Store, record_outcome};
+use crate::util::aws_error::FailureKind;
+use crate::util::text::counted;
 
 impl Applier<'_> {
     pub(super) async fn stage_scripts(&self, operation: &Operation) -> Result<()> {
@@ -42,7 +41,7 @@ impl Applier<'_> {
         batch: &Batch,
         hourly_usd: Option<f64>,
     ) -> Result<()> {
-        let World { storage, stack, clock, .. } = self.world;
+        let Store { storage, stack, clock, .. } = &self.world.store;
         let task = self.progress.start(ADDRESS, "requesting");
         let account = self.client.account().await?.clone();
         let mut launch = Launch {
@@ -138,7 +137,7 @@ impl Applier<'_> {
             step_suffix: batch.step_suffix.clone(),
             previous_step,
         };
-        claim_all(self.world, &batch.attempts, &run::Placement::Emr(placement)).await
+        claim_all(self.world, &batch.attempts, &Placement::Emr(placement)).await
     }
 
     /// Closes the claims of a request that certainly had no effect.

@@ -1,8 +1,8 @@
 //! What a cluster was launched with can be overridden on each of its groups or fleets, but never removed.
 
 use super::{Diff, Pairing};
-use crate::blueprint::Release;
-use crate::plan::{Field, Values};
+use crate::model::blueprint::Release;
+use crate::model::change::{Field, Values};
 use crate::platform::emr::api::ClusterRequest;
 use crate::platform::emr::derived_config::with_derived_config_of;
 use crate::platform::emr::spec::{ClusterSpec, Configurations};

@@ -13,7 +13,7 @@ pub use self::nodes::growing_sets;
 use super::api::ClusterRequest;
 use super::spec::{ClusterSpec, OWN_TAG_PREFIX, Tags};
 use super::state::{Cluster, SecurityGroup};
-use crate::plan::Field;
+use crate::model::change::Field;
 
 /// Left out of a blueprint, these are chosen by EMR. Left out of EMR's answer, they were not echoed.
 const CHOSEN_BY_EMR: [&str; 7] =

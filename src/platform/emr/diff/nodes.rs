@@ -3,7 +3,7 @@
 //! EMR can neither reshape nor delete a task group. A changed one is added anew, and one that serves nothing is emptied.
 
 use super::Diff;
-use crate::plan::{Field, Values};
+use crate::model::change::{Field, Values};
 use crate::platform::emr::api::ClusterRequest;
 use crate::platform::emr::nodes::{Capacity, MAX_TASK_GROUPS, NodeSet, split_task_name};
 use crate::platform::emr::spec::{ClusterSpec, Configurations};

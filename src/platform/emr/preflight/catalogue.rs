@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::{Findings, Preflight, with_timeout};
-use crate::catalogue::{self, Availability, Catalogue};
-use crate::diagnostic::{Code, Diagnostic, Unchecked};
+use crate::model::diagnostic::{Code, Diagnostic, Unchecked};
+use crate::platform::emr::catalogue;
+use crate::platform::emr::catalogue::{Availability, Catalogue};
 use crate::platform::emr::client::Client;
 
 pub async fn read_catalogue(client: &Client, names: Vec<&str>, release: &str) -> (Catalogue, Vec<Unchecked>) {

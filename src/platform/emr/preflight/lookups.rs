@@ -3,10 +3,11 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::blueprint::Market;
-use crate::catalogue::{Hardware, Version};
-use crate::cost::Product;
+use crate::model::blueprint::Market;
+use crate::model::sizing::Version;
 use crate::platform::emr::api::{Page, Reply};
+use crate::platform::emr::catalogue::Hardware;
+use crate::platform::emr::prices::Product;
 use crate::platform::emr::spec::Tags;
 
 #[derive(Clone, Debug)]

@@ -24,13 +24,14 @@ use super::client::Client;
 use super::diff::growing_sets;
 use super::nodes::NodeSet;
 use super::observe::Actual;
-use super::operation::Operation;
+use super::operation::{Operation, own_steps};
 use super::plan::cluster_to_keep;
 use super::spec::ClusterSpec;
 use super::state::{Cluster, SecurityGroup};
-use crate::diagnostic::{Diagnostic, Unchecked};
-use crate::plan::{self, Plan};
-use crate::world::World;
+use crate::model::diagnostic::{Diagnostic, Unchecked};
+use crate::platform::World;
+use crate::platform::plan::Plan;
+use crate::platform::traits::Preflighted;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -99,11 +100,10 @@ pub fn unchecked_offline(spec: &ClusterSpec) -> impl Iterator<Item = Unchecked> 
     checks.map(|(code, subject)| Unchecked { code, reason: format!("{subject}: a live plan checks this") })
 }
 
-/// Adds its findings to a plan that launches or grows a cluster, and reads nothing for any other.
-pub async fn preflight(plan: &mut Plan, world: &World, spec: &ClusterSpec, actual: &Actual) {
-    let has = |is_chosen: fn(&Operation) -> bool| {
-        plan.operations.iter().any(|any| matches!(any, plan::Operation::Emr { operation, .. } if is_chosen(operation)))
-    };
+/// Reads nothing unless the plan launches or grows a cluster.
+pub async fn preflight(plan: &Plan, world: &World, spec: &ClusterSpec, actual: &Actual) -> Preflighted {
+    let has = |is_chosen: fn(&Operation) -> bool| own_steps(plan).any(|(_, operation)| is_chosen(operation));
+    let mut found = Preflighted::default();
     let (growing, starting) = match cluster_to_keep(spec, actual) {
         _ if has(|operation| matches!(operation, Operation::Launch { .. })) => (None, spec.populated_sets().collect()),
         Some(kept) if has(|operation| matches!(operation, Operation::Update { .. })) => {
@@ -112,7 +112,7 @@ pub async fn preflight(plan: &mut Plan, world: &World, spec: &ClusterSpec, actua
         _ => (None, Vec::new()),
     };
     if starting.is_empty() {
-        return;
+        return found;
     }
     let client = &*world.emr.of(&spec.region);
     let (subnets, groups, service_policies) = Default::default();
@@ -126,9 +126,10 @@ pub async fn preflight(plan: &mut Plan, world: &World, spec: &ClusterSpec, actua
         (findings, outcome.err().map(|cause| Unchecked { code, reason: format!("{subject}: {cause:#}") }))
     });
     for (findings, unchecked) in join_all(outcomes).await {
-        plan.diagnostics.extend(findings);
-        plan.unchecked.extend(unchecked);
+        found.diagnostics.extend(findings);
+        found.unchecked.extend(unchecked);
     }
+    found
 }
 
 pub async fn with_timeout<T, E: Into<anyhow::Error>>(read: impl Future<Output = Result<T, E>>) -> Result<T> {

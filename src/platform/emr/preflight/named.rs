@@ -4,9 +4,9 @@ use anyhow::Result;
 use futures::future::join_all;
 
 use super::{Findings, Preflight};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::model::diagnostic::{Code, Diagnostic};
+use crate::model::location::Location;
 use crate::platform::emr::bootstrap;
-use crate::store::Location;
 
 const SCRIPT_SAMPLE_BYTES: u64 = 64 << 10;
 

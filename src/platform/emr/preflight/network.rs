@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 
 use super::{Findings, Preflight, Subnet, once};
-use crate::blueprint::Release;
-use crate::diagnostic::{Code, Diagnostic, KeyPath};
+use crate::model::blueprint::Release;
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::platform::emr::api::{GroupFilter, Reply};
 use crate::platform::emr::groups::Link;
 use crate::platform::emr::nodes::NodeSet;

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, anyhow};
 use futures::future::join_all;
 
 use super::{Findings, Instance, Preflight};
-use crate::blueprint::Market;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::model::blueprint::Market;
+use crate::model::diagnostic::{Code, Diagnostic};
 use crate::platform::emr::nodes::NodeSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

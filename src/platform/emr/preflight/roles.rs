@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::network::group_key;
 use super::{Findings, Preflight, once};
-use crate::diagnostic::{Code, Diagnostic, KeyPath};
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::platform::emr::api::Reply;
 use crate::platform::emr::roles::SERVICE_POLICY_V2;
 use crate::platform::emr::spec::{MANAGED_POLICY_TAG, Tags, without_arn};

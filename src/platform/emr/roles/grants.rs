@@ -6,12 +6,12 @@ use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
 use super::{IamRole, Purpose};
-use crate::blueprint::{Blueprint, Iam, Market, Secret, Work};
-use crate::desired::{Artifact, Destination, Source};
-use crate::diagnostic::{Code, Diagnostic, KeyPath};
+use crate::model::blueprint::{Blueprint, Iam, Market, Secret};
+use crate::model::desired::{Artifact, Destination, Source};
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
+use crate::model::location::Location;
+use crate::model::stack::Stack;
 use crate::platform::emr::spec::{ClusterSpec, GroupIds, ROLE_TAG, Tags};
-use crate::stack::Stack;
-use crate::store::Location;
 
 pub const SERVICE_POLICY_V2: &str = "policy/service-role/AmazonEMRServicePolicy_v2";
 pub const INLINE_POLICY: &str = "gpuplan";
@@ -187,7 +187,7 @@ impl Grants {
             let key = KeyPath::job(name);
             texts
                 .extend(job.plain_variables().map(|(name, text)| (key.child("env_vars").child(name), text.symbolic())));
-            if let Work::Spark(spark) = &job.work {
+            if let Some(spark) = job.work.spark() {
                 texts.extend(
                     spark
                         .args

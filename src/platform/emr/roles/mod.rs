@@ -16,7 +16,7 @@ pub use self::plan::{plan, plan_deletion};
 use super::api::Reply;
 use super::client::Client;
 use super::spec::{MARK_TAG, Tags};
-use crate::stack::Stack;
+use crate::model::stack::Stack;
 
 pub const ADDRESS: &str = "emr.iam";
 

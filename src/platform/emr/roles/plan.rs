@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value as Json;
 
 use super::{ADDRESS, IamRequest, IamRole, Profile, Purpose};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::plan::{Action, Change, Field, Plan};
+use crate::model::change::{Action, Change, Field};
+use crate::model::diagnostic::{Code, Diagnostic};
 use crate::platform::emr::observe::Actual;
 use crate::platform::emr::operation::Operation;
 use crate::platform::emr::spec::{ClusterSpec, without_arn};
+use crate::platform::plan::Plan;
 
 /// Plans the roles for a cluster that is wanted.
 pub fn plan(plan: &mut Plan, spec: &ClusterSpec, actual: &Actual) {
@@ -36,7 +37,7 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, actual: &Actual) {
         false => Change::new(Action::Update, ADDRESS, "what the roles allow differs from the blueprint"),
     };
     plan.changes.push(change.with(diff.fields));
-    plan.operations.push(Operation::PrepareRoles(diff.requests).within(&spec.region));
+    plan.add(Operation::PrepareRoles(diff.requests).within(&spec.region));
 }
 
 /// Spares a role that the blueprint now names as an existing one.
@@ -51,7 +52,7 @@ pub fn plan_deletion(plan: &mut Plan, actual: &Actual, spec: Option<&ClusterSpec
     let names = Vec::from_iter(deleted.collect::<BTreeSet<_>>()).join(" and ");
     if let Some(region) = actual.any_region(spec).filter(|_| !requests.is_empty()) {
         plan.changes.push(Change::new(Action::Delete, ADDRESS, format!("{names}: {reason}")));
-        plan.operations.push(Operation::DeleteRoles(requests).within(region));
+        plan.add(Operation::DeleteRoles(requests).within(region));
     }
 }
 

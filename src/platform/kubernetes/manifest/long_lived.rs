@@ -3,13 +3,13 @@
 use serde_json::{Value as Json, json};
 
 use super::Manifest;
-use crate::digest::Digest;
+use crate::model::stack::Stack;
 use crate::platform::kubernetes::api::Kind;
 use crate::platform::kubernetes::names::{DIGEST_ANNOTATION, account_name, ownership};
 use crate::platform::kubernetes::spec::Spec;
 use crate::platform::kubernetes::template::{overlay, without_nulls};
-use crate::quantity::Quantity;
-use crate::stack::Stack;
+use crate::util::digest::Digest;
+use crate::util::quantity::Quantity;
 
 /// The least with which a driver starts its executors and clears up after them.
 pub const DRIVER_PERMISSIONS: [(Kind, &[&str]); 4] = [

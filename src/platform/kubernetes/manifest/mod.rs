@@ -17,11 +17,12 @@ use super::names::{ATTEMPT_ANNOTATION, RUN_LABEL, Role, ownership, run_name};
 use super::spec::Spec;
 use super::state::PodSpec;
 use super::template::{overlay, without_nulls};
-use crate::blueprint::{Duration, Work};
-use crate::desired::{Desired, Job};
-use crate::plan::NewAttempt;
-use crate::quantity::Amounts;
-use crate::store::Location;
+use crate::model::blueprint::Duration;
+use crate::model::desired::{Desired, Job};
+use crate::model::job::Launch;
+use crate::model::location::Location;
+use crate::platform::plan::NewAttempt;
+use crate::util::quantity::Amounts;
 
 /// Where pods find what gpuplan gives them.
 pub const OWN_FOLDER: &str = "/gpuplan";
@@ -119,8 +120,8 @@ impl Bundle {
     }
 }
 
-/// What a kind of job adds to a bundle.
-struct Workload {
+/// What a way of launching adds to a bundle.
+struct Parts {
     /// The first are the Job's own.
     pods: Vec<(Role, u32, Json)>,
     files: Vec<(&'static str, String)>,
@@ -143,9 +144,9 @@ pub fn bundle(spec: &Spec, desired: &Desired, attempt: &NewAttempt) -> Bundle {
         attempt,
         name: run_name(&desired.stack, &attempt.at),
     };
-    let Workload { pods, mut files, confidential } = match &run.job.definition.work {
-        Work::Spark(application) => spark::workload(&run, application),
-        work => trainer::workload(&run, work),
+    let Parts { pods, mut files, confidential } = match run.job.definition.work.launch() {
+        Launch::Spark(application) => spark::parts(&run, application),
+        Launch::Trainer(spread) => trainer::parts(&run, &spread.worker),
     };
     let (_, own_count, own_pod) = pods[0].clone();
     let typed = |(role, count, pod): (Role, u32, Json)| Pods {

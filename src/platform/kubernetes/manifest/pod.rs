@@ -3,13 +3,13 @@
 use serde_json::{Value as Json, json};
 
 use super::{OWN_FOLDER, Run};
-use crate::blueprint::{Operator, Volume};
+use crate::model::blueprint::{Operator, Volume};
+use crate::model::sizing::Container;
 use crate::platform::kubernetes::devices::VISIBLE_DEVICES;
-use crate::platform::kubernetes::image_of;
 use crate::platform::kubernetes::names::{ROLE_LABEL, Role, object_name};
+use crate::platform::kubernetes::spec::image_of;
 use crate::platform::kubernetes::template::overlay;
-use crate::quantity::Quantity;
-use crate::sizing::Container;
+use crate::util::quantity::Quantity;
 
 pub const GPU: &str = "nvidia.com/gpu";
 

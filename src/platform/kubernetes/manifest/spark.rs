@@ -6,11 +6,11 @@ use serde_json::{Value as Json, json};
 
 use super::masking::Masking;
 use super::pod::{literal, resources};
-use super::{Confidential, OWN_FOLDER, Run, Workload};
-use crate::blueprint::Spark;
+use super::{Confidential, OWN_FOLDER, Parts, Run};
+use crate::model::blueprint::Spark;
 use crate::platform::kubernetes::names::{Role, account_name};
 use crate::platform::kubernetes::template::overlay;
-use crate::quantity::Quantity;
+use crate::util::quantity::Quantity;
 
 pub const DISCOVERY_SCRIPT: &str = "/gpuplan/conf/gpus.sh";
 
@@ -19,7 +19,7 @@ pub fn download_path(index: usize, name: &str) -> String {
     format!("{OWN_FOLDER}/files/{index}/{name}")
 }
 
-pub(super) fn workload(run: &Run<'_>, spark: &Spark) -> Workload {
+pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     let (fit, downloads) = (&run.attempt.fit, &run.attempt.command.downloads);
     let (conf_volume, conf_mount) = run.own_files();
     // Spark lays these same amounts over the template. Here they say what the executors will take.
@@ -67,7 +67,7 @@ pub(super) fn workload(run: &Run<'_>, spark: &Spark) -> Workload {
         ("gpus.sh", include_str!("../scripts/gpus.sh").to_owned()),
         ("executor.yaml", format!("{template:#}")),
     ]);
-    Workload {
+    Parts {
         pods: vec![(Role::Driver, 1, driver), (Role::Executor, fit.executors.unwrap_or(1), executor)],
         files,
         confidential: (!downloads.is_empty()).then(|| Confidential::Downloads(downloads.clone())),

@@ -1,17 +1,17 @@
-//! A `train` or `predict` job: a pod for each worker.
+//! The trainer: a pod for each worker.
 
 use std::path::Path;
 
 use serde_json::{Value as Json, json};
 
 use super::pod::{literal, resources, variable};
-use super::{CERTIFICATES, Confidential, OWN_FOLDER, Run, Workload};
-use crate::blueprint::Work;
+use super::{CERTIFICATES, Confidential, OWN_FOLDER, Parts, Run};
+use crate::model::blueprint::Worker;
 use crate::platform::kubernetes::names::Role;
 
 const PORT: u16 = 7474;
 
-pub(super) fn workload(run: &Run<'_>, work: &Work) -> Workload {
+pub(super) fn parts(run: &Run<'_>, worker: &Worker) -> Parts {
     let (name, fit) = (&run.name, &run.attempt.fit);
     let workers = fit.workers.unwrap_or(1);
     let mut args: Vec<String> = run.attempt.command.args.iter().map(|argument| literal(argument)).collect();
@@ -37,15 +37,11 @@ pub(super) fn workload(run: &Run<'_>, work: &Work) -> Workload {
     }
     let (volumes, mounts): (Vec<_>, Vec<_>) = run.spec.certificates.iter().map(|_| run.own_files()).unzip();
 
-    let worker = work.spread().map(|spread| &spread.worker);
-    let template = worker.and_then(|worker| worker.pod_template.as_ref());
+    let template = worker.pod_template.as_ref();
     let mut size = resources(&fit.executor.clone().unwrap_or_default());
     // A default gives way to the template's own amount.
     let in_template = run.spec.template(template)["spec"]["containers"][0]["resources"].clone();
-    let left_out = [
-        ("cpu", worker.is_none_or(|worker| worker.cores.is_none())),
-        ("memory", worker.is_none_or(|worker| worker.memory.is_none())),
-    ];
+    let left_out = [("cpu", worker.cores.is_none()), ("memory", worker.memory.is_none())];
     for (resource, _) in left_out.into_iter().filter(|&(_, is_left_out)| is_left_out) {
         if ["requests", "limits"].iter().any(|bound| !in_template[bound][resource].is_null()) {
             (size["requests"][resource], size["limits"][resource]) = (Json::Null, Json::Null);
@@ -57,7 +53,7 @@ pub(super) fn workload(run: &Run<'_>, work: &Work) -> Workload {
         json!({ "subdomain": (workers > 1).then_some(name), "volumes": volumes }),
         json!({ "command": ["gpuplan-trainer"], "args": args, "env": env, "resources": size, "volumeMounts": mounts }),
     );
-    Workload {
+    Parts {
         pods: vec![(Role::Worker, workers, pod)],
         files: Vec::new(),
         confidential: (workers > 1).then_some(Confidential::WorkerKey),

@@ -6,12 +6,12 @@
 use serde_json::{Value as Json, json};
 
 use super::{Manifest, Pods, Run};
-use crate::blueprint::{MinResources, Volcano};
+use crate::model::blueprint::{MinResources, Volcano};
 use crate::platform::kubernetes::api::Kind;
 use crate::platform::kubernetes::names::{Role, timer_name};
 use crate::platform::kubernetes::state::PodSpec;
 use crate::platform::kubernetes::template::{overlay, without_nulls};
-use crate::quantity::{Amounts, sum};
+use crate::util::quantity::{Amounts, sum};
 
 impl Pods {
     /// What all of these pods take together.

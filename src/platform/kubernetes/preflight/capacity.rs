@@ -1,10 +1,10 @@
 //! A job's request against the Queue, the quotas and the limit ranges.
 
 use super::Preflight;
-use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::platform::kubernetes::manifest::{Bundle, Pods};
 use crate::platform::kubernetes::state::{PodSpec, Quota};
-use crate::quantity::{Amounts, Quantity};
+use crate::util::quantity::{Amounts, Quantity};
 
 pub struct Request<'a> {
     pub job: &'a KeyPath,
@@ -107,7 +107,7 @@ impl Preflight<'_> {
         for Quota { metadata, spec, status } in quotas.into_iter().flatten() {
             let name = &metadata.name;
             if !spec.scopes.is_empty() || spec.scope_selector.is_some() {
-                self.plan.unchecked.push(Unchecked {
+                self.found.unchecked.push(Unchecked {
                     code: "resource-quota",
                     reason: format!("the ResourceQuota {name}, which covers only some pods"),
                 });
@@ -172,7 +172,7 @@ impl Preflight<'_> {
                             "the {role} asks for {asked} of {resource}, and the LimitRange {name} allows {bound}"
                         );
                         let problem = Diagnostic::error(Code::LimitRange, message, format!("change the {role}'s size"));
-                        self.plan.diagnostics.push(problem.at(request.job.child(pods.role.key())));
+                        self.found.diagnostics.push(problem.at(request.job.child(pods.role.key())));
                     }
                 }
             }

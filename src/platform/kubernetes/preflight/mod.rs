@@ -12,58 +12,47 @@ use super::api::{Kind, Reply};
 use super::inventory::{Inventory, Named, Permission};
 use super::names::MARK_LABEL;
 use super::observe::{Actual, Namespace, Site};
-use super::operation::Operation;
+use super::operation::{Operation, own_steps};
 use super::spec::Spec;
-use crate::desired::Desired;
-use crate::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
-use crate::job::Program;
-use crate::plan::{self, Plan};
-use crate::world::World;
+use crate::model::desired::Desired;
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
+use crate::model::job::Program;
+use crate::platform::World;
+use crate::platform::plan::Plan;
+use crate::platform::traits::Preflighted;
 
-pub fn left_unchecked() -> Unchecked {
-    Unchecked {
-        code: "admission",
-        reason: "the cluster's nodes, quotas, queue and permissions: a live plan checks these".to_owned(),
-    }
-}
-
-/// Adds its findings to a plan that creates something, and reads nothing for any other.
+/// Reads nothing for a plan that creates nothing.
 pub async fn preflight(
-    plan: &mut Plan,
+    plan: &Plan,
     world: &World,
     spec: &Spec,
     desired: &Desired,
     actual: &Actual,
     is_to_apply: bool,
-) -> Result<()> {
-    let own = plan
-        .operations
-        .iter()
-        .filter_map(|any| if let plan::Operation::Kubernetes(own) = any { Some(own.clone()) } else { None });
-    let operations: Vec<Operation> = own.collect();
-    let kinds: BTreeSet<Kind> =
-        operations.iter().flat_map(Operation::manifests).map(|manifest| manifest.kind).collect();
-    let Some(site) = actual.here.as_ref().filter(|_| !kinds.is_empty()) else { return Ok(()) };
+) -> Result<Preflighted> {
+    let operations = || own_steps(plan).map(|(_, operation)| operation);
+    let kinds: BTreeSet<Kind> = operations().flat_map(Operation::manifests).map(|manifest| manifest.kind).collect();
+    let Some(site) = actual.here.as_ref().filter(|_| !kinds.is_empty()) else { return Ok(Preflighted::default()) };
     let survey = &Inventory::make(world, spec, desired, &site.place).await?;
     let starts = || {
-        operations.iter().filter_map(|operation| {
+        operations().filter_map(|operation| {
             if let Operation::Start { attempt, bundle, .. } = operation { Some((attempt, bundle)) } else { None }
         })
     };
 
-    let mut admission = Preflight { plan, spec, site, survey, is_to_apply };
+    let mut admission = Preflight { found: Preflighted::default(), spec, site, survey, is_to_apply };
     admission.check_volcano(&desired.stack.mark());
     admission.check_references(|key| starts().any(|(attempt, _)| key.is_within(&KeyPath::job(&attempt.at.job))));
     admission.check_permissions(&kinds, starts().any(|(attempt, _)| attempt.command.program == Program::SparkSubmit));
     for (attempt, bundle) in starts() {
         let now = admission.check_capacity(&Request { job: &KeyPath::job(&attempt.at.job), bundle });
-        admission.plan.advise(&attempt.at, now);
+        admission.found.room.extend(now.map(|now| (attempt.at.clone(), now)));
     }
-    Ok(())
+    Ok(admission.found)
 }
 
 struct Preflight<'a> {
-    plan: &'a mut Plan,
+    found: Preflighted,
     spec: &'a Spec,
     site: &'a Site,
     survey: &'a Inventory,
@@ -75,16 +64,16 @@ impl<'a> Preflight<'a> {
     /// What could not be read is listed once, as what it would have shown.
     fn seen<'r, T>(&mut self, read: &'r Reply<T>, code: &'static str, subject: &str) -> Option<&'r T> {
         if let Err(error) = read
-            && !self.plan.unchecked.iter().any(|known| known.code == code && known.reason.starts_with(subject))
+            && !self.found.unchecked.iter().any(|known| known.code == code && known.reason.starts_with(subject))
         {
             let why = if error.is_forbidden() { "this account may not read it" } else { &error.message };
-            self.plan.unchecked.push(Unchecked { code, reason: format!("{subject}: {why}") });
+            self.found.unchecked.push(Unchecked { code, reason: format!("{subject}: {why}") });
         }
         read.as_ref().ok()
     }
 
     fn refuse(&mut self, code: Code, message: String, help: &str, key: impl Into<KeyPath>) {
-        self.plan.diagnostics.push(Diagnostic::error(code, message, help).at(key));
+        self.found.diagnostics.push(Diagnostic::error(code, message, help).at(key));
     }
 
     fn check_volcano(&mut self, mark: &str) {
@@ -149,7 +138,7 @@ impl<'a> Preflight<'a> {
                     Diagnostic::warning(Code::Forbidden, message, "whoever applies this plan needs these permissions")
                 }
             };
-            self.plan.diagnostics.push(problem.at("kubernetes.namespace"));
+            self.found.diagnostics.push(problem.at("kubernetes.namespace"));
         }
         let Some(account) = self.spec.table.service_account.as_ref().filter(|_| runs_spark) else { return };
         if let Some(lacking) =

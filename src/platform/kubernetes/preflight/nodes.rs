@@ -1,10 +1,10 @@
 //! A job's pods against the nodes that would take them. Affinities are not considered.
 
 use super::{Preflight, Request};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::model::diagnostic::{Code, Diagnostic};
 use crate::platform::kubernetes::manifest::Pods;
 use crate::platform::kubernetes::state::{Node, Pod, PodSpec, Toleration};
-use crate::quantity::Amounts;
+use crate::util::quantity::Amounts;
 
 impl Preflight<'_> {
     /// Returns what keeps the job from starting now, if the nodes and their pods could be read.
@@ -20,7 +20,7 @@ impl Preflight<'_> {
                 "change the job, or set kubernetes.autoscaling = true if such a node would be added"
             };
             let problem = Diagnostic::error(Code::NodeSize, message, help).softened(may_grow);
-            self.plan.diagnostics.push(problem.at(request.job.child(pods.role.key())));
+            self.found.diagnostics.push(problem.at(request.job.child(pods.role.key())));
         }
         if let Some((pods, placed)) = first_unplaced(all, nodes, &[]).filter(|_| misfits.is_empty()) {
             let message = format!(
@@ -29,7 +29,7 @@ impl Preflight<'_> {
                 pods.role.name()
             );
             let problem = Diagnostic::error(Code::NodeSize, message, "ask for fewer, or add nodes");
-            self.plan
+            self.found
                 .diagnostics
                 .push(problem.softened(may_grow || !request.bundle.is_gang).at(request.job.child(pods.role.key())));
         }

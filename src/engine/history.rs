@@ -1,0 +1,44 @@
+//! Every attempt's status: from its records if it has ended, and from its platform if it may not have.
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+
+use crate::model::run::{Claim, History, Outcome, Probe, Status};
+use crate::platform::World;
+use crate::store::recorded_outcome;
+
+impl History {
+    pub async fn read(world: &World) -> Result<Self> {
+        let mut history = Self::recorded(&world.storage, &world.stack).await?;
+        try_join_all(history.0.values_mut().map(async |job| {
+            for attempt in job.attempts.iter_mut().filter(|attempt| !attempt.is_recorded) {
+                if let Some(claim) = &attempt.claim {
+                    (attempt.status, attempt.outcome, attempt.is_recorded) = ask_platform(world, claim).await?;
+                }
+            }
+            anyhow::Ok(())
+        }))
+        .await?;
+        Ok(history)
+    }
+}
+
+async fn ask_platform(world: &World, claim: &Claim) -> Result<(Status, Option<Outcome>, bool)> {
+    let probe = claim
+        .placement
+        .runner()
+        .probe(world, claim)
+        .await
+        .with_context(|| format!("cannot tell what became of {}", claim.attempt))?;
+    let inferred = match probe {
+        Probe::Pending(_) => return Ok((Status::Pending, None, false)),
+        Probe::Running => return Ok((Status::Running, None, false)),
+        Probe::Ended(outcome) => outcome,
+        Probe::Unknown(reason) => Outcome::because(Status::Unknown, reason),
+    };
+    // It may have ended, and said how, since the listing was made.
+    Ok(match recorded_outcome(&world.storage, &world.stack, &claim.attempt).await? {
+        Some(outcome) => (outcome.status, Some(outcome), true),
+        None => (inferred.status, Some(inferred), false),
+    })
+}

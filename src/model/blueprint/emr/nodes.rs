@@ -1,0 +1,101 @@
+//! The tables that describe nodes: `[emr.primary]`, `[emr.core]` and `[emr.task.NAME]`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::blueprint::Duration;
+use crate::model::diagnostic::KeyPath;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct NodeGroup {
+    /// The EC2 instance type.
+    #[schemars(extend("format" = "instance-type"))]
+    pub instance_type: String,
+    /// Other types to take, in this order, when EC2 has none of `instance_type`.
+    #[serde(default)]
+    pub fallback_types: Vec<InstanceTypeName>,
+    /// The number of nodes. The default is 1. Only a task group can have 0.
+    #[schemars(range(max = 10_000))]
+    pub count: Option<u32>,
+    /// How the nodes are bought. The default is "on-demand".
+    pub market: Option<Market>,
+    /// The most to pay for one spot node, in US dollars an hour. The default is the on-demand price.
+    #[schemars(range(min = 0.001, max = 10_000))]
+    pub max_price: Option<f64>,
+    /// How long a launch waits for spot nodes before it takes on-demand ones instead.
+    pub on_demand_fallback: Option<Duration>,
+    /// The name that EMR shows for the group.
+    #[schemars(length(min = 1, max = 256))]
+    pub name: Option<String>,
+    /// Data volumes for each node. The default is EMR's choice for the instance type.
+    pub ebs: Option<Ebs>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(extend("format" = "instance-type"))]
+pub struct InstanceTypeName(pub String);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Market {
+    #[default]
+    OnDemand,
+    Spot,
+}
+
+impl std::fmt::Display for Market {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Ebs {
+    /// The size of each volume, in GiB.
+    #[schemars(range(min = 1, max = 16_384))]
+    pub size_gb: u32,
+    /// The volume type. The default is "gp3".
+    #[serde(rename = "type")]
+    pub volume_type: Option<VolumeType>,
+    /// The number of volumes on each node. The default is 1.
+    #[schemars(range(min = 1, max = 25))]
+    pub count: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum VolumeType {
+    Gp3,
+    Gp2,
+    St1,
+    Sc1,
+    Standard,
+}
+
+impl std::fmt::Display for VolumeType {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// Nodes that are asked for together.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    /// `primary`, `core` or `task.NAME`.
+    pub name: String,
+    pub key: KeyPath,
+    pub count: u32,
+    /// Any node may be of any of these. Each comes with the key that names it, and the preferred one is first.
+    pub types: Vec<(String, KeyPath)>,
+}
+
+impl Pool {
+    pub(super) fn new(name: String, group: &NodeGroup) -> Self {
+        let key = name.splitn(2, '.').fold(KeyPath::from("emr"), |key, part| key.child(part));
+        let fallbacks = group.fallback_types.iter().enumerate();
+        let fallbacks =
+            fallbacks.map(|(index, fallback)| (fallback.0.clone(), key.child("fallback_types").child(index)));
+        let types = [(group.instance_type.clone(), key.child("instance_type"))].into_iter().chain(fallbacks).collect();
+        Self { name, key, count: group.count.unwrap_or(1), types }
+    }
+}

@@ -1,0 +1,36 @@
+//! A job's `env_vars`.
+
+use crate::model::blueprint::{JobDefinition, Secret};
+use crate::model::capabilities::SecretSources;
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
+
+pub fn check(job: &JobDefinition, sources: &SecretSources, key: &KeyPath) -> Vec<Diagnostic> {
+    let at = |name| key.child("env_vars").child(name);
+    let mut findings = Vec::new();
+    for name in job.variable_names().filter(|name| !is_variable_name(name)) {
+        let message = format!("`{name}` cannot name an environment variable");
+        let help = "use letters, digits and `_`, and do not start with a digit";
+        findings.push(Diagnostic::error(Code::BadName, message, help).at(at(name)));
+    }
+    findings.extend(job.secrets().filter_map(|(name, reference)| Some(secret(reference, sources)?.at(at(name)))));
+    findings
+}
+
+fn secret(secret: &Secret, sources: &SecretSources) -> Option<Diagnostic> {
+    let SecretSources { target, keys, help } = sources;
+    let message = match secret.sources().collect::<Vec<_>>()[..] {
+        [(source, _)] if !keys.contains(&source) => format!("a job on {target} cannot read a secret by `{source}`"),
+        [("secret", _)] if secret.key.is_none() => "this does not say which of the Secret's entries to take".to_owned(),
+        [(_, name)] if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/_+=.@-:!".contains(&byte)) => {
+            format!("`{name}` is not the name of a secret")
+        }
+        [_] => return None,
+        _ => "this must name exactly one secret".to_owned(),
+    };
+    Some(Diagnostic::error(Code::BadSecret, message, *help))
+}
+
+fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}

@@ -1,0 +1,80 @@
+//! Looks inside the Spark jobs' local inputs, and holds each job to what is there.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+
+use super::{Artifact, Desired, Source};
+use crate::model::artifact::Selection;
+use crate::model::blueprint::{Loaded, Reference, Spark, Text};
+use crate::model::check;
+use crate::model::check::EntryPoint;
+use crate::model::diagnostic::{Diagnostic, KeyPath};
+use crate::model::inspect::{Jar, is_jar};
+
+const CLASS_PATH_PROPERTIES: [&str; 4] =
+    ["spark.jars", "spark.jars.packages", "spark.driver.extraClassPath", "spark.yarn.dist.jars"];
+
+/// Fills in each job's `jar`.
+pub fn inspect(desired: &mut Desired, loaded: &Loaded) -> Vec<Diagnostic> {
+    let Desired { artifacts, jobs, capabilities, .. } = desired;
+    let mut findings = Vec::new();
+    for (name, job) in jobs {
+        let key = KeyPath::job(name);
+        let Some(spark) = job.definition.work.spark() else { continue };
+        // A value that was dropped or made up would lead to findings about something else.
+        if ["application", "main_class"].iter().any(|inner| loaded.is_broken(&key.child(inner))) {
+            continue;
+        }
+
+        job.resources.is_python |= file_name(&spark.application, artifacts).ends_with(".py");
+        let Some(file) = jar_file(&spark.application, artifacts) else { continue };
+        let entry = entry_point(spark, capabilities.spark.defaults.as_ref());
+        match Jar::read(&file, entry.main_class) {
+            Ok(jar) => {
+                job.resources.is_gang |= jar.has_xgboost4j_spark;
+                findings.extend(check::jar(job.jar.insert(jar), entry, &capabilities.spark.runtime, &key));
+            }
+            Err(error) => findings.push(check::bad_jar(&file.display().to_string(), &error, &key)),
+        }
+    }
+    findings
+}
+
+/// The local artifact that an input starts with, and the rest of the input.
+pub fn local_input<'a>(
+    input: &'a Text,
+    artifacts: &'a IndexMap<String, Artifact>,
+) -> Option<(&'a Artifact, &'a Selection, &'a str)> {
+    let (Reference::Artifact(name), inner) = input.split_reference()? else { return None };
+    let artifact = artifacts.get(name).filter(|_| inner.is_empty() || inner.starts_with('/'))?;
+    let Source::Local(files) = &artifact.source else { return None };
+    Some((artifact, files, inner))
+}
+
+/// As far as the blueprint tells.
+fn file_name(input: &Text, artifacts: &IndexMap<String, Artifact>) -> String {
+    input.resolve(|reference| match reference {
+        Reference::Artifact(name) => {
+            artifacts.get(name).map(|artifact| artifact.source.to_string()).unwrap_or_default()
+        }
+        Reference::Job(..) => String::new(),
+    })
+}
+
+fn jar_file(application: &Text, artifacts: &IndexMap<String, Artifact>) -> Option<PathBuf> {
+    let (artifact, files, inner) = local_input(application, artifacts)?;
+    let file = if inner.is_empty() { files.root.clone() } else { files.root.join(inner.trim_start_matches('/')) };
+    let submitted = artifact.destination.as_ref().map_or(file.display().to_string(), |to| to.uri() + inner);
+    (file.is_file() && is_jar(&submitted)).then_some(file)
+}
+
+fn entry_point<'a>(spark: &'a Spark, defaults: Option<&BTreeMap<String, String>>) -> EntryPoint<'a> {
+    let is_set = |property: &&str| {
+        spark.conf.contains_key(*property) || defaults.is_some_and(|defaults| defaults.contains_key(*property))
+    };
+    let has_other_jars =
+        !spark.jars.is_empty() || !spark.packages.is_empty() || CLASS_PATH_PROPERTIES.iter().any(is_set);
+    EntryPoint { main_class: spark.main_class.as_deref(), has_other_jars }
+}

@@ -1,0 +1,116 @@
+//! What a kind of job comes down to. Platforms and the planner see only this.
+
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+
+use super::{CommandLine, Context, Program};
+use crate::model::blueprint::{JobResult, Spark, Text, Work, Workers};
+use crate::model::capabilities::Capabilities;
+use crate::model::diagnostic::{Diagnostic, KeyPath};
+use crate::model::run::KeyInputs;
+use crate::model::sizing::JobResources;
+
+/// Each kind's table implements this, in the file of its name.
+pub trait Workload {
+    fn launch(&self) -> Launch<'_>;
+
+    /// The keys that name a file to read, with their values.
+    fn inputs(&self) -> Vec<(&'static str, &Text)>;
+
+    fn inputs_mut(&mut self) -> Vec<(&'static str, &mut Text)>;
+
+    /// What the job is run for.
+    fn result(&self) -> JobResult;
+
+    /// The format that a file's name asks for. `None` if the result is a folder.
+    fn result_extension(&self, _file: &str) -> Option<Result<&'static str, gpuplan_trainer::Error>> {
+        None
+    }
+
+    /// Whether it saves its progress, for a retry or a later attempt to go on from.
+    fn has_checkpoints(&self) -> bool {
+        false
+    }
+
+    /// The rules that hold on any target.
+    fn check(&self, key: &KeyPath, capabilities: &Capabilities) -> Vec<Diagnostic>;
+
+    /// What each role asks for. `defaults` are the cluster's `spark-defaults`.
+    fn resources(
+        &self,
+        key: KeyPath,
+        defaults: Option<&BTreeMap<String, String>>,
+        findings: &mut Vec<Diagnostic>,
+    ) -> JobResources;
+
+    /// What a worker needs of its GPU for its share of a table, if that can be estimated.
+    fn gpu_memory(&self, _rows: u64, _features: usize) -> Option<gpuplan_trainer::GpuMemory> {
+        None
+    }
+
+    /// Fills in the arguments and the downloads.
+    fn write_command(&self, command: &mut CommandLine, context: &Context<'_>);
+
+    /// Adds its share of the run key, as the blueprint spells it.
+    fn describe(&self, key_inputs: &mut KeyInputs);
+
+    /// Gives that share one spelling for each meaning.
+    fn canonicalize(&self, _key_inputs: &mut KeyInputs) {}
+}
+
+pub enum Launch<'a> {
+    /// One spark-submit.
+    Spark(&'a Spark),
+    /// Workers of the trainer, which all run at once.
+    Trainer(&'a Workers),
+}
+
+impl Deref for Work {
+    type Target = dyn Workload;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Train(train) => &**train,
+            Self::Predict(predict) => &**predict,
+            Self::Spark(spark) => &**spark,
+        }
+    }
+}
+
+impl DerefMut for Work {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        match self {
+            Self::Train(train) => &mut **train,
+            Self::Predict(predict) => &mut **predict,
+            Self::Spark(spark) => &mut **spark,
+        }
+    }
+}
+
+impl dyn Workload {
+    pub fn spark(&self) -> Option<&Spark> {
+        if let Launch::Spark(spark) = self.launch() { Some(spark) } else { None }
+    }
+
+    pub fn program(&self) -> Program {
+        match self.launch() {
+            Launch::Spark(_) => Program::SparkSubmit,
+            Launch::Trainer(_) => Program::Trainer,
+        }
+    }
+
+    pub fn runs_trainer(&self) -> bool {
+        self.program() == Program::Trainer
+    }
+
+    /// The files that its pods start from, by the table that names each.
+    pub fn pod_templates(&self) -> Vec<(&'static str, &String)> {
+        let roles = match self.launch() {
+            Launch::Spark(spark) => {
+                vec![("driver", &spark.driver.pod_template), ("executors", &spark.executors.each.pod_template)]
+            }
+            Launch::Trainer(spread) => vec![("worker", &spread.worker.pod_template)],
+        };
+        roles.into_iter().filter_map(|(table, path)| Some((table, path.as_ref()?))).collect()
+    }
+}

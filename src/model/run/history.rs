@@ -1,0 +1,72 @@
+//! Every attempt of every job, with its status.
+
+use std::collections::BTreeMap;
+
+use super::{AttemptId, AttemptRef, Claim, Outcome, Status};
+use crate::util::digest::Digest;
+
+/// What a platform says about a claim.
+#[derive(Clone, Debug)]
+pub enum Probe {
+    Pending(String),
+    Running,
+    Ended(Outcome),
+    Unknown(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub at: AttemptRef,
+    pub status: Status,
+    /// The status is on record, rather than the platform's word.
+    pub is_recorded: bool,
+    /// Read only for attempts that are the newest, the current one, or not yet recorded.
+    pub claim: Option<Claim>,
+    pub outcome: Option<Outcome>,
+    pub is_verified: bool,
+    /// The run key that it stands for, where that need not be the one in its name.
+    pub stands_for: Option<Digest>,
+    /// Why it no longer stands for its key, although it has succeeded or is still running.
+    pub out_of_date: Option<String>,
+    /// Some or all of its output is gone.
+    pub is_deleted: bool,
+}
+
+impl Attempt {
+    pub fn has_key(&self, key: &Digest) -> bool {
+        self.stands_for.as_ref().map_or_else(|| self.at.id.has_key(key), |own| own == key)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct JobHistory {
+    /// Oldest first.
+    pub attempts: Vec<Attempt>,
+    /// The earlier attempt that the blueprint has gone back to.
+    pub chosen: Option<AttemptId>,
+}
+
+impl JobHistory {
+    pub fn newest_number(&self) -> u32 {
+        self.attempts.last().map_or(0, |newest| newest.at.id.number)
+    }
+
+    /// The attempt that the last apply stood on: the newest, unless the blueprint has gone back to an earlier one.
+    pub fn current(&self) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| Some(&attempt.at.id) == self.chosen.as_ref()).or(self.attempts.last())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct History(pub BTreeMap<String, JobHistory>);
+
+impl History {
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.0.values().flat_map(|job| &job.attempts)
+    }
+
+    /// Of the attempts that have no recorded outcome.
+    pub fn open_claims(&self) -> impl Iterator<Item = &Claim> {
+        self.attempts().filter(|attempt| !attempt.is_recorded).filter_map(|attempt| attempt.claim.as_ref())
+    }
+}

@@ -1,0 +1,25 @@
+//! Run keys, attempts and their records: one state machine for plan, apply and output.
+
+pub mod benchmarks;
+mod decide;
+mod history;
+mod id;
+mod key;
+mod placement;
+mod record;
+mod snapshot;
+mod timeline;
+mod verified;
+
+pub use self::decide::{Decision, decide};
+pub use self::history::{Attempt, History, JobHistory, Probe};
+pub use self::id::{AttemptRef, CLAIM_FILE, VERIFIED_FILE};
+pub use self::key::KeyInputs;
+pub use self::placement::{
+    ClusterRef, EmrPlacement, KubernetesPlacement, LocalPlacement, Place, Placement, WAITING_FOR_JOBS,
+};
+pub use self::record::{Claim, Current, Outcome, Status, metric_label};
+pub use self::snapshot::{Access, After, Before, Objection, Snapshot, Watch, Writer, Written};
+pub use self::timeline::{Activity, Span, TIMELINE_PREFIX, Timeline};
+pub use self::verified::{OutputSize, Planned, Verified, is_written_after};
+pub use crate::model::attempt_id::AttemptId;

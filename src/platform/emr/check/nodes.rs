@@ -1,0 +1,112 @@
+//! EMR's limits on groups of nodes, their markets and their fallbacks.
+
+use crate::model::blueprint::{Blueprint, Emr, Market, NodeGroup, Pool, Release, check_name};
+use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
+use crate::platform::emr::{MAX_TASK_GROUPS, is_graviton};
+
+const FALLBACK_SECONDS: std::ops::RangeInclusive<u32> = 5 * 60..=24 * 60 * 60;
+
+pub fn check(emr: &Emr) -> Vec<Diagnostic> {
+    let mut findings: Vec<Diagnostic> = emr.pools().flat_map(|(pool, group)| one_group(&pool, group)).collect();
+    let task_key = |name: &String| KeyPath::from("emr.task").child(name);
+    for name in emr.task.keys() {
+        findings.extend(check_name("a task group", name).map(|problem| problem.at(task_key(name))));
+    }
+    if let Some(first) = emr.task.keys().next().filter(|_| emr.core.is_none()) {
+        let problem = Diagnostic::error(Code::MissingKey, "task nodes need core nodes beside them", "add [emr.core]");
+        findings.push(problem.at(task_key(first)));
+    }
+
+    let fallback = emr.pools().find_map(|(pool, group)| match group {
+        NodeGroup { on_demand_fallback: Some(_), .. } => Some(pool.key.child("on_demand_fallback")),
+        _ => (!group.fallback_types.is_empty()).then(|| pool.key.child("fallback_types")),
+    });
+    if let Some(key) = fallback.clone().filter(|_| emr.release() < Release(5, 13)) {
+        let message = format!("{} cannot order a node's fallbacks", emr.release);
+        findings.push(Diagnostic::error(Code::ReleaseLacks, message, "use emr-5.13.0 or later").at(key));
+    }
+    let (most, message, help) = match fallback {
+        Some(key) => (
+            1,
+            format!("with `{key}` EMR runs the cluster on instance fleets, and has only one for task nodes"),
+            "join the task groups into one with `fallback_types`, or use no fallback anywhere",
+        ),
+        None => (MAX_TASK_GROUPS, format!("a cluster takes {MAX_TASK_GROUPS} task groups"), "join some of them"),
+    };
+    findings.extend(
+        emr.task
+            .keys()
+            .nth(most)
+            .map(|extra| Diagnostic::error(Code::TooManyGroups, message, help).at(task_key(extra))),
+    );
+    findings
+}
+
+pub fn mixed_architectures(emr: &Emr, blueprint: &Blueprint) -> Option<Diagnostic> {
+    let (job, _) = blueprint.jobs.iter().find(|(_, job)| job.work.runs_trainer())?;
+    let mut types = emr.worker_pools().into_iter().flat_map(|pool| pool.types);
+    let (first, _) = types.next()?;
+    let (other, key) = types.find(|(other, _)| is_graviton(other) != is_graviton(&first))?;
+    let message = format!("`{job}` may run on {first} or on {other}, and one trainer cannot suit both architectures");
+    Some(Diagnostic::error(Code::MixedArchitectures, message, "use only Graviton types, or none").at(key))
+}
+
+fn one_group(pool: &Pool, group: &NodeGroup) -> Vec<Diagnostic> {
+    let mut findings = Vec::new();
+    for (index, (name, key)) in pool.types.iter().enumerate() {
+        if pool.types[..index].iter().any(|(earlier, _)| earlier == name) {
+            findings.push(
+                Diagnostic::error(Code::BadValue, format!("{name} is named twice"), "remove this one").at(key.clone()),
+            );
+        }
+    }
+    let mut refuse = |key: &str, code, message: &str, help: &str| {
+        findings.push(Diagnostic::error(code, message, help).at(pool.key.child(key)));
+    };
+    match (pool.name.as_str(), pool.count) {
+        ("primary", 0 | 2..) => refuse("count", Code::BadValue, "a cluster has one primary node", "remove `count`"),
+        ("core", 0) => {
+            refuse("count", Code::BadValue, "EMR keeps at least one core node", "use 1 or more, or remove [emr.core]")
+        }
+        _ => {}
+    }
+    if group.name.as_ref().is_some_and(|name| name.contains(char::is_control)) {
+        refuse("name", Code::BadName, "EMR refuses this name", "leave out control characters");
+    }
+
+    let is_spot = group.market == Some(Market::Spot);
+    for (key, is_set) in
+        [("max_price", group.max_price.is_some()), ("on_demand_fallback", group.on_demand_fallback.is_some())]
+    {
+        if is_set && !is_spot {
+            refuse(
+                key,
+                Code::ConflictingKeys,
+                &format!("`{key}` is for spot nodes"),
+                "add market = \"spot\", or remove it",
+            );
+        }
+    }
+    if group
+        .max_price
+        .is_some_and(|price| price.to_string().split_once('.').is_some_and(|(_, decimals)| decimals.len() > 3))
+    {
+        refuse("max_price", Code::BadValue, "a spot price has at most three decimals", "round it");
+    }
+    let timeout = group.on_demand_fallback;
+    if let Some(timeout) =
+        timeout.filter(|timeout| !FALLBACK_SECONDS.contains(&timeout.seconds()) || timeout.seconds() % 60 != 0)
+    {
+        let message = format!("EMR cannot wait {timeout} for spot nodes");
+        refuse("on_demand_fallback", Code::BadValue, &message, "use whole minutes, from 5m to 24h");
+    }
+    let (most, help) = match is_spot && timeout.is_none() {
+        true => (5, "remove some, or set `on_demand_fallback`, with which EMR takes 30"),
+        false => (30, "remove some"),
+    };
+    if pool.types.len() > most {
+        let message = format!("EMR takes {most} types for these nodes, and they have {}", pool.types.len());
+        refuse("fallback_types", Code::BadValue, &message, help);
+    }
+    findings
+}

@@ -1,0 +1,293 @@
+//! A cluster that gpuplan creates, as a blueprint's target. `existing` has the other kind.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use ipnet::IpNet;
+
+use super::account::{check_account, place};
+use super::catalogue::Catalogue;
+use super::derived_config::{derive_config, with_derived_config_of};
+use super::diff::is_fixed;
+use super::environment::describe_environment;
+use super::growth::late_nodes;
+use super::observe::Actual;
+use super::plan::{ADDRESS, cluster_to_keep, plan};
+use super::preflight::{preflight, unchecked_offline};
+use super::prices::Pricing;
+use super::pricing::read_pricing;
+use super::roles::Grants;
+use super::script::hdfs_copies;
+use super::spec::{ClusterSpec, Configurations, Tags};
+use super::ssh_sources::{as_fact, read_ssh_sources};
+use super::trainer::{NodePlatform, find_trainer};
+use super::yarn::Layout;
+use super::{bootstrap, cost};
+use crate::model::blueprint::properties::Given;
+use crate::model::blueprint::{Blueprint, Bootstrap, Emr, JobDefinition, Loaded, Pool, TargetKind, Teardown};
+use crate::model::capabilities::{Capabilities, Runtime, SecretSources, SparkSupport, TrainerSupport};
+use crate::model::change::{Action, Field, changed};
+use crate::model::cost::{Estimate, Obstacle, rounded};
+use crate::model::desired::{Desired, Job, uris};
+use crate::model::diagnostic::{Diagnostic, KeyPath, Unchecked};
+use crate::model::inputs::{FoundTrainer, Inputs};
+use crate::model::location::Location;
+use crate::model::policy::{Facts, Known, Tagged, names_image};
+use crate::model::run::{History, KeyInputs, Placement};
+use crate::model::saved_plan;
+use crate::model::sizing::Sizing;
+use crate::platform::dispatch::{Compute, World};
+use crate::platform::plan::Plan;
+use crate::platform::traits::{Part, PlanContext, Platform, Preflighted, SshSources};
+use crate::util::digest::Digest;
+
+pub struct OwnCluster {
+    pub spec: ClusterSpec,
+    layout: Layout,
+    /// As the blueprint writes them: without what gpuplan adds for the jobs.
+    configurations: Configurations,
+}
+
+pub fn capabilities(blueprint: &Blueprint) -> Option<Capabilities> {
+    let own = blueprint.emr.as_ref().map(|_| blueprint.own_cluster())?;
+    let label = own.map(|emr| emr.release.clone()).unwrap_or_default();
+    let release = Catalogue::default().release(&label).unwrap_or_default();
+    let defaults = own.and_then(|emr| emr.configurations.get("spark-defaults"));
+    let script = |(Bootstrap::Script(script) | Bootstrap::WithArguments { script, .. }): &Bootstrap| script.clone();
+    let help = "write { secrets_manager = \"NAME\" } or { ssm = \"/NAME\" }";
+    Some(Capabilities {
+        needs_bucket: Some("an EMR cluster needs a store in S3"),
+        has_hdfs: true,
+        files: own.into_iter().flat_map(|emr| &emr.bootstrap).map(script).collect(),
+        secrets: SecretSources { target: "EMR", keys: &["secrets_manager", "ssm"], help },
+        spark: SparkSupport {
+            master: "yarn".to_owned(),
+            has_cluster_mode: true,
+            defaults: defaults.map(|all| all.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect()),
+            runtime: Runtime { label, scala: release.scala, java: release.java, java_max: release.java_max },
+            ..SparkSupport::default()
+        },
+        // YARN does not hold a worker to its cores, and several may share a node.
+        trainer: TrainerSupport { limits_threads: true, ..TrainerSupport::default() },
+        ..Capabilities::default()
+    })
+}
+
+impl OwnCluster {
+    pub fn new(emr: &Emr, loaded: &Loaded, desired: &Desired, findings: &mut Vec<Diagnostic>) -> Self {
+        let (blueprint, Desired { stack, jobs, artifacts, .. }) = (&loaded.blueprint, desired);
+        let mut spec = ClusterSpec::new(emr, blueprint, stack);
+        let configurations = spec.configurations.clone();
+        spec.fixed.bootstrap = bootstrap::resolve(emr, &loaded.folder, stack, findings);
+        let layout = derive_config(&mut spec, emr, jobs, artifacts, stack, findings);
+        findings.extend(bootstrap::check_count(&spec));
+        spec.own_roles = emr.iam.as_ref().map(|iam| Grants::new(iam, &spec, stack, artifacts, blueprint));
+        findings.extend(spec.own_roles.iter().flat_map(|grants| grants.check(blueprint)));
+        Self { spec, layout, configurations }
+    }
+
+    /// Of the cluster that a plan's jobs would run on.
+    fn layout(&self, actual: &Actual) -> Layout {
+        let launched = cluster_to_keep(&self.spec, actual).map(|kept| kept.configurations.clone()).unwrap_or_default();
+        let configurations = with_derived_config_of(&launched, &self.layout.configurations, self.spec.version);
+        Layout { configurations, ..self.layout.clone() }
+    }
+
+    fn estimate_at(&self, quotes: &Pricing, jobs: &BTreeSet<String>, compute: &Compute) -> Estimate {
+        let mut estimate = match self.spec.is_needed_for(jobs) {
+            true => cost::estimate(&self.spec, &compute.emr.catalogue, quotes),
+            false => Estimate::nothing(None),
+        };
+        estimate.cost.last_run_usd = quotes.last_cluster_usd.map(rounded);
+        estimate
+    }
+
+    fn ssh_fact(&self, live: Option<SshSources>) -> Known<Given<Vec<IpNet>>> {
+        let key = KeyPath::from("emr.security_groups");
+        match (&self.spec.own_groups, &self.spec.fixed.groups) {
+            (Some(ranges), _) => {
+                Ok(Given::new(ranges.iter().filter_map(|range| range.parse().ok()).collect(), key.child("ssh_from")))
+            }
+            (None, Some(_)) => as_fact(live, key),
+            (None, None) => {
+                let message = "EMR's default security groups are shared, and may let anyone in";
+                let help = "add an [emr.security_groups] table, so that the stack has groups of its own";
+                Err(Obstacle::new(key, message, help).into())
+            }
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Platform for OwnCluster {
+    fn teardown(&self) -> Option<Teardown> {
+        Some(self.spec.teardown)
+    }
+
+    fn region(&self) -> Option<&String> {
+        Some(&self.spec.region)
+    }
+
+    fn is_guess(&self, part: Part, loaded: &Loaded) -> bool {
+        is_guess(part, loaded)
+    }
+
+    fn unchecked_offline(&self) -> Vec<Unchecked> {
+        unchecked_offline(&self.spec).collect()
+    }
+
+    fn check_nodes(&self, Compute { emr, .. }: &Compute) -> Vec<Diagnostic> {
+        self.layout(emr).check(&emr.catalogue)
+    }
+
+    fn fit(&self, job: &Job, Compute { emr, .. }: &Compute) -> Sizing {
+        self.layout(emr).fit(job, &emr.catalogue)
+    }
+
+    fn scripts(&self) -> Vec<Location> {
+        self.spec.fixed.bootstrap.iter().filter_map(|action| action.in_place()).collect()
+    }
+
+    fn input_digests(&self) -> saved_plan::Facts {
+        let staged = self
+            .spec
+            .fixed
+            .bootstrap
+            .iter()
+            .enumerate()
+            .filter_map(|(index, action)| Some((index, action.staged.as_ref()?)));
+        staged.map(|(index, script)| (format!("emr.bootstrap.{index}"), Digest::of(&script.text).labelled())).collect()
+    }
+
+    fn describe_runtime(&self, job: &JobDefinition, _: &Compute, key_inputs: &mut KeyInputs) {
+        key_inputs.add("runtime", job.work.spark().map(|_| self.spec.release.as_str()));
+    }
+
+    fn describe_environment(&self, job: &JobDefinition, inputs: &Inputs, _: &Compute, key_inputs: &mut KeyInputs) {
+        describe_environment(job, &self.spec.fixed, &self.configurations, inputs, key_inputs);
+    }
+
+    fn unpinned(&self, job: &JobDefinition) -> Vec<String> {
+        let defaults = self.configurations.get("spark-defaults").into_iter().flatten();
+        let defaults = defaults.filter(|(name, _)| !uris::is_shared_place(name)).map(|(_, value)| value);
+        let texts = self.spec.fixed.bootstrap.iter().flat_map(|action| &action.args).chain(defaults);
+        texts.filter(|_| job.work.spark().is_some()).flat_map(|text| uris::find(text)).map(str::to_owned).collect()
+    }
+
+    fn keeps(&self, placement: &Placement, compute: &Compute) -> bool {
+        let Placement::Emr(placement) = placement else { return false };
+        cluster_to_keep(&self.spec, &compute.emr).is_some_and(|cluster| placement.is_on(cluster))
+    }
+
+    fn plan(&self, into: &mut Plan, context: &PlanContext<'_>) {
+        plan(into, &self.spec, context);
+        into.diagnostics.extend(late_nodes(&into.changes, context.history, context.runs));
+    }
+
+    fn estimate(&self, _: &Desired, jobs: &BTreeSet<String>, _: &History, compute: &Compute) -> Estimate {
+        self.estimate_at(&Pricing::default(), jobs, compute)
+    }
+
+    fn facts<'a>(&self, desired: &Desired, estimate: &'a Estimate, live: Option<(&Compute, SshSources)>) -> Facts<'a> {
+        let (spec, facts) = (&self.spec, Facts::new(Given::new(TargetKind::Emr, "emr"), desired, estimate));
+        let images = spec.configurations.iter().flat_map(|(classification, properties)| {
+            let table = KeyPath::from("emr.configurations").child(classification);
+            let settings = properties.iter().filter(|(name, _)| names_image(name));
+            settings.map(move |(name, image)| Given::new(image.clone(), table.child(name)))
+        });
+        Facts {
+            teardown: Some(spec.teardown),
+            overrun: cost::billed_hours(spec).err(),
+            // An empty task group counts too: anyone can resize it.
+            instance_types: Ok(spec.node_sets.iter().flat_map(|set| instance_types(set.pool.clone())).collect()),
+            regions: Ok(vec![Given::new(spec.region.clone(), "emr.region")]),
+            images: facts.images.map(|of_jobs| images.chain(of_jobs).collect()),
+            tagged: Ok(tagged("emr.tags", &spec.tags, "give each a value in [emr.tags]")),
+            ssh_sources: self.ssh_fact(live.map(|(_, read)| read)),
+            ..facts
+        }
+    }
+
+    async fn check_account(&self, world: &World) -> Result<Option<Diagnostic>> {
+        check_account(world, &self.spec.region, self.spec.allowed_accounts.as_deref()).await
+    }
+
+    async fn place(&self, world: &World) -> Result<saved_plan::Facts> {
+        place(world, &self.spec.region).await
+    }
+
+    async fn find_trainer(&self, _: Option<&World>, named: Option<&Path>) -> Result<Option<FoundTrainer>> {
+        Ok(Some(find_trainer(&NodePlatform::of(&self.spec), named).await))
+    }
+
+    async fn observe_details(
+        &self,
+        world: &World,
+        desired: &Desired,
+        inputs: &Inputs,
+        compute: &mut Compute,
+    ) -> Result<()> {
+        compute.emr.observe_details(world, &self.spec, &hdfs_copies(desired, inputs), &inputs.scripts).await
+    }
+
+    async fn preflight(
+        &self,
+        world: &World,
+        plan: &Plan,
+        _: &Desired,
+        compute: &Compute,
+        _: bool,
+    ) -> Result<Preflighted> {
+        Ok(preflight(plan, world, &self.spec, &compute.emr).await)
+    }
+
+    async fn price(
+        &self,
+        world: &World,
+        desired: &Desired,
+        jobs: &BTreeSet<String>,
+        history: &History,
+        compute: &Compute,
+    ) -> (Estimate, Option<Unchecked>) {
+        let (quotes, unchecked) = read_pricing(world, &self.spec, desired, jobs, history).await;
+        (self.estimate_at(&quotes, jobs, compute), unchecked)
+    }
+
+    async fn ssh_sources(&self, world: &World, _: &Compute) -> SshSources {
+        read_ssh_sources(world, &self.spec.region, &self.spec.fixed).await
+    }
+}
+
+pub fn is_guess(part: Part, loaded: &Loaded) -> bool {
+    if part == Part::Location { loaded.is_broken(&"emr.region".into()) } else { loaded.is_broken_within(&"emr".into()) }
+}
+
+pub fn instance_types(pool: Pool) -> impl Iterator<Item = Given<String>> {
+    pool.types.into_iter().map(|(name, key)| Given::new(name, key))
+}
+
+pub fn tagged(key: &str, tags: &Tags, help: &'static str) -> Vec<Tagged> {
+    let names = tags.iter().filter(|(_, value)| !value.trim().is_empty()).map(|(name, _)| name.clone());
+    vec![Tagged { key: key.into(), subject: "the cluster".to_owned(), names: names.collect(), help }]
+}
+
+/// What an edit of the blueprint does to a cluster that was launched from `old`.
+pub fn explain_edit(
+    old: &ClusterSpec,
+    new: &ClusterSpec,
+    address: &str,
+    fields: &mut [Field],
+) -> Option<(Action, String)> {
+    if address != ADDRESS {
+        return None;
+    } else if old.teardown != Teardown::Manual {
+        return Some((Action::Update, format!("{}, for the next run's cluster", changed(&*fields))));
+    }
+    fields.iter_mut().for_each(|field| field.forces_replacement = is_fixed(old, new, field));
+    Some(match Vec::from_iter(fields.iter().filter(|field| field.forces_replacement)) {
+        forcing if forcing.is_empty() => (Action::Update, format!("{} in place", changed(&*fields))),
+        forcing => (Action::Replace, format!("{}, so the cluster ends and its HDFS is lost", changed(forcing))),
+    })
+}

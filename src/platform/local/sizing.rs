@@ -1,0 +1,76 @@
+//! What a job takes of this machine while it runs.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::blueprint::Mib;
+use crate::model::sizing::{JobResources, value};
+
+/// Spark's default for the driver.
+const HEAP: Mib = Mib(1024);
+
+/// The default is the whole machine's cores, and no stated memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LocalRequest {
+    /// `None` for a job that starts a thread for each core.
+    pub cores: Option<u32>,
+    pub memory_mib: u64,
+}
+
+pub fn on_this_machine(resources: &JobResources, spark_master: &str) -> LocalRequest {
+    if resources.is_trainer { of_trainer(resources) } else { of_spark(resources, spark_master) }
+}
+
+fn of_trainer(resources: &JobResources) -> LocalRequest {
+    let workers = resources.workers().unwrap_or(1);
+    LocalRequest {
+        cores: resources.threads.map(|threads| threads.saturating_mul(workers)),
+        memory_mib: value(&resources.executor.overhead).map_or(0, |each| each.0 * u64::from(workers)),
+    }
+}
+
+fn of_spark(resources: &JobResources, master: &str) -> LocalRequest {
+    let driver = resources.driver.or(1, HEAP, resources.overhead_factor());
+    let (kind, numbers) = master.trim_end_matches(']').split_once('[').unwrap_or((master, "1"));
+    let numbers = Vec::from_iter(numbers.split(',').map(|number| number.trim().parse::<u32>().ok()));
+    let (cores, beside_driver) = match (kind, numbers.as_slice()) {
+        // Tasks run in the driver's own process.
+        ("local", &[threads, ..]) => (threads, resources.executor.other.0),
+        ("local-cluster", &[Some(workers), Some(cores), Some(memory)]) => {
+            (Some(workers.saturating_mul(cores)), u64::from(workers) * u64::from(memory))
+        }
+        _ => (Some(driver.cores), 0),
+    };
+    LocalRequest { cores, memory_mib: driver.memory().0.saturating_add(beside_driver) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::blueprint::properties::Given;
+
+    #[test]
+    fn spark_takes_what_its_master_says() {
+        for (master, cores, memory_mib) in [
+            ("local", Some(1), 1408),
+            ("local[3]", Some(3), 1408),
+            ("local[3, 4]", Some(3), 1408),
+            ("local[*]", None, 1408),
+            ("local-cluster[2,3,1000]", Some(6), 3408),
+            ("spark://elsewhere:7077", Some(1), 1408),
+        ] {
+            let request = on_this_machine(&JobResources::default(), master);
+            assert_eq!(request, LocalRequest { cores, memory_mib }, "{master}");
+        }
+    }
+
+    #[test]
+    fn a_trainer_takes_its_threads_and_memory_for_each_worker() {
+        let mut resources = JobResources::default();
+        resources.is_trainer = true;
+        assert_eq!(on_this_machine(&resources, "local"), LocalRequest { cores: None, memory_mib: 0 });
+        resources.threads = Some(2);
+        resources.gang_size = Some(Given { value: 3, key: "workers".into() });
+        resources.executor.overhead = Some(Given { value: Mib(100), key: "memory".into() });
+        assert_eq!(on_this_machine(&resources, "local"), LocalRequest { cores: Some(6), memory_mib: 300 });
+    }
+}

@@ -1,0 +1,211 @@
+//! A plan: changes for people, and for the executor steps with the edges between them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::dispatch::PlatformOperation;
+use crate::model::artifact::{Listing, LocalFile};
+use crate::model::blueprint::{Duration, JobResult};
+use crate::model::change::Change;
+use crate::model::diagnostic::{Diagnostic, Unchecked};
+use crate::model::job::CommandLine;
+use crate::model::location::Location;
+use crate::model::run::{AttemptRef, Claim, Current, KeyInputs, Outcome, Planned, Verified, Watch};
+use crate::model::sizing::Sizing;
+use crate::store::artifact::Upload;
+use crate::util::digest::Digest;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    /// May be there without any change: an outcome to write down is no change to anything.
+    pub steps: Vec<Step>,
+    pub diagnostics: Vec<Diagnostic>,
+    pub unchecked: Vec<Unchecked>,
+    /// Of the jobs that are to run.
+    pub fits: Vec<Sizing>,
+    /// For the trainer's notes: each input's URI as a job sees it, and its source as the user knows it.
+    pub input_names: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub id: StepId,
+    pub operation: Operation,
+    /// It starts once all of these have succeeded.
+    pub after: BTreeSet<StepId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StepId(usize);
+
+#[derive(Clone, Debug)]
+pub enum Operation {
+    /// Writes down an outcome that only the platform knew.
+    Record(AttemptRef, Outcome),
+    /// Writes down what a success is held to.
+    Verify(AttemptRef, Verified),
+    /// Writes down that a success does not count.
+    Reject(AttemptRef, Outcome),
+    Choose {
+        job: String,
+        current: Current,
+    },
+    /// With `is_run_again`, a new attempt has the same key, and must not start if this one turns out to have succeeded.
+    Stop {
+        claim: Box<Claim>,
+        is_run_again: bool,
+    },
+    Upload {
+        address: String,
+        upload: Upload,
+    },
+    Platform(PlatformOperation),
+    Follow(AttemptRef),
+    Publish {
+        attempt: AttemptRef,
+        result: JobResult,
+        format: Option<&'static str>,
+        to: Location,
+        /// The files there that the stack did not write, and that the plan names.
+        taken_over: Listing,
+    },
+    Purge,
+}
+
+#[derive(Clone, Debug)]
+pub struct NewAttempt {
+    pub at: AttemptRef,
+    pub key: Digest,
+    pub key_inputs: KeyInputs,
+    pub settings: Digest,
+    pub watches: Vec<(Watch, Option<Planned>)>,
+    pub command: CommandLine,
+    pub fit: Sizing,
+    pub checkpoints: Option<Location>,
+    /// The attempts that have yet to succeed before this one starts.
+    pub needs: Vec<AttemptRef>,
+    pub timeout: Option<Duration>,
+    pub retries: u32,
+}
+
+/// The jobs that are pending: what the compute is for.
+#[derive(Debug, Default)]
+pub struct Runs {
+    /// Each comes after those that it needs.
+    pub new: Vec<NewAttempt>,
+    pub attached: Vec<AttemptRef>,
+    /// Whether an attempt is to be stopped on compute that is staying.
+    pub stops_any: bool,
+}
+
+impl Runs {
+    pub fn pending(&self) -> impl Iterator<Item = &AttemptRef> {
+        self.attached.iter().chain(self.new.iter().map(|attempt| &attempt.at))
+    }
+}
+
+/// The steps that are alike on every platform, for a platform to order its own by.
+pub struct CommonSteps {
+    /// They write down what the plan found, and fail if that has stopped being true.
+    pub records: Vec<StepId>,
+    /// Into the store, where nothing is overwritten.
+    pub uploads: Vec<StepId>,
+    pub stops: Vec<StepId>,
+    /// To a named destination, which a running job may be reading.
+    pub overwrites: Vec<StepId>,
+    /// Of every platform.
+    pub removals: Vec<StepId>,
+    pub follows: BTreeMap<AttemptRef, StepId>,
+}
+
+impl CommonSteps {
+    /// All that a job's start waits for.
+    pub fn before_start(&self) -> Vec<StepId> {
+        [&self.records[..], &self.uploads, &self.stops, &self.overwrites, &self.removals].concat()
+    }
+}
+
+impl Operation {
+    /// Those that it starts.
+    pub fn attempts(&self) -> &[NewAttempt] {
+        self.platform().map_or(&[], |operation| operation.attempts())
+    }
+
+    pub fn platform(&self) -> Option<&PlatformOperation> {
+        if let Self::Platform(operation) = self { Some(operation) } else { None }
+    }
+}
+
+impl Plan {
+    pub fn add(&mut self, operation: impl Into<Operation>) {
+        self.steps.push(Step { id: StepId(self.steps.len()), operation: operation.into(), after: BTreeSet::new() });
+    }
+
+    pub fn add_all(&mut self, operations: impl IntoIterator<Item = impl Into<Operation>>) {
+        operations.into_iter().for_each(|operation| self.add(operation));
+    }
+
+    pub fn find(&self, is_chosen: impl Fn(&Operation) -> bool) -> Vec<StepId> {
+        self.steps.iter().filter(|step| is_chosen(&step.operation)).map(|step| step.id).collect()
+    }
+
+    /// Has each of `steps` wait for all of `earlier`.
+    pub fn order(&mut self, steps: &[StepId], earlier: &[&[StepId]]) {
+        for step in self.steps.iter_mut().filter(|step| steps.contains(&step.id)) {
+            step.after.extend(earlier.iter().copied().flatten());
+        }
+    }
+
+    /// Puts each step after those that it waits for.
+    pub fn sort(&mut self) {
+        let (mut rest, mut placed) = (std::mem::take(&mut self.steps), BTreeSet::new());
+        while !rest.is_empty() {
+            let next = rest.iter().position(|step| step.after.is_subset(&placed)).expect("the edges form no cycle");
+            placed.insert(rest[next].id);
+            self.steps.push(rest.remove(next));
+        }
+    }
+
+    /// For `--detach`: takes out the steps that wait, and all that comes after those. The plan must be sorted.
+    pub fn detach(&mut self) -> Vec<Step> {
+        let mut left_out = BTreeSet::new();
+        let needs_watching = |step: &mut Step| {
+            let is_wait = matches!(step.operation, Operation::Follow(_))
+                || step.operation.platform().is_some_and(|own| own.is_wait());
+            (is_wait || !step.after.is_disjoint(&left_out)) && left_out.insert(step.id)
+        };
+        self.steps.extract_if(.., needs_watching).collect()
+    }
+
+    pub fn operations(&self) -> impl Iterator<Item = &Operation> {
+        self.steps.iter().map(|step| &step.operation)
+    }
+
+    /// Those that it starts.
+    pub fn attempts(&self) -> impl Iterator<Item = &NewAttempt> {
+        self.operations().flat_map(Operation::attempts)
+    }
+
+    /// Says whether there is room for an attempt at this moment.
+    pub fn advise(&mut self, attempt: &AttemptRef, now: &str) {
+        self.fits
+            .iter_mut()
+            .filter(|fit| fit.address == attempt.address())
+            .for_each(|fit| fit.now = Some(now.to_owned()));
+    }
+
+    /// The jobs that it runs or follows.
+    pub fn pending_jobs(&self) -> BTreeSet<String> {
+        let job =
+            |operation: &Operation| if let Operation::Follow(at) = operation { Some(at.job.clone()) } else { None };
+        self.operations().filter_map(job).collect()
+    }
+
+    /// The file that it is to upload to `place`.
+    pub fn upload_to(&self, place: &Location) -> Option<&LocalFile> {
+        self.operations().find_map(|operation| {
+            let Operation::Upload { upload, .. } = operation else { return None };
+            upload.missing().find(|(path, _)| upload.destination.join(path) == *place).map(|(_, file)| file)
+        })
+    }
+}

@@ -1,0 +1,224 @@
+//! Brings a destination up to date, without sending any bytes that the stack has sent before.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use indicatif::ProgressBar;
+use tokio::sync::{Mutex, OnceCell};
+
+use super::receipt::{Sending, Sent};
+use super::remote_state::ensure_planned;
+use super::unfinished::upload_or_resume;
+use super::{Receipt, RemoteState};
+use crate::model::artifact::{Content, Entry, Listing, LocalFile, Version, is_clutter};
+use crate::model::location::Location;
+use crate::model::stack::{Folder, Stack};
+use crate::store::{CONCURRENCY, Storage};
+use crate::util::digest::Digest;
+
+#[derive(Clone, Debug)]
+pub struct Upload {
+    pub content: Arc<Content>,
+    pub destination: Location,
+    pub remote_state: RemoteState,
+}
+
+impl Upload {
+    pub fn missing(&self) -> impl Iterator<Item = (&String, &LocalFile)> {
+        self.content.files.iter().filter(|(path, file)| self.remote_state.matching(path, file).is_none())
+    }
+
+    /// Files that an earlier upload put there, and that the source no longer has.
+    pub fn obsolete(&self) -> impl Iterator<Item = &String> {
+        self.remote_state.own_files().map(|(path, _)| path).filter(|path| !self.content.files.contains_key(*path))
+    }
+
+    /// Files that are at the destination, and are neither the source's nor gpuplan's.
+    pub fn foreign(&self) -> impl Iterator<Item = &String> {
+        self.remote_state.foreign_files().map(|(path, _)| path).filter(|path| !self.content.files.contains_key(*path))
+    }
+
+    /// Files that the stack did not write, and that the source has others for. The plan names them.
+    pub fn taken_over(&self) -> Listing {
+        let is_named = !self.remote_state.is_addressed_by_content;
+        let clashes =
+            self.remote_state.foreign_files().filter(|(path, _)| is_named && self.content.files.contains_key(*path));
+        clashes.map(|(path, entry)| (path.clone(), entry.clone())).collect()
+    }
+}
+
+/// Where some bytes may already be. It is locked while they are first sent, so that equal files wait and then copy.
+type Copies = Arc<Mutex<Vec<(Location, Entry)>>>;
+
+pub struct Transfers<'a> {
+    storage: &'a Storage,
+    stack: &'a Stack,
+    copies: OnceCell<Mutex<HashMap<Digest, Copies>>>,
+}
+
+impl<'a> Transfers<'a> {
+    pub fn new(storage: &'a Storage, stack: &'a Stack) -> Self {
+        Self { storage, stack, copies: OnceCell::new() }
+    }
+
+    pub async fn upload(&self, planned: &Upload, progress: &ProgressBar) -> Result<()> {
+        let Upload { content, destination, remote_state } = planned;
+        if remote_state.is_addressed_by_content {
+            return self.send_all(planned, progress).await;
+        }
+        let remote_state = RemoteState::observe(self.storage, self.stack, destination, content.is_folder()).await?;
+        let upload = Upload { content: content.clone(), destination: destination.clone(), remote_state };
+        ensure_planned(destination, &upload.taken_over(), &planned.taken_over())?;
+        self.announce(&upload).await?;
+        self.send_all(&upload, progress).await
+    }
+
+    async fn send_all(&self, upload: &Upload, progress: &ProgressBar) -> Result<()> {
+        let sends = stream::iter(&upload.content.files).map(|(path, file)| async move {
+            let version = match upload.remote_state.matching(path, file) {
+                Some(entry) => entry.version.clone(),
+                None => {
+                    let is_occupied = upload.remote_state.files.contains_key(path);
+                    self.send(file, &upload.destination.join(path), is_occupied, progress).await?
+                }
+            };
+            anyhow::Ok((path.clone(), Sent { size: file.size, version, digest: Some(file.digest.clone()) }))
+        });
+        let files = sends.buffer_unordered(CONCURRENCY).try_collect().await?;
+        let receipt = Receipt::new(&upload.destination, upload.content.digest.to_string(), files);
+        self.conclude(receipt, upload.remote_state.own_files()).await
+    }
+
+    /// Makes a job's result, which is a file or a folder, all that its stable place holds. Of the files there that the
+    /// stack did not write, only those in `taken_over` may go.
+    pub async fn publish(
+        &self,
+        result: &Location,
+        is_folder: bool,
+        destination: &Location,
+        subject: &str,
+        taken_over: &Listing,
+    ) -> Result<()> {
+        let mut listing = self.storage.list_as(result, is_folder).await?;
+        listing.retain(|path, _| !is_clutter(path));
+        ensure!(!listing.is_empty(), "there is nothing at {result} to publish: have the job write to its own output");
+        let mut remote_state = RemoteState::observe(self.storage, self.stack, destination, is_folder).await?;
+        remote_state.recognize_results(self.storage, self.stack, destination).await?;
+        let foreign = remote_state.foreign_data();
+        ensure_planned(destination, &foreign, taken_over)?;
+        for path in listing.keys() {
+            ensure!(!path.split('/').any(|part| part == ".."), "{result}/{path} would land outside {destination}");
+            // A listing does not look into a linked folder.
+            if let Some(folder) = path.rsplit_once('/').map(|(folder, _)| remote_state.resolved.join(folder)) {
+                ensure!(folder.resolved() == folder, "{folder} leads through a symbolic link: remove the link");
+            }
+        }
+        let replaced = || remote_state.own_files().chain(&foreign);
+        // Only in S3 can one name be both a file's and a folder's.
+        let in_the_way = |(path, _): &(&String, &Entry)| destination.bucket().is_none() && clashes(path, &listing);
+        let stays = |(path, _): &(&String, &Entry)| !foreign.contains_key(*path);
+        if let Some((path, _)) = remote_state.foreign_files().filter(in_the_way).find(stays) {
+            bail!("{} is in the way of the result, so nothing was changed there: move it", destination.join(path));
+        }
+        self.delete_all(destination, replaced().filter(in_the_way)).await?;
+        let obsolete = Vec::from_iter(replaced().filter(|file| !in_the_way(file)));
+        let copies = stream::iter(listing).map(|(path, entry)| async move {
+            let copied = self.storage.copy(&result.join(&path), &entry, &destination.join(&path)).await?;
+            let version =
+                copied.with_context(|| format!("{} changed while it was being published", result.join(&path)))?;
+            anyhow::Ok((path, Sent { size: entry.size, version, digest: None }))
+        });
+        let files: BTreeMap<_, _> = copies.buffer_unordered(CONCURRENCY).try_collect().await?;
+        self.conclude(Receipt::new(destination, subject.to_owned(), files), obsolete.into_iter()).await
+    }
+
+    /// Notes what is about to be written, so that whatever arrives is known as gpuplan's even if the upload is cut short.
+    async fn announce(&self, upload: &Upload) -> Result<()> {
+        let Upload { destination, remote_state, .. } = upload;
+        let files = remote_state.own_files().map(|(path, entry)| {
+            (path.clone(), Sent { size: entry.size, version: entry.version.clone(), digest: entry.digest.clone() })
+        });
+        let sending = upload.missing().map(|(path, file)| {
+            let replaces = remote_state.files.get(path).map(|entry| entry.version.clone());
+            (path.clone(), Sending { digest: file.digest.clone(), replaces })
+        });
+        let receipt =
+            Receipt { sending: sending.collect(), ..Receipt::new(destination, String::new(), files.collect()) };
+        self.storage.write(&Receipt::location(self.stack, destination), &receipt).await
+    }
+
+    /// Once all the receipt's files have arrived, deletes those of `replaced` that are not among them.
+    async fn conclude(&self, receipt: Receipt, replaced: impl Iterator<Item = (&String, &Entry)>) -> Result<()> {
+        let destination = &receipt.destination;
+        self.delete_all(destination, replaced.filter(|(path, _)| !receipt.files.contains_key(*path))).await?;
+        self.storage.write(&Receipt::location(self.stack, destination), &receipt).await
+    }
+
+    async fn delete_all(&self, folder: &Location, files: impl Iterator<Item = (&String, &Entry)>) -> Result<()> {
+        let deletions = stream::iter(files)
+            .map(|(path, entry)| async move { self.storage.delete(&folder.join(path), Some(&entry.version)).await });
+        deletions.buffer_unordered(CONCURRENCY).try_collect().await
+    }
+
+    async fn send(
+        &self,
+        file: &LocalFile,
+        to: &Location,
+        is_occupied: bool,
+        progress: &ProgressBar,
+    ) -> Result<Version> {
+        // Objects carry their digests, so one that has lost its receipt, or is another stack's, is not sent again.
+        if is_occupied
+            && let Some(entry) =
+                self.storage.stat(to).await?.filter(|entry| entry.digest.as_ref() == Some(&file.digest))
+        {
+            progress.inc(file.size);
+            return Ok(entry.version);
+        }
+        let index = self.copies.get_or_try_init(|| self.read_receipts()).await?;
+        let copies = index.lock().await.entry(file.digest.clone()).or_default().clone();
+        let mut copies = copies.lock().await;
+        while let Some(newest) = copies.iter().rposition(|(source, _)| source.is_near(to)) {
+            let (source, entry) = &copies[newest];
+            // A copy only saves time: if it cannot be made, the upload says what is wrong.
+            if let Ok(Some(version)) = self.storage.copy(source, entry, to).await {
+                progress.inc(file.size);
+                return Ok(version);
+            }
+            copies.remove(newest);
+        }
+        let version = upload_or_resume(self.storage, self.stack, file, to, progress).await?;
+        let sent =
+            Entry { size: file.size, version: version.clone(), digest: Some(file.digest.clone()), modified: None };
+        copies.push((to.clone(), sent));
+        Ok(version)
+    }
+
+    async fn read_receipts(&self) -> Result<Mutex<HashMap<Digest, Copies>>> {
+        let folder = &self.stack.folder(Folder::Receipts);
+        let names = self.storage.list(folder).await?.into_keys().filter(|name| Folder::Receipts.owns(name));
+        let reads =
+            stream::iter(names).map(|name| async move { self.storage.read::<Receipt>(&folder.join(name)).await });
+        let mut receipts = reads.buffer_unordered(CONCURRENCY);
+        let mut index: HashMap<Digest, Vec<_>> = HashMap::new();
+        while let Some(receipt) = receipts.try_next().await? {
+            let Some(Receipt { destination, files, .. }) = receipt else { continue };
+            for (path, Sent { size, version, digest }) in files {
+                if let Some(known) = digest.clone() {
+                    let entry = Entry { size, version, digest, modified: None };
+                    index.entry(known).or_default().push((destination.join(path), entry));
+                }
+            }
+        }
+        Ok(Mutex::new(index.into_iter().map(|(digest, copies)| (digest, Arc::new(Mutex::new(copies)))).collect()))
+    }
+}
+
+/// Whether `files` have a folder of this file's name, or a file of the name of one of its folders.
+fn clashes(file: &str, files: &Listing) -> bool {
+    let as_folder = format!("{file}/");
+    files.range(as_folder.clone()..).next().is_some_and(|(next, _)| next.starts_with(&as_folder))
+        || file.match_indices('/').any(|(end, _)| files.contains_key(&file[..end]))
+}

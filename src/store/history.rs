@@ -1,0 +1,154 @@
+//! Reads and writes the records of attempts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use futures::future::try_join_all;
+
+use super::Storage;
+use super::backend::Condition;
+use super::stack_store::Store;
+use crate::model::attempt_id::AttemptId;
+use crate::model::blueprint::has_format;
+use crate::model::location::Location;
+use crate::model::record::Record;
+use crate::model::run::{
+    Attempt, AttemptRef, CLAIM_FILE, Claim, Current, History, JobHistory, Outcome, Span, Status, TIMELINE_PREFIX,
+    Timeline, VERIFIED_FILE,
+};
+use crate::model::stack::{CURRENT_FILE, Folder, Stack};
+use crate::util::text::printable;
+
+/// One job's files in the listing of `runs/`.
+#[derive(Default)]
+struct Listed<'a> {
+    attempts: BTreeMap<AttemptId, BTreeSet<&'a str>>,
+    has_current: bool,
+}
+
+impl History {
+    /// From the store alone: an attempt without a recorded outcome is unknown, and has none.
+    pub async fn recorded(storage: &Storage, stack: &Stack) -> Result<Self> {
+        let listing = storage.list(&stack.folder(Folder::Runs)).await?;
+        let mut jobs: BTreeMap<&str, Listed<'_>> = BTreeMap::new();
+        for path in listing.keys() {
+            match path.split('/').collect::<Vec<_>>()[..] {
+                [job, ..] if !has_format("name", job) => {}
+                [job, CURRENT_FILE] => jobs.entry(job).or_default().has_current = true,
+                [job, id, file] => {
+                    let Ok(id) = id.parse() else { continue };
+                    jobs.entry(job).or_default().attempts.entry(id).or_default().insert(file);
+                }
+                _ => {}
+            }
+        }
+        let reads = jobs
+            .into_iter()
+            .map(|(job, listed)| async move { Ok((job.to_owned(), read_job(storage, stack, job, listed).await?)) });
+        try_join_all(reads).await.map(|jobs| Self(jobs.into_iter().collect()))
+    }
+}
+
+impl Attempt {
+    /// Reads the records that the history left out.
+    pub async fn complete(&mut self, Store { storage, stack, .. }: &Store) -> Result<()> {
+        if self.claim.is_none() {
+            self.claim = storage.read(&self.at.claim(stack)).await?;
+        }
+        if self.is_recorded && self.outcome.is_none() {
+            self.outcome = storage.read(&self.at.outcome(stack, self.status)).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn read_job(storage: &Storage, stack: &Stack, job: &str, listed: Listed<'_>) -> Result<JobHistory> {
+    let newest = listed.attempts.keys().last().map_or(0, |id| id.number);
+    let current: Option<Current> =
+        if listed.has_current { storage.read(&Current::location(stack, job)).await? } else { None };
+    let chosen = current.filter(|current| current.newest == newest).map(|current| current.attempt);
+
+    let mut attempts = Vec::new();
+    for (id, files) in listed.attempts {
+        let is_of_interest = id.number == newest || Some(&id) == chosen.as_ref();
+        let at = AttemptRef { job: job.to_owned(), id };
+        let recorded = final_status(|file| files.contains(file));
+        let wants_claim = files.contains(CLAIM_FILE) && (is_of_interest || recorded.is_none());
+        let claim: Option<Claim> = if wants_claim { storage.read(&at.claim(stack)).await? } else { None };
+        let (status, outcome, is_recorded) = match (recorded, &claim) {
+            (Some(status), _) if is_of_interest => (status, storage.read(&at.outcome(stack, status)).await?, true),
+            (Some(status), _) => (status, None, true),
+
+            (None, Some(_)) => (Status::Unknown, None, false),
+            (None, None) => {
+                (Status::Unknown, Some(Outcome::because(Status::Unknown, "its attempt record is gone")), false)
+            }
+        };
+        attempts.push(Attempt {
+            at,
+            status,
+            is_recorded,
+            claim,
+            outcome,
+            is_verified: files.contains(VERIFIED_FILE),
+            stands_for: None,
+            out_of_date: None,
+            is_deleted: false,
+        });
+    }
+    Ok(JobHistory { attempts, chosen })
+}
+
+fn final_status(has_file: impl Fn(&str) -> bool) -> Option<Status> {
+    Status::FINAL.into_iter().find(|status| has_file(&format!("{status}.json")))
+}
+
+pub async fn recorded_outcome(storage: &Storage, stack: &Stack, attempt: &AttemptRef) -> Result<Option<Outcome>> {
+    let files = storage.list(&attempt.records(stack)).await?;
+    match final_status(|file| files.contains_key(file)) {
+        Some(status) => storage.read(&attempt.outcome(stack, status)).await,
+        None => Ok(None),
+    }
+}
+
+/// Records `outcome` unless the attempt has one already, and returns the one that stands.
+pub async fn record_outcome(
+    storage: &Storage,
+    stack: &Stack,
+    attempt: &AttemptRef,
+    outcome: Outcome,
+) -> Result<Outcome> {
+    if let Some(standing) = recorded_outcome(storage, stack, attempt).await? {
+        return Ok(standing);
+    }
+    storage.put(&attempt.outcome(stack, outcome.status), outcome.encode(), Condition::IfAbsent).await?;
+    Ok(outcome)
+}
+
+impl Timeline {
+    /// From every apply that had a part in the attempt.
+    pub async fn spans_of(Store { storage, stack, .. }: &Store, attempt: &AttemptRef) -> Result<Vec<Span>> {
+        let folder = attempt.records(stack);
+        let names = storage.list(&folder).await?.into_keys().filter(|name| name.starts_with(TIMELINE_PREFIX));
+        let files: Vec<Location> = names.map(|name| folder.join(name)).collect();
+        let timelines = try_join_all(files.iter().map(|file| storage.read::<Self>(file))).await?;
+        Ok(timelines.into_iter().flatten().flat_map(|timeline| timeline.spans).collect())
+    }
+}
+
+const TAIL_BYTES: u64 = 16 << 10;
+
+const TAIL_LINES: usize = 40;
+
+/// The end of a log, to follow a message on lines of its own. It is empty if there is no log.
+pub async fn log_tail(storage: &Storage, log: &Location) -> String {
+    let tail = match storage.tail(log, TAIL_BYTES).await {
+        Ok(tail) => tail.unwrap_or_default(),
+        Err(error) => return format!("\n{error:#}"),
+    };
+    let text = String::from_utf8_lossy(&tail);
+    let lines: Vec<&str> = text.lines().collect();
+    let shown = &lines[lines.len().saturating_sub(TAIL_LINES)..];
+    let quoted: String = shown.iter().map(|line| format!("\n  | {}", printable(line))).collect();
+    if quoted.is_empty() { quoted } else { format!("\nThe end of {log}:{quoted}") }
+}

@@ -1,0 +1,26 @@
+//! One stack's part of the store.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::Storage;
+use crate::model::secrets::Secrets;
+use crate::model::stack::Stack;
+use crate::util::clock::Clock;
+
+/// All that reading and writing a stack's records takes. It reaches no platform.
+pub struct Store {
+    pub stack: Stack,
+    /// To be kept out of records and logs.
+    pub secrets: Arc<Secrets>,
+    pub storage: Storage,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Store {
+    pub async fn exists(&self) -> Result<bool> {
+        let store = &self.stack.store;
+        self.storage.bucket_exists(store).await.with_context(|| format!("cannot reach {store}"))
+    }
+}

@@ -1,0 +1,94 @@
+//! A success counts once it is known to have come from the inputs that it was planned with.
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+
+use super::Storage;
+use super::artifact::RemoteState;
+use super::stack_store::Store;
+use crate::model::artifact::{Listing, digest_of_listing, is_marker};
+use crate::model::blueprint::JobResult;
+use crate::model::run::{
+    Access, After, AttemptRef, Before, Claim, Objection, Outcome, OutputSize, Planned, Snapshot, Status, Verified,
+    Watch, is_written_after,
+};
+use crate::util::aws_error::is_transient;
+
+/// `None` for a URI in plain text that is too large, or that may not be listed: it can be for the nodes' role alone.
+pub async fn list(storage: &Storage, watch: &Watch) -> Result<Option<Listing>> {
+    match watch.files.list(storage, watch.limit()).await {
+        Err(error) if watch.access == Access::ReadOrWrite && !is_transient(&error) => Ok(None),
+        listing => listing.map(Some),
+    }
+}
+
+pub async fn measure_output(store: &Store, attempt: &AttemptRef) -> Result<OutputSize> {
+    let mut files = store.storage.list(&attempt.output(&store.stack)).await?;
+    files.retain(|path, _| !is_marker(path));
+    Ok(OutputSize { files: files.len(), bytes: files.values().map(|entry| entry.size).sum() })
+}
+
+/// The snapshots for a claim. Fails if an input is already not the one that was planned.
+pub async fn snapshots(store: &Store, watches: &[(Watch, Option<Planned>)]) -> Result<Vec<Before>> {
+    let take = async |(watch, planned): &(Watch, Option<Planned>)| {
+        let (now, location) = (list(&store.storage, watch).await?, &watch.files.location);
+        let is_as_planned = match planned {
+            None => true,
+            Some(Planned::Listing(digest)) => now.as_ref().is_some_and(|now| digest_of_listing(now) == *digest),
+            Some(Planned::UnwrittenSince(time)) => {
+                now.as_ref().is_some_and(|now| !now.is_empty() && !is_written_after(now, *time))
+            }
+            // Read after the snapshot, so that a write between the two fails one check or the other.
+            Some(Planned::Upload { content, other_files }) => {
+                let remote_state =
+                    RemoteState::observe(&store.storage, &store.stack, location, content.is_folder()).await?;
+                content.files.iter().all(|(path, file)| remote_state.matching(path, file).is_some())
+                    && watch.files.digest_of_others(&remote_state, content) == *other_files
+            }
+        };
+        ensure!(is_as_planned, "{location} changed after the plan was made: apply again");
+        Ok(Before { watch: watch.clone(), snapshot: now.as_ref().map(Snapshot::of) })
+    };
+    try_join_all(watches.iter().map(take)).await
+}
+
+/// For a runner that is about to start the job. Brings the claim's snapshots up to date, or says why it must not start.
+pub async fn check_inputs(storage: &Storage, mut claim: Claim) -> Result<Result<Claim, Outcome>> {
+    for before in &mut claim.watched {
+        let Some(now) = list(storage, &before.watch).await? else { continue };
+        if before.watch.access == Access::Pinned && !before.has_content(&now) {
+            let reason = format!("{} changed after the plan was made: apply again", before.watch.files.location);
+            return Ok(Err(Outcome::because(Status::Failed, reason)));
+        }
+        before.snapshot = Some(Snapshot::of(&now));
+    }
+    Ok(Ok(claim))
+}
+
+/// Only reads.
+pub async fn verify(
+    store: &Store,
+    claim: &Claim,
+    outcome: &Outcome,
+    is_late: bool,
+) -> Result<Result<Verified, Objection>> {
+    let compare = async |before: &Before| {
+        let now = list(&store.storage, &before.watch).await?;
+        anyhow::Ok(now.map_or(Ok(None), |now| before.compare(&now, outcome, is_late)))
+    };
+    let (compared, found) =
+        tokio::try_join!(try_join_all(claim.watched.iter().map(compare)), measure_output(store, &claim.attempt))?;
+    // A job whose result is one file has written it if it exited with 0. Of others, only what is there now is known.
+    let writes_file =
+        claim.kind().is_some_and(|kind| JobResult::of_kind(Some(kind)).iter().any(|result| !result.is_folder()));
+    let output =
+        OutputSize { files: found.files.max(usize::from(writes_file && outcome.exit_code == Some(0))), ..found };
+    let watched: Result<Vec<After>, Objection> = compared.into_iter().filter_map(Result::transpose).collect();
+    Ok(watched.map(|watched| Verified { key: claim.key.clone(), output, watched }))
+}
+
+/// Records a failure in place of a success. Killed in between, it leaves a success that is still to be verified.
+pub async fn reject(Store { storage, stack, .. }: &Store, attempt: &AttemptRef, failure: &Outcome) -> Result<()> {
+    storage.write(&attempt.outcome(stack, failure.status), failure).await?;
+    storage.delete(&attempt.outcome(stack, Status::Succeeded), None).await
+}

@@ -1,0 +1,20 @@
+//! Reads a file that has no business being large. `docs/limits.md` lists the limits.
+
+use std::fs::File;
+use std::io;
+use std::io::Read;
+use std::path::Path;
+
+pub fn read(path: &Path, mebibytes: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take((mebibytes << 20) + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > mebibytes << 20 {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {mebibytes} MiB")));
+    }
+    Ok(bytes)
+}
+
+/// A file that a person wrote.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    io::read_to_string(&read(path, 1)?[..])
+}
