@@ -1,6 +1,5 @@
 """The instance types that exist, as DescribeInstanceTypes describes them."""
 
-from collections import ChainMap
 from collections.abc import Mapping
 
 from moto.ec2.models.instance_types import INSTANCE_TYPES
@@ -28,11 +27,12 @@ MISSING_FROM_MOTO = {
     name: describe(name, vcpus=8 * gpus, memory_mib=61 * 1024 * gpus, gpus=gpus)
     for name, gpus in (("p3.2xlarge", 1), ("p3.8xlarge", 4), ("p3.16xlarge", 8))
 }
+KNOWN: dict[str, Json] = INSTANCE_TYPES | MISSING_FROM_MOTO
 
 
 def catalogue(settings: Settings) -> Mapping[str, Json]:
     extra = {name: describe(name, **size) for name, size in settings.extra_instance_types.items()}
-    return ChainMap(extra, MISSING_FROM_MOTO, INSTANCE_TYPES)
+    return KNOWN | extra if extra else KNOWN
 
 
 def is_offered(name: str, zone: str, settings: Settings) -> bool:

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from flask import Flask
+from moto.core import responses, utils
 from moto.core.request import Request as MotoRequest
 from moto.core.routing import get_service_router
 from moto.ec2.models import EC2Backend, ec2_backends
@@ -18,6 +19,9 @@ from werkzeug.exceptions import HTTPException
 from .errors import unsupported
 
 SERVICES = ("ec2", "iam", "s3", "secretsmanager", "ssm", "sts")
+
+# moto would list the hundreds of methods of a service's class for each request.
+vars(responses)["method_names_from_class"] = cache(utils.method_names_from_class)
 
 
 def forward(service: str, account_id: str, request: Request, body: bytes, headers: Mapping[str, str]) -> Response:

@@ -1,7 +1,8 @@
 """Answers the listings that depend on the account's settings and clusters, and leaves the rest to moto."""
 
-from collections.abc import Callable
-from fnmatch import fnmatchcase
+import fnmatch
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 from xml.sax.saxutils import escape
 
@@ -14,6 +15,7 @@ from ..errors import AwsError, unsupported
 from . import security_groups
 
 Filters = dict[str, Callable[[Json], str]]
+NOTHING = "(?!)"
 
 
 def serve(account: Account, call: Call) -> Response:
@@ -53,9 +55,14 @@ def describe_offerings(account: Account, call: Call) -> list[Json]:
     }
     if kind not in locations:
         raise AwsError("InvalidParameterValue", f"Invalid value '{kind}' for locationType.")
+    # Each type in each zone would make thousands of offerings, for the filter to throw away.
+    names = list(instance_types.catalogue(account.settings))
+    for name, patterns in given_filters(call):
+        if name == "instance-type":
+            names = list(filter(patterns.match, names))
     offerings = [
         {"InstanceType": name, "LocationType": kind, "Location": location}
-        for name in instance_types.catalogue(account.settings)
+        for name in names
         for location, within in locations[kind].items()
         if any(instance_types.is_offered(name, zone, account.settings) for zone in within)
     ]
@@ -102,13 +109,19 @@ def members(call: Call, prefix: str) -> list[str]:
     return [value for name, value in call.parameters.items() if name.rpartition(".")[0] == prefix]
 
 
-def select(call: Call, items: list[Json], filters: Filters) -> list[Json]:
+def given_filters(call: Call) -> Iterator[tuple[str, re.Pattern[str]]]:
+    """Each filter's name, with a pattern for any of its values."""
     for parameter, name in call.parameters.items():
         if parameter.startswith("Filter.") and parameter.endswith(".Name"):
-            if name not in filters:
-                raise unsupported(f"the filter {name} of {call.operation}")
-            patterns = members(call, parameter.removesuffix("Name") + "Value")
-            items = [item for item in items if any(fnmatchcase(filters[name](item), each) for each in patterns)]
+            values = members(call, parameter.removesuffix("Name") + "Value")
+            yield name, re.compile("|".join(map(fnmatch.translate, values)) or NOTHING)
+
+
+def select(call: Call, items: list[Json], filters: Filters) -> list[Json]:
+    for name, patterns in given_filters(call):
+        if name not in filters:
+            raise unsupported(f"the filter {name} of {call.operation}")
+        items = [item for item in items if patterns.match(filters[name](item))]
     return items
 
 

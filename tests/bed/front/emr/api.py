@@ -48,11 +48,21 @@ def refusal_code(operation: str) -> str:
     return "InvalidRequestException" if "InvalidRequestException" in listed else "ValidationException"
 
 
-def page(name: str, items: list[Json], marker: str | None) -> Json:
+def page(name: str, items: Sequence[object], marker: str | None) -> Json:
     require(marker is None or marker.isdecimal(), f"Marker '{marker}' is not valid.")
     start = int(marker or 0)
     end = start + PAGE_SIZE
     return {name: items[start:end]} | ({"Marker": str(end)} if end < len(items) else {})
+
+
+def supported_type(description: Json) -> Json:
+    return {
+        "Type": description["InstanceType"],
+        "VCPU": instance_types.vcpus(description),
+        "MemoryGB": description["MemoryInfo"]["SizeInMiB"] / 1024,
+        "EbsStorageOnly": not description["InstanceStorageSupported"],
+        "Architecture": description["ProcessorInfo"]["SupportedArchitectures"][-1].upper(),
+    }
 
 
 def omit(description: Json, dotted_path: str) -> Json:
@@ -245,18 +255,11 @@ class Operations:
 
     def list_supported_instance_types(self, request: Json) -> Json:
         release, catalogue = self._release(request), instance_types.catalogue(self._account.settings)
-        types = [
-            {
-                "Type": name,
-                "VCPU": instance_types.vcpus(description),
-                "MemoryGB": description["MemoryInfo"]["SizeInMiB"] / 1024,
-                "EbsStorageOnly": not description["InstanceStorageSupported"],
-                "Architecture": description["ProcessorInfo"]["SupportedArchitectures"][-1].upper(),
-            }
-            for name, description in sorted(catalogue.items())
-            if release.offers(name) and name not in self._account.settings.unsupported
-        ]
-        return page("SupportedInstanceTypes", types, request.get("Marker"))
+        unsupported_types = self._account.settings.unsupported
+        names = [name for name in sorted(catalogue) if release.offers(name) and name not in unsupported_types]
+        listed = "SupportedInstanceTypes"
+        reply = page(listed, names, request.get("Marker"))
+        return reply | {listed: [supported_type(catalogue[name]) for name in reply[listed]]}
 
     def get_block_public_access_configuration(self, _request: Json) -> Json:
         return {

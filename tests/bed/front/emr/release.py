@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 from .refusal import RefusalError
 
@@ -17,6 +18,11 @@ APPLICATION_VERSIONS = {
     (7, 0): {"spark": "3.5.8", "hadoop": "3.4.2"},
     (8, 0): {"spark": "4.1.3", "hadoop": "3.4.2"},
 }
+
+
+@cache
+def is_large_enough(instance_type: str) -> bool:
+    return re.fullmatch(r"[a-z][a-z0-9-]+\.(\d*x?large|metal)", instance_type) is not None
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class Release:
             return self.since((5, 30))
         if instance_type.startswith("g5."):
             return self.since((5, 36, 1), (6, 9))
-        return re.fullmatch(r"[a-z][a-z0-9-]+\.(\d*x?large|metal)", instance_type) is not None
+        return is_large_enough(instance_type)
 
     def default_root_volume_gb(self) -> int:
         return 15 if self.since((6, 10)) else 10
