@@ -6,18 +6,21 @@ import gc
 import logging
 import socket
 import struct
+import subprocess
 import sys
 import threading
 from pathlib import Path
 
 from werkzeug.serving import make_server
 
+from . import BED_SOURCE
 from .node.sandbox import Host, SparkParts
 from .server import Front
 from .world import World
 
 SIOCSIFFLAGS = 0x8914
 IFF_UP = 1
+AWS_SERVER_ADDRESS = "\0gpuplan-bed-aws"
 
 
 def bring_up_loopback() -> None:
@@ -25,6 +28,14 @@ def bring_up_loopback() -> None:
         sys.exit("bed: this network has routes; start the front through tests/bed/run")
     with socket.socket() as handle:
         fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+
+
+def start_aws_server() -> None:
+    # The CLI looks for its aliases and caches as it is imported: a node's, and never those of whoever runs the tests.
+    environment = {"HOME": "/home/hadoop", "LANG": "C.UTF-8", "AWS_EC2_METADATA_DISABLED": "true"}
+    with socket.create_server(AWS_SERVER_ADDRESS, family=socket.AF_UNIX) as listener:
+        argv = [sys.executable, "-I", str(BED_SOURCE / "aws_server.py"), str(listener.fileno())]
+        subprocess.Popen(argv, env=environment, stdout=subprocess.DEVNULL, pass_fds=[listener.fileno()])
 
 
 def main() -> None:
@@ -37,6 +48,7 @@ def main() -> None:
     # Every account stays in memory, so frequent collections would find little.
     gc.set_threshold(100_000)
     bring_up_loopback()
+    start_aws_server()
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
