@@ -42,7 +42,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--bwrap", type=Path, required=True)
-    parser.add_argument("--spark", type=Path, nargs=4, metavar=("SPARK_HOME", "JDK", "HDFS", "JARS"))
+    parser.add_argument("--spark", type=Path, nargs=6, metavar=("HOME", "JDK8", "JDK17", "ARCHIVE", "HDFS", "JARS"))
     options = parser.parse_args()
 
     # Every account stays in memory, so frequent collections would find little.

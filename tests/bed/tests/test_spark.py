@@ -6,6 +6,8 @@ import subprocess
 import zipfile
 from pathlib import Path
 
+import pytest
+
 AWKWARD = ["", "a b", "x,y", "$(id)", '{"a": ["b\\"c"]}', "--master", "ü\n'"]
 BARRIER = """
 import helper
@@ -127,3 +129,19 @@ def test_spark_check_gives_sparks_verdicts(sample_jar):
     accepted, refused = map(json.loads, output.splitlines())
     assert accepted == {"ok": True, "slots": 12, "container_mb": 9011, "am_mb": 896}
     assert "spark.executor.memory" in refused["error"]
+
+
+@pytest.mark.parametrize(("release", "java"), [("emr-6.15.0", "1.8."), ("emr-7.0.0", "17.")])
+def test_spark_runs_on_the_releases_java(bed, sample_jar, release, java):
+    [step] = bed.wait(bed.launch("spark-submit --version", ReleaseLabel=release), "TERMINATED")["steps"]
+    assert f"Server VM, {java}" in step["stderr"]
+
+
+def test_the_archive_of_classes_is_used(bed, sample_jar):
+    """A JVM that cannot use it says nothing, and is only slower."""
+    script = """
+        export JAVA_TOOL_OPTIONS=-Xlog:class+load:file=%p.log
+        hadoop fs -help >/dev/null && spark-submit --version && grep -hE '[.](FsShell|SparkSubmit) ' *.log
+    """
+    [loaded] = outputs(bed.wait(bed.launch(script), "TERMINATED"))
+    assert [line.rpartition("source: ")[2] for line in loaded.splitlines()] == ["shared objects file"] * 2

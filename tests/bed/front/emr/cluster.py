@@ -52,7 +52,7 @@ class Cluster:
         self.steps = [Step(config) for config in request.get("Steps", [])]
         self.network = Network()
         self.launch_error: LaunchError | None = None
-        self.node = Node(host, account_id, region, self.id)
+        self.node = Node(host, account_id, region, self.id, release.default_java())
         self.bootstrap_processes: list[Process] = []
 
     def is_up(self) -> bool:

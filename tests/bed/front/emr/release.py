@@ -77,6 +77,9 @@ class Release:
             return self.since((5, 36, 1), (6, 9))
         return is_large_enough(instance_type)
 
+    def default_java(self) -> int:
+        return 17 if self.since((7, 0)) else 8
+
     def default_root_volume_gb(self) -> int:
         return 15 if self.since((6, 10)) else 10
 

@@ -51,7 +51,7 @@ class LazyHdfs:
         self._folder.mkdir()
         log = self._folder / "log"
         classpath = f"{BED_SOURCE}/hdfs/conf:{self._parts.jars}/hdfs.jar:{self._parts.hdfs}/*"
-        java = [f"{self._parts.jdk}/bin/java", *QUICK_START, "-Djava.net.preferIPv4Stack=true"]
+        java = [f"{self._parts.jdk8}/bin/java", *QUICK_START, "-Djava.net.preferIPv4Stack=true"]
         argv = [*java, f"-Djava.io.tmpdir={self._folder}", "-cp", classpath, "bed.Hdfs", str(self._folder)]
         with self._lock, log.open("wb") as stderr:
             if self._stopped:

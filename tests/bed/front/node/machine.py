@@ -13,11 +13,12 @@ from .sandbox import BUSY_FILE, WRITABLE_FOLDERS, Host, Process, confinement
 
 
 class Node:
-    def __init__(self, host: Host, account_id: str, region: str, cluster_id: str) -> None:
+    def __init__(self, host: Host, account_id: str, region: str, cluster_id: str, java: int) -> None:
         self._host = host
         self._account_id = account_id
         self._region = region
         self._cluster_id = cluster_id
+        self._java = java
         self._root = host.work / cluster_id
         self._mailbox = self._root / "mnt/bed"
         self._logs = self._root / "mnt/var/log"
@@ -124,6 +125,7 @@ class Node:
             "GPUPLAN_BED_URL": self._host.front_url,
             "GPUPLAN_BED_PYTHON": sys.executable,
             "GPUPLAN_BED_HDFS_PORT": str(self._hdfs.port if self._hdfs else 0),
+            "GPUPLAN_BED_JAVA": str(self._java),
             "JAVA_HOME": "/opt/node",
             "HADOOP_CONF_DIR": "/opt/node/conf",
             "SPARK_HOME": "/opt/spark",

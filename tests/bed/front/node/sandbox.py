@@ -18,7 +18,9 @@ WRITABLE_FOLDERS = ("emr", "home/hadoop", "mnt", "tmp", "var/tmp")
 @dataclass(frozen=True)
 class SparkParts:
     home: Path
-    jdk: Path
+    jdk8: Path
+    jdk17: Path
+    archive: Path
     hdfs: Path
     jars: Path
 
@@ -50,7 +52,8 @@ def confinement(host: Host, root: Path, directory: str) -> list[str]:
     if spark := host.spark:
         # Shown piece by piece, because a local-cluster's workers write into Spark's home.
         shown |= {f"/opt/spark/{name}": spark.home / name for name in ("bin", "jars", "python")}
-        shown |= {"/opt/jdk": spark.jdk, "/opt/emrfs.jar": spark.jars / "emrfs.jar"}
+        shown |= {"/opt/jdk8": spark.jdk8, "/opt/jdk17": spark.jdk17, "/opt/archive": spark.archive}
+        shown |= {"/opt/emrfs.jar": spark.jars / "emrfs.jar"}
     for inside, outside in shown.items():
         words += ["--ro-bind", str(outside), inside]
     return [*words, "--chdir", directory, "--"]
