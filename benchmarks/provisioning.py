@@ -113,7 +113,9 @@ def compare_plans(root: Path, args: argparse.Namespace) -> None:
 
 def compare_uploads(root: Path, args: argparse.Namespace) -> None:
     print("\n| Files | Tool | Seconds | Times gpuplan's | MiB |\n|---|---|--:|--:|--:|")
-    sync = [os.environ["GPUPLAN_BED_AWS"], "s3", "sync", "--only-show-errors", "data", "s3://store/data"]
+    # The bed's own `aws` hands its work to another process, which would not be measured.
+    aws = [os.environ["GPUPLAN_BED_PYTHON"], "-m", "awscli", "--endpoint-url", os.environ["GPUPLAN_BED_URL"]]
+    sync = [*aws, "s3", "sync", "--only-show-errors", "data", "s3://store/data"]
     commands = {"gpuplan": [args.gpuplan, "apply", "files.toml", "--yes"], "`aws s3 sync`": sync}
     for files, size in ((1000, 4096), (2, 128 * MIB)):
         folder = project(root, f"upload-{files}", files, size)
