@@ -121,7 +121,7 @@ pub enum ClusterRequest {
     OneStepAtATime,
     Tag(Tags),
     Untag(Vec<String>),
-    Resize(Vec<(String, u32)>),
+    Resize(Vec<(String, Capacity)>),
     Reconfigure {
         groups: Vec<String>,
         overrides: Configurations,

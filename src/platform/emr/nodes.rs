@@ -84,7 +84,7 @@ impl Nodes {
     }
 }
 
-/// How many nodes are asked for in each market.
+/// A number of nodes in each market.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Capacity {
     pub on_demand: u32,

@@ -119,7 +119,7 @@ pub struct InstanceGroup {
     pub role: Role,
     pub nodes: Nodes,
     pub requested: Capacity,
-    pub running: u32,
+    pub running: Capacity,
     pub activity: Activity,
     /// What reconfiguration has laid, or is laying, over the cluster's configurations.
     pub overrides: Configurations,

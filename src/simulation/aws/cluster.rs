@@ -52,13 +52,13 @@ pub struct Step {
 }
 
 pub fn group(role: Role, nodes: Nodes, requested: Capacity) -> InstanceGroup {
-    let (id, running, overrides) = (format!("ig-{}", role.name()), requested.total(), Default::default());
+    let (id, overrides) = (format!("ig-{}", role.name()), Default::default());
     InstanceGroup {
         id,
         role,
         nodes,
         requested,
-        running,
+        running: requested,
         activity: Activity::Steady,
         overrides,
         applied_version: Some(0),

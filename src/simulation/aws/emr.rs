@@ -6,8 +6,8 @@ use super::cluster::Cluster;
 use super::{Answer, Region, call, cluster, ec2};
 use crate::model::blueprint::Duration;
 use crate::platform::emr::interface::{
-    Api, BootstrapAction, Caller, Capacity, ClusterFilter, ClusterRequest, Fixed, GroupFilter, InstanceGroup,
-    LAUNCH_TAG, ListedCluster, MARK_TAG, Page, Phase, Reply, Request, SecurityGroup, Step, StepState, {self as api},
+    Api, BootstrapAction, Caller, ClusterFilter, ClusterRequest, Fixed, GroupFilter, InstanceGroup, LAUNCH_TAG,
+    ListedCluster, MARK_TAG, Page, Phase, Reply, Request, SecurityGroup, Step, StepState, {self as api},
 };
 use crate::simulation::blueprint::{EXISTING_CLUSTER, HOME_REGION, OTHER_REGION};
 use crate::simulation::cloud::{Safeguard, State};
@@ -121,7 +121,7 @@ impl Region {
             ClusterRequest::Resize(sizes) => {
                 for (id, size) in sizes {
                     let group = cluster.groups.iter_mut().find(|group| group.id == *id).ok_or(INVALID)?;
-                    (group.requested, group.running) = (Capacity::new(group.nodes.market, *size), *size);
+                    (group.requested, group.running) = (*size, *size);
                 }
             }
             ClusterRequest::Reconfigure { groups, overrides } => {

@@ -112,7 +112,7 @@ pub fn read_group(group: emr::InstanceGroup) -> InstanceGroup {
             ..Nodes::default()
         },
         requested: Capacity::new(market, count(group.requested_instance_count).unwrap_or_default()),
-        running: count(group.running_instance_count).unwrap_or_default(),
+        running: Capacity::new(market, count(group.running_instance_count).unwrap_or_default()),
         activity,
         overrides: configurations::read(if was_rolled_back {
             group.last_successfully_applied_configurations
@@ -150,7 +150,10 @@ pub fn read_fleet(fleet: emr::InstanceFleet) -> InstanceGroup {
             volumes: volumes(first.ebs_block_devices),
         },
         requested,
-        running: units(fleet.provisioned_on_demand_capacity) + units(fleet.provisioned_spot_capacity),
+        running: Capacity {
+            on_demand: units(fleet.provisioned_on_demand_capacity),
+            spot: units(fleet.provisioned_spot_capacity),
+        },
         activity: activity(
             status.state().map(|state| state.as_str()),
             status.state_change_reason().and_then(|why| why.message()),

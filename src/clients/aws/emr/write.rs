@@ -137,7 +137,7 @@ async fn send_to_cluster(emr: &aws_sdk_emr::Client, id: &str, request: &ClusterR
             .map(drop)
             .during("RemoveTags"),
         ClusterRequest::Resize(counts) => {
-            let groups = counts.iter().map(|(id, count)| group(id).instance_count(count.cast_signed()).build());
+            let groups = counts.iter().map(|(id, size)| group(id).instance_count(size.total().cast_signed()).build());
             modify(groups.collect()).await.map(drop).during("ModifyInstanceGroups")
         }
         ClusterRequest::Reconfigure { groups, overrides } => {

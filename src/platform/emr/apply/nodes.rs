@@ -11,7 +11,7 @@ use super::cluster::{WAIT_TIMEOUT, until};
 use crate::platform::emr::api::ClusterRequest;
 use crate::platform::emr::client::look_for;
 use crate::platform::emr::diff::flatten;
-use crate::platform::emr::nodes::NodeSet;
+use crate::platform::emr::nodes::{Capacity, NodeSet};
 use crate::platform::emr::plan::ADDRESS;
 use crate::platform::emr::spec::Configurations;
 use crate::platform::emr::state::{Activity, InstanceGroup};
@@ -42,7 +42,7 @@ impl Applier<'_> {
                 ClusterRequest::ResizeFleet { fleet, target } => {
                     self.await_start(id, &task).await?;
                     self.amend(id, request).await?;
-                    resized.push((fleet.clone(), target.total()));
+                    resized.push((fleet.clone(), *target));
                 }
                 ClusterRequest::Reconfigure { groups, overrides } => {
                     self.reconfigure(id, request, groups, overrides, &task).await?;
@@ -71,7 +71,7 @@ impl Applier<'_> {
         request: &ClusterRequest,
         sets: &[NodeSet],
         task: &Task,
-    ) -> Result<Vec<(String, u32)>> {
+    ) -> Result<Vec<(String, Capacity)>> {
         self.await_start(id, task).await?;
         let cluster = self.describe(id).await?;
         let earlier = self.client.instance_groups(&cluster).await?;
@@ -81,7 +81,7 @@ impl Applier<'_> {
                 earlier.iter().all(|known| known.id != group.id)
                     && sets.iter().any(|set| set.name_on_emr() == group.nodes.name)
             });
-            let sizes: Vec<_> = groups.into_iter().map(|group| (group.id, group.requested.total())).collect();
+            let sizes: Vec<_> = groups.into_iter().map(|group| (group.id, group.requested)).collect();
             Ok((sizes.len() >= sets.len()).then_some(sizes))
         };
         let mut sends = 0;
@@ -102,21 +102,27 @@ impl Applier<'_> {
         }
     }
 
-    async fn await_sizes(&self, id: &str, sizes: &[(String, u32)], task: &Task) -> Result<()> {
+    async fn await_sizes(&self, id: &str, sizes: &[(String, Capacity)], task: &Task) -> Result<()> {
         if sizes.is_empty() {
             return Ok(());
         }
         task.update("resizing");
         let started = Instant::now();
         let wanted = |group: &InstanceGroup| sizes.iter().find(|(id, _)| *id == group.id).map(|(_, size)| *size);
-        let lacks_spot = |group: &InstanceGroup| group.requested.spot > 0 && Some(group.running) < wanted(group);
-        let is_settled = |group: &InstanceGroup| {
-            wanted(group).is_none_or(|size| size == group.running)
-                || (lacks_spot(group) && started.elapsed() > SPOT_TIMEOUT)
+        // A fleet that changes its market has the right number of nodes all along.
+        let is_resized = |group: &InstanceGroup| {
+            let may_fall_back = group.nodes.on_demand_fallback.is_some();
+            wanted(group)
+                .is_none_or(|size| size == group.running || (may_fall_back && size.total() == group.running.total()))
         };
+        let lacks_spot = |group: &InstanceGroup| {
+            !is_resized(group) && wanted(group).is_some_and(|size| group.running.spot < size.spot)
+        };
+        let is_settled =
+            |group: &InstanceGroup| is_resized(group) || (lacks_spot(group) && started.elapsed() > SPOT_TIMEOUT);
         let groups = self.await_groups(id, "the resize, which EMR goes on with", is_settled).await?;
         for group in groups.iter().filter(|group| lacks_spot(group)) {
-            let (running, requested) = (group.running, group.requested.total());
+            let (running, requested) = (group.running.spot, group.requested.spot);
             self.progress
                 .note(&format!("{ADDRESS}: {} has {running} of {requested} spot nodes; EMR keeps trying", group.id));
         }

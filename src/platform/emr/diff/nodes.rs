@@ -60,8 +60,7 @@ impl<'a> Pairing<'a> {
             diff.requests
                 .extend(sizes.into_iter().map(|(fleet, target)| ClusterRequest::ResizeFleet { fleet, target }));
         } else if !sizes.is_empty() {
-            diff.requests
-                .push(ClusterRequest::Resize(sizes.into_iter().map(|(id, size)| (id, size.total())).collect()));
+            diff.requests.push(ClusterRequest::Resize(sizes));
         }
     }
 
