@@ -19,7 +19,7 @@ use crate::model::failure::Cause;
 use crate::model::job::trainer::in_blueprint_words;
 use crate::model::run::{AttemptRef, History, Status};
 use crate::model::saved_plan::Stale;
-use crate::platform::emr::diagnose_error;
+
 use crate::platform::{Outdated, Step};
 use crate::store::{LockLost, log_tail};
 use crate::util::interrupts::Interrupt;
@@ -240,7 +240,7 @@ impl Apply<'_> {
             frontend.fail(&anyhow!("{}: {ending}{code}{reason}{tail}{cause}", attempt.address()));
         }
         for error in &mut errors {
-            if let Some(cause) = if_new(diagnose_error(world, &format!("{error:#}")).await) {
+            if let Some(cause) = if_new(world.diagnose(&format!("{error:#}")).await) {
                 *error = anyhow!("{error:#}{cause}");
             }
         }

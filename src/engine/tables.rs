@@ -15,7 +15,7 @@ use gpuplan_trainer::{Error, Files, HostFile, check_plain_file};
 use crate::engine::planner::sources::is_written_first;
 use crate::model::artifact::{Entry, Globs, RemoteFiles};
 use crate::model::blueprint::{Reference, Text};
-use crate::model::desired::tables::{Checked, MAX_MODEL_BYTES, check_job, local};
+use crate::model::desired::tables::{Checked, MAX_MODEL_BYTES, check_job, local_files};
 use crate::model::desired::{Desired, Source, split_glob};
 use crate::model::diagnostic::Unchecked;
 use crate::model::inputs::Inputs;
@@ -48,7 +48,7 @@ pub async fn check_remote(plan: &mut Plan, desired: &Desired, inputs: &Inputs, s
     let cache = Cache::default();
     for name in starting.iter().filter(|_| !inputs.listings.is_empty()) {
         let open = |job: &str, key: &str, input: &Text| {
-            local::files(desired, input).or_else(|| cache.files(desired, inputs, job, input, key.ends_with("model")))
+            local_files(desired, input).or_else(|| cache.files(desired, inputs, job, input, key.ends_with("model")))
         };
         let (mut rounds, mut blocks) = (0, 0);
         let checked = loop {

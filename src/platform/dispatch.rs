@@ -15,6 +15,7 @@ use crate::model::change::{Action, Field};
 use crate::model::compute::{LiveCompute, Stranded};
 use crate::model::desired::Desired;
 use crate::model::diagnostic::Diagnostic;
+use crate::model::failure::Cause;
 use crate::model::run::{History, Placement};
 use crate::store::Store;
 use crate::util::interrupts::Interrupts;
@@ -35,6 +36,13 @@ impl Deref for World {
 
     fn deref(&self) -> &Store {
         &self.store
+    }
+}
+
+impl World {
+    /// The cause of an error that is about compute, and about no one attempt.
+    pub async fn diagnose(&self, error: &str) -> Option<Cause> {
+        emr::diagnose_error(self, error).await
     }
 }
 

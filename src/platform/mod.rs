@@ -11,6 +11,7 @@ mod plan;
 pub mod principal;
 pub mod stranded;
 mod traits;
+
 pub use self::attempts::{Outdated, conclude};
 pub use self::dispatch::{Assigned, Compute, Previewer, Target, World, is_transient};
 pub use self::plan::{CommonSteps, NewAttempt, Operation, Plan, Runs, Step, StepId};

@@ -51,6 +51,7 @@ mod update;
 mod usage;
 mod yarn;
 
+#[cfg(test)]
 pub use self::advice::Advisor;
 pub use self::api::{Description, Previewer};
 pub use self::bootstrap::OWN_NAME_PREFIX;

@@ -34,6 +34,7 @@ mod target;
 mod template;
 mod usage;
 
+#[cfg(test)]
 pub use self::advice::Advisor;
 pub use self::api::Error;
 pub use self::check::{check, is_set_by_gpuplan};

@@ -22,6 +22,7 @@ use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+#[cfg(test)]
 pub use self::advice::Advisor;
 pub use self::check::check;
 pub use self::operation::{Start, order};

@@ -1,13 +1,13 @@
 //! Holds `train` and `predict` jobs to the start of their tables, and to their models.
 
-pub mod local;
+mod local;
 
 use std::collections::HashSet;
 use std::rc::Rc;
 
 use gpuplan_trainer::{Error, Files, Labels, Prospect, Roles, SavedModel, TablePreview};
 
-pub use self::local::check_local;
+pub use self::local::{check_local, files as local_files};
 use super::Desired;
 use crate::model::blueprint::{Holdout, JobResult, Predict, Reading, Reference, Text, Train, Work};
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath, Unchecked, closest};
