@@ -52,6 +52,8 @@ pub struct Blueprint {
     pub trains: bool,
     /// `etl` writes to [`TABLE`].
     pub has_table: bool,
+    /// `etl` may take a minute.
+    pub has_timeout: bool,
     /// None, those two, or more that need nothing.
     pub jobs: u32,
 }
@@ -64,6 +66,7 @@ impl Blueprint {
         arguments: (0, 0),
         trains: false,
         has_table: false,
+        has_timeout: false,
         jobs: 2,
     };
 
@@ -163,9 +166,10 @@ impl Blueprint {
         };
         let more: String = (2..self.jobs).map(|index| spark(&format!("more{index}"))).collect();
         let retries = u32::from(self.trains);
+        let timeout = if self.has_timeout { "timeout = '1m'\n" } else { "" };
         format!(
             "[artifacts]\napp.source = '{application}'\nrows.source = '{INPUT}'\n\
-             {}args = ['variant-{etl}', '{{{{artifacts.rows}}}}', '{table}']\nretries = {retries}\n\
+             {}args = ['variant-{etl}', '{{{{artifacts.rows}}}}', '{table}']\nretries = {retries}\n{timeout}\
              {fit}\nretries = {retries}\nafter = ['etl']\npublish = '{}'\n{more}",
             spark("etl"),
             self.published(),

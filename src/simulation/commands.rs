@@ -35,8 +35,8 @@ impl Commands {
         exit(self.engine(world, &Transcript::default()).destroy(purge, None).await)
     }
 
-    pub async fn cancel(&self, world: &World) -> Exit {
-        exit(self.engine(world, &Transcript::default()).cancel(None).await)
+    pub async fn cancel(&self, world: &World, job: Option<&str>) -> Exit {
+        exit(self.engine(world, &Transcript::default()).cancel(job).await)
     }
 
     fn engine<'a>(&'a self, world: &'a World, frontend: &'a Transcript) -> Engine<'a> {

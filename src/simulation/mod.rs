@@ -8,6 +8,7 @@ mod blueprint;
 mod checks;
 mod cloud;
 mod commands;
+mod conformance;
 mod edits;
 mod fault_rates;
 mod identity;

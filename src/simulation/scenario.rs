@@ -180,7 +180,7 @@ impl Scenario {
                 UserCommand::Destroy | UserCommand::Purge => {
                     Box::pin(read.destroy(&world, command == UserCommand::Purge)).await
                 }
-                UserCommand::Cancel => Box::pin(read.cancel(&world)).await,
+                UserCommand::Cancel => Box::pin(read.cancel(&world, None)).await,
                 UserCommand::Gc => {
                     let namespaces = [SHARED_NAMESPACE, OWN_NAMESPACE].map(str::to_owned);
                     Box::pin(gc(&world, HOME_REGION, &namespaces, |stack| link.world_of(stack))).await

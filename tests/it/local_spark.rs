@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::conformance;
 use crate::support::{AWKWARD_ARGUMENTS, Project, Ran, echoed_arguments, jar_running, repository, tier};
 
 const BLUEPRINT: &str = r#"
@@ -75,4 +76,13 @@ fn the_launcher_shows_the_trainer_only_the_gpu_that_spark_assigned() {
                 "workers": 1, "follows_cluster": false, "uses_gpus": true}"#,
     );
     Ran::from(submit.output().unwrap()).exits(1).says("sees GPU 5");
+}
+
+#[test]
+fn attempts_end_as_on_every_platform() {
+    conformance::check(|| {
+        let project = project()?;
+        project.set("jobs", "{ app = { kind = 'spark', application = 'my app.jar', main_class = 'bed.Sample' } }");
+        Some(project)
+    });
 }

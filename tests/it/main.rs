@@ -3,6 +3,7 @@
 mod blueprint;
 mod commands;
 mod compatibility;
+mod conformance;
 mod cost;
 mod doctor;
 mod emr;

@@ -152,7 +152,8 @@ pub async fn stop(world: &World, claim: &Claim, progress: &Progress) -> Result<S
     let outcome = if ended.status == Status::Succeeded {
         ended
     } else {
-        Outcome::because(Status::Cancelled, "it was asked to stop")
+        let Outcome { tries, started_at, finished_at, .. } = ended;
+        Outcome { tries, started_at, finished_at, ..Outcome::because(Status::Cancelled, "it was asked to stop") }
     };
     let outcome = record_outcome(storage, stack, attempt, outcome).await?;
     task.finish(attempt.id.describe(outcome.status));

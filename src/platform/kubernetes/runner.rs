@@ -9,7 +9,7 @@ use super::advice::Advisor;
 use super::api::Kind;
 use super::apply::stop;
 use super::logs::Logs;
-use super::probe::probe;
+use super::probe::{note_stopping, probe};
 use crate::model::compute::{ComputeKind, ComputeState, LiveCompute};
 use crate::model::failure::{Cause, Failure};
 use crate::model::run::{AttemptRef, Claim, KubernetesPlacement, Probe};
@@ -40,6 +40,8 @@ impl Runner for KubernetesPlacement {
     }
 
     async fn stop(&self, world: &World, claim: &Claim, _: bool) -> Result<bool> {
+        // Paid compute ends even if this fails.
+        let _ = note_stopping(world, claim, self).await;
         stop(world, &claim.attempt, self).await.map(|()| false)
     }
 

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::fleeting;
+use crate::conformance;
 use crate::support::{AWKWARD_ARGUMENTS, Bed, echoed_arguments, eventually};
 
 #[test]
@@ -159,4 +160,9 @@ fn hdfs_files_that_gpuplan_did_not_put_there_are_not_overwritten() {
     project.set("artifacts/first/destination", "'hdfs:/shared'");
     project.run("apply --yes").exits(1).says("hdfs:/shared exists, and gpuplan did not put it there");
     assert_eq!(project.changes(), ["update artifacts.first.hdfs"]);
+}
+
+#[test]
+fn attempts_end_as_on_every_platform() {
+    conformance::check(|| Some(fleeting(&Bed::executing()?)));
 }

@@ -1,8 +1,11 @@
 //! Spark's driver and executors, as real pods.
 
+use std::path::Path;
+
 use serde_json::json;
 
 use super::Namespace;
+use crate::conformance;
 use crate::support::{AWKWARD_ARGUMENTS, echoed_arguments};
 
 #[test]
@@ -99,4 +102,31 @@ fn a_saved_plan_has_no_digest_of_a_secret() {
         project.read("plan.json")
     });
     assert_eq!(one, other);
+}
+
+#[test]
+fn attempts_end_as_on_every_platform() {
+    conformance::check(|| {
+        let namespace = Namespace::new()?;
+        let project = namespace.project();
+        // The image has no S3 connector, so the job brings the bed's.
+        let connector = Path::new(&std::env::var("GPUPLAN_BED_JAR").unwrap()).with_file_name("emrfs.jar");
+        project.write("emrfs.jar", std::fs::read(connector).unwrap());
+        project.set("jobs/app/jars", "['emrfs.jar']");
+        project.set("jobs/app/conf", "{ 'spark.hadoop.fs.s3.impl' = 'bed.S3FileSystem' }");
+        for (name, value) in namespace.bed.env() {
+            let value = if name == "AWS_ENDPOINT_URL" { std::env::var("GPUPLAN_BED_POD_URL").unwrap() } else { value };
+            project.set(&format!("jobs/app/env_vars/{name}"), &format!("'{value}'"));
+        }
+        Some(project)
+    });
+}
+
+#[test]
+fn a_job_with_retries_runs_though_spark_cannot_reach_its_output() {
+    let Some(namespace) = Namespace::new() else { return };
+    let project = namespace.project();
+    project.set("jobs/app/args", "['{{jobs.app.output}}']");
+    project.set("jobs/app/retries", "1");
+    project.apply().says("gpuplan: Spark cannot reach s3://store/");
 }

@@ -5,7 +5,7 @@
 use serde_json::{Value as Json, json};
 
 use super::masking::Masking;
-use super::pod::{literal, resources};
+use super::pod::{literal, resources, variable};
 use super::{Confidential, OWN_FOLDER, Parts, Run};
 use crate::model::blueprint::Spark;
 use crate::platform::kubernetes::names::{Role, account_name};
@@ -46,6 +46,13 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     let Masking { wrapper, mut env, mut files } = Masking::of(run);
     let args = wrapper.into_iter().chain(args);
     env.extend([field("GPUPLAN_POD_NAME", "metadata.name"), field("GPUPLAN_POD_IP", "status.podIP")]);
+    let mut script = include_str!("../scripts/driver.sh").to_owned();
+    if let Some(output) = output_to_empty(run) {
+        env.push(variable("GPUPLAN_OUTPUT", &output));
+        script += include_str!("../scripts/empty_output.sh");
+        files.push(("EmptyOutput.java", include_str!("../scripts/EmptyOutput.java").to_owned()));
+    }
+    script += "exec \"$spark/bin/spark-submit\" \"$@\"\n";
     let account = run.spec.table.service_account.is_none().then(|| account_name(&run.desired.stack));
     let driver = run.pod(
         Role::Driver,
@@ -62,7 +69,7 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     let template =
         json!({ "apiVersion": "v1", "kind": "Pod", "metadata": executor["metadata"], "spec": executor["spec"] });
     files.extend([
-        ("driver.sh", include_str!("../scripts/driver.sh").to_owned()),
+        ("driver.sh", script),
         ("Fetch.java", include_str!("../scripts/Fetch.java").to_owned()),
         ("gpus.sh", include_str!("../scripts/gpus.sh").to_owned()),
         ("executor.yaml", format!("{template:#}")),
@@ -72,6 +79,13 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
         files,
         confidential: (!downloads.is_empty()).then(|| Confidential::Downloads(downloads.clone())),
     }
+}
+
+/// The job's output folder, if the job is told of it and may be started again: by a retry, or after Kueue preempts it.
+fn output_to_empty(Run { spec, desired, attempt, .. }: &Run<'_>) -> Option<String> {
+    let output = attempt.at.output(&desired.stack).to_string();
+    let is_told = attempt.command.args.iter().chain(attempt.command.env.values()).any(|text| text.contains(&output));
+    (is_told && (attempt.retries > 0 || spec.table.kueue_queue.is_some())).then_some(output)
 }
 
 /// Spark has properties of its own for a part of a core.

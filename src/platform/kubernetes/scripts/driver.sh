@@ -29,4 +29,3 @@ if [[ -f /gpuplan/secret/downloads ]]; then
   "${tools}java" ${trust[@]+"${trust[@]}"} -cp "$spark/jars/*" org.codehaus.janino.SimpleCompiler \
     /gpuplan/conf/Fetch.java Fetch /gpuplan/secret/downloads
 fi
-exec "$spark/bin/spark-submit" "$@"

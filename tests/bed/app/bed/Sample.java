@@ -1,10 +1,15 @@
 package bed;
 
+import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.util.Collections;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
+import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.deploy.SparkHadoopUtil;
 import org.apache.spark.resource.ResourceInformation;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.unsafe.Platform;
@@ -13,7 +18,7 @@ import org.apache.spark.unsafe.Platform;
 public final class Sample {
     private SparkSession session;
 
-    public static void main(String[] args) throws InterruptedException {
+    public static void main(String[] args) throws InterruptedException, IOException {
         for (int i = 0; i < args.length; i++) {
             System.out.println("arg[" + i + "]=" + hex(args[i]));
         }
@@ -34,7 +39,7 @@ public final class Sample {
         }
     }
 
-    private void perform(String option, String value) throws InterruptedException {
+    private void perform(String option, String value) throws InterruptedException, IOException {
         switch (option) {
             case "-trainDataPath":
             case "-evalDataPath":
@@ -63,8 +68,23 @@ public final class Sample {
                 break;
             case "-fail":
                 throw new IllegalStateException(value);
+            case "-failOnce":
+                failOnce(new Path(value));
+                break;
             default:
                 break;
+        }
+    }
+
+    /** Like Spark's own writers, it refuses a folder that has files. A file beside the folder tells of an earlier try. */
+    private static void failOnce(Path folder) throws IOException {
+        FileSystem store = folder.getFileSystem(SparkHadoopUtil.get().newConfiguration(new SparkConf()));
+        if (store.exists(folder) && store.listStatus(folder).length > 0) {
+            throw new IllegalStateException(folder + " is not empty");
+        }
+        store.create(new Path(folder, "part")).close();
+        if (store.createNewFile(folder.suffix(".tried"))) {
+            throw new IllegalStateException("the first try fails");
         }
     }
 
