@@ -153,7 +153,7 @@ pub async fn stop(world: &World, claim: &Claim, progress: &Progress) -> Result<S
         ended
     } else {
         let Outcome { tries, started_at, finished_at, .. } = ended;
-        Outcome { tries, started_at, finished_at, ..Outcome::because(Status::Cancelled, "it was asked to stop") }
+        Outcome { tries, started_at, finished_at, ..Outcome::cancelled() }
     };
     let outcome = record_outcome(storage, stack, attempt, outcome).await?;
     task.finish(attempt.id.describe(outcome.status));

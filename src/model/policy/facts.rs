@@ -64,11 +64,16 @@ pub struct Tagged {
 
 impl<'a> Facts<'a> {
     /// Of a target that adds nothing to what the jobs say.
-    pub fn new(target: Given<TargetKind>, desired: &Desired, estimate: &'a Estimate) -> Self {
+    pub fn new(
+        target: Given<TargetKind>,
+        teardown: Option<Teardown>,
+        desired: &Desired,
+        estimate: &'a Estimate,
+    ) -> Self {
         Self {
             estimate,
             target,
-            teardown: None,
+            teardown,
             max_runtime: desired.max_runtime,
             overrun: None,
             gpus: estimate.gpus.clone().map(|gpus| Given::new(gpus, estimate.largest.clone())).map_err(Into::into),

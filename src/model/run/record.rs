@@ -120,6 +120,10 @@ impl Outcome {
         }
     }
 
+    pub fn cancelled() -> Self {
+        Self::because(Status::Cancelled, "it was asked to stop")
+    }
+
     /// A success that does not count.
     pub fn rejected(self, reason: &str) -> Self {
         let reason = Some(format!("{reason}, so its result does not count: apply again"));

@@ -214,7 +214,7 @@ impl Platform for ExistingEmr {
             regions: Ok(vec![Given::new(self.region.clone(), "emr.region")]),
             tagged: found().map(|(existing, _)| tagged(KEY, &existing.cluster.tags, help)),
             ssh_sources: as_fact(ssh_sources, KEY.into()),
-            ..Facts::new(Given::new(TargetKind::BorrowedEmr, KEY), desired, estimate)
+            ..Facts::new(Given::new(TargetKind::BorrowedEmr, KEY), self.teardown(), desired, estimate)
         }
     }
 

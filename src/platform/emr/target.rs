@@ -191,14 +191,14 @@ impl Platform for OwnCluster {
     }
 
     fn facts<'a>(&self, desired: &Desired, estimate: &'a Estimate, live: Option<(&Compute, SshSources)>) -> Facts<'a> {
-        let (spec, facts) = (&self.spec, Facts::new(Given::new(TargetKind::Emr, "emr"), desired, estimate));
+        let (spec, facts) =
+            (&self.spec, Facts::new(Given::new(TargetKind::Emr, "emr"), self.teardown(), desired, estimate));
         let images = spec.configurations.iter().flat_map(|(classification, properties)| {
             let table = KeyPath::from("emr.configurations").child(classification);
             let settings = properties.iter().filter(|(name, _)| names_image(name));
             settings.map(move |(name, image)| Given::new(image.clone(), table.child(name)))
         });
         Facts {
-            teardown: Some(spec.teardown),
             overrun: cost::billed_hours(spec).err(),
             // An empty task group counts too: anyone can resize it.
             instance_types: Ok(spec.node_sets.iter().flat_map(|set| instance_types(set.pool.clone())).collect()),

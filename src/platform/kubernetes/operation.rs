@@ -64,11 +64,12 @@ pub fn own_steps(plan: &Plan) -> impl Iterator<Item = (StepId, &Operation)> {
 
 /// Each attempt goes its own way: its needs, its start, its outcome, and then its clean-up.
 pub fn order(plan: &mut Plan, common: &CommonSteps) -> Vec<StepId> {
-    let [mut notes, mut removals, mut preparations, mut of_attempts] = Default::default();
+    let [mut notes, mut logs, mut removals, mut preparations, mut of_attempts] = Default::default();
     let mut edges = Vec::new();
     for (id, operation) in own_steps(plan) {
         let group: &mut Vec<StepId> = match operation {
-            Operation::Note(..) | Operation::KeepLog(..) => &mut notes,
+            Operation::Note(..) => &mut notes,
+            Operation::KeepLog(..) => &mut logs,
             Operation::Remove { .. } => &mut removals,
             Operation::Prepare { .. } => &mut preparations,
             Operation::Start { attempt, .. } => {
@@ -83,6 +84,9 @@ pub fn order(plan: &mut Plan, common: &CommonSteps) -> Vec<StepId> {
         };
         group.push(id);
     }
+    // No running job is given up for a successor that cannot start.
+    plan.order(&[&common.stops[..], &common.overwrites].concat(), &[&notes]);
+    notes.extend(logs);
     // A Job may be all that knows its outcome and its log.
     plan.order(&removals, &[&common.records, &notes, &common.stops]);
     plan.order(&preparations, &[&common.records, &notes, &common.stops, &common.removals]);

@@ -16,7 +16,6 @@ use crate::model::stack::Stack;
 use crate::platform::World;
 use crate::store::Store;
 
-const ASKED_TO_STOP: &str = "it was asked to stop";
 const RECENTLY: SignedDuration = SignedDuration::from_secs(90);
 /// How the one line that the trainer prints starts.
 pub const TRAINER_REPORTS: [&str; 2] = [r#"{"device":"#, r#"{"out":"#];
@@ -71,7 +70,7 @@ pub async fn note_stopping(world: &World, claim: &Claim, placement: &KubernetesP
     let job = run.client.get::<BatchJob>(Kind::Job.within(&placement.place.namespace), &placement.name).await?;
     let Some(job) = job else { return Ok(()) };
     let evidence = Evidence { job: &job, pods: &run.pods().await?, placement, timeout: None, now: world.clock.now() };
-    let outcome = evidence.outcome(Status::Cancelled, ASKED_TO_STOP);
+    let outcome = Outcome { reason: Outcome::cancelled().reason, ..evidence.outcome(Status::Cancelled, "") };
     world.storage.write(&stopping_record(&claim.attempt, &world.stack), &outcome).await
 }
 
@@ -82,7 +81,7 @@ fn stopping_record(attempt: &AttemptRef, stack: &Stack) -> Location {
 async fn without_job(Store { storage, stack, .. }: &Store, Claim { attempt, .. }: &Claim, name: &str) -> Result<Probe> {
     Ok(if storage.stat(&attempt.cancel_marker(stack)).await?.is_some() {
         let noted = storage.read(&stopping_record(attempt, stack)).await?;
-        Probe::Ended(noted.unwrap_or_else(|| Outcome::because(Status::Cancelled, ASKED_TO_STOP)))
+        Probe::Ended(noted.unwrap_or_else(Outcome::cancelled))
     } else if storage.stat(&started_marker(attempt, stack)).await?.is_some() {
         Probe::Unknown(format!("its Job {name} has been deleted"))
     } else {

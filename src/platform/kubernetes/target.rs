@@ -130,7 +130,7 @@ impl Platform for Spec {
     }
 
     fn facts<'a>(&self, desired: &Desired, estimate: &'a Estimate, _: Option<(&Compute, SshSources)>) -> Facts<'a> {
-        let facts = Facts::new(Given::new(TargetKind::Kubernetes, "kubernetes"), desired, estimate);
+        let facts = Facts::new(Given::new(TargetKind::Kubernetes, "kubernetes"), self.teardown(), desired, estimate);
         let jobs = Vec::from_iter(desired.jobs.values().map(|job| (job, footprint(self, job))));
         let tagged = |pods: &Footprint| Tagged {
             key: pods.key.child("pod_template"),
@@ -140,7 +140,6 @@ impl Platform for Spec {
         };
         let images = jobs.iter().flat_map(|(job, pods)| self.images(job, pods));
         Facts {
-            teardown: Some(self.teardown),
             instance_types: self.selected(&jobs, "node.kubernetes.io/instance-type"),
             regions: self.selected(&jobs, "topology.kubernetes.io/region"),
             images: facts.images.map(|named| named.into_iter().chain(images).collect()),

@@ -73,7 +73,7 @@ enum Turn {
 }
 
 fn cancelled() -> Outcome {
-    Outcome::because(Status::Cancelled, "it was asked to stop")
+    Outcome::cancelled()
 }
 
 impl Supervisor<'_> {

@@ -56,7 +56,7 @@ impl Platform for Machine {
     }
 
     fn facts<'a>(&self, desired: &Desired, estimate: &'a Estimate, _: Option<(&Compute, SshSources)>) -> Facts<'a> {
-        let facts = Facts::new(Given::new(TargetKind::Local, "local"), desired, estimate);
+        let facts = Facts::new(Given::new(TargetKind::Local, "local"), self.teardown(), desired, estimate);
         if self.spark_master.starts_with("local") {
             return facts;
         }

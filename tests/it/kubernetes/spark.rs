@@ -126,7 +126,10 @@ fn attempts_end_as_on_every_platform() {
 fn a_job_with_retries_runs_though_spark_cannot_reach_its_output() {
     let Some(namespace) = Namespace::new() else { return };
     let project = namespace.project();
+    project.write("main.py", "print('it has run')");
+    project.set("jobs/app/application", "'main.py'");
+    project.set("jobs/app/main_class", "");
     project.set("jobs/app/args", "['{{jobs.app.output}}']");
     project.set("jobs/app/retries", "1");
-    project.apply().says("gpuplan: Spark cannot reach s3://store/");
+    project.apply().says("gpuplan: Spark cannot reach s3://store/").says("it has run");
 }

@@ -109,14 +109,16 @@ impl Applier<'_> {
         task.update("resizing");
         let started = Instant::now();
         let wanted = |group: &InstanceGroup| sizes.iter().find(|(id, _)| *id == group.id).map(|(_, size)| *size);
+        let may_fall_back = |group: &InstanceGroup| group.nodes.on_demand_fallback.is_some();
         // A fleet that changes its market has the right number of nodes all along.
         let is_resized = |group: &InstanceGroup| {
-            let may_fall_back = group.nodes.on_demand_fallback.is_some();
-            wanted(group)
-                .is_none_or(|size| size == group.running || (may_fall_back && size.total() == group.running.total()))
+            wanted(group).is_none_or(|size| {
+                size == group.running || (may_fall_back(group) && size.total() == group.running.total())
+            })
         };
         let lacks_spot = |group: &InstanceGroup| {
-            !is_resized(group) && wanted(group).is_some_and(|size| group.running.spot < size.spot)
+            let stand_ins = if may_fall_back(group) { group.running.on_demand } else { 0 };
+            wanted(group).is_some_and(|size| group.running.spot + stand_ins < size.spot)
         };
         let is_settled =
             |group: &InstanceGroup| is_resized(group) || (lacks_spot(group) && started.elapsed() > SPOT_TIMEOUT);

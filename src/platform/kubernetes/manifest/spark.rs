@@ -48,7 +48,7 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     env.extend([field("GPUPLAN_POD_NAME", "metadata.name"), field("GPUPLAN_POD_IP", "status.podIP")]);
     let mut script = include_str!("../scripts/driver.sh").to_owned();
     if let Some(output) = output_to_empty(run) {
-        env.push(variable("GPUPLAN_OUTPUT", &output));
+        env.push(variable("GPUPLAN_FOLDER_TO_EMPTY", &output));
         script += include_str!("../scripts/empty_output.sh");
         files.push(("EmptyOutput.java", include_str!("../scripts/EmptyOutput.java").to_owned()));
     }
@@ -82,10 +82,10 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
 }
 
 /// The job's output folder, if the job is told of it and may be started again: by a retry, or after Kueue preempts it.
-fn output_to_empty(Run { spec, desired, attempt, .. }: &Run<'_>) -> Option<String> {
-    let output = attempt.at.output(&desired.stack).to_string();
-    let is_told = attempt.command.args.iter().chain(attempt.command.env.values()).any(|text| text.contains(&output));
-    (is_told && (attempt.retries > 0 || spec.table.kueue_queue.is_some())).then_some(output)
+fn output_to_empty(Run { spec, desired, job, attempt, .. }: &Run<'_>) -> Option<String> {
+    let may_restart = attempt.retries > 0 || spec.table.kueue_queue.is_some();
+    (may_restart && job.definition.names_its_output(&attempt.at.job))
+        .then(|| attempt.at.output(&desired.stack).to_string())
 }
 
 /// Spark has properties of its own for a part of a core.

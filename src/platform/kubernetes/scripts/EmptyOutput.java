@@ -13,7 +13,7 @@ public class EmptyOutput {
             store = folder.getFileSystem(SparkHadoopUtil.get().newConfiguration(new SparkConf()));
             if (!store.exists(folder)) return;
         } catch (Throwable error) {
-            // Then Spark has written nothing there either. The job may have a client of its own, and must still run.
+            // The job may bring a client or credentials in its own code, and must still run.
             System.err.println("gpuplan: Spark cannot reach " + folder + ", so it is not emptied: " + error);
             return;
         }
