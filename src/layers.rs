@@ -10,7 +10,7 @@ const LAYERS: &str = "cli import clients engine platform store model util";
 const MODEL: &str = "policy inputs failure saved_plan desired check secrets job cost compute run sizing capabilities \
                      change artifact stack attempt_id blueprint inspect diagnostic masking s3_settings record location";
 /// Tests may use anything.
-const TEST_FILES: [&str; 5] = ["simulation", "layers", "tests", "fuzz", "examples"];
+const TEST_FILES: [&str; 3] = ["simulation", "layers", "tests"];
 
 /// Each file's path without its extension, and its code without comments and tests.
 fn sources() -> Vec<(String, String)> {
@@ -59,6 +59,7 @@ fn each_name_stays_where_it_belongs() {
         (pattern, format!("platform/{name}/ {wiring}"))
     };
     let rule = |pattern: &str, places: &str| (pattern.to_owned(), places.to_owned());
+    let strings = Regex::new(r#""(?s:[^"\\]|\\.)*"|'\\?"'"#).unwrap();
     for (pattern, places) in [
         rule(r"\b(aws_(config|credential_types|sdk_\w+|smithy_\w+)|kube|reqwest)::", "clients/"),
         rule(r"\b(e?println!|(io|anstream)::(\{.*)?\b(stdout|stderr)\b|env::args)", "cli/"),
@@ -68,7 +69,7 @@ fn each_name_stays_where_it_belongs() {
         platform("kubernetes", "Kubernetes|KubernetesPlacement"),
         platform("local", "Placement::Local|Target::Local|LocalPlacement"),
     ] {
-        let (pattern, strings) = (Regex::new(&pattern).unwrap(), Regex::new(r#""(?s:[^"\\]|\\.)*"|'\\?"'"#).unwrap());
+        let pattern = Regex::new(&pattern).unwrap();
         let users = sources().into_iter().filter(|(_, code)| pattern.is_match(&strings.replace_all(code, "")));
         let is_allowed = |file: &String| places.split(' ').any(|place| file.starts_with(place));
         let (allowed, strays): (Vec<_>, Vec<_>) = users.map(|(file, _)| file).partition(is_allowed);

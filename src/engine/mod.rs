@@ -8,15 +8,11 @@ mod cancel;
 pub mod current;
 pub mod destroy;
 mod evaluate;
-#[cfg(all(test, feature = "aws"))]
-mod examples;
 pub mod executor;
 mod exit;
 mod exit_summary;
 pub mod failure;
 mod frontend;
-#[cfg(test)]
-mod fuzz;
 pub mod gc;
 mod history;
 mod input;
@@ -36,6 +32,8 @@ pub mod saved_plan;
 mod shared_places;
 mod tables;
 pub mod take_over;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::cost::CLUSTER;
 use crate::support::{Bed, Project, eventually, tier};
+use fixtures::priced::CLUSTER;
 
 /// The cause's code and its first key.
 #[track_caller]

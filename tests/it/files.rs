@@ -6,8 +6,9 @@ use std::os::unix::fs::symlink;
 use serde_json::{Value, json};
 
 use crate::local::TRAIN;
-use crate::mistakes::{CLUSTER, EMR, check};
+use crate::mistakes::check;
 use crate::support::{Bed, Project, repository};
+use fixtures::blueprints::{CLUSTER, EMR};
 
 const TABLE: &str = r#"
 version = 1

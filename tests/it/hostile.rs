@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::cost::{CLUSTER, PODS};
 use crate::support::{Bed, Project};
+use fixtures::priced::{CLUSTER, PODS};
 
 const LOCAL: &str =
     "version = 1\nname = 'a'\njobs.fit = { kind = 'train', data = 'train.csv', label = 'y', rounds = 2 }\n";

@@ -53,7 +53,7 @@ fn a_main_class_must_be_named_and_present() {
 fn a_manifest_is_read_as_java_reads_it() {
     let manifest =
         b"Manifest-Version: 1.0\r\nmain-class: ml.Gr\xC3\r\n \xB6sse\r\n\r\nName: a\r\nMain-Class: Other\r\n";
-    let with_class = |name| jar_of(&[("META-INF/MANIFEST.MF", manifest), (name, &class_file(8))]);
+    let with_class = |name| jar_of(&[("META-INF/MANIFEST.MF", &manifest[..]), (name, &class_file(8))]);
     assert_eq!(validate_jar(&with_class("ml/Grösse.class"), "").exits(0).diagnostics(), [""; 0]);
     validate_jar(&with_class("Other.class"), "").exits(1).says("no class `ml.Grösse`, which its manifest names");
 }

@@ -4,8 +4,9 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::mistakes::{LOCAL, TRAIN, check};
+use crate::mistakes::check;
 use crate::support::{Bed, Project, Ran, repository};
+use fixtures::blueprints::{LOCAL, TRAIN};
 
 const BLUEPRINT: &str = r#"
 version = 1

@@ -185,7 +185,7 @@ mod tests {
 
     fn read_jar(name: &str, entries: &[(&str, &str)]) -> Jar {
         let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join(name), crate::model::inspect::jar_of(entries)).unwrap();
+        std::fs::write(folder.path().join(name), fixtures::jar_of(entries)).unwrap();
         Jar::read(&folder.path().join(name), None).unwrap()
     }
 

@@ -17,7 +17,6 @@ mod nodes;
 mod operations;
 mod preflight;
 mod roles;
-mod rules;
 mod scripts;
 mod spark_jobs;
 mod steps;

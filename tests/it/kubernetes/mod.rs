@@ -2,7 +2,6 @@
 
 mod doctor;
 mod lifecycle;
-mod offline;
 mod operations;
 mod preflight;
 mod spark;

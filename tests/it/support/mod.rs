@@ -1,14 +1,13 @@
 mod bed;
-mod jar;
 mod project;
 mod tls;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use fixtures::{class_file, jar_of, jar_running, repository};
+
 pub use self::bed::Bed;
-pub use self::jar::{class_file, jar_of, jar_running};
 pub use self::project::{Project, Ran};
 pub use self::tls::TlsFront;
 
@@ -31,10 +30,6 @@ pub const AWKWARD_ARGUMENTS: [&str; 11] = [
 pub fn echoed_arguments(log: &str) -> Vec<String> {
     let digits = log.lines().filter_map(|line| line.strip_prefix("arg[")?.split_once("]="));
     digits.map(|(_, digits)| String::from_utf8(hex::decode(digits).unwrap()).unwrap()).collect()
-}
-
-pub fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
 /// A variable that the bed sets, or `None` after naming the tier as skipped.

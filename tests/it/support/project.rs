@@ -1,41 +1,37 @@
-//! A user's folder, and gpuplan run inside it.
+//! gpuplan, run inside a user's folder.
 
 use std::fs;
+use std::ops::Deref;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
+use fixtures::Folder;
 use serde_json::Value;
-use tempfile::TempDir;
-
-use super::{jar_running, repository};
 
 pub struct Project {
-    folder: TempDir,
+    folder: Folder,
     env: Vec<(String, String)>,
+}
+
+impl Deref for Project {
+    type Target = Folder;
+
+    fn deref(&self) -> &Folder {
+        &self.folder
+    }
 }
 
 impl Project {
     pub fn empty() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() }
+        Self { folder: Folder::empty(), env: Vec::new() }
     }
 
     pub fn new(blueprint: &str) -> Self {
-        let project = Self::empty();
-        project.write("gpuplan.toml", blueprint);
-        let rows: String =
-            (0..200).map(|row| format!("{row},{},{}\n", ["red", "blue", ""][row % 3], u8::from(row % 7 < 3))).collect();
-        project.write("train.csv", format!("size,colour,y\n{rows}"));
-        project.write("app.jar", jar_running("bed.Sample"));
-        project
+        Self { folder: Folder::new(blueprint), env: Vec::new() }
     }
 
-    /// One of `blueprints/`, with the repository's data beside it.
     pub fn example(name: &str) -> Self {
-        let blueprint = fs::read_to_string(repository("blueprints").join(name)).unwrap();
-        let project = Self::new(&blueprint.replace("\"../data/", "\"data/"));
-        project.copy_in(&repository("data"), "data");
-        project
+        Self { folder: Folder::example(name), env: Vec::new() }
     }
 
     pub fn with_env(mut self, name: &str, value: &str) -> Self {
@@ -56,42 +52,6 @@ impl Project {
         self.with_spark_submit("echo \"$*\"\nwhile [[ $1 == --* ]]; do shift 2; done\nexec bash \"$@\"\n")
     }
 
-    pub fn path(&self, relative: &str) -> PathBuf {
-        self.folder.path().canonicalize().unwrap().join(relative)
-    }
-
-    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(relative).parent().unwrap()).unwrap();
-        fs::write(self.path(relative), content).unwrap();
-    }
-
-    pub fn read(&self, relative: &str) -> String {
-        fs::read_to_string(self.path(relative)).unwrap()
-    }
-
-    pub fn copy_in(&self, folder: &Path, to: &str) {
-        for file in
-            walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap).filter(|found| found.file_type().is_file())
-        {
-            let relative = Path::new(to).join(file.path().strip_prefix(folder).unwrap());
-            self.write(relative.to_str().unwrap(), fs::read(file.path()).unwrap());
-        }
-    }
-
-    /// Sets a key of the blueprint, such as `emr/core/count`, to a TOML value. An empty value removes the key.
-    pub fn set(&self, key: &str, value: &str) {
-        let mut root: toml::Table = self.read("gpuplan.toml").parse().unwrap();
-        let (tables, key) = key.rsplit_once('/').unwrap_or(("", key));
-        let table = tables.split_terminator('/').fold(&mut root, |table, key| {
-            table.entry(key).or_insert(toml::Table::new().into()).as_table_mut().unwrap()
-        });
-        match value {
-            "" => drop(table.remove(key).unwrap()),
-            _ => drop(table.insert(key.to_owned(), value.parse().unwrap())),
-        }
-        self.write("gpuplan.toml", root.to_string());
-    }
-
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gpuplan"));
         command.args(shlex::split(arguments).unwrap()).current_dir(self.path("")).stdin(Stdio::null());
@@ -102,6 +62,8 @@ impl Project {
             .env("HOME", self.path("home"))
             .env("LC_ALL", "C.UTF-8")
             .env("CUDA_VISIBLE_DEVICES", "");
+        // Reading this machine's authorities would take a seventh of each command's time.
+        command.env("SSL_CERT_FILE", fixtures::repository("tests/it/support/unused-authority.pem"));
         for name in ["PATH", "JAVA_HOME", "PYSPARK_PYTHON", "SPARK_LOCAL_IP"] {
             command.envs(std::env::var_os(name).map(|value| (name, value)));
         }

@@ -6,20 +6,20 @@ use std::path::Path;
 use snapbox::data::DataFormat;
 use snapbox::{Data, assert_data_eq};
 
-use super::fuzz::{Folder, files_in};
-use super::plan::{Purpose, plan};
-use super::render::Rendering;
-use super::report::Mode;
-use super::saved_plan::PlanFile;
+use super::Offline;
 use crate::clients::aws::preview;
-use crate::model::inspect::jar_of;
+use crate::engine::plan::{Purpose, plan};
+use crate::engine::render::Rendering;
+use crate::engine::report::Mode;
+use crate::engine::saved_plan::PlanFile;
 use crate::model::record::Record;
 use crate::model::saved_plan::{Facts, Kind};
+use fixtures::{Folder, files_in, jar_of};
 
 #[tokio::test]
 async fn every_example_renders_and_saves_as_its_snapshots_do() {
     let (repository, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), Folder::like("data"));
-    let root = folder.0.path().canonicalize().unwrap();
+    let root = folder.path("").canonicalize().unwrap();
     let jar = jar_of(&[("ai/rapids/spark/examples/mortgage/GPUMain.class", b"\xca\xfe\xba\xbe\0\0\0\x34\0\x01")]);
     folder.write("jars/sample_xgboost_apps-0.1.5-jar-with-dependencies.jar", &jar);
     folder.write("jars/sample_xgboost_apps.jar", &jar);
@@ -31,7 +31,8 @@ async fn every_example_renders_and_saves_as_its_snapshots_do() {
     assert_eq!(files_in(&repository.join("tests/snapshots")).len(), 2 * examples.len());
     for example in examples {
         let name = example.file_stem().unwrap().to_str().unwrap();
-        let mut input = folder.write("gpuplan.toml", fs::read_to_string(&example).unwrap().replace("../data/", ""));
+        folder.write("gpuplan.toml", fs::read_to_string(&example).unwrap().replace("../data/", ""));
+        let mut input = folder.input();
         input.environment = (name == "pipeline").then(|| "prod".to_owned());
         let checked = input.read(Mode::Offline, &[]).unwrap();
         let planned = plan(&checked, None, &[], Purpose::Review).await;

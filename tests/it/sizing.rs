@@ -1,14 +1,23 @@
-//! Real Spark's own classes, asked about the same settings as gpuplan.
+//! Real Spark's own classes, asked about the same settings as gpuplan, and the sizes in what EMR is sent.
 
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+use fixtures::blueprints::*;
 use serde_json::{Value, json};
 
-use super::{cluster, submitted};
-use crate::mistakes::{SPARK, TRAIN};
 use crate::support::{Project, Ran, repository, tier};
+
+/// The properties that the one job's step gives to spark-submit.
+fn submitted(project: &Project) -> BTreeMap<String, String> {
+    let rendering = project.run("render --format json").exits(0).json();
+    let mut scripts = rendering["scripts"].as_array().unwrap().iter().map(|script| script["text"].as_str().unwrap());
+    let arguments = scripts.find_map(|text| text.split_once("\nARGUMENTS=(")?.1.split_once("\n)\n")).unwrap().0;
+    let words = shlex::split(arguments).unwrap();
+    let settings = words.windows(2).filter(|pair| pair[0] == "--conf").filter_map(|pair| pair[1].split_once('='));
+    settings.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
 
 fn ask_spark(cases: &[BTreeMap<String, String>]) -> Vec<Value> {
     let mut spark = Command::new(repository("tests/bed/node/bin/spark-check"))
@@ -94,4 +103,43 @@ fn spark_agrees_on_what_is_refused_and_on_the_arithmetic_of_the_rest() {
         let ours = json!([fit["tasks_each"], memory("executor"), memory("application_master")]);
         assert_eq!(ours, json!([spark["slots"], spark["container_mb"], spark["am_mb"]]), "{job}");
     }
+}
+
+#[test]
+fn the_gpu_set_up_suits_the_release_and_joins_the_users_own() {
+    for (release, root) in [("emr-6.15.0", "/sys/fs/cgroup"), ("emr-7.14.0", "/spark-rapids-cgroup")] {
+        let own = "configurations.yarn-site = { 'yarn.resource-types' = 'fpga', 'a.b' = 'c' }\n";
+        let project = Project::new(&[&cluster(release, "g4dn.xlarge", 2), own, SPARK, "executors.gpus = 1"].concat());
+        let launch = project.run("render --format json").exits(0).json()["requests"][0]["body"].take();
+        let find = |within: &Value, name: &str| {
+            within["Configurations"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|one| one["Classification"] == name)
+                .unwrap()
+                .clone()
+        };
+        let yarn = &find(&launch, "yarn-site")["Properties"];
+        assert_eq!([&yarn["yarn.resource-types"], &yarn["a.b"]], ["fpga,yarn.io/gpu", "c"]);
+        assert_eq!(find(&find(&launch, "container-executor"), "cgroups")["Properties"]["root"], root);
+        assert_eq!(
+            [&launch["BootstrapActions"][0]["Name"], &launch["BootstrapActions"][1]["Name"]],
+            ["gpuplan deadline", "gpuplan gpu set-up"]
+        );
+
+        project.set("jobs/etl/executors", "");
+        assert!(!project.run("render").exits(0).stdout.contains("yarn.io/gpu"));
+    }
+}
+
+#[test]
+fn yarns_ceilings_bound_what_is_derived() {
+    let limits = "configurations.yarn-site = { 'yarn.nodemanager.resource.memory-mb' = 60000, 'yarn.scheduler.maximum-allocation-vcores' = 4 }\n";
+    let conf = submitted(&Project::new(&[&cluster("emr-7.14.0", "g4dn.4xlarge", 2), limits, TRAIN].concat()));
+    // 57,344 MiB is EMR's ceiling on this type.
+    assert_eq!(
+        [&conf["spark.executor.cores"], &conf["spark.executor.memory"], &conf["spark.executor.memoryOverhead"]],
+        ["4", "512m", "56832m"]
+    );
 }

@@ -1,6 +1,8 @@
 //! A cluster's mistakes that need no network to find.
 
-use crate::mistakes::{CLUSTER, EMR, SPARK, TRAIN, check};
+use fixtures::blueprints::*;
+
+use super::check;
 
 const CORE: &str = "[emr.core]\ninstance_type = 'm5.xlarge'\n";
 

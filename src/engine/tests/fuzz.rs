@@ -1,18 +1,19 @@
 //! Damaged input is read or refused, and never causes a panic. Nothing here uses a network.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use fixtures::{Folder, files_in, jar_of};
 use mutator::fuzz;
 use serde_json::Value as Json;
-use tempfile::TempDir;
 
-use super::input::Input;
-use super::outputs::Outputs;
-use super::plan::{Purpose, plan, plan_from};
-use super::report::{Mode, PlanReport};
-use super::saved_plan::Reviewed;
+use super::Offline;
 use crate::clients::world_of;
+use crate::engine::input::Input;
+use crate::engine::outputs::Outputs;
+use crate::engine::plan::{Purpose, plan, plan_from};
+use crate::engine::report::{Mode, PlanReport};
+use crate::engine::saved_plan::Reviewed;
 use crate::import;
 use crate::import::Pasted;
 use crate::model::artifact::Fingerprint;
@@ -82,29 +83,10 @@ const POD: &str = "kind: Pod\nmetadata: {labels: &l {a: b}, annotations: *l}\nsp
     resources: {limits: {nvidia.com/gpu: 1, memory: 1.5Gi, cpu: 500m}}\n  - {name: b, image: 'a:1'}\n  \
     initContainers: [{name: c, restartPolicy: Always, resources: {requests: {cpu: 1e3}}}]\n";
 
-/// A copy of one of the repository's folders.
-pub struct Folder(pub TempDir);
-
-impl Folder {
-    pub fn like(original: &str) -> Self {
-        let (copy, original) = (Self(TempDir::new().unwrap()), Path::new(env!("CARGO_MANIFEST_DIR")).join(original));
-        for file in files_in(&original) {
-            copy.write(file.strip_prefix(&original).unwrap(), fs::read(&file).unwrap());
-        }
-        copy
-    }
-
-    pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Input {
-        let path = self.0.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, content).unwrap();
-        Input { blueprint: path, trainer: Some(crate::simulation::trainer()), ..Input::default() }
-    }
-}
-
-pub fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let found = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().map(Result::unwrap);
-    found.filter(|found| found.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+/// Writes a blueprint, or what stands in for one.
+fn written(folder: &Folder, name: &str, content: impl AsRef<[u8]>) -> Input {
+    folder.write(name, content);
+    Input { blueprint: folder.path(name), ..folder.input() }
 }
 
 fn runtime() -> tokio::runtime::Runtime {
@@ -144,7 +126,7 @@ fn examples(folder: &Folder) -> Vec<String> {
         Vec::from_iter(lines).join("\n").replace("../", "")
     };
     let blueprints =
-        files_in(folder.0.path()).into_iter().filter(|file| file.extension().is_some_and(|end| end == "toml"));
+        files_in(&folder.path("")).into_iter().filter(|file| file.extension().is_some_and(|end| end == "toml"));
     blueprints.map(|file| tidy(fs::read_to_string(file).unwrap())).collect()
 }
 
@@ -152,14 +134,14 @@ fn examples(folder: &Folder) -> Vec<String> {
 fn blueprints() {
     let (folder, runtime) = (Folder::like("blueprints"), runtime());
     let samples = examples(&folder);
-    fuzz(300, BLUEPRINT_WORDS, |mutator| review(&folder.write("a.toml", mutator.bytes(&samples)), &runtime));
+    fuzz(300, BLUEPRINT_WORDS, |mutator| review(&written(&folder, "a.toml", mutator.bytes(&samples)), &runtime));
 }
 
 #[test]
 fn pod_templates() {
     let (folder, runtime) = (Folder::like("tests/samples/v1/kubernetes"), runtime());
     let blueprint = examples(&folder).remove(0) + "\nexecutors = { count = 2, pod_template = 'pod.yaml' }";
-    let input = folder.write("a.toml", blueprint);
+    let input = written(&folder, "a.toml", blueprint);
     folder.write("pod.yaml", POD);
     assert!(input.read(Mode::Offline, &[]).is_ok());
     fuzz(150, &["&a ", "*l", "<<: *l", "!!binary ", "- ", "~", "? ", "---\n", "9Ei", "1e99"], |mutator| {
@@ -197,11 +179,11 @@ fn pasted_commands_become_toml_or_an_error() {
 #[test]
 fn saved_plans() {
     let folder = Folder::like("tests/samples/v1/plan");
-    let blueprint = folder.0.path().join("gpuplan.toml");
-    let mut plan: Json = serde_json::from_slice(&fs::read(folder.0.path().join("plan.json")).unwrap()).unwrap();
+    let blueprint = folder.path("gpuplan.toml");
+    let mut plan: Json = serde_json::from_slice(&fs::read(folder.path("plan.json")).unwrap()).unwrap();
     plan["variables"]["other"] = "[1, {a = 'b'}]".into();
     fuzz(800, &["destroy-plan", "\\u0000", "[]", "{}"], |mutator| {
-        let input = folder.write("plan.json", mutator.bytes(&[format!("{plan:#}")]));
+        let input = written(&folder, "plan.json", mutator.bytes(&[format!("{plan:#}")]));
         if let Ok(Some(reviewed)) = Reviewed::open(&input, Some(&blueprint)) {
             drop((reviewed.plan.check(&Default::default()), reviewed.input.check(), reviewed.input.command("apply")));
         }
@@ -211,20 +193,20 @@ fn saved_plans() {
 #[test]
 fn stored_records() {
     let (folder, runtime) = (Folder::like("tests/samples/v1/local"), runtime());
-    let input = folder.write("gpuplan.toml", examples(&folder).remove(0));
+    let input = written(&folder, "gpuplan.toml", examples(&folder).remove(0));
     let checked = input.read(Mode::Live, &[]).ok().unwrap();
-    let mut records = files_in(&folder.0.path().join("store"));
+    let mut records = files_in(&folder.path("store"));
     records.retain(|file| file.extension().is_some_and(|end| end == "json") && !file.ends_with("model.json"));
     let words =
         ["../..", "\\u0000", "running", "failed", "9999-12-31T23:59:59Z", "4294967295-358d0ca62a965d1f", "[]", "{}"];
     fuzz(300, &words, |mutator| {
         let record = mutator.pick(&records);
         let original = fs::read(record).unwrap();
-        folder.write(record, mutator.bytes(&[&original]));
+        folder.write(record.to_str().unwrap(), mutator.bytes(&[&original]));
         let world = world_of(&checked);
         let results = runtime.block_on(Outputs::after_apply(&checked, &world));
         let planned = runtime.block_on(Box::pin(plan(&checked, Some(&world), &[], Purpose::Review)));
-        folder.write(record, original);
+        folder.write(record.to_str().unwrap(), original);
         drop(results.map(|results| results.to_string()));
         show(&planned.report);
     });
@@ -234,7 +216,7 @@ fn stored_records() {
 fn jars() {
     let class = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x04\x01\0\x02\x06\x01\x05\0\0\0\0\0\0\0\0";
     let manifest = &b"Main-Class: a.\r\n B\r\nScala-Version: 2.12\r\n"[..];
-    let samples = [crate::model::inspect::jar_of(&[("META-INF/MANIFEST.MF", manifest), ("a/B.class", class)])];
+    let samples = [jar_of(&[("META-INF/MANIFEST.MF", manifest), ("a/B.class", class)])];
     let file = tempfile::NamedTempFile::new().unwrap();
     fuzz(1000, &[], |mutator| {
         fs::write(&file, mutator.bytes(&samples)).unwrap();

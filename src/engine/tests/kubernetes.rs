@@ -1,23 +1,24 @@
-//! What needs no cluster.
+//! The mistakes and the manifests of a blueprint for Kubernetes.
 
-use serde_json::json;
+use fixtures::blueprints::*;
+use fixtures::{Folder, jar_running};
+use serde_json::{Value, json};
 
-use super::{BLUEPRINT, manifest};
-use crate::mistakes::{CLUSTER, EMR, LOCAL, SPARK, TRAIN, check};
-use crate::support::Project;
+use super::{Offline, check};
 
 const TABLE: &str = "[kubernetes]\nnamespace = 'ml'\nimage = 'spark:3.5'\n";
 
+fn manifest(project: &Folder, kind: &str) -> Value {
+    project.render()["manifests"].as_array().unwrap().iter().find(|manifest| manifest["kind"] == kind).unwrap().clone()
+}
+
 #[test]
 fn the_example_is_clean_and_renders_no_signed_url() {
-    let project = Project::example("kubernetes-spark.toml");
-    project.write(
-        "jars/sample_xgboost_apps.jar",
-        crate::support::jar_running("ai.rapids.spark.examples.mortgage.GPUMain"),
-    );
-    assert_eq!(project.run("validate --format json").exits(0).diagnostics(), [""; 0]);
+    let project = Folder::example("kubernetes-spark.toml");
+    project.write("jars/sample_xgboost_apps.jar", jar_running("ai.rapids.spark.examples.mortgage.GPUMain"));
+    assert_eq!(project.validate().passes().diagnostics(), [""; 0]);
 
-    project.run("render").exits(0).says("(a signed URL for s3://acme-ml/gpuplan/mortgage/uploads/");
+    assert!(project.render().to_string().contains("(a signed URL for s3://acme-ml/gpuplan/mortgage/uploads/"));
 }
 
 #[test]
@@ -65,7 +66,9 @@ fn mistakes() {
 
 #[test]
 fn a_template_is_the_start_of_a_pod_and_its_mistakes_are_found() {
-    let project = Project::new(BLUEPRINT);
+    let project = Folder::new(
+        &[&EMR.replace("manual", "after-run"), TABLE, &SPARK.replace("etl", "app"), "driver.memory = '512m'"].concat(),
+    );
     project.set("jobs/app/driver/pod_template", "'pod.yaml'");
     project.set("kubernetes/tolerations", "[{ key = 'team', value = 'ml' }]");
     project.set("kubernetes/kueue_queue", "'batch'");
@@ -102,6 +105,21 @@ fn a_template_is_the_start_of_a_pod_and_its_mistakes_are_found() {
         ("spec:", "spec: [", "pod.yaml"),
     ] {
         project.write("pod.yaml", template.replace(from, to));
-        project.run("validate").exits(1).says("error[bad-manifest]").says(complaint);
+        project.validate().fails().says("error[bad-manifest]").says(complaint);
+    }
+}
+
+#[test]
+fn a_driver_empties_an_output_that_an_earlier_pod_may_have_written() {
+    let output = "args = ['{{jobs.etl.output}}']\n";
+    for (table, job, empties) in [
+        ("", output.to_owned(), false),
+        ("", "retries = 1".to_owned(), false),
+        ("", format!("{output}retries = 1"), true),
+        ("", "env_vars.TO = '{{jobs.etl.output}}/a'\nretries = 1".to_owned(), true),
+        ("kueue_queue = 'batch'\n", output.to_owned(), true),
+    ] {
+        let files = manifest(&Folder::new(&[EMR, TABLE, table, SPARK, &job].concat()), "ConfigMap")["data"].take();
+        assert_eq!(files["driver.sh"].as_str().unwrap().contains("empty_output"), empties, "{table}{job}");
     }
 }

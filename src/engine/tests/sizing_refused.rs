@@ -1,8 +1,9 @@
 //! Blueprints that would fail ten minutes after their cluster had started.
 
-use super::{cluster, two_gpus};
-use crate::mistakes::{CLUSTER, EMR, LOCAL, SPARK, TRAIN, check};
-use crate::support::{Project, class_file, jar_of};
+use fixtures::blueprints::*;
+use fixtures::{Folder, class_file, jar_of};
+
+use super::{Offline, check};
 
 #[test]
 fn workers_and_gpus() {
@@ -154,27 +155,27 @@ fn releases() {
 
 #[test]
 fn a_jar_for_another_scala_or_java() {
-    let project = Project::new(&[&cluster("emr-5.36.0", "m5.xlarge", 1), SPARK, "main_class = 'Main'"].concat());
+    let project = Folder::new(&[&cluster("emr-5.36.0", "m5.xlarge", 1), SPARK, "main_class = 'Main'"].concat());
     let scala = ("library.properties", &b"version.number=2.12.18\n"[..]);
-    project.write("app.jar", jar_of(&[("Main.class", &class_file(17)), scala]));
-    assert_eq!(project.run("validate --format json").exits(1).diagnostics(), ["11 jar-java", "11 jar-scala"]);
+    project.write("app.jar", jar_of(&[("Main.class", &class_file(17)[..]), scala]));
+    assert_eq!(project.validate().fails().diagnostics(), ["11 jar-java", "11 jar-scala"]);
     project.set("emr/release", "'emr-7.14.0'");
-    project.run("validate").exits(0);
+    project.validate().passes();
 }
 
 #[test]
 fn data_too_large_for_the_gpu() {
-    let project = Project::new(&[&cluster("emr-7.14.0", "g4dn.xlarge", 1), TRAIN, "device = 'cuda'"].concat());
+    let project = Folder::new(&[&cluster("emr-7.14.0", "g4dn.xlarge", 1), TRAIN, "device = 'cuda'"].concat());
     // Only its start is read, so the rest of the file can be a hole.
     let rows = format!("a,b,y\n{}", "1,2,0\n".repeat(400_000));
     project.write("train.csv", &rows);
-    project.run("validate").exits(0);
+    project.validate().passes();
     std::fs::File::options().write(true).open(project.path("train.csv")).unwrap().set_len(20 << 30).unwrap();
-    project.run("validate").exits(1).says("error[gpu-memory]").says("a GPU has 16384 MiB");
+    project.validate().fails().says("error[gpu-memory]").says("a GPU has 16384 MiB");
     project.set("emr/core/count", "10");
-    project.run("validate").exits(0).says("warning[gpu-memory]").says("will be read from host memory");
+    project.validate().passes().says("warning[gpu-memory]").says("will be read from host memory");
     project.set("emr/core/count", "20");
-    assert_eq!(project.run("validate --format json").exits(0).diagnostics(), [""; 0]);
+    assert_eq!(project.validate().passes().diagnostics(), [""; 0]);
 }
 
 #[test]
@@ -203,8 +204,9 @@ fn what_is_asked_for_twice_names_both_places() {
         ("executors.resources.fpga = 1", "conf.'spark.yarn.executor.resource.fpga.amount' = 1"),
         ("jars = ['app.jar']", "conf.'spark.jars' = 'other.jar'"),
     ] {
-        let ran = Project::new(&[&two_gpus(), SPARK, one, "\n", other].concat()).run("validate").exits(1);
-        ran.says(one).says(other).says("both by `jobs.etl.").says("1 error");
+        let report = Folder::new(&[&two_gpus(), SPARK, one, "\n", other].concat()).validate().fails();
+        assert_eq!(report.text.matches("error[").count(), 1, "{}", report.text);
+        report.says(one).says(other).says("both by `jobs.etl.");
     }
 }
 
