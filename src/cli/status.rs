@@ -1,3 +1,4 @@
+use crate::model::compute::Access;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
@@ -162,6 +163,11 @@ impl StatusReport<'_> {
             let age = age.filter(|_| compute.state != ComputeState::Unconfirmed);
             let age = age.map(|age| format!(". It has existed for {}.", length(age)));
             text += &wrap("  - ", &format!("{}{}", compute.describe(), age.unwrap_or_default()));
+            let Access { console, shell, spark_ui } = &compute.access;
+            // Never wrapped, so that each can be pasted.
+            for (label, way) in [("console", console), ("shell", shell), ("Spark UI", spark_ui)] {
+                text.extend(way.iter().map(|way| format!("    {label:8}  {}\n", printable(way))));
+            }
         }
         if !self.jobs.is_empty() || !self.not_run.is_empty() {
             text += "\n";

@@ -1,5 +1,6 @@
 //! Plans under the lock, asks, executes, and plans again if events overtake it.
 
+use super::relaunch::Spent;
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -88,9 +89,9 @@ impl Apply<'_> {
         Ok(exit)
     }
 
-    async fn plan_afresh(&self, rerun: &[String]) -> Planned {
+    async fn plan_afresh(&self, rerun: &[String], spent: &Spent) -> Planned {
         let Engine { checked, world, .. } = *self.engine;
-        let mut planned = Box::pin(plan::plan(checked, Some(world), rerun, Purpose::Apply)).await;
+        let mut planned = Box::pin(plan::plan(checked, Some(world), rerun, Purpose::Apply(spent))).await;
         // A saved plan names the files that it takes over, and is stale if there are others.
         take_over::files(&mut planned.report, self.engine.take_over || self.options.reviewed.is_some());
         planned
@@ -98,7 +99,7 @@ impl Apply<'_> {
 
     /// Fails if there is a saved plan, and this one is not the same.
     async fn plan(&self, has_created_store: bool) -> Result<Planned> {
-        let planned = self.plan_afresh(self.options.rerun).await;
+        let planned = self.plan_afresh(self.options.rerun, &Spent::default()).await;
         if let Some(reviewed) = self.options.reviewed {
             reviewed.check(self.engine, &planned, has_created_store).await?;
         }
@@ -151,12 +152,13 @@ impl Apply<'_> {
         Ok(self.explain(summary, &input_names).await)
     }
 
-    /// Carries out a plan that was agreed to, and its successor if it goes out of date. Also returns the steps of
-    /// the last one that `--detach` left out.
+    /// Carries out a plan that was agreed to, and its successor if it goes out of date or loses its compute. Also
+    /// returns the steps of the last one that `--detach` left out.
     async fn act(&self, mut planned: Planned, unfinished: &Unfinished) -> Result<(Vec<Step>, Summary)> {
-        let Engine { world, frontend, .. } = *self.engine;
+        let Engine { checked, world, frontend, .. } = *self.engine;
         let (mut approved, mut rerun) = (Scope::of(&planned.plan, &planned.inputs), self.options.rerun.to_vec());
-        let mut plans = 1;
+        let (mut plans, mut spent, started_at) = (1, Spent::default(), world.clock.now());
+        let most_usd = planned.report.cost.max_usd;
         loop {
             let left_out = if self.options.detach { planned.plan.detach() } else { Vec::new() };
             let steps: Rc<[Step]> = planned.plan.steps.into();
@@ -168,6 +170,23 @@ impl Apply<'_> {
                 let note = self.reword(note, &planned.plan.input_names);
                 frontend.progress().note(&format!("note: {}: {note}", attempt.address()));
             }
+            if let Some((more, reason)) = spent.after(&summary, checked, started_at, world.clock.now()) {
+                frontend.progress().note(&format!("Planning again: {reason}"));
+                self.drop_reruns_under_way(&mut rerun, &steps).await?;
+                (planned, spent) = (self.plan_afresh(&rerun, &more).await, more);
+                let scope = Scope::of(&planned.plan, &planned.inputs);
+                let is_within_cost =
+                    most_usd.is_none_or(|most| planned.report.cost.max_usd.is_some_and(|now| now <= most));
+                if frontend.show_plan(&planned.report).is_err() || !approved.covers_relaunch(&scope) || !is_within_cost
+                {
+                    frontend
+                        .progress()
+                        .note("That goes beyond the plan that was agreed to, and is left to the next apply.");
+                    return Ok((left_out, summary));
+                }
+                approved = scope;
+                continue;
+            }
             let reasons = summary.errors.iter().map(|error| error.downcast_ref().map(|Outdated(why)| why.as_str()));
             let reason = reasons.collect::<Option<Vec<_>>>().unwrap_or_default().join("; ");
             if reason.is_empty() || !summary.outcomes.is_empty() || plans == MAX_PLANS {
@@ -176,7 +195,7 @@ impl Apply<'_> {
             plans += 1;
             frontend.progress().note(&format!("Planning again: {reason}."));
             self.drop_reruns_under_way(&mut rerun, &steps).await?;
-            planned = self.plan_afresh(&rerun).await;
+            planned = self.plan_afresh(&rerun, &spent).await;
             // Whatever stops it now, it is no longer true that nothing was changed.
             let outdated = |_| Outdated(reason.clone());
             frontend.show_plan(&planned.report).map_err(outdated)?;

@@ -25,6 +25,7 @@ pub mod outputs;
 pub mod plan;
 mod plan_fingerprint;
 mod planner;
+mod relaunch;
 pub mod render;
 mod report;
 mod results;

@@ -1,5 +1,6 @@
 //! Gathers what a plan is made from: the inputs' fingerprints, and what exists.
 
+use super::relaunch::Spent;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -113,6 +114,7 @@ pub struct Actual {
     /// What is at each place that the blueprint uploads or publishes to.
     pub remote_state: BTreeMap<Location, RemoteState>,
     pub compute: Compute,
+    pub spent: Spent,
     pub unread: Unread,
     pub diagnostics: Vec<Diagnostic>,
 }

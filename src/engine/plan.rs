@@ -1,5 +1,6 @@
 //! Plans an apply: reads what exists, asks the planner, and adds the live checks, the cost and the policies' verdicts.
 
+use super::relaunch::Spent;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
@@ -22,11 +23,11 @@ pub struct Planned {
     pub inputs: Facts,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
     /// Someone with other permissions may apply it.
     Review,
-    Apply,
+    Apply(&'a Spent),
 }
 
 impl Planned {
@@ -56,7 +57,7 @@ impl Planned {
 }
 
 /// Without a world, the plan is offline.
-pub async fn plan(checked: &Checked, world: Option<&World>, rerun: &[String], purpose: Purpose) -> Planned {
+pub async fn plan(checked: &Checked, world: Option<&World>, rerun: &[String], purpose: Purpose<'_>) -> Planned {
     let inputs = Inputs::fingerprint(&checked.desired, &checked.target, world, checked.input.trainer.as_deref());
     plan_from(checked, world, inputs, rerun, purpose).await
 }
@@ -67,7 +68,7 @@ pub async fn plan_from(
     world: Option<&World>,
     inputs: impl Future<Output = Result<Inputs>>,
     rerun: &[String],
-    purpose: Purpose,
+    purpose: Purpose<'_>,
 ) -> Planned {
     let Checked { desired, target, .. } = checked;
     let mut report = checked.report(if world.is_some() { Mode::Live } else { Mode::Offline });
@@ -88,17 +89,21 @@ pub async fn plan_from(
         }
         let inputs = inputs.await?;
         digests = plan_fingerprint::inputs(target, &inputs);
-        let actual = match world {
+        let mut actual = match world {
             Some(world) => Actual::observe(world, desired, target, &inputs).await?,
             None => Actual::default(),
         };
+        if let Purpose::Apply(spent) = purpose {
+            actual.spent = spent.clone();
+        }
         let mut plan = Plan::to_apply(desired, target, &inputs, &actual, &BTreeSet::from_iter(rerun.iter().cloned()));
         if let Some(world) = world {
             super::tables::check_remote(&mut plan, desired, &inputs, &world.storage).await;
         }
         let jobs = plan.pending_jobs();
-        let preflight =
-            world.map(|world| target.preflight(world, &plan, desired, &actual.compute, purpose == Purpose::Apply));
+        let preflight = world.map(|world| {
+            target.preflight(world, &plan, desired, &actual.compute, matches!(purpose, Purpose::Apply(_)))
+        });
         let (evidence, preflighted) =
             tokio::join!(Evidence::read(checked, world, &jobs, &actual), OptionFuture::from(preflight));
         let Preflighted { diagnostics, unchecked, room } = preflighted.transpose()?.unwrap_or_default();

@@ -13,7 +13,7 @@ mod text;
 mod variables;
 mod write;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail};
 
 use self::context::Context;
 pub use self::context::Note;
@@ -34,12 +34,15 @@ pub fn from_commands(pasted: &Pasted) -> Result<Imported> {
     let mut context = Context::new(pasted.folder.clone());
     let targets = read_commands(&pasted.text, &mut context)
         .with_context(|| format!("{}:{}", pasted.name, context.line.unwrap_or(1)))?;
-    ensure!(
-        !targets.is_empty(),
-        "{} has no command to import: start a line with `aws emr create-cluster`, `aws emr add-steps` or \
-         `spark-submit`, followed by its options",
-        pasted.name
-    );
+    if targets.is_empty() {
+        let usual = "start a line with `aws emr create-cluster`, `aws emr add-steps` or `spark-submit`, followed by its options";
+        let notes = String::from_iter(context.finish().0.iter().map(|note| format!("\n  {note}")));
+        bail!(
+            "{} has no command to import:{}",
+            pasted.name,
+            if notes.is_empty() { format!(" {usual}") } else { notes }
+        );
+    }
     Ok(finish(targets, &pasted.name, context))
 }
 

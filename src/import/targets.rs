@@ -126,10 +126,15 @@ impl Target {
         draft.graft(&[], self.draft);
         // As an environment's table, these come before the tables within it.
         draft.0.sort_by_key(|(table, _), _| !table.is_empty());
-        let mut names = Vec::new();
+        let (mut names, mut needed) = (Vec::new(), None);
+        if self.jobs.iter().rev().skip(1).any(|job| job.continues_on_failure) {
+            context.note("no job is `after` a step that continues on failure: add that where one reads its results");
+        }
         for mut job in self.jobs {
-            job.draft.set(&[], "after", names.last().map(|previous| json!([previous])));
-            draft.graft(&["jobs", &unique(&job.name, "-", &mut names)], job.draft);
+            let name = unique(&job.name, "-", &mut names);
+            job.draft.set(&[], "after", needed.as_ref().map(|previous| json!([previous])));
+            draft.graft(&["jobs", &name], job.draft);
+            needed = if job.continues_on_failure { needed } else { Some(name) };
         }
         draft
     }

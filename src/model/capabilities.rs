@@ -1,5 +1,6 @@
 //! What a target can do, as far as a blueprint's meaning and a job's command depend on it. Each platform fills this in.
 
+use crate::model::sizing::Version;
 use std::collections::BTreeMap;
 
 #[derive(Debug, Default)]
@@ -45,6 +46,7 @@ pub struct SparkSupport {
 pub struct Runtime {
     /// As messages name it, such as `emr-7.14.0`.
     pub label: String,
+    pub spark: Option<Version>,
     pub scala: Option<String>,
     /// The Java that Spark runs on.
     pub java: Option<u32>,

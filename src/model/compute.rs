@@ -19,6 +19,19 @@ pub struct LiveCompute {
     /// It needs nobody to end it once its work is done.
     pub ends_with_its_jobs: bool,
     pub hourly_usd: Option<f64>,
+    #[serde(flatten)]
+    pub access: Access,
+}
+
+/// How to look into it. Its JSON form is public.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Access {
+    /// A link.
+    pub console: Option<String>,
+    /// A command.
+    pub shell: Option<String>,
+    /// A command that forwards Spark's UI to a port of this machine.
+    pub spark_ui: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -74,11 +74,12 @@ pub enum Folder {
     Places,
     Launches,
     EmrLogs,
+    SparkEvents,
 }
 
 impl Folder {
     /// In the order of a purge: what says where to look goes last.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Runs,
         Self::Outputs,
         Self::Uploads,
@@ -88,6 +89,7 @@ impl Folder {
         Self::Work,
         Self::Checkpoints,
         Self::EmrLogs,
+        Self::SparkEvents,
         Self::Launches,
         Self::Places,
     ];
@@ -113,6 +115,9 @@ impl Folder {
                 .and_then(|token| token.split_once('-'))
                 .is_some_and(|(time, _)| time.parse::<jiff::civil::DateTime>().is_ok()),
             Self::EmrLogs => first.starts_with("j-") || first.starts_with("gpuplan-"),
+            Self::SparkEvents => {
+                ["application_", "eventlog_v2_", "spark-"].iter().any(|start| first.starts_with(start))
+            }
         }
     }
 
@@ -129,6 +134,7 @@ impl Folder {
             Self::Places => "places",
             Self::Launches => "launches",
             Self::EmrLogs => "emr-logs",
+            Self::SparkEvents => "spark-events",
         }
     }
 }

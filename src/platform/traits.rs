@@ -1,9 +1,9 @@
 //! All that the engine asks of a platform.
 
+use crate::model::blueprint::Duration;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -92,6 +92,11 @@ pub trait Platform {
     /// Adds the changes and the steps that give the pending jobs their compute, and start the new ones.
     fn plan(&self, plan: &mut Plan, context: &PlanContext<'_>);
 
+    /// What the reason for an attempt's or a step's end comes to, if new compute may well get further.
+    fn loss(&self, _reason: &str) -> Option<Loss> {
+        None
+    }
+
     /// For a plan that runs or follows `jobs`, at the prices that are known offline.
     fn estimate(&self, _: &Desired, _jobs: &BTreeSet<String>, _: &History, _: &Compute) -> Estimate {
         Estimate::nothing(None)
@@ -156,6 +161,14 @@ pub trait Platform {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    /// They were taken away, or never came.
+    Nodes,
+    /// The compute was started before the platform knew of all that had been made for it.
+    EarlyLaunch,
+}
+
 /// Of what a target is used for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Part {
@@ -171,6 +184,8 @@ pub struct PlanContext<'a> {
     pub history: &'a History,
     pub compute: &'a Compute,
     pub runs: &'a Runs,
+    /// Of `max_runtime`, by compute that this apply has lost.
+    pub time_spent: Option<Duration>,
 }
 
 /// What the security groups that a blueprint names let in. `None` if they were not read.
@@ -275,8 +290,8 @@ pub trait Runner {
     async fn probe(&self, world: &World, claim: &Claim) -> Result<Probe>;
 
     /// The least time between probes, for a command that can learn the outcome from the store.
-    fn probe_interval(&self) -> Duration {
-        Duration::ZERO
+    fn probe_interval(&self) -> std::time::Duration {
+        std::time::Duration::ZERO
     }
 
     /// Whether an attempt that someone removes there leaves no trace.

@@ -15,6 +15,8 @@ bed_xgboost=$bed_home/xgboost
 bed_kubernetes=$bed_home/kubernetes
 # Named by their sources, so that checkouts of different commits can share one home.
 bed_jars=$bed_home/jars-$(cat "$bed_source"/{app,emrfs,hdfs}/bed/*.java | sha256sum | cut -c1-12)
+bed_driver_sources=("$bed_source"/../../trainer/{src/cuda/kernels,tests/cuda/stand_in})
+bed_driver=$bed_home/driver-$(cat "${bed_driver_sources[0]}"/* "${bed_driver_sources[1]}"/* | sha256sum | cut -c1-12)
 bed_images=$bed_home/images-$(cat "$bed_source"/kubernetes/images/{build,pack.sh,spark/*} | sha256sum | cut -c1-12)
 # Volcano's own CRDs are not part of this repository.
 bed_volcano_crds=$bed_source/../../../shared/testbed/kubernetes/crds

@@ -76,15 +76,15 @@ fn a_failed_bootstrap_action_is_named_and_quoted_with_or_without_jobs() {
 fn a_cluster_that_gets_no_nodes_says_why() {
     let Some(bed) = Bed::inert() else { return };
     let project = bed.host(Project::new(CLUSTER));
-    project.set("emr/core/market", "'spot'");
-    bed.configure(json!({ "spot_unavailable": ["g4dn.xlarge"] }));
+    project.set("emr/primary/market", "'spot'");
+    bed.configure(json!({ "spot_unavailable": ["m5.xlarge"] }));
     project.run("apply --yes").exits(1).says("Probable cause: EC2 has no spot nodes");
     assert_eq!(cause_of(&project, "app"), json!(["no-capacity", "emr.core.on_demand_fallback"]));
 
     // A plan that can read the quota would refuse.
     bed.fault(json!({ "operation": "GetServiceQuota", "deny": true, "count": 99 }));
     bed.configure(json!({ "vcpu_quotas": { "L-DB2E81BA": 0 } }));
-    project.set("emr/core/market", "");
+    project.set("emr/primary/market", "");
     project.set("jobs", "");
     project.run("apply --yes").exits(1).says("Probable cause: the account's vCPU quota").says("lower `emr.core.count`");
 }

@@ -40,10 +40,24 @@ impl Scope {
 
     /// Whether a later plan for the same blueprint does only what is left of this one. Its attempts may be others.
     pub fn covers(&self, later: &Self) -> bool {
+        self.covers_with(later, |_| false)
+    }
+
+    /// The same for a plan that makes up for lost compute, which it may create anew for the jobs that ran on it.
+    pub fn covers_relaunch(&self, later: &Self) -> bool {
+        let was_followed =
+            |job: &str| self.changes.iter().any(|old| old.address == job && old.action == Action::Attach);
+        self.covers_with(later, |change| {
+            change.action == Action::Create || (change.action == Action::Run && was_followed(&change.address))
+        })
+    }
+
+    fn covers_with(&self, later: &Self, is_allowed: impl Fn(&Change) -> bool) -> bool {
+        let is_approved = |change| self.changes.iter().any(|approved| is_part_of(change, approved));
         later.inputs == self.inputs
             && later.ended_clusters.is_subset(&self.ended_clusters)
             && later.replaced_files.is_subset(&self.replaced_files)
-            && later.changes.iter().all(|change| self.changes.iter().any(|approved| is_part_of(change, approved)))
+            && later.changes.iter().all(|change| is_approved(change) || is_allowed(change))
     }
 }
 

@@ -118,7 +118,9 @@ impl Planner<'_> {
             }
             Decision::Run { previous, .. } => {
                 self.plan.changes.push(explain_run(&at, &key.key_inputs, history, previous, rerun));
-                let resumed = previous.filter(|previous| !rerun && previous.out_of_date.is_none());
+                // A rerun starts afresh once, and not again after its compute is lost.
+                let is_afresh = rerun && !self.actual.spent.retries.contains_key(name);
+                let resumed = previous.filter(|previous| !is_afresh && previous.out_of_date.is_none());
                 let attempt = self.new_attempt(job, at.clone(), key, resumed);
                 self.runs.new.push(attempt);
             }
@@ -138,6 +140,7 @@ impl Planner<'_> {
             }
         };
         let definition = &job.definition;
+        let retries_spent = self.actual.spent.retries.get(&at.job).copied().unwrap_or(0);
         let dependencies = definition.dependencies(&at.job);
         let fit = self.target.fit(job, &self.actual.compute);
         let inherited = resumed.and_then(|earlier| earlier.claim.as_ref()?.checkpoints.clone());
@@ -166,7 +169,7 @@ impl Planner<'_> {
             settings: job.settings.clone(),
             watches: key.watches,
             timeout: definition.timeout,
-            retries: definition.retries,
+            retries: definition.retries.saturating_sub(retries_spent),
         }
     }
 }

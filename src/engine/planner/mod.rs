@@ -62,7 +62,10 @@ impl Plan {
 
         uploads::plan_trainer(&mut plan, desired, inputs, actual, &runs);
         compute.plan_move(&mut plan, target, history, "the blueprint has another target now");
-        target.plan(&mut plan, &PlanContext { desired, inputs, history, compute, runs: &runs });
+        target.plan(
+            &mut plan,
+            &PlanContext { desired, inputs, history, compute, runs: &runs, time_spent: actual.spent.time },
+        );
         plan.changes.extend(job_changes);
         plan.diagnostics.extend(job_diagnostics);
         order(plan)

@@ -8,8 +8,10 @@ use super::Offline;
 
 /// A GiB of gp2 for an hour, in the built-in table.
 const GP2: f64 = 0.10 / 730.0;
+/// The same of gp3, which the root volume is.
+const GP3: f64 = 0.08 / 730.0;
 /// The primary node of [`CLUSTER`], with its root volume and the data volumes that EMR adds.
-const PRIMARY: f64 = 0.192 + 0.048 + (15.0 + 64.0) * GP2;
+const PRIMARY: f64 = 0.192 + 0.048 + 15.0 * GP3 + 64.0 * GP2;
 
 fn offline(project: &Folder) -> Value {
     project.plan().passes().json["cost"].take()
@@ -19,7 +21,7 @@ fn offline(project: &Folder) -> Value {
 fn a_cluster_costs_its_instances_the_fee_and_its_volumes() {
     let project = Folder::new(CLUSTER);
     // g4dn has a disk of its own, so EMR adds no volume to it.
-    let hourly = PRIMARY + 2.0 * (0.526 * 1.25 + 15.0 * GP2);
+    let hourly = PRIMARY + 2.0 * (0.526 * 1.25 + 15.0 * GP3);
     let cost = offline(&project);
     assert_costs(&cost, hourly, HOURS * hourly);
     assert_eq!(cost["gpu_hours"], 2.0 * HOURS);
@@ -37,7 +39,7 @@ fn a_cluster_costs_its_instances_the_fee_and_its_volumes() {
 #[test]
 fn the_bound_is_the_most_expensive_that_emr_may_choose() {
     let project = Folder::new(CLUSTER);
-    let cluster = |ec2: f64, on_demand: f64| 2.0 * PRIMARY + 2.0 * (ec2 + on_demand / 4.0 + 15.0 * GP2);
+    let cluster = |ec2: f64, on_demand: f64| 2.0 * PRIMARY + 2.0 * (ec2 + on_demand / 4.0 + 15.0 * GP3);
     with_spot_tasks(&project);
     assert_costs(&offline(&project), cluster(0.526, 0.526), HOURS * cluster(0.526, 0.526));
     project.set("emr/task/gpus/max_price", "0.3");

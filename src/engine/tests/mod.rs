@@ -6,12 +6,16 @@ mod cost;
 #[cfg(feature = "aws")]
 mod examples;
 mod fuzz;
+mod gpus;
 mod kubernetes;
 mod order;
 mod policy;
+mod purchasing;
+mod releases;
 mod sizing_derived;
 mod sizing_refused;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use fixtures::Folder;
@@ -125,4 +129,12 @@ fn check(parts: &[&str]) {
     assert_eq!(report.diagnostics(), marked_mistakes(&blueprint), "\n{blueprint}\n{}", report.text);
     let diagnostics = report.json["diagnostics"].as_array().unwrap();
     assert!(diagnostics.iter().all(|found| found["file"] == "gpuplan.toml" && found["help"] != ""), "{}", report.text);
+}
+
+/// The properties that the one job gives to spark-submit.
+fn submitted(project: &Folder) -> BTreeMap<String, String> {
+    let plan = project.planned().plan;
+    let words = &plan.attempts().next().unwrap().command.args;
+    let settings = words.windows(2).filter(|pair| pair[0] == "--conf").filter_map(|pair| pair[1].split_once('='));
+    settings.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }

@@ -1,20 +1,10 @@
 //! What gpuplan fills in, and how it shows the arithmetic.
 
-use std::collections::BTreeMap;
-
 use fixtures::Folder;
 use fixtures::blueprints::*;
 use serde_json::{Value, json};
 
-use super::Offline;
-
-/// The properties that the one job gives to spark-submit.
-fn submitted(project: &Folder) -> BTreeMap<String, String> {
-    let plan = project.planned().plan;
-    let words = &plan.attempts().next().unwrap().command.args;
-    let settings = words.windows(2).filter(|pair| pair[0] == "--conf").filter_map(|pair| pair[1].split_once('='));
-    settings.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
-}
+use super::{Offline, submitted};
 
 #[test]
 fn the_guides_job_fits_and_shows_why() {

@@ -1,6 +1,7 @@
 //! From the options of `aws emr create-cluster` to `[emr]`.
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use serde_json::{Value as Json, json};
 
 use super::fields::Fields;
@@ -21,7 +22,7 @@ pub fn read(mut options: Fields, context: &mut Context) -> Result<Cluster> {
     draft.set(EMR, "release", context.formatted(release, "release", "release"));
     draft.set(EMR, "cluster_name", options.text("--name"));
     draft.set(EMR, "applications", applications(&mut options, context));
-    draft.set(EMR, "subnet", subnet(&mut ec2, context));
+    subnets(&mut ec2, &mut draft, context);
     draft.set(EMR, "key_name", ec2.text("KeyName"));
     draft.set(EMR, "instance_profile", ec2.text("InstanceProfile"));
     for (key, option, format) in [
@@ -31,6 +32,7 @@ pub fn read(mut options: Fields, context: &mut Context) -> Result<Cluster> {
         ("security_configuration", "--security-configuration", None),
         ("log_uri", "--log-uri", Some("s3-uri")),
         ("ami", "--custom-ami-id", Some("ami-id")),
+        ("os_release", "--os-release-label", Some("os-release")),
     ] {
         let value = options.text(option).map(|value| match format {
             Some(format) => context.formatted(value, format, key),
@@ -51,6 +53,11 @@ pub fn read(mut options: Fields, context: &mut Context) -> Result<Cluster> {
     if options.flag("--enable-debugging") {
         context.line = options.line_of("--enable-debugging");
         context.leave_out("--enable-debugging", "AWS has discontinued EMR's debugging tool");
+    }
+    context.line = options.line_of("--managed-scaling-policy");
+    if let Some(policy) = options.text("--managed-scaling-policy") {
+        let reason = "a plan prices a fixed number of nodes; set each `count` to what the jobs need";
+        context.leave_out(&format!("--managed-scaling-policy {policy}"), reason);
     }
     options.discard(&["--use-default-roles", "--visible-to-all-users", "--no-enable-debugging"]);
     options.accept("--step-concurrency-level", "1");
@@ -80,12 +87,15 @@ fn applications(options: &mut Fields, context: &mut Context) -> Vec<String> {
     names
 }
 
-fn subnet(ec2: &mut Fields, context: &mut Context) -> Option<String> {
-    let mut subnets = ec2.texts("SubnetId").into_iter().chain(ec2.texts("SubnetIds"));
-    let first = subnets.next()?;
+/// A live cluster has both those that were asked for, and the one of them that it is in.
+fn subnets(ec2: &mut Fields, draft: &mut Draft, context: &mut Context) {
     context.line = ec2.line;
-    subnets.filter(|other| *other != first).for_each(|other| context.leave_out(&other, "a blueprint names one subnet"));
-    Some(context.formatted(first, "subnet-id", "subnet"))
+    let ids = IndexSet::<String>::from_iter(ec2.texts("SubnetIds").into_iter().chain(ec2.texts("SubnetId")));
+    let mut ids = Vec::from_iter(ids.into_iter().map(|id| context.formatted(id, "subnet-id", "subnet")));
+    match ids.len() {
+        0 | 1 => draft.set(EMR, "subnet", ids.pop()),
+        _ => draft.set(EMR, "subnets", ids),
+    }
 }
 
 fn lifetime(options: &mut Fields, draft: &mut Draft, context: &mut Context) {
@@ -170,6 +180,12 @@ fn security_groups(ec2: &mut Fields, draft: &mut Draft, context: &mut Context) {
         let id = ec2.text(field).map(|id| context.formatted(id, "security-group-id", &format!("{key}_security_group")));
         draft.set(&["emr", "security_groups"], key, id);
     }
+    let [primary, core] = ["AdditionalMasterSecurityGroups", "AdditionalSlaveSecurityGroups"].map(|field| {
+        let ids = ec2.texts(field).into_iter().filter(|id| !id.is_empty());
+        Vec::from_iter(ids.map(|id| context.formatted(id, "security-group-id", "additional_security_group")))
+    });
+    let additional = if primary == core { json!(core) } else { json!({ "primary": primary, "core": core }) };
+    draft.set(EMR, "additional_security_groups", (additional != json!([])).then_some(additional));
 }
 
 fn configurations(all: Vec<Fields>, outer: &str, draft: &mut Draft, context: &mut Context) {

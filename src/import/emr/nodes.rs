@@ -7,6 +7,7 @@ use crate::import::context::Context;
 use crate::import::draft::{Draft, name_from, number, unique};
 use crate::import::variables::MARK;
 
+const RESERVATION: &str = "capacity_reservation";
 const VOLUME_TYPES: [&str; 5] = ["gp3", "gp2", "st1", "sc1", "standard"];
 
 /// In the order in which they are written.
@@ -51,6 +52,15 @@ pub fn read(options: &mut Fields, draft: &mut Draft, context: &mut Context) {
     sets.sort_by_key(|(role, _)| *role);
     let mut task_names = Vec::new();
     for (role, mut set) in sets {
+        // Each fleet has its own, where a blueprint has one for the cluster.
+        if let Some(own) = set.remove(&[], RESERVATION) {
+            match draft.get(&["emr"], RESERVATION).filter(|first| **first != own) {
+                Some(_) => {
+                    context.leave_out(&scalar(&own).unwrap_or_default(), "a cluster has one capacity reservation")
+                }
+                None => draft.set(&["emr"], RESERVATION, own),
+            }
+        }
         match role {
             Role::Primary => {
                 if let Some(count) = set.remove(&[], "count").filter(|count| *count != 1) {
@@ -144,15 +154,14 @@ fn fleet(fleet: &mut Fields, context: &mut Context) -> Draft {
     let mut set = Draft::default();
     let mut choices = Vec::from_iter(fleet.tables("InstanceTypeConfigs").into_iter().map(|one| choice(one, context)));
     choices.sort_by(|one, other| one.priority.total_cmp(&other.priority));
+    let is_weighted = choices.iter().any(|other| other.weight != choices[0].weight);
+    let weights = choices.iter().filter(|each| is_weighted && each.weight != "1");
+    let weights = weights.filter_map(|each| Some((context.key(&each.name)?, number(each.weight.clone()))));
+    let weights = serde_json::Map::from_iter(weights);
     let mut choices = choices.into_iter();
     let first = choices.next().unwrap_or_else(|| choice(Fields::default(), context));
     let mut fallbacks = Vec::new();
     for other in choices {
-        if other.weight != first.weight {
-            let reason = format!("a blueprint counts nodes, so each type must weigh as much as {}", first.name);
-            context.leave_out(&format!("{} with WeightedCapacity={}", other.name, other.weight), &reason);
-            continue;
-        }
         if other.bid != first.bid || other.volumes != first.volumes {
             context.note(format!("{} takes the bid and the volumes of {}, not its own", other.name, first.name));
         }
@@ -160,8 +169,9 @@ fn fleet(fleet: &mut Fields, context: &mut Context) -> Draft {
     }
     set.set(&[], "instance_type", first.name);
     set.set(&[], "fallback_types", (!fallbacks.is_empty()).then_some(fallbacks));
-    let (count, is_spot) = capacity(fleet, &first.weight, context);
-    set.set(&[], "count", count);
+    set.set(&[], "weights", is_weighted.then_some(weights));
+    // Types that weigh the same can be counted as nodes.
+    let is_spot = capacity(fleet, if is_weighted { "1" } else { &first.weight }, &mut set, context);
 
     let mut launch = fleet.table("LaunchSpecifications");
     let (mut spot, mut on_demand) = (launch.table("SpotSpecification"), launch.table("OnDemandSpecification"));
@@ -175,33 +185,44 @@ fn fleet(fleet: &mut Fields, context: &mut Context) -> Draft {
     set.set(&[], "ebs", first.volumes);
     spot.accept("AllocationStrategy", "capacity-optimized-prioritized");
     on_demand.accept("AllocationStrategy", "prioritized");
-    [spot, on_demand, launch].into_iter().for_each(|fields| fields.finish(context));
+    let mut reservations = on_demand.table("CapacityReservationOptions");
+    set.set(&[], RESERVATION, reservation(&mut reservations));
+    if set.get(&[], RESERVATION).is_some() || set.get(&[], "fallback_types").is_none() {
+        on_demand.accept("AllocationStrategy", "lowest-price");
+    }
+    [reservations, spot, on_demand, launch].into_iter().for_each(|fields| fields.finish(context));
     set
 }
 
-/// The number of nodes, and whether they are spot nodes.
-fn capacity(fleet: &mut Fields, weight: &str, context: &mut Context) -> (Json, bool) {
+fn reservation(options: &mut Fields) -> Option<String> {
+    let comes_first = options.accept("UsageStrategy", "use-capacity-reservations-first");
+    // EMR's default: open reservations are used where they happen to match.
+    options.accept("CapacityReservationPreference", "open");
+    let avoided = options.accept("CapacityReservationPreference", "none").then_some("none");
+    options.text("CapacityReservationResourceGroupArn").or(avoided.or(comes_first.then_some("open")).map(str::to_owned))
+}
+
+/// Sets the counts, and returns whether there are spot nodes.
+fn capacity(fleet: &mut Fields, weight: &str, set: &mut Draft, context: &mut Context) -> bool {
     let mut target = |name| fleet.text(name).filter(|units| whole(units, context) != Some(0));
     let (on_demand, spot) = (target("TargetOnDemandCapacity"), target("TargetSpotCapacity"));
-    let nodes = |units: &str| Some(whole(units, context)?.div_ceil(weight.parse().ok().filter(|units| *units > 0)?));
-    let (count, is_spot) = match (&on_demand, &spot) {
-        (None, None) => return (0.into(), false),
-        (Some(units), None) | (None, Some(units)) if weight == "1" => return (number(units.clone()), spot.is_some()),
-        (Some(units), None) | (None, Some(units)) => (nodes(units), spot.is_some()),
-        (Some(on_demand), Some(spot)) => {
-            let both = nodes(on_demand).zip(nodes(spot));
-            let is_spot = both.is_some_and(|(on_demand, spot)| spot > on_demand);
-            context.note(format!(
-                "a fleet of {on_demand} on-demand and {spot} spot units became all {}, which changes its cost: a \
-                 blueprint's nodes have one market, so split them between [emr.core] and [emr.task.NAME]",
-                if is_spot { "spot" } else { "on-demand" }
-            ));
-            (both.map(|(on_demand, spot)| on_demand.saturating_add(spot)), is_spot)
+    let mut count = |name: &str, targets: &[&String]| match targets {
+        [units] if weight == "1" => number((*units).clone()),
+        _ => {
+            let nodes = |units: &&String| {
+                Some(whole(units, context)?.div_ceil(weight.parse().ok().filter(|units| *units > 0)?))
+            };
+            let known = targets.iter().map(nodes).try_fold(0_u32, |sum, nodes| sum.checked_add(nodes?));
+            let units = Vec::from_iter(targets.iter().map(|units| units.as_str())).join(" + ");
+            let comment = format!("the nodes that make {} units", context.quote(&units));
+            known.map_or_else(|| context.variables.ask(name, &comment).into(), Json::from)
         }
     };
-    let units = Vec::from_iter(on_demand.into_iter().chain(spot)).join(" + ");
-    let comment = format!("the nodes that make {} units", context.quote(&units));
-    (count.map_or_else(|| context.variables.ask("nodes", &comment).into(), Json::from), is_spot)
+    set.set(&[], "count", count("nodes", &Vec::from_iter(on_demand.iter().chain(&spot))));
+    if let (Some(on_demand), Some(_)) = (&on_demand, &spot) {
+        set.set(&[], "on_demand_count", count("on_demand_nodes", &[on_demand]));
+    }
+    spot.is_some()
 }
 
 fn volumes(owner: &mut Fields, context: &mut Context) -> Option<Json> {

@@ -1,5 +1,6 @@
 //! The steps that run `spark-submit` become jobs.
 
+use crate::import::shell;
 use anyhow::Result;
 
 use super::fields::Fields;
@@ -15,6 +16,13 @@ pub fn read(steps: Vec<Fields>, context: &mut Context) -> Result<Vec<ImportedJob
         let (name, kind, jar) = (step.text("Name"), step.text("Type"), step.text("Jar"));
         let mut args = step.texts("Args");
         let runs_a_command = jar.as_ref().is_some_and(|jar| jar.ends_with("command-runner.jar"));
+        if let [shell, flag, script] = &args[..]
+            && ["bash", "sh"].contains(&shell.rsplit('/').next().unwrap_or_default())
+            && flag == "-c"
+            && let Some(words) = shell::lone_submit(script, context)?
+        {
+            args = words;
+        }
         let submits = args.first().is_some_and(|program| program.ends_with("spark-submit"));
         if runs_a_command && submits {
             args.remove(0);
@@ -28,6 +36,7 @@ pub fn read(steps: Vec<Fields>, context: &mut Context) -> Result<Vec<ImportedJob
         if let Some(name) = name {
             job.name = name_from(&context.variables.expand(&name), "-", "job");
         }
+        job.continues_on_failure = step.accept("ActionOnFailure", "CONTINUE");
         // As in a blueprint, a failure holds back what follows.
         if !step.accept("ActionOnFailure", "CANCEL_AND_WAIT")
             && let Some(action) = step.text("ActionOnFailure")

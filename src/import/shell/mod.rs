@@ -1,6 +1,7 @@
 //! Finds the commands in pasted text, and passes over the prose and the output around them.
 
 mod flow;
+mod line_numbers;
 mod quoting;
 mod words;
 
@@ -19,10 +20,10 @@ use super::context::{Context, Documents, pattern};
 
 const MAX_COMMANDS: usize = 256;
 
-/// Indentation, and the likes of `$ `, `[hadoop@host ~]$ ` and `(env) me@host:~$ `.
+/// Indentation, and the likes of `1. `, `$ `, `[hadoop@host ~]$ ` and `(env) me@host:~$ `.
 static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^[ \t\u{a0}\u{200b}\u{feff}]*((\(\S+\) )?(\[[^\]]+\][$#%][ \u{a0}]*|([\w.-]+@[\w.-]+(:\S*| \S+ ?)?[$#%]|\w*sh-[\d.]+[$#]|[$%>❯]|PS [^>]*>)[ \u{a0}]+|!))?",
+        r"^[ \t\u{a0}\u{200b}\u{feff}]*((\(\S+\) )?(\[[^\]]+\][$#%][ \u{a0}]*|([\w.-]+@[\w.-]+(:\S*| \S+ ?)?[$#%]|\w*sh-[\d.]+[$#]|[$%>❯]|PS [^>]*>|\d{1,6}[.)])[ \u{a0}]+|!))?",
     )
 });
 static ASSIGNMENT: LazyLock<Regex> =
@@ -45,6 +46,8 @@ static MENTION: LazyLock<Regex> = LazyLock::new(|| {
         r#"(spark[23]?-submit|\$\{?SPARK_SUBMIT\}?|emr\s+create-cluster|emr\s+add-steps)"?\s+(--\w|\\$|\S+\.(jar|py|R)\b)"#,
     )
 });
+/// `eval` with its words, or a variable by itself.
+static EVALUATION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(eval\s+)?"?(?:\$\{?(\w+))?"#));
 /// The `ID` of `ID=$(aws …)`.
 static CAPTURE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(\w+)="?(\$\(|`)"#));
 /// The subcommands of `aws emr` that change something.
@@ -83,26 +86,26 @@ pub struct ShellCommand {
 }
 
 pub fn commands(text: &str, context: &mut Context) -> Result<Vec<ShellCommand>> {
-    let mut script = Script {
-        reader: Reader {
-            rest: text,
-            line: 1,
-            context,
-            arrays: HashMap::new(),
-            has_prompt: false,
-            is_spaced_out: false,
-        },
-        commands: Vec::new(),
-        documents: Rc::default(),
-        exported: IndexMap::new(),
-        flow: Flow::default(),
-    };
-    while !script.reader.rest.is_empty() {
-        script.statement()?;
-        ensure!(script.commands.len() <= MAX_COMMANDS, "there are over {MAX_COMMANDS} commands: split the file");
-    }
+    let text = line_numbers::strip(text);
+    let mut script = Script::new(&text, 1, context);
+    script.read()?;
     script.note_exports();
+    for (name, (line, value)) in script.held {
+        let reason = "nothing runs the command in this variable; put it at the start of a line";
+        script.reader.context.line = Some(line);
+        script.reader.context.leave_out(&format!("{name}={value}"), reason);
+    }
     Ok(script.commands)
+}
+
+/// The words of a script that is one `spark-submit` and nothing else.
+pub fn lone_submit(script: &str, context: &mut Context) -> Result<Option<Vec<String>>> {
+    let mut reader = Script::new(script.trim(), context.line.unwrap_or(1), context).reader;
+    if !PROGRAM.find(reader.rest).is_some_and(|program| program.as_str().contains("-submit")) {
+        return Ok(None);
+    }
+    let words = reader.words(false)?;
+    Ok(reader.rest.is_empty().then(|| words.into_iter().map(|word| word.text).collect()))
 }
 
 struct Script<'a> {
@@ -112,9 +115,76 @@ struct Script<'a> {
     /// With the line of each.
     exported: IndexMap<String, usize>,
     flow: Flow,
+    /// The variables that hold a command which nothing has run so far, each with its line and its value.
+    held: IndexMap<String, (usize, String)>,
+    is_evaluated: bool,
 }
 
 impl<'a> Script<'a> {
+    fn new(text: &'a str, line: usize, context: &'a mut Context) -> Self {
+        let arrays = HashMap::new();
+        Self {
+            reader: Reader { rest: text, line, context, arrays, has_prompt: false, is_spaced_out: false },
+            commands: Vec::new(),
+            documents: Rc::default(),
+            exported: IndexMap::new(),
+            flow: Flow::default(),
+            held: IndexMap::new(),
+            is_evaluated: false,
+        }
+    }
+
+    fn read(&mut self) -> Result<()> {
+        while !self.reader.rest.is_empty() {
+            self.statement()?;
+            ensure!(self.commands.len() <= MAX_COMMANDS, "there are over {MAX_COMMANDS} commands: split the file");
+        }
+        Ok(())
+    }
+
+    /// Whether a shell would make a command to import out of this, with `eval` or from a variable.
+    fn is_evaluation(&self, line: &str) -> bool {
+        let Some(found) = EVALUATION.captures(line).filter(|_| !self.is_evaluated) else { return false };
+        let value = found.get(2).and_then(|name| self.reader.context.variables.assigned(name.as_str()));
+        match value.map(|value| self.reader.context.variables.expand(&value)) {
+            Some(value) => MENTION.is_match(&value) || PROGRAM.is_match(&value),
+            None => found.get(1).is_some() && MENTION.is_match(line),
+        }
+    }
+
+    fn evaluate(&mut self, environment: &IndexMap<String, String>, wrappers: &str) -> Result<()> {
+        let (line, is_eval) = (self.reader.line, self.reader.rest.starts_with("eval"));
+        if let Some(name) = EVALUATION.captures(self.reader.ahead()).and_then(|found| found.get(2)) {
+            self.held.shift_remove(name.as_str());
+        }
+        let words = self.reader.words(wrappers.contains('`'))?;
+        let variables = &self.reader.context.variables;
+        let is_syntax = |value: &str| value.contains(char::is_whitespace) || PROGRAM.is_match(value);
+        let words = words.iter().skip(is_eval.into()).map(|word| variables.unfold(&word.text, &is_syntax));
+        // Only `eval` reads the quotes in its words once more.
+        let quote = |(index, word): (usize, String)| match is_eval
+            || !word.contains(['\'', '"', '\\', '$', '`', ' ', ';', '&', '|'])
+            || index == 0
+        {
+            true => word,
+            false => format!("'{}'", word.replace('\'', r"'\''")),
+        };
+        let text = Vec::from_iter(words.enumerate().map(quote)).join(" ");
+        let mut inner = Script {
+            documents: self.documents.clone(),
+            is_evaluated: true,
+            ..Script::new(&text, line, self.reader.context)
+        };
+        inner.read()?;
+        for mut command in inner.commands {
+            command.environment.extend(environment.clone());
+            command.captured_by = command.captured_by.or(CAPTURE.captures(wrappers).map(|found| found[1].to_owned()));
+            self.commands.push(command);
+        }
+        self.flow.note_command(line, self.reader.context);
+        self.pass_over()
+    }
+
     fn statement(&mut self) -> Result<()> {
         self.reader.context.line = Some(self.reader.line);
         let indent = indentation(self.reader.rest);
@@ -125,7 +195,10 @@ impl<'a> Script<'a> {
         let mut is_exported = false;
         loop {
             if let Some(wrappers) = self.skip_to_program() {
-                return self.command(environment, wrappers, indent);
+                return match self.is_evaluation(self.reader.ahead()) {
+                    true => self.evaluate(&environment, wrappers),
+                    false => self.command(environment, wrappers, indent),
+                };
             }
             let Some(found) = ASSIGNMENT.captures(self.reader.ahead()) else { break };
             is_exported |= found.get(2).is_some_and(|keyword| keyword.as_str() == "export");
@@ -166,7 +239,7 @@ impl<'a> Script<'a> {
         while let Some(wrapper) = WRAPPER.find(rest) {
             rest = &rest[wrapper.end()..];
         }
-        PROGRAM.is_match(rest).then(|| self.reader.advance(line.len() - rest.len()))
+        (PROGRAM.is_match(rest) || self.is_evaluation(rest)).then(|| self.reader.advance(line.len() - rest.len()))
     }
 
     /// Prose and sample output can look like an assignment, so one that cannot be read stops nothing.
@@ -176,8 +249,7 @@ impl<'a> Script<'a> {
         match self.reader.value() {
             Ok(value) => {
                 if MENTION.is_match(&value) {
-                    let reason = "a command within a variable is not read; put it at the start of a line";
-                    self.reader.context.leave_out(&format!("{name}={value}"), reason);
+                    self.held.insert(name.to_owned(), (start.1, value.clone()));
                 }
                 Ok(Some(earlier + &value))
             }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod kubernetes;
+mod s3;
 
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -29,13 +30,15 @@ pub struct ImportedJob {
     pub draft: Draft,
     /// What it says of `[kubernetes]` or `[local]`.
     pub target: Draft,
+    /// The jobs that follow it run even if it fails.
+    pub continues_on_failure: bool,
 }
 
 /// With `has_cluster`, a command that names no master was run on that cluster.
 pub fn spark_submit(command: &ShellCommand, has_cluster: bool, context: &mut Context) -> Result<ImportedJob> {
     let submission = arguments::read(&command.words, &command.documents, context)?;
     context.line = Some(command.line);
-    Ok(job(submission, &command.environment, has_cluster, context))
+    Ok(job(submission, Origin::Shell { environment: &command.environment, has_cluster }, context))
 }
 
 pub fn step(args: Vec<String>, context: &mut Context) -> Result<ImportedJob> {
@@ -45,19 +48,28 @@ pub fn step(args: Vec<String>, context: &mut Context) -> Result<ImportedJob> {
         context.leave_out(&format!("--master {master}"), "on EMR, every job runs on YARN");
     }
     submission.settings.set("spark.master", "yarn".to_owned(), context);
-    Ok(job(submission, &IndexMap::new(), true, context))
+    Ok(job(submission, Origin::Step, context))
 }
 
 fn is_yarn(master: &str, context: &Context) -> bool {
     context.variables.expand(master).starts_with("yarn")
 }
 
-fn job(
-    submission: Submission,
-    environment: &IndexMap<String, String>,
-    has_cluster: bool,
-    context: &mut Context,
-) -> ImportedJob {
+#[derive(Clone, Copy)]
+enum Origin<'a> {
+    Shell {
+        environment: &'a IndexMap<String, String>,
+        has_cluster: bool,
+    },
+    /// It ran on the primary node, so its paths are that node's.
+    Step,
+}
+
+fn job(submission: Submission, origin: Origin<'_>, context: &mut Context) -> ImportedJob {
+    let (environment, has_cluster) = match origin {
+        Origin::Shell { environment, has_cluster } => (environment, has_cluster),
+        Origin::Step => (&IndexMap::new(), true),
+    };
     let Submission { mut settings, main_class, application, args } = submission;
     let (mut draft, mut target) = (Draft::default(), Draft::default());
     let master = settings.take("spark.master");
@@ -72,7 +84,7 @@ fn job(
     let title = settings.take("spark.app.name");
     let name = name(title.as_deref(), main_class.as_deref(), &application, context);
     draft.set(&[], "kind", "spark");
-    draft.set(&[], "application", path(&application, platform, context));
+    draft.set(&[], "application", path(&application, platform, origin, context));
     draft.set(&[], "main_class", main_class);
     if platform == Platform::Yarn {
         draft.set(&[], "deploy_mode", deploy_mode);
@@ -81,7 +93,8 @@ fn job(
         context.leave_out("--deploy-mode cluster", "on this machine the driver runs in client mode");
     }
     sizes(&mut settings, platform == Platform::Yarn && !is_in_cluster_mode, &mut draft, context);
-    lists(&mut settings, platform, &mut draft, context);
+    lists(&mut settings, platform, origin, &mut draft, context);
+    s3::read(&mut settings, platform, &mut target, context);
     match platform {
         Platform::Kubernetes => kubernetes::read(master, &mut settings, &mut draft, &mut target, context),
         Platform::Local => target.set(&["local"], "spark_master", master.unwrap_or_else(|| "local[*]".to_owned())),
@@ -95,7 +108,7 @@ fn job(
     conf(settings, platform, &mut draft, context);
     // Spark takes a name from `conf` over the one that gpuplan gives.
     draft.set(&["conf"], "spark.app.name", title);
-    ImportedJob { name, platform, draft, target }
+    ImportedJob { name, platform, draft, target, continues_on_failure: false }
 }
 
 fn platform(master: Option<&str>, settings: &Settings, suggests_yarn: bool, context: &mut Context) -> Platform {
@@ -120,10 +133,14 @@ fn name(title: Option<&str>, main_class: Option<&str>, application: &str, contex
 }
 
 /// A blueprint names this machine's files by their paths.
-fn path(written: &str, platform: Platform, context: &mut Context) -> String {
+fn path(written: &str, platform: Platform, origin: Origin<'_>, context: &mut Context) -> String {
     let unfolded = context.variables.unfold(written, &|value| value.starts_with("file:"));
     let path = unfolded.strip_prefix("file://").or(unfolded.strip_prefix("file:")).unwrap_or(written);
     if platform == Platform::Yarn && context.variables.expand(path).starts_with('/') {
+        if let Origin::Step = origin {
+            context.note(format!("`{path}` is taken to be on every node; if the primary alone has it, put it in S3"));
+            return format!("local://{path}");
+        }
         context.note(format!("`{path}` is uploaded from this machine: if it is on the nodes, write local://{path}"));
     }
     path.to_owned()
@@ -159,7 +176,7 @@ fn sizes(settings: &mut Settings, has_application_master: bool, draft: &mut Draf
     }
 }
 
-fn lists(settings: &mut Settings, platform: Platform, draft: &mut Draft, context: &mut Context) {
+fn lists(settings: &mut Settings, platform: Platform, origin: Origin<'_>, draft: &mut Draft, context: &mut Context) {
     for (key, property) in [
         ("jars", "spark.jars"),
         ("py_files", "spark.submit.pyFiles"),
@@ -168,7 +185,7 @@ fn lists(settings: &mut Settings, platform: Platform, draft: &mut Draft, context
         ("packages", "spark.jars.packages"),
     ] {
         let items = settings.take(property).map(|list| items(&list, context)).unwrap_or_default();
-        let items: Vec<String> = items.iter().map(|item| path(item, platform, context)).collect();
+        let items: Vec<String> = items.iter().map(|item| path(item, platform, origin, context)).collect();
         draft.set(&[], key, (!items.is_empty()).then_some(items));
     }
 }

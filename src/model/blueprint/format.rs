@@ -63,6 +63,20 @@ const FORMATS: &[Format] = &[
         accepts: |text| text.strip_prefix("subnet-").is_some_and(is_slug),
     },
     Format {
+        name: "capacity-reservation",
+        noun: "\"open\", \"none\", or the ARN of a resource group that holds the reservations",
+        example: "arn:aws:resource-groups:us-east-1:123456789012:group/gpus",
+        accepts: |text| {
+            matches!(text, "open" | "none") || (text.starts_with("arn:aws") && text.contains(":resource-groups:"))
+        },
+    },
+    Format {
+        name: "os-release",
+        noun: "a release of Amazon Linux",
+        example: "2023.9.20251208.0",
+        accepts: |text| text.split('.').count() > 2 && text.split('.').all(|part| part.parse::<u32>().is_ok()),
+    },
+    Format {
         name: "ami-id",
         noun: "an AMI's id",
         example: "ami-0123456789abcdef0",

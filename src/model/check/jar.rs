@@ -1,8 +1,11 @@
-//! Whether a Spark job's jar can start on its runtime.
+//! Whether a Spark job's jars can run on its runtime.
 
 use crate::model::capabilities::Runtime;
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::model::inspect::{Evidence, Jar, MainClass, Scala};
+use crate::model::sizing::Version;
+use regex_lite::Regex;
+use std::sync::LazyLock;
 
 /// What the job says of its main class.
 #[derive(Clone, Copy, Debug)]
@@ -31,8 +34,48 @@ pub fn jar(jar: &Jar, entry: EntryPoint<'_>, runtime: &Runtime, job: &KeyPath) -
         }
         MainClass::Found { name, java } => too_new(name, *java, runtime).map(|found| found.at(application.clone())),
     };
-    let scala = jar.scala.as_ref().and_then(|scala| other_scala(scala, runtime));
+    let scala = jar.scala.as_ref().and_then(|scala| other_scala("the jar", scala, runtime));
     start.into_iter().chain(scala.map(|found| found.at(application))).collect()
+}
+
+/// A jar or a Maven package that a job loads beside its application.
+pub struct Library {
+    /// A package has the name of its jar.
+    pub file_name: String,
+    pub is_sparks_own: bool,
+    /// If it is a local file.
+    pub jar: Option<Jar>,
+    pub key: KeyPath,
+}
+
+impl Library {
+    /// What follows the artifact's name, as in `spark-avro_2.12-3.5.1.jar`.
+    pub fn version(&self) -> Option<Version> {
+        self.file_name.strip_suffix(".jar")?.rsplit('-').find_map(|part| part.parse().ok())
+    }
+
+    /// Some libraries have an artifact for each Spark, as in `iceberg-spark-runtime-3.5_2.12`.
+    fn spark(&self) -> Option<Version> {
+        static IN_NAME: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"spark[a-z-]*(\d\.\d)(_2\.1\d|-bundle)").expect("the pattern is valid"));
+        if self.is_sparks_own { self.version() } else { IN_NAME.captures(&self.file_name)?[1].parse().ok() }
+    }
+
+    pub fn check(&self, runtime: &Runtime) -> Option<Diagnostic> {
+        let scala = self.jar.as_ref().and_then(|jar| jar.scala.clone()).or(Scala::by_name(&self.file_name));
+        let problem = scala.and_then(|scala| other_scala(&self.file_name, &scala, runtime)).or_else(|| {
+            let (Version(major, minor, _), wanted) = self.spark().zip(runtime.spark)?;
+            let message =
+                format!("{} is for Spark {major}.{minor}, and {} has Spark {wanted}", self.file_name, runtime.label);
+            let problem = Diagnostic::error(
+                Code::JarSpark,
+                message,
+                format!("use its build for Spark {}.{}", wanted.0, wanted.1),
+            );
+            ((major, minor) != (wanted.0, wanted.1)).then(|| problem.softened(major == wanted.0))
+        });
+        Some(problem?.at(self.key.clone()))
+    }
 }
 
 fn missing_class(name: &str, closest: &[String], entry: EntryPoint<'_>) -> Diagnostic {
@@ -63,7 +106,7 @@ fn too_new(class: &str, needed: u32, runtime: &Runtime) -> Option<Diagnostic> {
     })
 }
 
-fn other_scala(Scala { version, evidence }: &Scala, runtime: &Runtime) -> Option<Diagnostic> {
+fn other_scala(subject: &str, Scala { version, evidence }: &Scala, runtime: &Runtime) -> Option<Diagnostic> {
     let wanted = runtime.scala.as_ref().filter(|wanted| *wanted != version)?;
     let witness = match evidence {
         Evidence::MainClass => "its main class",
@@ -73,7 +116,7 @@ fn other_scala(Scala { version, evidence }: &Scala, runtime: &Runtime) -> Option
         Evidence::Dependencies => "the libraries in it",
     };
     let message =
-        format!("going by {witness}, the jar is for Scala {version}, and {} has Scala {wanted}", runtime.label);
+        format!("going by {witness}, {subject} is for Scala {version}, and {} has Scala {wanted}", runtime.label);
     let help = format!("build it for Scala {wanted}, or choose a runtime with Scala {version}");
     // The application may never load such a library.
     let report = if *evidence == Evidence::Dependencies { Diagnostic::warning } else { Diagnostic::error };
@@ -87,7 +130,13 @@ mod tests {
     use crate::model::diagnostic::Severity::{Error, Warning};
 
     fn spark_3() -> Runtime {
-        Runtime { label: "emr-6.15.0".into(), scala: Some("2.12".into()), java: Some(8), java_max: Some(17) }
+        Runtime {
+            label: "emr-6.15.0".into(),
+            spark: None,
+            scala: Some("2.12".into()),
+            java: Some(8),
+            java_max: Some(17),
+        }
     }
 
     fn findings(java: u32, version: &str, evidence: Evidence, runtime: Runtime) -> Vec<(Code, Severity)> {
@@ -95,6 +144,7 @@ mod tests {
             main_class: MainClass::Found { name: "Main".into(), java },
             scala: Some(Scala { version: version.into(), evidence }),
             has_xgboost4j_spark: false,
+            xgboost_version: None,
         };
         let entry = EntryPoint { main_class: None, has_other_jars: false };
         jar(&facts, entry, &runtime, &KeyPath::job("etl")).iter().map(|found| (found.code, found.severity)).collect()

@@ -4,7 +4,7 @@ mod graph;
 mod jar;
 mod variables;
 
-pub use self::jar::{EntryPoint, bad_jar, jar};
+pub use self::jar::{EntryPoint, Library, bad_jar, jar};
 use crate::model::blueprint::{JobDefinition, JobResult, Loaded, Reference, Text, check_name};
 use crate::model::capabilities::Capabilities;
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath};

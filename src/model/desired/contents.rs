@@ -1,5 +1,8 @@
 //! Looks inside the Spark jobs' local inputs, and holds each job to what is there.
 
+use crate::model::blueprint::properties::Properties;
+use crate::model::check::Library;
+use crate::model::sizing::{JobResources, Version, Xgboost};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -29,17 +32,67 @@ pub fn inspect(desired: &mut Desired, loaded: &Loaded) -> Vec<Diagnostic> {
         }
 
         job.resources.is_python |= file_name(&spark.application, artifacts).ends_with(".py");
+        for library in libraries(spark, &key, artifacts, capabilities.spark.defaults.as_ref()) {
+            findings.extend(library.check(&capabilities.spark.runtime));
+            if library.file_name.starts_with("xgboost4j-spark") {
+                note_xgboost(&mut job.resources, library.version());
+            }
+            library.jar.iter().for_each(|jar| note_xgboost_in(&mut job.resources, jar));
+        }
         let Some(file) = jar_file(&spark.application, artifacts) else { continue };
         let entry = entry_point(spark, capabilities.spark.defaults.as_ref());
         match Jar::read(&file, entry.main_class) {
             Ok(jar) => {
-                job.resources.is_gang |= jar.has_xgboost4j_spark;
+                note_xgboost_in(&mut job.resources, &jar);
                 findings.extend(check::jar(job.jar.insert(jar), entry, &capabilities.spark.runtime, &key));
             }
             Err(error) => findings.push(check::bad_jar(&file.display().to_string(), &error, &key)),
         }
     }
     findings
+}
+
+fn note_xgboost(resources: &mut JobResources, version: Option<Version>) {
+    let version = version.or(resources.xgboost.and_then(|known| known.version));
+    (resources.xgboost, resources.is_gang) = (Some(Xgboost { version }), true);
+}
+
+fn note_xgboost_in(resources: &mut JobResources, jar: &Jar) {
+    if jar.has_xgboost4j_spark {
+        note_xgboost(resources, jar.xgboost_version.as_ref().and_then(|version| version.parse().ok()));
+    }
+}
+
+/// Those of `jars` and `packages`, and of the properties that these keys stand for.
+fn libraries(
+    spark: &Spark,
+    job: &KeyPath,
+    artifacts: &IndexMap<String, Artifact>,
+    defaults: Option<&BTreeMap<String, String>>,
+) -> Vec<Library> {
+    let named = |uri: &str, key: KeyPath| {
+        let file_name = uri.split('#').next().unwrap_or(uri).rsplit('/').next().unwrap_or(uri).to_owned();
+        Library { file_name, is_sparks_own: false, jar: None, key }
+    };
+    let package = |coordinates: &str, key: KeyPath| {
+        let (group, artifact) = coordinates.split_once(':').unwrap_or_default();
+        Library { is_sparks_own: group == "org.apache.spark", ..named(&(artifact.replace(':', "-") + ".jar"), key) }
+    };
+    let mut libraries = Vec::new();
+    for (index, text) in spark.jars.iter().enumerate() {
+        let jar = jar_file(text, artifacts).and_then(|file| Jar::read(&file, None).ok());
+        libraries.push(Library { jar, ..named(&file_name(text, artifacts), job.child("jars").child(index)) });
+    }
+    let packages = spark.packages.iter().enumerate();
+    libraries.extend(packages.map(|(index, given)| package(&given.0, job.child("packages").child(index))));
+    let Properties(stated) = Properties::of(spark, job, defaults);
+    let listed = |property: &str| {
+        let given = stated.get(property).into_iter();
+        given.flat_map(|given| given.value.split(',').map(|item| (item.trim(), given.key.clone())))
+    };
+    libraries.extend(listed("spark.jars").map(|(uri, key)| named(uri, key)));
+    libraries.extend(listed("spark.jars.packages").map(|(coordinates, key)| package(coordinates, key)));
+    libraries
 }
 
 /// The local artifact that an input starts with, and the rest of the input.

@@ -12,6 +12,7 @@ use super::manifest::Manifest;
 const MANIFEST: &str = "META-INF/MANIFEST.MF";
 const SCALA_LIBRARY: &str = "library.properties";
 const XGBOOST4J_SPARK: &[u8] = b"ml/dmlc/xgboost4j/scala/spark/";
+const XGBOOST_VERSION: &str = "xgboost4j-version.properties";
 const MAX_SUGGESTIONS: usize = 3;
 
 #[derive(Clone, Debug)]
@@ -19,6 +20,7 @@ pub struct Jar {
     pub main_class: MainClass,
     pub scala: Option<Scala>,
     pub has_xgboost4j_spark: bool,
+    pub xgboost_version: Option<String>,
 }
 
 /// The class that was asked for or, failing that, the manifest's `Main-Class`.
@@ -41,6 +43,12 @@ pub struct Scala {
     /// A binary version, such as `2.12`.
     pub version: String,
     pub evidence: Evidence,
+}
+
+impl Scala {
+    pub fn by_name(file_name: &str) -> Option<Self> {
+        Some(Self { version: version_in_name(file_name)?.to_owned(), evidence: Evidence::FileName })
+    }
 }
 
 /// From the most telling to the least.
@@ -88,7 +96,10 @@ impl Jar {
         ];
         let scala =
             clues.into_iter().find_map(|(evidence, version)| Some(Scala { version: version?.into(), evidence }));
-        Ok(Self { main_class, scala, has_xgboost4j_spark: directory.has_xgboost4j_spark })
+        let xgboost = read(&archive, directory.xgboost_version, XGBOOST_VERSION)?.unwrap_or_default();
+        let xgboost = String::from_utf8_lossy(&xgboost);
+        let xgboost_version = xgboost.lines().find_map(|line| Some(line.strip_prefix("version=")?.trim().to_owned()));
+        Ok(Self { main_class, scala, has_xgboost4j_spark: directory.has_xgboost4j_spark, xgboost_version })
     }
 }
 
@@ -99,6 +110,7 @@ struct Directory {
     /// The class behind a Scala `object`.
     main_module: Option<Entry>,
     scala_library: Option<Entry>,
+    xgboost_version: Option<Entry>,
     /// The Scala versions in the names of the Maven artifacts that went into the jar.
     dependency_scalas: BTreeSet<&'static str>,
     has_xgboost4j_spark: bool,
@@ -116,6 +128,8 @@ impl Directory {
                 found.main_module = Some(entry);
             } else if name == SCALA_LIBRARY.as_bytes() {
                 found.scala_library = Some(entry);
+            } else if name == XGBOOST_VERSION.as_bytes() {
+                found.xgboost_version = Some(entry);
             } else if name.starts_with(b"META-INF/maven/") {
                 found.dependency_scalas.extend(version_in_name(&String::from_utf8_lossy(name)));
             }

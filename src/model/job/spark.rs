@@ -1,5 +1,6 @@
 //! `spark` jobs.
 
+use crate::model::sizing::RAPIDS_PLUGIN;
 use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
@@ -127,6 +128,10 @@ impl Workload for Spark {
     }
 
     fn canonicalize(&self, key_inputs: &mut KeyInputs) {
+        if key_inputs.0.get("conf.spark.plugins").is_some_and(|plugins| plugins == RAPIDS_PLUGIN) {
+            key_inputs.0.remove("conf.spark.plugins");
+            key_inputs.add("rapids", true);
+        }
         let key_of = |path: &str| {
             let property = current_name(path.strip_prefix("conf.")?);
             KEYS.iter().find(|(known, _)| *known == property).map(|(_, key)| *key)

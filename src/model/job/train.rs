@@ -126,7 +126,8 @@ impl Workload for Train {
             .add("unlabelled", roles(self).skips_unlabelled.then_some("skip"))
             .add("init-model", self.init_model.as_ref().map(resolve))
             .add("early-stopping-rounds", self.early_stopping_rounds)
-            .add("device", self.device)
+            // A GPU that is paid for and does not work is a failure, and no reason to take the CPU.
+            .add("device", if context.fit.gpus_each > 0 { Some(Device::Cuda) } else { self.device })
             .add_reading(&self.reading)
             .add_spread(&self.reading, &self.spread, context)
             .add("checkpoint", [&context.checkpoints])

@@ -84,6 +84,16 @@ impl NodeCapacity {
         }
     }
 
+    pub fn divided_by(self, parts: u32) -> Self {
+        let resources = self.resources.into_iter().map(|(name, amount)| (name, amount / u64::from(parts))).collect();
+        Self {
+            cores: self.cores / parts,
+            memory: Mib(self.memory.0 / u64::from(parts)),
+            gpus: self.gpus / parts,
+            resources,
+        }
+    }
+
     /// What both are certain to have.
     pub fn least(self, other: Self) -> Self {
         Self {

@@ -6,13 +6,14 @@ mod resources;
 mod tasks;
 mod text;
 mod version;
+mod xgboost;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 pub use self::container::{Container, Counting, NodeCapacity};
-pub use self::resources::{JobResources, MIN_OVERHEAD, ResourceRequest, SAFE_HEAP, key, value};
+pub use self::resources::{JobResources, MIN_OVERHEAD, RAPIDS_PLUGIN, ResourceRequest, SAFE_HEAP, Xgboost, key, value};
 pub use self::tasks::Executor;
 pub use self::version::Version;
 use crate::model::diagnostic::{Diagnostic, Unchecked};

@@ -1,5 +1,6 @@
 //! What a blueprint says about a job's size, with the key behind each figure.
 
+use super::Version;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Container;
@@ -61,6 +62,11 @@ pub fn value<T: Copy>(given: &Option<Given<T>>) -> Option<T> {
     given.as_ref().map(|given| given.value)
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Xgboost {
+    pub version: Option<Version>,
+}
+
 #[derive(Debug, Default)]
 pub struct JobResources {
     /// The job's own table.
@@ -69,7 +75,12 @@ pub struct JobResources {
     pub is_trainer: bool,
     pub is_python: bool,
     pub is_in_cluster_mode: bool,
-    pub uses_rapids: bool,
+    /// The key that turns the RAPIDS accelerator on.
+    pub rapids: Option<KeyPath>,
+    /// XGBoost4J-Spark is among its jars.
+    pub xgboost: Option<Xgboost>,
+    /// Its arguments say that it trains on GPUs.
+    pub trains_on_gpus: bool,
     /// It takes a GPU if every node has one.
     pub prefers_gpus: bool,
     /// Of each of the trainer's workers.
@@ -103,7 +114,7 @@ impl JobResources {
     /// The same job under other defaults, whose own mistakes are not the blueprint's.
     pub fn reread(&self, spark: &Spark, defaults: &BTreeMap<String, String>) -> Self {
         let again = Self::of_spark(spark, self.key.clone(), Some(defaults), &mut Vec::new());
-        Self { is_gang: self.is_gang, is_python: self.is_python, ..again }
+        Self { is_gang: self.is_gang, is_python: self.is_python, xgboost: self.xgboost, ..again }
     }
 
     pub fn of_trainer(spread: &Workers, threads: Option<u32>, device: Device, key: KeyPath) -> Self {
@@ -179,14 +190,15 @@ impl Reader<'_> {
         let trains_on_gpus = argument(spark, &key, "treemethod").filter(|method| method.value == "gpu_hist");
         let trains_on_gpus = trains_on_gpus
             .or(argument(spark, &key, "device").filter(|device| ["cuda", "gpu"].contains(&&*device.value)));
-        let implied_by = (spark.rapids.then(|| key.child("rapids")))
+        let rapids = self.rapids(spark, &key);
+        let implied_by = (rapids.clone())
             .or(task_gpus.as_ref().map(|amount| amount.key.clone()))
-            .or(trains_on_gpus.map(|method| method.key));
+            .or(trains_on_gpus.as_ref().map(|method| method.key.clone()));
         if let (None, Some(key)) = (&executor.gpus, implied_by) {
             executor.gpus = Some(Given { value: value(&task_gpus).map_or(1, |amount| amount.ceil() as u32), key });
         }
-        if spark.rapids {
-            self.check_rapids(&executor, &key);
+        if let Some(rapids) = &rapids {
+            self.check_rapids(&executor, rapids);
         }
         let [least, most] = ["min", "max"].map(|bound| {
             self.read(&format!("spark.dynamicAllocation.{bound}Executors"), "a whole number", |text| text.parse().ok())
@@ -195,7 +207,8 @@ impl Reader<'_> {
             executor_bounds: (least, most),
             is_python,
             is_in_cluster_mode: spark.is_in_cluster_mode(),
-            uses_rapids: spark.rapids,
+            rapids,
+            trains_on_gpus: trains_on_gpus.is_some(),
             executor,
             driver: self.request("spark.driver", "driver"),
             application_master: self.request("spark.yarn.am", "am"),
@@ -204,7 +217,7 @@ impl Reader<'_> {
                 .filter(|count| count.value > 0),
             task_cpus: self.positive(TASK_CPUS),
             task_gpus,
-            is_gang: gang_size.is_some() || spark.packages.iter().any(|package| package.0.contains(":xgboost4j-spark")),
+            is_gang: gang_size.is_some(),
             gang_size,
             dynamic_allocation: self.flag(DYNAMIC_ALLOCATION),
             stated: self.properties.0.into_keys().collect(),
@@ -244,14 +257,23 @@ impl Reader<'_> {
         request
     }
 
-    fn check_rapids(&mut self, executor: &ResourceRequest, job: &KeyPath) {
+    fn rapids(&self, spark: &Spark, job: &KeyPath) -> Option<KeyPath> {
+        let Properties(stated) = &self.properties;
+        let plugins = stated.get("spark.plugins").filter(|plugins| plugins.value.contains(RAPIDS_PLUGIN));
+        // In this mode the plug-in only says what it would do, and takes no GPU.
+        let explains =
+            stated.get("spark.rapids.sql.mode").is_some_and(|mode| mode.value.eq_ignore_ascii_case("explainOnly"));
+        spark.rapids.then(|| job.child("rapids")).or(plugins.filter(|_| !explains).map(|plugins| plugins.key.clone()))
+    }
+
+    fn check_rapids(&mut self, executor: &ResourceRequest, rapids: &KeyPath) {
         if let Some(gpus) = executor.gpus.as_ref().filter(|gpus| gpus.value != 1) {
             let problem = Diagnostic::error(
                 Code::ConflictingKeys,
                 "RAPIDS takes exactly one GPU for each executor",
                 "leave this out",
             );
-            self.findings.push(problem.at(gpus.key.clone()).also_at(job.child("rapids")));
+            self.findings.push(problem.at(gpus.key.clone()).also_at(rapids.clone()));
         }
         if let Some(plugins) =
             self.properties.0.get("spark.plugins").filter(|plugins| !plugins.value.contains(RAPIDS_PLUGIN))
@@ -261,7 +283,7 @@ impl Reader<'_> {
                 "this list would leave RAPIDS out",
                 format!("add ,{RAPIDS_PLUGIN}"),
             );
-            self.findings.push(problem.at(plugins.key.clone()).also_at(job.child("rapids")));
+            self.findings.push(problem.at(plugins.key.clone()).also_at(rapids.clone()));
         }
     }
 

@@ -24,7 +24,7 @@ impl Sizing {
     pub fn settle_tasks(&mut self, resources: &JobResources, executor: Executor) -> u32 {
         let Executor { cores, gpus, assigns_gpus, .. } = executor;
         let shares_gpus =
-            value(&resources.task_gpus).map_or(resources.uses_rapids && !resources.is_gang, |amount| amount < 1.0);
+            value(&resources.task_gpus).map_or(resources.rapids.is_some() && !resources.is_gang, |amount| amount < 1.0);
         let wanted_tasks = match value(&resources.task_gpus) {
             _ if resources.is_trainer || (gpus > 0 && !assigns_gpus) => 1,
             _ if gpus == 0 || shares_gpus => cores,
@@ -48,6 +48,7 @@ impl Sizing {
             (_, true) => by_cores.min(self.by_gpus(resources, executor, if shares_gpus { by_cores } else { 1 })),
         };
         (self.tasks_each, self.gpus_each) = (Some(tasks), gpus);
+        self.suit_xgboost(resources, executor.spark);
         tasks
     }
 
@@ -172,7 +173,7 @@ impl Sizing {
         if resources.is_trainer && discovery_script.is_some() {
             self.derived.insert(TASK_GPUS.to_owned(), executor_gpus.to_string());
         }
-        if resources.uses_rapids {
+        if resources.rapids.is_some() {
             self.derive(resources, "spark.plugins", RAPIDS_PLUGIN);
             self.derive(resources, "spark.locality.wait", "0s");
             self.derive(resources, "spark.sql.files.maxPartitionBytes", "512m");

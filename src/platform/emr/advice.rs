@@ -27,7 +27,7 @@ impl Advise for Advisor {
             }
             Code::NoCapacity => {
                 advice.summary = "EC2 has no nodes of that type to spare in the zone";
-                "add `NODES.fallback_types`, choose another zone with `emr.subnet`, or apply again later"
+                "add `NODES.fallback_types`, name several zones in `emr.subnets`, or apply again later"
             }
             Code::Quota => {
                 advice.summary = "the account's vCPU quota is too low";

@@ -80,6 +80,8 @@ pub enum Request {
     Launch {
         spec: Box<ClusterSpec>,
         token: String,
+        /// Those of the spec's, or of the default VPC's, that EMR may choose from.
+        subnets: Vec<String>,
         groups: Option<GroupIds>,
         /// gpuplan's own actions, which come before the spec's.
         bootstrap: Vec<Script>,
@@ -126,10 +128,7 @@ pub enum ClusterRequest {
         groups: Vec<String>,
         overrides: Configurations,
     },
-    AddGroups {
-        sets: Vec<NodeSet>,
-        overrides: Configurations,
-    },
+    AddGroups(Vec<NodeSet>),
     ResizeFleet {
         fleet: String,
         target: Capacity,
@@ -140,10 +139,7 @@ pub enum ClusterRequest {
         nodes: Box<Nodes>,
         overrides: Configurations,
     },
-    AddFleet {
-        set: Box<NodeSet>,
-        overrides: Configurations,
-    },
+    AddFleet(Box<NodeSet>),
 }
 
 impl ClusterRequest {
@@ -152,7 +148,7 @@ impl ClusterRequest {
     }
 
     pub fn adds_nodes(&self) -> bool {
-        matches!(self, Self::AddGroups { .. } | Self::AddFleet { .. })
+        matches!(self, Self::AddGroups(_) | Self::AddFleet(_))
     }
 
     pub fn to(self, cluster: &str) -> Request {
@@ -164,7 +160,7 @@ impl Request {
     /// Whether sending it twice does no more than sending it once.
     pub fn is_idempotent(&self) -> bool {
         use ClusterRequest::{AddFleet, AddGroups, AddSteps};
-        !matches!(self, Self::Launch { .. } | Self::Cluster(_, AddSteps(_) | AddGroups { .. } | AddFleet { .. }))
+        !matches!(self, Self::Launch { .. } | Self::Cluster(_, AddSteps(_) | AddGroups(_) | AddFleet(_)))
     }
 }
 

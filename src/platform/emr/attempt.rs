@@ -1,5 +1,7 @@
 //! The script that runs one attempt of a job as a step.
 
+use crate::model::blueprint::Release;
+use crate::model::blueprint::properties::Properties;
 use std::collections::BTreeMap;
 
 use serde_json::json;
@@ -14,6 +16,8 @@ use crate::model::run::Status;
 use crate::model::stack::Folder;
 use crate::platform::plan::NewAttempt;
 
+/// EMR's default. Its own history server reads the logs there, so they are copied and not redirected.
+const EVENT_LOGS: &str = "hdfs:///var/log/spark/apps";
 const LAUNCHER: &str = include_str!("scripts/launcher.py");
 const WITH_SECRETS: &str = include_str!("scripts/with_secrets.py");
 
@@ -25,6 +29,9 @@ pub struct Steps<'a> {
     pub region: &'a str,
     /// Its steps may run side by side, and it has no deadline of the stack's.
     pub shares_cluster: bool,
+    /// Unknown for an existing cluster, offline.
+    pub release: Option<Release>,
+    pub task_nodes_due: Option<Duration>,
 }
 
 impl Steps<'_> {
@@ -65,6 +72,8 @@ impl Steps<'_> {
         let settings = Settings::default()
             .value("RECORDS", at.records(stack))
             .value("OUTPUT", at.output(stack))
+            .value("EVENT_LOGS", self.event_logs(job).unwrap_or_default())
+            .value("KEPT_EVENT_LOGS", stack.folder(Folder::SparkEvents))
             .value("TIMEOUT_SECONDS", timeout.map_or(0, Duration::seconds))
             .value("AWAITS_NEEDS", self.shares_cluster)
             .value("MOST_TRIES", attempt.retries + 1)
@@ -80,9 +89,19 @@ impl Steps<'_> {
             step_name(at, self.name_suffix().as_deref()),
             "attempt.sh",
             settings,
-            &[COMMON, HDFS, include_str!("scripts/attempt.sh")],
+            &[COMMON, HDFS, include_str!("scripts/yarn_logs.sh"), include_str!("scripts/attempt.sh")],
             stack,
         )
+    }
+
+    /// The folder in HDFS that a Spark job's event log goes to, and that ends with the cluster.
+    fn event_logs(&self, job: &Job) -> Option<String> {
+        let defaults = self.desired.capabilities.spark.defaults.as_ref();
+        let Properties(stated) = Properties::of(job.definition.work.spark()?, &job.resources.key, defaults);
+        let stated = |name: &str| stated.get(name).map(|given| given.value.as_str());
+        let folder = stated("spark.eventLog.dir").unwrap_or(EVENT_LOGS);
+        let is_off = stated("spark.eventLog.enabled").is_some_and(|flag| flag.eq_ignore_ascii_case("false"));
+        (!is_off && (folder.starts_with("hdfs:") || folder.starts_with('/'))).then(|| folder.to_owned())
     }
 
     /// Steps run on the primary node, so the trainer goes through Spark to get onto the workers.
@@ -98,14 +117,13 @@ impl Steps<'_> {
             "args": command.args,
             "env": env,
             "secrets": job.definition.secrets().map(|(name, _)| name).collect::<Vec<_>>(),
-            "output": at.output(stack),
+            "nodes_due_seconds": self.task_nodes_due.map_or(0, Duration::seconds),
             "workers": fit.workers.unwrap_or(1),
             "follows_cluster": job.resources.workers().is_none(),
             "uses_gpus": fit.gpus_each > 0,
         });
         let mut conf = fit.derived.clone();
         let own = [
-            ("spark.pyspark.python", "python3"),
             // Retries are the job's to ask for.
             ("spark.stage.maxConsecutiveAttempts", "1"),
             // A cluster's defaults for these would make the containers larger than planned, or take their GPUs.
@@ -115,6 +133,10 @@ impl Steps<'_> {
         ];
         conf.extend(own.map(|(property, value)| (property.to_owned(), value.to_owned())));
 
+        // Later releases know which Python suits their PySpark, and on emr-spark-8 that is not `python3`.
+        if self.release.is_some_and(|release| release < Release(6, 0)) {
+            conf.insert("spark.pyspark.python".to_owned(), "python3".to_owned());
+        }
         let label = format!("{} {at}", stack.label());
         let mut args: Vec<String> =
             ["--master", "yarn", "--deploy-mode", "client", "--name", &label].map(str::to_owned).into();

@@ -1,5 +1,7 @@
 //! What gpuplan knows about instance types and EMR releases: the tables in `catalogue/`, under what AWS says today.
 
+use super::preflight::ReleaseDescription;
+use crate::model::blueprint::{self, Pool};
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -37,6 +39,9 @@ pub struct Release {
     /// The Java that Spark runs on, and the newest one that the nodes have.
     pub java: Option<u32>,
     pub java_max: Option<u32>,
+    pub cuda: Option<Version>,
+    /// By AWS.
+    pub supported: Option<bool>,
 }
 
 /// Whether a release has an instance type.
@@ -65,7 +70,7 @@ struct InstanceRow {
 #[derive(Clone, Debug, Default)]
 pub struct Catalogue {
     hardware: BTreeMap<String, Hardware>,
-    spark_by_release: BTreeMap<String, Version>,
+    releases: BTreeMap<String, ReleaseDescription>,
     types_by_release: BTreeMap<String, Vec<String>>,
 }
 
@@ -74,8 +79,13 @@ impl Catalogue {
         self.hardware.insert(instance_type.to_owned(), hardware);
     }
 
-    pub fn learn_spark(&mut self, release: &str, spark: Version) {
-        self.spark_by_release.insert(release.to_owned(), spark);
+    pub fn learn_release(&mut self, label: &str, description: ReleaseDescription) {
+        self.releases.insert(label.to_owned(), description);
+    }
+
+    /// Only AWS knows this.
+    pub fn description(&self, release: &str) -> Option<&ReleaseDescription> {
+        self.releases.get(release)
     }
 
     /// A type that `types` leaves out counts as absent.
@@ -104,9 +114,15 @@ impl Catalogue {
         self.instance_type(instance_type).map_or(by_family, |known| known.hardware.gpus > 0)
     }
 
+    /// Whether each of a pool's nodes has one, whichever type it is of.
+    pub fn has_gpus(&self, pool: &Pool) -> bool {
+        pool.types.iter().all(|(name, _)| self.has_gpu(name))
+    }
+
     pub fn release(&self, label: &str) -> Option<Release> {
-        match (row::<Release>(RELEASES, label), self.spark_by_release.get(label)) {
-            (known, Some(&spark)) => Some(Release { spark: Some(spark), ..known.unwrap_or_default() }),
+        let spark = self.description(label).and_then(|release| release.version_of("Spark")?.parse().ok());
+        match (row::<Release>(RELEASES, label), spark) {
+            (known, Some(spark)) => Some(Release { spark: Some(spark), ..known.unwrap_or_default() }),
             (known, None) => known,
         }
     }
@@ -134,6 +150,15 @@ impl Catalogue {
             _ => Availability::Unknown,
         }
     }
+}
+
+/// The newest CUDA that a release can have: that of the next release of its line for which it is known.
+pub fn newest_cuda(label: &str) -> Option<Version> {
+    let own = blueprint::Release::of_label(label)?;
+    let is_later =
+        |other: &&str| blueprint::Release::of_label(other).is_some_and(|other| other.0 == own.0 && other >= own);
+    let labels = RELEASES.lines().skip(1).filter_map(|line| line.split(',').next());
+    labels.filter(is_later).find_map(|later| row::<Release>(RELEASES, later)?.cuda)
 }
 
 /// Whether it is known to have disks of its own.

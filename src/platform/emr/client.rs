@@ -1,5 +1,6 @@
 //! Retries and paging, above the [`Api`] trait so that they also run against a simulation.
 
+use super::preflight::RouteTable;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -176,11 +177,9 @@ impl Client {
         with_retries(true, || api.vpc(subnet)).await
     }
 
-    /// A subnet without a route table of its own follows its VPC's main one.
     pub async fn is_private(&self, subnet: &str, vpc: &str) -> Reply<bool> {
         let tables = self.read_all(|api, page| api.route_tables(vpc, page)).await?;
-        let own = tables.iter().find(|table| table.subnets.iter().any(|id| id == subnet));
-        Ok(!own.or(tables.iter().find(|table| table.is_main)).is_some_and(|table| table.has_internet_gateway))
+        Ok(RouteTable::is_private(&tables, subnet))
     }
 
     /// A request that is not idempotent is sent again only when it certainly had no effect.

@@ -10,16 +10,17 @@ use crate::model::cost::{Bound, Cost, Estimate, Line, Obstacle, known, largest, 
 use crate::model::diagnostic::KeyPath;
 
 /// From when a node begins to bill until its first bootstrap action arms the deadline. AWS publishes no figure.
-const START_UP_MINUTES: u32 = 10;
+pub const START_UP_MINUTES: u32 = 10;
 const HOURS_IN_A_MONTH: f64 = 730.0;
-/// The volumes that EMR chooses are gp2 or gp3, and this is the dearer.
+/// The data volumes that EMR chooses are gp2 or gp3, and this is the more expensive.
 const DEFAULT_VOLUME_TYPE: &str = "gp2";
 const MIN_DEFAULT_GIB: u32 = 32;
 const DEFAULT_GIB_PER_VCPU: u32 = 16;
 
 /// Every price that the estimate can use.
 pub fn products(spec: &ClusterSpec) -> BTreeSet<Product> {
-    let mut products = BTreeSet::from([Product::Volume(DEFAULT_VOLUME_TYPE.to_owned())]);
+    let mut products =
+        BTreeSet::from([DEFAULT_VOLUME_TYPE, root_volume_type(spec)].map(|kind| Product::Volume(kind.to_owned())));
     for NodeSet { nodes, .. } in spec.populated_sets() {
         products.extend(nodes.volumes.keys().map(|(kind, _)| Product::Volume(kind.clone())));
         for name in nodes.types() {
@@ -28,6 +29,10 @@ pub fn products(spec: &ClusterSpec) -> BTreeSet<Product> {
         }
     }
     products
+}
+
+fn root_volume_type(spec: &ClusterSpec) -> &'static str {
+    if spec.version >= Release(6, 15) { "gp3" } else { "gp2" }
 }
 
 pub fn estimate(spec: &ClusterSpec, catalogue: &Catalogue, quotes: &Pricing) -> Estimate {
@@ -91,6 +96,7 @@ struct PricedSet {
 struct Node {
     ec2: f64,
     ec2_at_most: f64,
+    on_demand: f64,
     is_at_spot_price: bool,
     fee: f64,
     ebs: f64,
@@ -105,15 +111,26 @@ struct Pricer<'a> {
 
 impl Pricer<'_> {
     fn set(&self, set: &NodeSet) -> PricedSet {
-        let (types, count) = (&set.pool.types, f64::from(set.pool.count));
-        let nodes: Vec<_> = types.iter().map(|(name, key)| self.node(set, name, key)).collect();
-        let at_most = |node: &Node| count * (node.ec2_at_most + node.fee + node.ebs);
-        let most_expensive = highest(nodes.iter().map(|node| node.as_ref().map(at_most).map_err(Clone::clone)));
-        let gpus = gpus_of(&set.pool, self.catalogue);
+        let (pool, [on_demand, rest]) = (&set.pool, set.pool.targets());
+        let nodes: Vec<_> = pool.types.iter().map(|(name, key)| self.node(set, name, key)).collect();
+        let at_most = |target: u32, ec2: fn(&Node) -> f64| {
+            let by_type = nodes.iter().zip(&pool.types).map(|(node, (name, _))| {
+                let node = node.as_ref().map_err(Clone::clone)?;
+                Ok((ec2(node) + node.fee + node.ebs) / f64::from(pool.weight(name)))
+            });
+            Ok(highest(by_type)? * f64::from(pool.most_units(target)))
+        };
+        let most_expensive: Bound =
+            [at_most(on_demand, |node| node.on_demand), at_most(rest, |node| node.ec2_at_most)].into_iter().sum();
+        let gpus = gpus_of(pool, self.catalogue);
 
         let preferred = nodes.first().and_then(|node| node.as_ref().ok());
-        let hourly_usd = preferred.map(|node| rounded(count * (node.ec2 + node.fee + node.ebs)));
-        let mut detail = format!("{} x {}", set.pool.count, set.nodes.instance_type);
+        let [on_demand, rest] = [on_demand, rest].map(|target| target.div_ceil(pool.weight(&set.nodes.instance_type)));
+        let hourly_usd = preferred.map(|node| {
+            let of = |count: u32, ec2: f64| f64::from(count) * (ec2 + node.fee + node.ebs);
+            rounded(of(on_demand, node.on_demand) + of(rest, node.ec2))
+        });
+        let mut detail = format!("{} x {}", on_demand + rest, set.nodes.instance_type);
         if let Some(node) = preferred {
             let market = match (set.nodes.market, node.is_at_spot_price) {
                 (Market::OnDemand, _) => "EC2",
@@ -122,6 +139,9 @@ impl Pricer<'_> {
             };
             let [ec2, fee, ebs] = [node.ec2, node.fee, node.ebs].map(price);
             detail += &format!(", each: {market} {ec2}, EMR {fee}, {} GiB of EBS {ebs}", node.ebs_gib);
+            detail.extend(
+                (on_demand > 0).then(|| format!("; {on_demand} of them on demand, at {}", price(node.on_demand))),
+            );
         }
         if let Some(most_expensive) = known(&most_expensive).filter(|&most_expensive| Some(most_expensive) > hourly_usd)
         {
@@ -150,14 +170,22 @@ impl Pricer<'_> {
             ebs_gib += gib;
         }
         let fee = self.price(&Product::EmrFee(name.to_owned()), name, key)?;
-        Ok(Node { ec2: spot.unwrap_or(ec2_at_most), ec2_at_most, is_at_spot_price: spot.is_some(), fee, ebs, ebs_gib })
+        Ok(Node {
+            ec2: spot.unwrap_or(ec2_at_most),
+            ec2_at_most,
+            on_demand,
+            is_at_spot_price: spot.is_some(),
+            fee,
+            ebs,
+            ebs_gib,
+        })
     }
 
     /// The GiB of each type: the root volume, then the blueprint's data volumes or EMR's own choice.
     fn volumes<'a>(&self, set: &'a NodeSet, name: &str, key: &KeyPath) -> Result<Vec<(&'a str, u32)>, Obstacle> {
         let release = self.spec.version;
         let root = self.spec.fixed.root_volume_gb.unwrap_or(if release >= Release(6, 10) { 15 } else { 10 });
-        let mut volumes = vec![(DEFAULT_VOLUME_TYPE, root)];
+        let mut volumes = vec![(root_volume_type(self.spec), root)];
         volumes.extend(set.nodes.volumes.iter().map(|((kind, gib), count)| (kind.as_str(), gib * count)));
         if set.nodes.volumes.is_empty() && !catalogue::has_instance_store(name) {
             let vcpus = self.catalogue.instance_type(name).ok_or_else(|| unknown_type(name, key))?.hardware.vcpus;
@@ -179,7 +207,8 @@ impl Pricer<'_> {
 pub fn gpus_of(pool: &Pool, catalogue: &Catalogue) -> Bound {
     highest(pool.types.iter().map(|(name, key)| {
         let known = catalogue.instance_type(name).ok_or_else(|| unknown_type(name, key))?;
-        Ok(f64::from(pool.count) * f64::from(known.hardware.gpus))
+        let units: u32 = pool.targets().map(|target| pool.most_units(target)).iter().sum();
+        Ok((f64::from(units) * f64::from(known.hardware.gpus) / f64::from(pool.weight(name))).floor())
     }))
 }
 

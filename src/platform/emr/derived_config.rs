@@ -1,5 +1,7 @@
 //! The settings that a blueprint's jobs need of the cluster, merged with the user's own.
 
+use super::nodes::NodeSet;
+use super::state::Role;
 use indexmap::IndexMap;
 
 use super::catalogue::Catalogue;
@@ -25,6 +27,8 @@ pub fn can_schedule_gpus(release: Release) -> bool {
 #[derive(Clone, Copy, Debug, Default)]
 struct DerivedConfig {
     gpu_scheduling: bool,
+    /// CUDA reserves far more address space than it uses, and YARN would kill a container for that.
+    ignores_virtual_memory: bool,
     /// The trainer reads HDFS by way of it.
     webhdfs: bool,
     /// YARN copies each container's environment into its logs, unless it is told not to.
@@ -41,7 +45,7 @@ pub fn derive_config(
     findings: &mut Vec<Diagnostic>,
 ) -> Layout {
     let (pools, catalogue) = (emr.worker_pools(), Catalogue::default());
-    let has_gpus = pools.iter().flat_map(|pool| &pool.types).all(|(name, _)| catalogue.has_gpu(name));
+    let has_gpus = pools.iter().any(|pool| catalogue.has_gpus(pool));
     let primary = emr.pools().next().map(|(pool, _)| pool.types).unwrap_or_default();
     let can_be_set_up =
         can_schedule_gpus(spec.version) && has_gpus && !primary.iter().any(|(name, _)| is_graviton(name));
@@ -49,13 +53,14 @@ pub fn derive_config(
     let is_in_hdfs = |used: &Reference| matches!(used, Reference::Artifact(name) if artifacts.get(name).is_some_and(Artifact::is_in_cluster_hdfs));
     let derived_config = DerivedConfig {
         gpu_scheduling: can_be_set_up && (emr.gpu_scheduling || jobs.values().any(wants_gpus)),
+        ignores_virtual_memory: has_gpus && (emr.gpu_scheduling || jobs.values().any(wants_gpus)),
         webhdfs: jobs.values().any(|job| job.resources.is_trainer && job.definition.references().any(is_in_hdfs)),
         hides_environment: jobs
             .values()
             .any(|job| job.definition.work.spark().is_some() && job.definition.secrets().next().is_some()),
     };
     if emr.gpu_scheduling && !can_be_set_up {
-        let help = "it takes emr-6.2.0 or later, an x86-64 primary node, and GPUs in all other nodes";
+        let help = "it takes emr-6.2.0 or later, an x86-64 primary node, and core or task nodes with GPUs";
         findings.push(
             Diagnostic::error(Code::ClusterSetup, "this cluster cannot schedule GPUs", help).at("emr.gpu_scheduling"),
         );
@@ -72,7 +77,12 @@ pub fn derive_config(
         }
     }
     findings.extend(derived_config.add_to(&mut spec.configurations, spec.version));
+    for set in &mut spec.node_sets {
+        set.overrides = own_overrides(set, &spec.configurations);
+    }
     Layout {
+        may_have_own_driver: spec.fixed.ami.is_some() || !spec.fixed.bootstrap.is_empty(),
+        task_nodes_due: spec.task_nodes_due(),
         release: spec.release.clone(),
         primary,
         pools,
@@ -80,6 +90,18 @@ pub fn derive_config(
         is_shared: false,
         measured: None,
     }
+}
+
+/// A NodeManager does not start with the GPU plug-in and no GPU, so nodes without one are spared the plug-in.
+pub fn own_overrides(set: &NodeSet, cluster: &Configurations) -> Configurations {
+    let plugins = cluster.get("yarn-site").and_then(|site| site.get(PLUGINS)).map_or("", String::as_str);
+    let (gpu, others): (Vec<_>, Vec<_>) = plugins.split(',').map(str::trim).partition(|name| *name == GPU_RESOURCE);
+    if gpu.is_empty() || set.role == Role::Primary || Catalogue::default().has_gpus(&set.pool) {
+        return Configurations::new();
+    }
+    // To Hadoop a lone comma is an empty list. An empty value might be dropped on its way there.
+    let others = if others.is_empty() { ",".to_owned() } else { others.join(",") };
+    [("yarn-site".to_owned(), [(PLUGINS.to_owned(), others)].into())].into()
 }
 
 /// `wanted`, with the derived config that a cluster was launched with. Losing its last GPU job is no reason to replace it.
@@ -111,7 +133,8 @@ enum Merge {
 type Setting = (&'static str, &'static str, &'static str, Merge);
 
 impl DerivedConfig {
-    const ALL: Self = Self { gpu_scheduling: true, webhdfs: true, hides_environment: true };
+    const ALL: Self =
+        Self { gpu_scheduling: true, ignores_virtual_memory: true, webhdfs: true, hides_environment: true };
 
     fn settings(self, release: Release) -> Vec<Setting> {
         use Merge::*;
@@ -141,6 +164,8 @@ impl DerivedConfig {
         ];
         let mut settings = Vec::new();
         settings.extend(gpu_scheduling.into_iter().filter(|_| self.gpu_scheduling));
+        let virtual_memory = ("yarn-site", "yarn.nodemanager.vmem-check-enabled", "false", Yields);
+        settings.extend(self.ignores_virtual_memory.then_some(virtual_memory));
         settings.extend(self.webhdfs.then_some(("hdfs-site", "dfs.webhdfs.enabled", "true", Insists)));
         let debug_info = ("yarn-site", "yarn.nodemanager.log-container-debug-info.enabled", "false", Yields);
         settings.extend(self.hides_environment.then_some(debug_info));

@@ -1,5 +1,6 @@
 //! A cluster that is not the stack's. gpuplan adds and cancels its own steps there, and does nothing else to it.
 
+use crate::model::blueprint::Release;
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -63,7 +64,8 @@ pub async fn describe(world: &World, ExistingEmr { cluster_id, region, .. }: &Ex
 
 fn pool(group: &InstanceGroup) -> Pool {
     let types = group.nodes.types().map(|name| (name.clone(), KeyPath::from(KEY))).collect();
-    Pool { name: group.role.name().to_owned(), key: KEY.into(), count: group.requested.total(), types }
+    let (name, count, weights) = (group.role.name().to_owned(), group.requested.total(), group.nodes.weights.clone());
+    Pool { name, key: KEY.into(), count, on_demand_count: group.requested.on_demand, types, weights }
 }
 
 pub fn layout(cluster: &Cluster) -> Layout {
@@ -89,6 +91,8 @@ pub fn layout(cluster: &Cluster) -> Layout {
         configurations,
         is_shared: true,
         measured: None,
+        may_have_own_driver: true,
+        task_nodes_due: None,
     }
 }
 
@@ -269,8 +273,17 @@ fn plan_steps(plan: &mut Plan, table: &ExistingEmr, context: &PlanContext<'_>) {
             .for_each(|new| plan.advise(&new.at, &format!("it would wait for {} ahead of it", counted(ahead, "step"))));
     }
 
+    let release = cluster.and_then(|cluster| Release::of_label(cluster.fixed.release.as_ref()?));
     let mut copies = script::hdfs_copies(desired, inputs);
-    let steps = Steps { desired, inputs, copies: &copies, region: &table.region, shares_cluster: true };
+    let steps = Steps {
+        desired,
+        inputs,
+        copies: &copies,
+        region: &table.region,
+        shares_cluster: true,
+        release,
+        task_nodes_due: None,
+    };
     let (job_steps, step_suffix) = (Vec::from_iter(runs.new.iter().map(|new| steps.script(new))), steps.name_suffix());
     note_that_hdfs_is_unseen(plan, &copies);
     copies.retain(|copy| cluster.is_none_or(|cluster| !copy.is_on(cluster)));

@@ -1,5 +1,6 @@
 //! Explains a failure by what the store still knows of its cluster: what was asked for, and EMR's own logs.
 
+use crate::platform::traits::Loss;
 use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
@@ -42,6 +43,25 @@ async fn diagnose(world: &World, launch: Option<&Launch>, is_existing: bool, fai
         cause.help += &format!(". EMR puts its logs in {logs}/, which can take five minutes");
     }
     Some(cause)
+}
+
+/// Whether an attempt or a step has ended for a reason that a new cluster may not meet.
+pub fn loss(reason: &str, owns_roles: bool) -> Option<Loss> {
+    let (_, reason) = reason.strip_prefix("cluster ")?.split_once(" ended: ")?;
+    if owns_roles && is_early_launch(reason) {
+        return Some(Loss::EarlyLaunch);
+    }
+    let cause = Failure { job: None, has_timed_out: false, reason, log: "" }.diagnose(&Advisor { launched: None })?;
+    matches!(cause.code, Code::NoCapacity | Code::SpotLoss | Code::LostNode).then_some(Loss::Nodes)
+}
+
+/// Whether a cluster has ended as one does whose new roles IAM has not spread yet.
+pub fn is_early_launch(reason: &str) -> bool {
+    reason.contains("VALIDATION_ERROR") && names_a_role(reason)
+}
+
+pub fn names_a_role(message: &str) -> bool {
+    ["instanceprofile", "instance profile", "service role"].iter().any(|noun| message.to_lowercase().contains(noun))
 }
 
 /// The folder that has one for each node.

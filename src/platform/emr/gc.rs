@@ -147,9 +147,7 @@ fn group_resources(region: &str, groups: Vec<SecurityGroup>, clusters: Option<&[
     }
     let resource = |(owner, groups): (Owner, Vec<SecurityGroup>)| {
         let ids: Vec<String> = groups.iter().map(|group| group.id.clone()).collect();
-        let uses_them = |cluster: &Cluster| {
-            cluster.fixed.groups.iter().flat_map(|own| own.by_key()).any(|(_, id)| ids.contains(id))
-        };
+        let uses_them = |cluster: &Cluster| cluster.fixed.named_groups().into_iter().any(|(_, id)| ids.contains(id));
         let needed_by = need(region, clusters, &owner, uses_them);
         let leftover = Box::new(Found::Groups { region: region.to_owned(), groups, needed_by });
         Resource { owner, kind: "security_groups".to_owned(), ids, place: region.to_owned(), deadline: None, leftover }

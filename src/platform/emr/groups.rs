@@ -121,8 +121,8 @@ pub fn deletion_requests(groups: &[SecurityGroup]) -> Vec<Request> {
 
 /// The stack's groups that the blueprint does not name as existing ones.
 pub fn deletable<'a>(actual: &'a Actual, spec: Option<&ClusterSpec>) -> Vec<&'a SecurityGroup> {
-    let named = spec.and_then(|spec| spec.fixed.groups.as_ref());
-    let is_existing = |id: &String| named.is_some_and(|ids| ids.by_key().any(|(_, named_id)| named_id == id));
+    let named = spec.map(|spec| spec.fixed.named_groups()).unwrap_or_default();
+    let is_existing = |id: &String| named.iter().any(|(_, named_id)| *named_id == id);
     actual.groups.iter().filter(|group| !is_existing(&group.id)).collect()
 }
 
@@ -209,7 +209,7 @@ fn is_private(plan: &mut Plan, spec: &ClusterSpec, actual: &Actual, kept: Option
             spec.release
         );
         let help = "name groups that are set up for it, or leave out [emr.security_groups] and [emr.iam]";
-        plan.diagnostics.push(Diagnostic::error(Code::ServiceAccess, message, help).at("emr.subnet"));
+        plan.diagnostics.push(Diagnostic::error(Code::ServiceAccess, message, help).at(spec.fixed.subnet_key()));
     }
     let unread = |cause: &String| {
         let reason = format!("whether the subnet is private, and so needs a service-access group: {cause}");

@@ -3,6 +3,7 @@
 //! `spec` and `state` are the two sides of the pure `diff`, `groups`, `roles` and `plan`. `observe`, `preflight` and
 //! `probe` read, `apply` writes, and all go through `client` to the `api` trait, which `clients/` implements.
 
+mod access;
 mod account;
 mod advice;
 mod api;
@@ -36,6 +37,7 @@ mod prices;
 mod pricing;
 mod probe;
 mod records;
+mod release;
 mod roles;
 mod runner;
 mod script;
@@ -45,8 +47,10 @@ mod spec;
 mod ssh_sources;
 mod state;
 mod stranded;
+mod subnets;
 mod target;
 mod trainer;
+mod unused_gpus;
 mod update;
 mod usage;
 mod yarn;
@@ -77,7 +81,9 @@ pub mod interface {
     pub use super::bootstrap::{BootstrapAction, OWN_NAME_PREFIX};
     pub use super::catalogue::Hardware;
     pub use super::nodes::{Capacity, NodeSet, Nodes};
-    pub use super::preflight::{Image, Instance, Lookups, RouteTable, Subnet, TypeDescription};
+    pub use super::preflight::{
+        Image, Instance, Lookups, ReleaseDescription, RouteTable, S3Endpoint, Subnet, TypeDescription,
+    };
     pub use super::prices::Product;
     pub use super::roles::{Iam, IamRequest, IamRole, Profile};
     pub use super::script::Script;

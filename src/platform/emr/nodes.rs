@@ -1,8 +1,10 @@
 //! The sets of nodes that a blueprint asks for.
 //!
-//! EMR holds a cluster's nodes either in instance groups or in instance fleets. Only a fleet can fall back on another
-//! type or market, and only groups allow several sets of task nodes, so the blueprint's needs decide between them.
+//! EMR holds a cluster's nodes either in instance groups or in instance fleets. Only a fleet can mix types, markets and
+//! zones, and only groups allow several sets of task nodes, so the blueprint's needs decide between them.
 
+use super::spec::Configurations;
+use crate::model::blueprint::Emr;
 use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
@@ -24,7 +26,10 @@ pub struct Nodes {
     pub name: Option<String>,
     pub instance_type: String,
     pub fallback_types: Vec<String>,
+    /// Those that are not 1.
+    pub weights: BTreeMap<String, u32>,
     pub market: Market,
+    pub on_demand_count: Option<u32>,
     pub max_price: Option<f64>,
     pub on_demand_fallback: Option<Duration>,
     /// How many volumes each node has, by their type and size in GiB.
@@ -41,7 +46,9 @@ impl From<&NodeGroup> for Nodes {
             name: group.name.clone(),
             instance_type: group.instance_type.clone(),
             fallback_types: group.fallback_types.iter().map(|fallback| fallback.0.clone()).collect(),
+            weights: group.weights(),
             market: group.market.unwrap_or_default(),
+            on_demand_count: group.on_demand_count,
             max_price: group.max_price,
             on_demand_fallback: group.on_demand_fallback,
             volumes: volumes.collect(),
@@ -56,7 +63,22 @@ impl Nodes {
     }
 
     pub fn needs_fleet(&self) -> bool {
-        !self.fallback_types.is_empty() || self.on_demand_fallback.is_some()
+        !self.fallback_types.is_empty()
+            || self.on_demand_fallback.is_some()
+            || !self.weights.is_empty()
+            || self.on_demand_count.is_some()
+    }
+
+    pub fn weight(&self, instance_type: &str) -> u32 {
+        self.weights.get(instance_type).copied().unwrap_or(1)
+    }
+
+    /// How they make up a count.
+    pub fn capacity(&self, count: u32) -> Capacity {
+        match self.on_demand_count.map(|on_demand| on_demand.min(count)) {
+            Some(on_demand) => Capacity { on_demand, spot: count - on_demand },
+            None => Capacity::new(self.market, count),
+        }
     }
 
     /// Whether EMR can be told the order of the types. For spot nodes that takes a timeout, and the only timeout other
@@ -67,14 +89,26 @@ impl Nodes {
 
     /// By blueprint key below `table`. Launch records store these, so the spellings must stay.
     pub fn values(&self, table: &str) -> Values {
-        let Self { name, instance_type, fallback_types, market, max_price, on_demand_fallback, volumes } = self.clone();
+        let Self {
+            name,
+            instance_type,
+            fallback_types,
+            weights,
+            market,
+            on_demand_count,
+            max_price,
+            on_demand_fallback,
+            volumes,
+        } = self.clone();
         let volumes: Vec<_> =
             volumes.iter().map(|((kind, size), count)| format!("{count} x {size} GiB {kind}")).collect();
-        let values: [(&str, Json); 7] = [
+        let values: [(&str, Json); 9] = [
             ("name", name.into()),
             ("instance_type", instance_type.into()),
             ("fallback_types", (!fallback_types.is_empty()).then_some(fallback_types).into()),
             ("market", (market == Market::Spot).then(|| market.to_string()).into()),
+            ("weights", (!weights.is_empty()).then(|| Json::from_iter(weights)).into()),
+            ("on_demand_count", on_demand_count.into()),
             ("max_price", max_price.into()),
             ("on_demand_fallback", on_demand_fallback.map(String::from).into()),
             ("ebs", volumes.join(" + ").into()),
@@ -84,7 +118,7 @@ impl Nodes {
     }
 }
 
-/// A number of nodes in each market.
+/// A number of nodes in each market or, where they have weights, of units of weight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Capacity {
     pub on_demand: u32,
@@ -110,20 +144,28 @@ pub struct NodeSet {
     pub pool: Pool,
     pub role: Role,
     pub nodes: Nodes,
+    /// What its nodes have over the cluster's configurations.
+    pub overrides: Configurations,
+    /// Any fleet of the cluster needs an allocation strategy. EMR has refused a cluster in which only some had one.
+    pub has_strategy: bool,
+    pub capacity_reservation: Option<String>,
 }
 
 impl NodeSet {
-    pub fn new(pool: Pool, group: &NodeGroup) -> Self {
+    pub fn new(pool: Pool, group: &NodeGroup, emr: &Emr) -> Self {
         let role = match pool.name.as_str() {
             "primary" => Role::Primary,
             "core" => Role::Core,
             _ => Role::Task,
         };
-        Self { pool, role, nodes: group.into() }
+        let capacity_reservation = emr.capacity_reservation.clone();
+        let has_strategy =
+            capacity_reservation.is_some() || emr.pools().any(|(_, other)| Nodes::from(other).is_prioritized());
+        Self { pool, role, nodes: group.into(), overrides: Configurations::new(), has_strategy, capacity_reservation }
     }
 
     pub fn capacity(&self) -> Capacity {
-        Capacity::new(self.nodes.market, self.pool.count)
+        self.nodes.capacity(self.pool.count)
     }
 
     pub fn count_key(&self) -> KeyPath {

@@ -148,9 +148,9 @@ impl Actual {
         (self.catalogue, self.unchecked) = catalogue;
         details?;
         if spec.own_groups.is_some() {
-            self.vpc = client.vpc(spec.fixed.subnet.as_deref()).await?;
+            self.vpc = client.vpc(spec.fixed.subnets.first().map(String::as_str)).await?;
         }
-        let network = spec.fixed.subnet.as_ref().zip(self.vpc.as_ref());
+        let network = spec.fixed.subnets.first().zip(self.vpc.as_ref());
         // Whether a cluster has time enough for the jobs, and has run their version of the scripts, is not known yet.
         let may_launch =
             !scripts.is_empty() || cluster_to_keep(spec, self).is_none_or(|kept| kept.fixed.max_runtime.is_some());

@@ -94,6 +94,7 @@ pub struct Release {
 #[derive(Debug, Default)]
 pub struct AssignedIds {
     pub groups: OnceLock<GroupIds>,
+    pub subnets: OnceLock<Vec<String>>,
     pub cluster: OnceLock<String>,
 }
 
@@ -107,6 +108,7 @@ impl AssignedIds {
             groups: if spec.own_groups.is_some() { self.groups.get().cloned() } else { spec.fixed.groups.clone() },
             spec: Box::new(spec.clone()),
             token: token.to_owned(),
+            subnets: self.subnets.get().unwrap_or(&spec.fixed.subnets).clone(),
             bootstrap: bootstrap.to_vec(),
             steps: batch.steps.clone(),
         }

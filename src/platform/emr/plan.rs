@@ -1,5 +1,7 @@
 //! Decides what happens to the stack's clusters, given the jobs that are pending.
 
+use super::spec::TIME_SPENT_TAG;
+use crate::model::blueprint::Duration;
 use std::collections::BTreeSet;
 
 use super::attempt::Steps;
@@ -41,7 +43,7 @@ pub fn plan_removal(plan: &mut Plan, actual: &Actual, spec: Option<&ClusterSpec>
 }
 
 pub fn plan(plan: &mut Plan, spec: &ClusterSpec, context: &PlanContext<'_>) {
-    let (PlanContext { desired, inputs, history, runs, .. }, actual) = (*context, &context.compute.emr);
+    let (PlanContext { desired, inputs, history, runs, time_spent, .. }, actual) = (*context, &context.compute.emr);
     if spec.teardown != Teardown::Manual && runs.pending().next().is_none() {
         return plan_removal(plan, actual, Some(spec), "no job is pending");
     }
@@ -79,7 +81,15 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, context: &PlanContext<'_>) {
 
     let mut copies = script::hdfs_copies(desired, inputs);
     let mut batch = Batch { attempts: runs.new.clone(), ..Batch::default() };
-    let steps = Steps { desired, inputs, copies: &copies, region: &spec.region, shares_cluster: false };
+    let steps = Steps {
+        desired,
+        inputs,
+        copies: &copies,
+        region: &spec.region,
+        shares_cluster: false,
+        release: Some(spec.version),
+        task_nodes_due: spec.task_nodes_due(),
+    };
     let job_steps: Vec<Script> = runs.new.iter().map(|new| steps.script(new)).collect();
     if let Some(cluster) = kept {
         script_versions::pin_to_launch(&mut batch.attempts, &inputs.scripts, cluster, desired);
@@ -97,9 +107,13 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, context: &PlanContext<'_>) {
                 None => creation(spec),
             });
             batch.steps.extend((spec.teardown == Teardown::OnSuccess).then(|| holds.after_failure()));
-            let deadline = spec.fixed.max_runtime.map(|limit| script::deadline(limit, &desired.stack));
-            let bootstrap = deadline.into_iter().collect();
-            let launched = Box::new(ClusterSpec { scripts: inputs.scripts.clone(), ..spec.clone() });
+            let mut launched = Box::new(ClusterSpec { scripts: inputs.scripts.clone(), ..spec.clone() });
+            let mut limit = spec.fixed.max_runtime;
+            if let Some((whole, spent)) = limit.zip(time_spent) {
+                limit = Some(Duration::from_seconds(whole.seconds().saturating_sub(spent.seconds())));
+                launched.tags.insert(TIME_SPENT_TAG.to_owned(), spent.to_string());
+            }
+            let bootstrap = Vec::from_iter(limit.map(|limit| script::deadline(limit, &desired.stack)));
             let launch = Operation::Launch { spec: launched, bootstrap, batch, hourly_usd: None };
             plan.add(launch.within(&spec.region));
         }

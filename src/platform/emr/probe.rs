@@ -116,6 +116,10 @@ impl Client {
 fn status_of(cluster: &Cluster, step: &Step) -> Probe {
     let ended = |status, reason: String| Probe::Ended(Outcome::because(status, reason));
     let Cluster { id, reason, .. } = cluster;
+    let with_cluster = |status, reason: String| {
+        let finished_at = step.started_at.and(step.ended_at.or(cluster.ended_at));
+        Probe::Ended(Outcome { started_at: step.started_at, finished_at, ..Outcome::because(status, reason) })
+    };
     match (&step.state, cluster.phase) {
         (StepState::Completed, _) => Probe::Ended(Outcome {
             started_at: step.started_at,
@@ -136,8 +140,8 @@ fn status_of(cluster: &Cluster, step: &Step) -> Probe {
         // Whether the deadline was the cause is known only once the cluster has ended.
         (_, Phase::Ending) => Probe::Pending(format!("cluster {id} is ending")),
         _ if cluster.ended_at.zip(cluster.earliest_deadline()).is_some_and(|(end, deadline)| end >= deadline) => {
-            ended(Status::TimedOut, format!("cluster {id} ended after its max_runtime had passed: {reason}"))
+            with_cluster(Status::TimedOut, format!("cluster {id} ended after its max_runtime had passed: {reason}"))
         }
-        _ => ended(Status::Interrupted, format!("cluster {id} ended: {reason}")),
+        _ => with_cluster(Status::Interrupted, format!("cluster {id} ended: {reason}")),
     }
 }

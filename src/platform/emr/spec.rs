@@ -1,5 +1,7 @@
 //! The cluster that a blueprint asks for.
 
+use super::cost::START_UP_MINUTES;
+use crate::model::diagnostic::KeyPath;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
@@ -18,6 +20,8 @@ pub const OWN_TAG_PREFIX: &str = "gpuplan:";
 pub const MARK_TAG: &str = "gpuplan:mark";
 pub const LAUNCH_TAG: &str = "gpuplan:launch";
 pub const MAX_RUNTIME_TAG: &str = "gpuplan:max-runtime";
+/// How much of its `max_runtime` went on the lost clusters that it takes the place of.
+pub const TIME_SPENT_TAG: &str = "gpuplan:time-spent";
 pub const NAME_TAG: &str = "gpuplan:name";
 pub const ENVIRONMENT_TAG: &str = "gpuplan:environment";
 pub const STORE_TAG: &str = "gpuplan:store";
@@ -29,6 +33,12 @@ const MAX_TAG_VALUE_CHARS: usize = 256;
 pub type Tags = BTreeMap<String, String>;
 /// Properties by classification and name. A nested classification is spelled `outer/inner`.
 pub type Configurations = BTreeMap<String, BTreeMap<String, String>>;
+
+/// The emr-spark line has Hadoop without an application of that name.
+fn default_applications(release: Release) -> Vec<String> {
+    let names = if release >= Release(8, 0) { &["Spark"][..] } else { &["Hadoop", "Spark"] };
+    names.iter().map(ToString::to_string).collect()
+}
 
 pub fn has_idle_timeout(release: Release) -> bool {
     release >= Release(5, 30) && release != Release(6, 0)
@@ -70,7 +80,9 @@ pub struct Fixed {
     pub name: Option<String>,
     pub release: Option<String>,
     pub applications: Vec<String>,
-    pub subnet: Option<String>,
+    /// Sorted. EMR takes one of them.
+    pub subnets: Vec<String>,
+    pub capacity_reservation: Option<String>,
     pub key_name: Option<String>,
     pub service_role: Option<String>,
     pub instance_profile: Option<String>,
@@ -79,11 +91,14 @@ pub struct Fixed {
     pub log_uri: Option<String>,
     pub root_volume_gb: Option<u32>,
     pub ami: Option<String>,
+    pub os_release: Option<String>,
     pub security_configuration: Option<String>,
     /// The user's. They run after gpuplan's own.
     pub bootstrap: Vec<BootstrapAction>,
     pub max_runtime: Option<Duration>,
     pub groups: Option<GroupIds>,
+    /// The primary node's, then the other nodes'.
+    pub additional_groups: [BTreeSet<String>; 2],
     pub primary: Option<Nodes>,
     pub core: Option<Nodes>,
 }
@@ -121,8 +136,9 @@ impl ClusterSpec {
         let fixed = Fixed {
             name: Some(name.clone()),
             release: Some(emr.release.clone()),
-            applications: emr.applications.clone().unwrap_or_else(|| vec!["Hadoop".to_owned(), "Spark".to_owned()]),
-            subnet: emr.subnet.clone(),
+            applications: emr.applications.clone().unwrap_or_else(|| default_applications(emr.release())),
+            subnets: emr.subnet_ids(),
+            capacity_reservation: emr.capacity_reservation.clone(),
             key_name: emr.key_name.clone(),
             service_role: own_role(Purpose::Service).or(or(&emr.service_role, "EMR_DefaultRole")),
             instance_profile: own_role(Purpose::Nodes).or(or(&emr.instance_profile, "EMR_EC2_DefaultRole")),
@@ -131,10 +147,16 @@ impl ClusterSpec {
             log_uri: or(&emr.log_uri, &format!("{}/", stack.folder(Folder::EmrLogs))),
             root_volume_gb: emr.root_volume_gb,
             ami: emr.ami.clone(),
+            os_release: emr.os_release.clone(),
             security_configuration: emr.security_configuration.clone(),
             bootstrap: Vec::new(),
             max_runtime: blueprint.max_runtime(),
             groups: existing_groups,
+            additional_groups: emr
+                .additional_security_groups
+                .as_ref()
+                .map(|groups| groups.by_role())
+                .unwrap_or_default(),
             primary: Some(Nodes::from(&emr.primary)),
             core: emr.core.as_ref().map(Nodes::from),
         };
@@ -152,7 +174,7 @@ impl ClusterSpec {
             release: emr.release.clone(),
             version: emr.release(),
             fixed,
-            node_sets: emr.pools().map(|(pool, group)| NodeSet::new(pool, group)).collect(),
+            node_sets: emr.pools().map(|(pool, group)| NodeSet::new(pool, group, emr)).collect(),
             allowed_accounts: emr.allowed_accounts.as_ref().map(|ids| ids.iter().map(|id| id.0.clone()).collect()),
             own_roles: None,
             protected: emr.termination_protected,
@@ -187,7 +209,16 @@ impl ClusterSpec {
     }
 
     pub fn needs_fleets(&self) -> bool {
-        self.node_sets.iter().any(|set| set.nodes.needs_fleet())
+        self.fixed.subnets.len() > 1
+            || self.fixed.capacity_reservation.is_some()
+            || self.node_sets.iter().any(|set| set.nodes.needs_fleet())
+    }
+
+    /// How long after the primary node's start the task nodes may still be on their way. Steps start without them.
+    pub fn task_nodes_due(&self) -> Option<Duration> {
+        let tasks = self.tasks().filter(|set| set.pool.count > 0);
+        let wait = tasks.map(|set| set.nodes.on_demand_fallback.map_or(0, Duration::seconds)).max()?;
+        Some(Duration::from_seconds(wait + 60 * START_UP_MINUTES))
     }
 
     pub fn user_tags(&self) -> impl Iterator<Item = (&String, &String)> {
@@ -212,13 +243,26 @@ fn ownership_tags(stack: &Stack) -> Tags {
 }
 
 impl Fixed {
+    /// Every security group that it names, with the key that does.
+    pub fn named_groups(&self) -> Vec<(KeyPath, &String)> {
+        let managed = self.groups.iter().flat_map(GroupIds::by_key);
+        let managed = managed.map(|(key, id)| (KeyPath::from("emr.security_groups").child(key), id));
+        let [primary, core] = &self.additional_groups;
+        managed.chain(primary.union(core).map(|id| ("emr.additional_security_groups".into(), id))).collect()
+    }
+
+    pub fn subnet_key(&self) -> &'static str {
+        if self.subnets.len() > 1 { "emr.subnets" } else { "emr.subnet" }
+    }
+
     /// One spelling for each meaning, by blueprint key. Launch records store these, so the spellings must stay.
     pub fn values(&self, has_own_groups: bool) -> Values {
         let Self {
             name,
             release,
             applications,
-            subnet,
+            subnets,
+            capacity_reservation,
             key_name,
             service_role,
             instance_profile,
@@ -227,10 +271,12 @@ impl Fixed {
             log_uri,
             root_volume_gb,
             ami,
+            os_release,
             security_configuration,
             bootstrap,
             max_runtime,
             groups,
+            additional_groups,
             primary,
             core,
         } = self.clone();
@@ -241,7 +287,8 @@ impl Fixed {
             ("cluster_name", name.into()),
             ("release", release.into()),
             ("applications", (!applications.is_empty()).then(|| Json::from_iter(applications)).into()),
-            ("subnet", subnet.into()),
+            if subnets.len() > 1 { ("subnets", subnets.into()) } else { ("subnet", subnets.first().cloned().into()) },
+            ("capacity_reservation", capacity_reservation.into()),
             ("key_name", key_name.into()),
             ("service_role", service_role.map(without_arn).into()),
             ("instance_profile", instance_profile.map(without_arn).into()),
@@ -250,6 +297,7 @@ impl Fixed {
             ("log_uri", log_uri.map(|uri| uri.parse().map_or(uri, |tidy: Location| tidy.to_string())).into()),
             ("root_volume_gb", root_volume_gb.into()),
             ("ami", ami.into()),
+            ("os_release", os_release.into()),
             ("security_configuration", security_configuration.into()),
             ("max_runtime", max_runtime.map(String::from).into()),
             ("security_groups", groups.into()),
@@ -258,6 +306,9 @@ impl Fixed {
         .into();
         for (table, nodes) in [("primary", primary), ("core", core)] {
             values.extend(nodes.iter().flat_map(|nodes| nodes.values(table)));
+        }
+        for (role, ids) in ["primary", "core"].into_iter().zip(additional_groups).filter(|(_, ids)| !ids.is_empty()) {
+            values.push((format!("additional_security_groups.{role}"), Json::from_iter(ids)));
         }
         let actions = bootstrap.iter().enumerate();
         values.extend(actions.map(|(index, action)| (format!("bootstrap.{index}"), action.command().into())));

@@ -3,6 +3,7 @@
 use anyhow::ensure;
 use futures::future::try_join_all;
 use ipnet::IpNet;
+use std::collections::BTreeSet;
 
 use super::api::GroupFilter;
 use super::preflight::with_timeout;
@@ -18,8 +19,11 @@ use crate::platform::traits::SshSources;
 const SSH: i32 = 22;
 
 pub async fn read_ssh_sources(world: &World, region: &str, fixed: &Fixed) -> SshSources {
-    let (ids, client) = (fixed.groups.as_ref()?, &*world.emr.of(region));
-    let reads = [&ids.primary, &ids.core].map(|id| async move {
+    let client = &*world.emr.of(region);
+    let managed = fixed.groups.iter().flat_map(|ids| [&ids.primary, &ids.core]);
+    let ids = BTreeSet::from_iter(managed.chain(fixed.additional_groups.iter().flatten()));
+    ids.first()?;
+    let reads = ids.into_iter().map(|id| async move {
         let groups = client.security_groups(GroupFilter::Id(id)).await?;
         ensure!(!groups.is_empty(), "there is no security group {id}");
         Ok(Vec::from_iter(groups.iter().flat_map(|group| &group.ingress).filter_map(ssh_source)))

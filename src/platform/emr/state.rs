@@ -1,5 +1,6 @@
 //! What EMR and EC2 report, in gpuplan's terms.
 
+use super::spec::TIME_SPENT_TAG;
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -33,6 +34,8 @@ pub struct Cluster {
     pub ended_at: Option<Timestamp>,
     pub fixed: Fixed,
     pub zone: Option<String>,
+    /// The primary node's host name, once it has one.
+    pub host: Option<String>,
     /// Its nodes are in instance fleets, not in instance groups.
     pub has_fleets: bool,
     pub tags: Tags,
@@ -91,7 +94,10 @@ impl Cluster {
     }
 
     fn deadline_from(&self, start: Timestamp) -> Option<Timestamp> {
-        start.checked_add(SignedDuration::from(self.fixed.max_runtime?)).ok()
+        let spent = self.tags.get(TIME_SPENT_TAG).and_then(|spent| spent.parse::<Duration>().ok());
+        start
+            .checked_add(SignedDuration::from(self.fixed.max_runtime?) - spent.map(Into::into).unwrap_or_default())
+            .ok()
     }
 }
 
@@ -125,6 +131,22 @@ pub struct InstanceGroup {
     pub overrides: Configurations,
     /// EMR numbers the configurations of groups, but not of fleets.
     pub applied_version: Option<i64>,
+}
+
+impl InstanceGroup {
+    /// A fleet that changes its market has the right number of nodes all along, and a heavy node may pass a target.
+    pub fn has_reached(&self, target: Capacity) -> bool {
+        let heaviest = self.nodes.weights.values().copied().max().unwrap_or(1);
+        let fills = |running: u32, target: u32| (target..target + heaviest).contains(&running);
+        (fills(self.running.on_demand, target.on_demand) && fills(self.running.spot, target.spot))
+            || (self.nodes.on_demand_fallback.is_some() && fills(self.running.total(), target.total()))
+    }
+
+    /// On-demand nodes that a fleet has fallen back on count as spot nodes.
+    pub fn lacks_spot(&self, target: Capacity) -> bool {
+        let spare = self.running.on_demand.saturating_sub(target.on_demand);
+        self.running.spot + if self.nodes.on_demand_fallback.is_some() { spare } else { 0 } < target.spot
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -212,5 +234,36 @@ impl fmt::Display for Rule {
             Some((first, last)) => write!(formatter, "{} {first}-{last} from {peer}", self.protocol),
             None => write!(formatter, "all ports from {peer}"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fleet(nodes: Nodes, on_demand: u32, spot: u32) -> InstanceGroup {
+        InstanceGroup {
+            id: String::new(),
+            role: Role::Task,
+            nodes,
+            requested: Capacity::default(),
+            running: Capacity { on_demand, spot },
+            activity: Activity::Steady,
+            overrides: Configurations::new(),
+            applied_version: None,
+        }
+    }
+
+    #[test]
+    fn a_resize_is_over_once_weights_and_fallbacks_fill_the_target() {
+        let target = Capacity { on_demand: 0, spot: 6 };
+        let heavy = Nodes { weights: [("g5.12xlarge".to_owned(), 4)].into(), ..Nodes::default() };
+        assert_eq!([4, 8, 12].map(|spot| fleet(heavy.clone(), 0, spot).has_reached(target)), [false, true, false]);
+
+        let falling_back = Nodes { on_demand_fallback: Some(Duration::from_seconds(300)), ..Nodes::default() };
+        let verdicts = |fleet: InstanceGroup| (fleet.has_reached(target), fleet.lacks_spot(target));
+        assert_eq!(verdicts(fleet(Nodes::default(), 6, 0)), (false, true));
+        assert_eq!(verdicts(fleet(falling_back.clone(), 6, 0)), (true, false));
+        assert_eq!(verdicts(fleet(falling_back, 8, 0)), (false, false));
     }
 }

@@ -1,5 +1,9 @@
 //! A cluster that gpuplan creates, as a blueprint's target. `existing` has the other kind.
 
+use super::failure::loss;
+use super::release::check_release;
+use super::unused_gpus::unused_gpus;
+use crate::platform::traits::Loss;
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -48,6 +52,8 @@ pub struct OwnCluster {
     layout: Layout,
     /// As the blueprint writes them: without what gpuplan adds for the jobs.
     configurations: Configurations,
+    /// Its GPUs are there for other blueprints' jobs too.
+    serves_others: bool,
 }
 
 pub fn capabilities(blueprint: &Blueprint) -> Option<Capabilities> {
@@ -66,11 +72,17 @@ pub fn capabilities(blueprint: &Blueprint) -> Option<Capabilities> {
             master: "yarn".to_owned(),
             has_cluster_mode: true,
             defaults: defaults.map(|all| all.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect()),
-            runtime: Runtime { label, scala: release.scala, java: release.java, java_max: release.java_max },
+            runtime: Runtime {
+                label,
+                spark: release.spark,
+                scala: release.scala,
+                java: release.java,
+                java_max: release.java_max,
+            },
             ..SparkSupport::default()
         },
         // YARN does not hold a worker to its cores, and several may share a node.
-        trainer: TrainerSupport { limits_threads: true, ..TrainerSupport::default() },
+        trainer: TrainerSupport { limits_threads: true, writes_to_store: true, starts_workers: false },
         ..Capabilities::default()
     })
 }
@@ -85,7 +97,7 @@ impl OwnCluster {
         findings.extend(bootstrap::check_count(&spec));
         spec.own_roles = emr.iam.as_ref().map(|iam| Grants::new(iam, &spec, stack, artifacts, blueprint));
         findings.extend(spec.own_roles.iter().flat_map(|grants| grants.check(blueprint)));
-        Self { spec, layout, configurations }
+        Self { spec, layout, configurations, serves_others: emr.gpu_scheduling }
     }
 
     /// Of the cluster that a plan's jobs would run on.
@@ -108,7 +120,16 @@ impl OwnCluster {
         let key = KeyPath::from("emr.security_groups");
         match (&self.spec.own_groups, &self.spec.fixed.groups) {
             (Some(ranges), _) => {
-                Ok(Given::new(ranges.iter().filter_map(|range| range.parse().ok()).collect(), key.child("ssh_from")))
+                let own = Given::new(
+                    Vec::from_iter(ranges.iter().filter_map(|range| range.parse().ok())),
+                    key.child("ssh_from"),
+                );
+                let is_open = own.value.iter().any(|range: &IpNet| range.prefix_len() == 0);
+                if is_open || self.spec.fixed.named_groups().is_empty() {
+                    return Ok(own);
+                }
+                let additional = as_fact(live, "emr.additional_security_groups".into())?;
+                Ok(Given { value: [own.value, additional.value].concat(), ..additional })
             }
             (None, Some(_)) => as_fact(live, key),
             (None, None) => {
@@ -139,7 +160,7 @@ impl Platform for OwnCluster {
     }
 
     fn check_nodes(&self, Compute { emr, .. }: &Compute) -> Vec<Diagnostic> {
-        self.layout(emr).check(&emr.catalogue)
+        [self.layout(emr).check(&emr.catalogue), check_release(&self.spec, &emr.catalogue)].concat()
     }
 
     fn fit(&self, job: &Job, Compute { emr, .. }: &Compute) -> Sizing {
@@ -167,6 +188,8 @@ impl Platform for OwnCluster {
 
     fn describe_environment(&self, job: &JobDefinition, inputs: &Inputs, _: &Compute, key_inputs: &mut KeyInputs) {
         describe_environment(job, &self.spec.fixed, &self.configurations, inputs, key_inputs);
+        // Only as the blueprint pins it. EMR's own choice changes from one cluster to the next.
+        key_inputs.add("emr.os_release", job.work.spark().and(self.spec.fixed.os_release.as_deref()));
     }
 
     fn unpinned(&self, job: &JobDefinition) -> Vec<String> {
@@ -184,6 +207,18 @@ impl Platform for OwnCluster {
     fn plan(&self, into: &mut Plan, context: &PlanContext<'_>) {
         plan(into, &self.spec, context);
         into.diagnostics.extend(late_nodes(&into.changes, context.history, context.runs));
+
+        let (PlanContext { desired, runs, .. }, emr) = (context, &context.compute.emr);
+        let is_served =
+            |job: &String| self.spec.teardown == Teardown::Manual || runs.pending().any(|at| at.job == *job);
+        let jobs = Vec::from_iter(desired.jobs.iter().filter(|(name, _)| is_served(name)).map(|(_, job)| job));
+        if !runs.new.is_empty() && !self.serves_others {
+            into.diagnostics.extend(unused_gpus(&self.layout(emr), &jobs, &emr.catalogue));
+        }
+    }
+
+    fn loss(&self, reason: &str) -> Option<Loss> {
+        loss(reason, self.spec.own_roles.is_some())
     }
 
     fn estimate(&self, _: &Desired, jobs: &BTreeSet<String>, _: &History, compute: &Compute) -> Estimate {

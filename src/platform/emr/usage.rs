@@ -116,6 +116,7 @@ impl Cluster {
             deadline: self.earliest_deadline(),
             ends_with_its_jobs: !self.keep_alive,
             hourly_usd,
+            access: self.access(),
         }
     }
 }
@@ -149,6 +150,7 @@ pub async fn last_requested(world: &World) -> Result<Option<LiveCompute>> {
         created_at: Some(launch.requested_at),
         deadline: launch.deadline(),
         ends_with_its_jobs: false,
+        access: Default::default(),
         hourly_usd: launch.hourly_usd_at(Timestamp::MAX),
     }))
 }

@@ -1,5 +1,7 @@
 //! An EMR cluster as YARN sees it, and what its release can do.
 
+use super::release::check_driver;
+use crate::model::blueprint::Duration;
 use std::collections::BTreeMap;
 
 use super::capacity::NodeReport;
@@ -19,6 +21,9 @@ pub const RESOURCE_TYPES: &str = "yarn.resource-types";
 pub const CALCULATOR: &str = "yarn.scheduler.capacity.resource-calculator";
 /// EMR has used 32 and 1. The larger holds for both.
 const MIN_ALLOCATION: Mib = Mib(32);
+/// Spark looks this often whether a barrier stage has its slots, and by default gives up after ten minutes.
+const BARRIER_CHECK_SECONDS: u32 = 15;
+const BARRIER_CHECKS: &str = "spark.scheduler.barrier.maxConcurrentTasksCheck.maxFailures";
 
 /// What decides how much fits on a cluster, whether gpuplan creates it or finds it.
 #[derive(Clone, Debug)]
@@ -28,6 +33,9 @@ pub struct Layout {
     pub pools: Vec<Pool>,
     pub configurations: Configurations,
     pub is_shared: bool,
+    /// A custom AMI or a bootstrap action may have replaced the release's NVIDIA driver.
+    pub may_have_own_driver: bool,
+    pub task_nodes_due: Option<Duration>,
     /// The nodes as the ResourceManager reports them, which then counts for more than the catalogue.
     pub measured: Option<Vec<NodeReport>>,
 }
@@ -57,7 +65,17 @@ impl Layout {
         let mut fit =
             if lacks.iter().any(Diagnostic::is_error) { Sizing::as_given(resources) } else { yarn.fit(resources) };
         fit.diagnostics.extend(lacks);
-        fit.check_gpu_memory(job, yarn.nodes.iter().map(|nodes| nodes.gpu_memory).min().flatten());
+        if resources.is_trainer && fit.gpus_each > 0 {
+            let driver = check_driver(&self.release, self.may_have_own_driver);
+            fit.diagnostics.extend(driver.map(|problem| problem.at(resources.key.child("device"))));
+        }
+        if let Some(due) = self.task_nodes_due.filter(|due| resources.is_gang && due.seconds() > 600) {
+            fit.derive(resources, BARRIER_CHECKS, due.seconds() / BARRIER_CHECK_SECONDS);
+        }
+        fit.check_gpu_memory(
+            job,
+            yarn.nodes.iter().filter(|nodes| nodes.has_gpu).map(|nodes| nodes.gpu_memory).min().flatten(),
+        );
         if let Some(reports) = self.measured.as_ref().filter(|_| fit.has_arithmetic()) {
             capacity::advise(&mut fit, resources, &yarn, reports);
         }
@@ -76,9 +94,11 @@ impl Layout {
         };
         let mut findings = Vec::new();
         // On emr-5, a job gets a GPU by having a node to itself.
-        let gpus = resources.gpu_request().filter(|_| yarn.has_gpus_throughout() && version >= Release(6, 0));
-        if resources.uses_rapids && !can_schedule_gpus(version) {
-            findings.push(too_old("RAPIDS accelerator", "emr-6.2.0").at(resources.key.child("rapids")));
+        let gpus = resources
+            .gpu_request()
+            .filter(|_| yarn.nodes.iter().any(|nodes| nodes.has_gpu) && version >= Release(6, 0));
+        if let Some(key) = resources.rapids.as_ref().filter(|_| !can_schedule_gpus(version)) {
+            findings.push(too_old("RAPIDS accelerator", "emr-6.2.0").at(key.clone()));
         } else if let Some(key) = gpus.filter(|_| !can_schedule_gpus(version)) {
             findings.push(too_old("GPU scheduling", "emr-6.2.0").at(key.clone()));
         } else if let Some(key) = gpus.filter(|_| self.is_shared && !yarn.schedules_gpus) {
@@ -129,12 +149,21 @@ impl Layout {
         let nodes = self.pools.iter().enumerate().map(|(index, pool)| {
             let types = known(&pool.types);
             let names: Vec<&str> = pool.types.iter().map(|(name, _)| name.as_str()).collect();
+            // A heavy node counts as several of the lightest, so that the sum holds for any mix of them.
+            let lightest = names.iter().map(|name| pool.weight(name)).min().unwrap_or(1);
+            let parts = |name: &str| pool.weight(name) / lightest;
+            let rooms =
+                types.iter().flatten().zip(&names).map(|(known, name)| self.room_of(known).divided_by(parts(name)));
             Nodes {
                 pool: pool.name.clone(),
                 instance_type: names.join(" or "),
-                count: pool.count,
-                each: types.iter().flatten().map(|known| self.room_of(known)).reduce(NodeCapacity::least),
-                has_gpu: names.iter().all(|name| catalogue.has_gpu(name)),
+                count: names
+                    .iter()
+                    .map(|name| (pool.count * parts(name)).div_ceil(pool.weight(name)))
+                    .min()
+                    .unwrap_or(0),
+                each: rooms.reduce(NodeCapacity::least),
+                has_gpu: catalogue.has_gpus(pool),
                 gpu_memory: types.iter().flatten().map(|known| known.hardware.gpu_memory_mib.map(Mib)).min().flatten(),
                 hosts_masters: index == 0 || !is_line_5,
             }
@@ -158,6 +187,9 @@ impl Layout {
             is_estimated: self.measured.is_some()
                 || (self.node_memory().is_none() && all_types.into_iter().any(|known| known.yarn_memory_mib.is_none())),
             is_shared: self.is_shared,
+            maximizes: self
+                .property("spark", "maximizeResourceAllocation")
+                .is_some_and(|flag| flag.eq_ignore_ascii_case("true")),
         }
     }
 
@@ -195,11 +227,7 @@ impl Layout {
             );
             findings.push(problem.at("emr.release"));
         }
-        let mut types = self.pools.iter().flat_map(|pool| &pool.types).filter(|_| self.declares(GPU_RESOURCE));
-        if let Some((name, key)) = types.find(|(name, _)| !catalogue.has_gpu(name)) {
-            let message = format!("this cluster schedules GPUs, so YARN would not start on {name}, which has none");
-            findings.push(Diagnostic::warning(Code::ClusterSetup, message, "use a type with a GPU").at(key.clone()));
-        }
+
         let pools = self.pools.iter().filter(|pool| pool.name != "primary");
         for (name, key) in self.primary.iter().chain(pools.flat_map(|pool| &pool.types)) {
             let finding = match catalogue.availability(name, release) {

@@ -56,6 +56,7 @@ impl Runner for KubernetesPlacement {
 
     fn own_compute(&self, created_at: Option<Timestamp>) -> Option<LiveCompute> {
         Some(LiveCompute {
+            access: Default::default(),
             kind: ComputeKind::Job,
             id: self.name.clone(),
             place: self.place.to_string(),

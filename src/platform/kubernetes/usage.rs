@@ -17,6 +17,7 @@ impl Actual {
             let jobs = site.objects.iter().filter(|found| found.is_attempts_job());
             let jobs = jobs.filter_map(|found| decode::<BatchJob>(found.body.clone()).ok());
             live.extend(jobs.filter(|job| !job.is_finished()).map(|job| LiveCompute {
+                access: Default::default(),
                 kind: ComputeKind::Job,
                 place: site.place.to_string(),
                 state: match (job.metadata.deletion_timestamp, job.spec.suspend) {

@@ -66,7 +66,7 @@ impl Region {
     }
 
     fn launch(&self, state: &mut State, request: &Request) -> Answer<Option<String>> {
-        let (cloud, Request::Launch { spec, token, groups, bootstrap, steps }) = (&self.link.cloud, request) else {
+        let (cloud, Request::Launch { spec, token, groups, bootstrap, steps, .. }) = (&self.link.cloud, request) else {
             unreachable!()
         };
         if groups.iter().flat_map(|ids| ids.by_key()).any(|(_, id)| !state.ec2.has(id)) {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::{DENIED, Region};
-use crate::model::sizing::Version;
+
 use crate::platform::emr::interface::{Product, *};
 use crate::util::aws_error::{ApiError, FailureKind};
 
@@ -35,7 +35,7 @@ deny! { Iam:
 }
 
 deny! { Lookups:
-    subnets(Option<&str>) -> Vec<Subnet>;
+    subnets(&[String]) -> Vec<Subnet>;
     vpc_tags(&str) -> Tags;
     route_tables(&str, Marker) -> Page<RouteTable>;
     offerings(&[&str], Marker) -> Page<(String, String)>;
@@ -47,6 +47,7 @@ deny! { Lookups:
     permitted_public_ports() -> Option<Vec<(i32, i32)>>;
     instance_types(&[&str], Marker) -> Page<TypeDescription>;
     supported_types(&str, Marker) -> Page<String>;
-    spark_version(&str) -> Option<Version>;
+    release(&str, Marker) -> Page<ReleaseDescription>;
+    s3_endpoints(&str, Marker) -> Page<S3Endpoint>;
     prices(&Product, Timestamp, Marker) -> Page<f64>;
 }

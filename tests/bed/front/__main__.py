@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 import threading
+from dataclasses import fields
 from pathlib import Path
 
 from werkzeug.serving import make_server
@@ -42,7 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--bwrap", type=Path, required=True)
-    parser.add_argument("--spark", type=Path, nargs=6, metavar=("HOME", "JDK8", "JDK17", "ARCHIVE", "HDFS", "JARS"))
+    parser.add_argument("--spark", type=Path, nargs=len(fields(SparkParts)), help="the folders of SparkParts")
     options = parser.parse_args()
 
     # Every account stays in memory, so frequent collections would find little.

@@ -28,6 +28,8 @@ class Account:
             return
         self.is_open = True
         roles.add_aws_policies(moto_bridge.iam(self.id))
+        if self.settings.has_cleanup_role:
+            roles.create_cleanup_role(moto_bridge.iam(self.id))
         if self.settings.default_roles:
             roles.create_default_roles(moto_bridge.iam(self.id))
 

@@ -12,6 +12,7 @@ from . import Json
 
 EMR_SERVICE = "elasticmapreduce.amazonaws.com"
 EC2_SERVICE = "ec2.amazonaws.com"
+CLEANUP_ROLE = "AWSServiceRoleForEMRCleanup"
 V2_POLICY = "AmazonEMRServicePolicy_v2"
 DEFAULT_ROLES = {
     "EMR_DefaultRole": (EMR_SERVICE, "AmazonElasticMapReduceRole"),
@@ -43,6 +44,12 @@ def create_default_roles(iam: IAMBackend) -> None:
     profile = iam.create_instance_profile("EMR_EC2_DefaultRole", "/", ["EMR_EC2_DefaultRole"])
     # Old enough for EMR to see it, whatever the lag.
     profile.create_date = profile.create_date.replace(year=2020)
+
+
+def create_cleanup_role(iam: IAMBackend) -> None:
+    statement = {"Effect": "Allow", "Principal": {"Service": EMR_SERVICE}, "Action": "sts:AssumeRole"}
+    trust = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+    iam.create_role(CLEANUP_ROLE, trust, f"/aws-service-role/{EMR_SERVICE}/", None, "", [], None)
 
 
 def trusts(role: Role, service: str) -> bool:

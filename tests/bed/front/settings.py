@@ -1,6 +1,7 @@
 """How one account behaves. Tests change this through the control API."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from . import Json
 
@@ -25,6 +26,19 @@ class Settings:
     omit_from_describe_cluster: list[str] = field(default_factory=list)
     instance_profile_lag_seconds: float = 0
     """How long EMR cannot see a new instance profile."""
+    lag_shows_as: Literal["invalid", "denied", "ended"] = "invalid"
+    """RunJobFlow calls such a profile invalid, fails to authorize it, or launches a cluster that then ends."""
+    has_cleanup_role: bool = True
+    """Whether EMR's service-linked role exists. Read once, at the account's first AWS call."""
+    may_create_cleanup_role: bool = True
+    passable_roles: list[str] | None = None
+    """The names of the roles that the caller may pass. Any, by default."""
+    idle_policy_error: Literal["ValidationException", "UnknownOperationException"] | None = None
+    """How GetAutoTerminationPolicy fails, in an account or a region without that feature."""
+    has_gpu_driver: bool = True
+    """Whether containers find the emulated NVIDIA driver."""
+    event_logs: bool = False
+    """Whether Spark writes its event log to HDFS, as it always does on EMR. That takes seconds."""
     fail_reconfiguration: bool = False
     extra_releases: dict[str, dict[str, str]] = field(default_factory=dict)
     """The version of each application, by release label."""
@@ -35,6 +49,10 @@ class Settings:
     unsupported: list[str] = field(default_factory=list)
     """Instance types that EC2 has and that EMR does not list."""
     spot_unavailable: list[str] = field(default_factory=list)
+    sold_out: dict[str, list[str]] = field(default_factory=dict)
+    """Instance types, by the zone that offers them and has none to spare in either market."""
+    reservations: dict[str, list[str]] = field(default_factory=dict)
+    """Instance types with targeted capacity reservations, by their resource group's ARN."""
     unpriced: list[str] = field(default_factory=list)
     """Instance types that neither the Price List nor the spot history has."""
     vcpu_quotas: dict[str, float] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{STANDING, fleeting};
-use crate::support::{Bed, Project, eventually};
+use crate::support::{Bed, Project};
 
 const HOUR: u32 = 3600;
 
@@ -39,16 +39,14 @@ fn a_cluster_without_jobs_must_say_when_it_ends_and_can_be_destroyed_even_so() {
 fn a_following_apply_ends_an_overdue_cluster_that_still_waits_for_its_nodes() {
     for has_job in [true, false] {
         let Some(bed) = Bed::inert() else { return };
-        bed.configure(json!({ "backdate_seconds": 5 * HOUR, "state_seconds": 600 }));
+        bed.configure(json!({ "backdate_seconds": 5 * HOUR, "spot_unavailable": ["g4dn.xlarge"] }));
         let project = fleeting(&bed);
+        project.set("emr/core", "{ instance_type = 'g4dn.xlarge', market = 'spot' }");
         if !has_job {
             project.set("jobs", "");
             project.set("max_runtime", "'4h'");
         }
-        let apply = project.spawn("apply --yes");
-        eventually("it is ending", || bed.states() == ["TERMINATING"]);
-        bed.configure(json!({ "state_seconds": 0.3 }));
-        let ran = crate::support::Ran::from(apply.wait_with_output().unwrap()).says("has outlived its max_runtime");
+        let ran = project.run("apply --yes").says("has outlived its max_runtime");
         match has_job {
             true => ran.exits(3).says("timed out"),
             false => ran.exits(1).says("Nothing of this stack is running"),

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod bootstrap;
+mod capacity;
 mod deadline;
 mod destroy;
 mod drift;
@@ -9,13 +10,16 @@ mod edits;
 mod examples;
 mod existing;
 mod faults;
+mod first_launch;
 mod gc;
 mod kills;
 mod lifetime;
+mod live_check;
 mod network;
 mod nodes;
 mod operations;
 mod preflight;
+mod relaunch;
 mod roles;
 mod scripts;
 mod spark_jobs;
@@ -84,10 +88,32 @@ fn default_subnet(bed: &Bed, index: usize) -> String {
     bed.aws(&format!("ec2 describe-subnets --query Subnets[{index}].SubnetId --output text"))
 }
 
-/// A private subnet, in a VPC of its own.
-fn new_subnet(bed: &Bed) -> String {
+/// A private subnet with no route out, and the VPC that is its alone.
+fn closed_subnet(bed: &Bed) -> (String, String) {
     let vpc = bed.aws("ec2 create-vpc --cidr-block 10.9.0.0/16 --query Vpc.VpcId --output text");
-    bed.aws(&format!("ec2 create-subnet --vpc-id {vpc} --cidr-block 10.9.0.0/24 --query Subnet.SubnetId --output text"))
+    let create = format!("ec2 create-subnet --vpc-id {vpc} --cidr-block 10.9.0.0/24");
+    (bed.aws(&format!("{create} --query Subnet.SubnetId --output text")), vpc)
+}
+
+/// A private subnet that reaches S3, in a VPC of its own.
+fn new_subnet(bed: &Bed) -> String {
+    let (subnet, vpc) = closed_subnet(bed);
+    let service = "--service-name com.amazonaws.us-east-1.s3 --vpc-endpoint-type Interface";
+    bed.aws(&format!("ec2 create-vpc-endpoint --vpc-id {vpc} {service} --subnet-ids {subnet}"));
+    subnet
+}
+
+fn subnet_in(bed: &Bed, zone: &str) -> String {
+    let filter = format!("--filters Name=availability-zone,Values={zone}");
+    bed.aws(&format!("ec2 describe-subnets {filter} --query Subnets[0].SubnetId --output text"))
+}
+
+/// Gives EMR's default service role what fleets with ordered types need.
+fn allow_strategies(bed: &Bed) {
+    let policy = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "ec2:CreateLaunchTemplateVersion", "Resource": "*"}]}"#;
+    bed.aws(&format!(
+        "iam put-role-policy --role-name EMR_DefaultRole --policy-name fleets --policy-document '{policy}'"
+    ));
 }
 
 fn new_group(bed: &Bed, name: &str) -> String {

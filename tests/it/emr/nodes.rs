@@ -1,5 +1,6 @@
 //! Task groups, spot nodes and fallbacks.
 
+use super::{allow_strategies, subnet_in};
 use serde_json::json;
 
 use super::{STANDING, launch_request, standing};
@@ -99,7 +100,8 @@ fn fallbacks_take_another_type_and_another_market() {
     let Some(bed) = Bed::inert() else { return };
     bed.configure(json!({ "unoffered": { "us-east-1a": ["g5.xlarge"] }, "spot_unavailable": ["p3.2xlarge"] }));
     let project = bed.host(Project::new(STANDING));
-    let subnet = bed.aws("ec2 describe-subnets --filters Name=availability-zone,Values=us-east-1a --query Subnets[0].SubnetId --output text");
+    let subnet = subnet_in(&bed, "us-east-1a");
+    allow_strategies(&bed);
     project.set("emr/subnet", &format!("'{subnet}'"));
     project.set("emr/core", "{ instance_type = 'g5.xlarge', fallback_types = ['g4dn.xlarge'], count = 2 }");
     project.set("emr/task/big", "{ instance_type = 'p3.2xlarge', market = 'spot', on_demand_fallback = '10m' }");
@@ -141,6 +143,7 @@ fn fleets_change_in_place_where_emr_allows() {
 #[test]
 fn fleets_are_reconfigured_in_place_and_can_be_put_back() {
     let Some(bed) = Bed::inert() else { return };
+    allow_strategies(&bed);
     let project = bed.host(Project::new(STANDING));
     project.set("emr/core/fallback_types", "['g5.xlarge']");
     project.apply();

@@ -5,6 +5,8 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use crate::support::{Project, Ran, eventually, repository, tier};
+
 const COMMON: &str = include_str!("../../../src/platform/emr/scripts/common.sh");
 const HDFS: &str = include_str!("../../../src/platform/emr/scripts/hdfs.sh");
 const ATTEMPT: &str = include_str!("../../../src/platform/emr/scripts/attempt.sh");
@@ -133,5 +135,58 @@ fn a_failed_read_deletes_nothing_in_hdfs() {
     for files in [&[][..], &["hdfs/data", "hdfs/tmp/.gpuplan/own/old"]] {
         let node = Node::with(files);
         assert_eq!((node.run(COPY, NONE), node.has("hdfs-writes")), (0, true), "{files:?}");
+    }
+}
+
+#[test]
+fn the_deadline_shuts_down_again_and_again_and_after_a_reboot() {
+    let folder = Project::empty();
+    // No real sudo is on the path. The watchdog's fourth minute is its last.
+    let stubs = [
+        ("sudo", r#"echo "$*" >>"$ROOT/calls"; [[ $1 != tee ]] || cat >"$ROOT/${2##*/}""#),
+        ("sleep", r#"[[ $1 != 60 ]] || (($(grep -c now "$ROOT/calls") < 3)) || { touch "$ROOT/over"; kill $PPID; }"#),
+    ];
+    for (name, script) in stubs {
+        folder.write(&format!("bin/{name}"), format!("#!/bin/bash\n{script}"));
+        std::fs::set_permissions(
+            folder.path(&format!("bin/{name}")),
+            std::os::unix::fs::PermissionsExt::from_mode(0o755),
+        )
+        .unwrap();
+    }
+    for tool in ["bash", "cat", "date", "grep", "nohup", "touch"] {
+        std::os::unix::fs::symlink(format!("/usr/bin/{tool}"), folder.path(&format!("bin/{tool}"))).unwrap();
+    }
+    let mut script = Command::new("/bin/bash");
+    script.arg(repository("src/platform/emr/scripts/deadline.sh")).env_clear().env("MINUTES", "0");
+    assert!(script.env("PATH", folder.path("bin")).env("ROOT", folder.path("")).status().unwrap().success());
+    eventually("it has shut down three times", || folder.path("over").exists());
+    assert!(folder.read("calls").contains("systemctl enable gpuplan-deadline.service"));
+    assert!(folder.read("gpuplan-deadline.sh").contains("shutdown -h now"));
+}
+
+/// Prints how many workers a job starts with, if the cluster is this old and three more nodes join at 12 minutes.
+const WAITING: &str = r#"
+import sys, types
+from unittest import mock
+import launcher
+
+clock = [float(sys.argv[1])]
+launcher.time = types.SimpleNamespace(monotonic=lambda: clock[0], sleep=lambda _: clock.append(clock.pop() + 1))
+size = lambda: 4 if 720 <= clock[0] < 3600 else 1
+spark = types.SimpleNamespace(_jsc=mock.Mock(**{"sc.return_value.getExecutorIds.return_value.size": size}))
+task = {"workers": 4, "follows_cluster": True, "nodes_due_seconds": int(sys.argv[2])}
+print(launcher.worker_count(spark, task), int(clock[0]) - int(sys.argv[1]))
+"#;
+
+#[test]
+fn the_trainer_waits_for_task_nodes_that_fall_back_but_only_on_a_new_cluster() {
+    let Some(python) = tier("aws", "GPUPLAN_BED_PYTHON") else { return };
+    let rendered = Project::example("emr-spot.toml").run("render").exits(0);
+    rendered.says(r#""nodes_due_seconds":1200"#).says("maxConcurrentTasksCheck.maxFailures=80");
+    for (age, expected) in [("300", "4 420\n"), ("7200", "1 301\n")] {
+        let mut command = Command::new(&python);
+        command.args(["-B", "-c", WAITING, age, "1200"]).current_dir(repository("src/platform/emr/scripts"));
+        assert_eq!(Ran::from(command.output().unwrap()).exits(0).stdout, expected);
     }
 }

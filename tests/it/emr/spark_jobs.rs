@@ -105,3 +105,53 @@ fn what_aws_says_overrides_the_catalogue() {
     project.set("emr/core/instance_type", "'g4dn.xlrage'");
     project.run("plan").exits(1).says("did you mean `g4dn.xlarge`?");
 }
+
+const FAILING: &str = r#"
+import os, sys
+from pyspark import SparkContext
+
+def fail(_):
+    print("last words,", os.environ["TOKEN"], file=sys.stderr, flush=True)
+    raise ValueError(os.environ["TOKEN"])
+
+with SparkContext() as spark:
+    spark.parallelize([0], 1).map(fail).collect()
+"#;
+
+#[test]
+fn the_event_log_and_the_executors_logs_of_a_failure_are_kept_without_its_secrets() {
+    let Some(bed) = Bed::executing() else { return };
+    bed.configure(json!({ "event_logs": true }));
+    bed.aws("ssm put-parameter --name /token --type SecureString --value hunter-two");
+    let project = fleeting(&bed);
+    project.write("main.py", FAILING);
+    project.set("jobs/app", "{ kind = 'spark', application = 'main.py', env_vars.TOKEN.ssm = '/token' }");
+    project.run("apply --yes").exits(3).says("The executors' logs are in s3://store/");
+
+    let log = project.output("app")["log"].as_str().unwrap().replace("log.txt", "executors.txt");
+    assert!(bed.object(&json!(log)).contains("last words, ***"));
+    let folder = "s3://store/gpuplan/fleeting/spark-events";
+    let application = bed.clusters()[0]["spark_applications"][0]["id"].as_str().unwrap().to_owned();
+    let events = bed.object(&json!(format!("{folder}/{application}")));
+    assert!(events.lines().all(|event| event.parse::<serde_json::Value>().is_ok()) && !events.contains("hunter-two"));
+    assert!(events.contains("SparkListenerTaskEnd") && events.contains("ValueError: ***"), "{events}");
+    project.run("destroy --yes --purge").exits(0);
+    assert!(!bed.aws("s3api list-objects-v2 --bucket store").contains("spark-events"));
+}
+
+#[test]
+fn status_shows_the_ways_into_the_cluster() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = super::standing(&bed);
+    let link =
+        format!("https://console.aws.amazon.com/emr/home?region=us-east-1#/clusterDetails/{}", bed.newest_cluster_id());
+    project.run("status").exits(0).says(&link).says("--document-name AWS-StartPortForwardingSession");
+    let shell = project.run("status --format json").json()["compute"][0]["shell"].take();
+    let lookup = shell.as_str().unwrap().split_once("$(aws ").unwrap().1.trim_end_matches(")\"");
+    assert!(bed.aws(lookup).starts_with("i-"));
+
+    bed.aws("ec2 create-key-pair --key-name 'ml team'");
+    project.set("emr/key_name", "'ml team'");
+    project.apply();
+    project.run("status").exits(0).says("ssh -i 'ml team.pem' -N -L 18080:localhost:18080 hadoop@primary.invalid");
+}

@@ -68,10 +68,10 @@ fn spark_steps_become_jobs_in_their_order() {
     let jobs = json!({
         "prepare-data": { "kind": "spark", "application": "s3://acme/etl.py", "deploy_mode": "cluster", "args": ["--day", "2"] },
         "fit": { "kind": "spark", "application": "s3://acme/fit.jar", "main_class": "a.Fit", "after": ["prepare-data"] },
-        "report": { "kind": "spark", "application": "s3://acme/report.py", "after": ["fit"] },
+        "report": { "kind": "spark", "application": "s3://acme/report.py", "after": ["prepare-data"] },
     });
     assert_eq!(imported.blueprint()["jobs"], jobs);
-    imported.assert_notes(&["s3-dist-cp --src a", "ActionOnFailure=CONTINUE", "max_runtime"]);
+    imported.assert_notes(&["s3-dist-cp --src a", "a step that continues on failure", "max_runtime"]);
     imported.check("validate");
 }
 
@@ -110,19 +110,12 @@ fn what_a_blueprint_cannot_say_is_reported() {
     imported.assert_notes(&[
         "line 1: left out `--name Nightly`: it is given twice",
         "--profile lab",
-        "subnet-2",
-        "AdditionalMasterSecurityGroups=sg-9",
         "line 2: left out `--kerberos-attributes",
         "absent.json",
         "3 primary nodes",
-        "g5.2xlarge with WeightedCapacity=8",
-        "became all spot",
     ]);
     assert!(!imported.ran.stdout.contains("hunter2") && !imported.ran.stderr.contains("hunter2"));
-    assert_eq!(
-        imported.blueprint()["emr"]["core"],
-        json!({ "instance_type": "g5.xlarge", "count": 4, "market": "spot" })
-    );
+
     imported.check("validate");
 }
 
@@ -241,4 +234,54 @@ fn whatever_bears_on_a_clusters_end_is_noted() {
     assert_eq!(imported.notes().len(), 4);
     let both = Imported::text(format!("aws {} --auto-terminate --no-auto-terminate", command(UNIFORM)));
     both.assert_notes(&["left out `--no-auto-terminate`: it contradicts --auto-terminate"]);
+}
+
+#[test]
+fn zones_groups_weights_markets_and_reservations_are_carried_over() {
+    let reservation = json!({
+        "UsageStrategy": "use-capacity-reservations-first",
+        "CapacityReservationResourceGroupArn": "arn:aws:resource-groups:us-east-1:123456789012:group/gpus",
+    });
+    let launch = json!({ "OnDemandSpecification": { "AllocationStrategy": "lowest-price", "CapacityReservationOptions": reservation } });
+    let types = |weights: &[(&str, u32)]| {
+        Value::from_iter(
+            weights.iter().map(|(name, weight)| json!({ "InstanceType": name, "WeightedCapacity": weight })),
+        )
+    };
+    let fleets = json!([
+        { "InstanceFleetType": "MASTER", "TargetOnDemandCapacity": 1, "InstanceTypeConfigs": types(&[("m5.xlarge", 1)]),
+          "LaunchSpecifications": launch },
+        { "InstanceFleetType": "CORE", "TargetOnDemandCapacity": 4, "TargetSpotCapacity": 12, "LaunchSpecifications": launch,
+          "InstanceTypeConfigs": types(&[("g5.xlarge", 4), ("g5.2xlarge", 8)]) },
+    ]);
+    let imported = Imported::text(format!(
+        "aws {COMMON} --os-release-label 2023.9.20251208.0 --instance-fleets '{fleets}' \\
+           --ec2-attributes SubnetIds=[subnet-1,subnet-2],AdditionalMasterSecurityGroups=sg-9"
+    ));
+    assert!(!imported.ran.stderr.contains("left out"), "{}", imported.ran.stderr);
+    let request = imported.launch("")["body"].take();
+    assert_eq!(request["OSReleaseLabel"], "2023.9.20251208.0");
+    let instances = &request["Instances"];
+    assert_eq!(instances["Ec2SubnetIds"], json!(["subnet-1", "subnet-2"]));
+    assert_eq!(instances["AdditionalMasterSecurityGroups"], json!(["sg-9"]));
+    assert_eq!(meaning(&instances["InstanceFleets"]), meaning(&fleets));
+}
+
+#[test]
+fn a_steps_paths_are_the_nodes_and_one_that_continues_holds_nothing_back() {
+    let imported = Imported::text(format!(
+        "aws {COMMON} --instance-type m5.xlarge --steps \\
+           Type=Spark,Name=north,ActionOnFailure=CONTINUE,Args=[--jars,/usr/lib/connector.jar,/home/hadoop/load.py] \\
+           Type=Spark,Name=south,Args=[s3://acme/etl.py] \\
+           'Name=export,Jar=command-runner.jar,Args=[bash,-c,\"spark-submit s3://acme/export.py a\"]' \\
+           'Name=both,Jar=command-runner.jar,Args=[bash,-c,\"spark-submit s3://acme/b.py && rm -r /tmp/b\"]'"
+    ));
+    let expected = json!({
+        "north": { "kind": "spark", "application": "local:///home/hadoop/load.py", "jars": ["local:///usr/lib/connector.jar"] },
+        "south": { "kind": "spark", "application": "s3://acme/etl.py" },
+        "export": { "kind": "spark", "application": "s3://acme/export.py", "args": ["a"], "after": ["south"] },
+    });
+    assert_eq!(imported.blueprint()["jobs"], expected);
+    imported.assert_notes(&["of the step \"both\""]);
+    assert!(!imported.check("validate").stderr.contains("missing-file"));
 }

@@ -168,3 +168,37 @@ fn bad_input_is_refused_with_its_place() {
     }
     project.run("import absent.sh").exits(1).says("cannot read absent.sh");
 }
+
+#[test]
+fn commands_behind_eval_and_line_numbers_are_read() {
+    let submit = "spark-submit --master local app.jar";
+    for (text, arguments) in [
+        (format!("run=\"{submit} 'a b'\"\nID=$(eval $run)"), &["a b"][..]),
+        (format!("N=2\nrun='{submit} $N'\neval \"$run\" c"), &["2", "c"]),
+        (format!("run=\"{submit} a\"\n$run 'b c'"), &["a", "b c"]),
+        (format!("eval {submit} \"'a b'\""), &["a b"]),
+        (format!("1. {submit} \\\n2. a"), &["a"]),
+        (format!("     9\t# Fit\n    10\t{submit} \\\n    11\t  7"), &["7"]),
+        (format!("Do this:\n\n1. {submit} a\n\n2. Wait."), &["a"]),
+        (format!("{submit} \\\n  1 \\\n  2"), &["1", "2"]),
+    ] {
+        let imported = Imported::text(&text);
+        assert_eq!(imported.arguments(""), arguments, "{text}");
+        assert!(imported.notes().iter().all(|note| !note.contains("left out")), "{text}: {:?}", imported.notes());
+    }
+}
+
+#[test]
+fn where_there_is_no_command_the_error_says_why() {
+    for (text, reason) in [
+        (
+            "aws emr create-cluster\n  --release-label emr-7.3.0 \\\n  --instance-count 2",
+            "the command ends on line 1; add a backslash",
+        ),
+        ("run='spark-submit --master local app.jar'", "line 1: left out `run=spark-submit"),
+    ] {
+        let project = Project::empty();
+        project.write("commands.sh", text);
+        project.run("import commands.sh").exits(1).says("has no command to import").says(reason);
+    }
+}

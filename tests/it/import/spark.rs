@@ -87,3 +87,15 @@ fn each_master_is_an_environment_with_its_own_jobs() {
     assert_eq!(imported.blueprint()["environments"]["emr"]["jobs"]["app-2"]["after"], json!(["app"]));
     imported.check(&format!("validate --env emr {variables}"));
 }
+
+#[test]
+fn an_s3_compatible_server_becomes_the_blueprints() {
+    let submit = |settings: &str| {
+        let master = "--master k8s://https://kube.example.test --conf spark.kubernetes.container.image=spark:3.5";
+        Imported::text(format!("spark-submit {master} --conf spark.hadoop.fs.s3a.{settings} s3a://builds/job.py"))
+    };
+    let imported = submit("endpoint=objects.example.test:9000 --conf spark.hadoop.fs.s3a.connection.ssl.enabled=false");
+    assert_eq!(imported.blueprint()["s3"], json!({ "endpoint": "http://objects.example.test:9000" }));
+    imported.check("render --var context=c --var bucket=acme-ml").says("s3a.endpoint=http://objects.example.test:9000");
+    assert!(submit("endpoint=s3.eu-west-1.amazonaws.com").blueprint()["s3"].is_null());
+}

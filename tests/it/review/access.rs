@@ -38,6 +38,7 @@ fn the_policies_cover_a_stacks_life_and_planning_only_reads() {
     assert!(allowed_by("plan").iter().all(is_read));
 
     let Some(bed) = Bed::inert() else { return };
+    bed.configure(serde_json::json!({ "has_cleanup_role": false }));
     let project = bed.host(Project::new(CLUSTER));
     let run_within = |command: &str, policies: &[&str]| {
         project.run(command).exits(0);
@@ -62,4 +63,15 @@ fn the_policies_cover_a_stacks_life_and_planning_only_reads() {
         }
     }
     run_within("destroy --yes --purge", &["plan", "apply", "own-roles"]);
+}
+
+#[test]
+fn nobody_can_tag_another_cluster_as_a_stacks_and_then_end_it() {
+    let policy: Value = std::fs::read_to_string(repository("docs/iam/apply.json")).unwrap().parse().unwrap();
+    let has = |list: &Value, item: &str| list.as_array().unwrap().iter().any(|each| each == item);
+    let statements = policy["Statement"].as_array().unwrap().iter();
+    for statement in statements.filter(|each| has(&each["Action"], "elasticmapreduce:AddTags")) {
+        let needs_tag = statement["Condition"]["Null"]["aws:ResourceTag/gpuplan:mark"] == "false";
+        assert!(needs_tag || statement["NotResource"] == "arn:aws:elasticmapreduce:*:*:cluster/j-*", "{statement}");
+    }
 }

@@ -113,8 +113,11 @@ pub async fn describe(aws: &Aws, id: &str) -> Result<Description> {
 
     let mut idle_policy = Json::Null;
     if text("ReleaseLabel").and_then(Release::of_label).is_some_and(has_idle_timeout) {
-        emr.get_auto_termination_policy().cluster_id(id).send().await.during("GetAutoTerminationPolicy")?;
-        idle_policy = last.json()?.remove("AutoTerminationPolicy").unwrap_or_default();
+        match emr.get_auto_termination_policy().cluster_id(id).send().await.during("GetAutoTerminationPolicy") {
+            Err(error) if super::lacks_idle_policies(&error) => {}
+            Err(error) => return Err(error.into()),
+            Ok(_) => idle_policy = last.json()?.remove("AutoTerminationPolicy").unwrap_or_default(),
+        }
     }
     Ok(Description { region, cluster, groups, fleets, bootstrap, steps, has_older_steps, idle_policy })
 }

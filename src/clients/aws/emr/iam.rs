@@ -21,6 +21,7 @@ impl Iam for Sdk {
         let reply = self.clients().await.iam.get_role().role_name(name).send().await.during("GetRole");
         Ok(unless_missing(reply)?.and_then(|reply| reply.role).map(|role| IamRole {
             name: role.role_name,
+            arn: role.arn,
             tags: read_tags(role.tags),
             trust: document(&role.assume_role_policy_document.unwrap_or_default()),
             boundary: role.permissions_boundary.and_then(|boundary| boundary.permissions_boundary_arn),

@@ -10,9 +10,10 @@ use super::read::{count, ec2_tags};
 use super::{Sdk, filter};
 use crate::clients::aws::During;
 use crate::model::blueprint::Market;
-use crate::model::sizing::Version;
+
 use crate::platform::emr::interface::{
-    Hardware, Image, Instance, Lookups, Page, Product, Reply, RouteTable, Subnet, Tags, TypeDescription,
+    Hardware, Image, Instance, Lookups, Page, Product, ReleaseDescription, Reply, RouteTable, S3Endpoint, Subnet, Tags,
+    TypeDescription,
 };
 
 const CLUSTER_TAG: &str = "aws:elasticmapreduce:job-flow-id";
@@ -23,8 +24,9 @@ fn any_of(name: &str, values: &[&str]) -> Filter {
 
 #[async_trait]
 impl Lookups for Sdk {
-    async fn subnets(&self, id: Option<&str>) -> Reply<Vec<Subnet>> {
-        let which = id.map_or_else(|| filter("default-for-az", "true"), |id| filter("subnet-id", id));
+    async fn subnets(&self, ids: &[String]) -> Reply<Vec<Subnet>> {
+        let ids = Vec::from_iter(ids.iter().map(String::as_str));
+        let which = if ids.is_empty() { filter("default-for-az", "true") } else { any_of("subnet-id", &ids) };
         let reply =
             self.clients().await.ec2.describe_subnets().filters(which).send().await.during("DescribeSubnets")?;
         let subnet = |subnet: ec2::Subnet| {
@@ -48,6 +50,8 @@ impl Lookups for Sdk {
         let request = self.clients().await.ec2.describe_route_tables().filters(filter("vpc-id", vpc));
         let reply = request.set_next_token(page).send().await.during("DescribeRouteTables")?;
         let table = |table: &ec2::RouteTable| RouteTable {
+            id: table.route_table_id.clone().unwrap_or_default(),
+            has_other_exit: table.routes().iter().any(leads_to_public_addresses),
             subnets: table.associations().iter().filter_map(|association| association.subnet_id.clone()).collect(),
             is_main: table.associations().iter().any(|association| association.main == Some(true)),
             has_internet_gateway: table
@@ -56,6 +60,18 @@ impl Lookups for Sdk {
                 .any(|route| route.gateway_id().is_some_and(|id| id.starts_with("igw-"))),
         };
         Ok(Page { items: reply.route_tables().iter().map(table).collect(), next: reply.next_token })
+    }
+
+    async fn s3_endpoints(&self, vpc: &str, page: Option<String>) -> Reply<Page<S3Endpoint>> {
+        let request = self.clients().await.ec2.describe_vpc_endpoints().filters(filter("vpc-id", vpc));
+        let reply = request.set_next_token(page).send().await.during("DescribeVpcEndpoints")?;
+        let for_s3 =
+            reply.vpc_endpoints().iter().filter(|each| each.service_name().is_some_and(|name| name.ends_with(".s3")));
+        let items = for_s3.map(|endpoint| match endpoint.vpc_endpoint_type {
+            Some(ec2::VpcEndpointType::Interface) => S3Endpoint::Interface,
+            _ => S3Endpoint::Gateway(endpoint.route_table_ids().to_vec()),
+        });
+        Ok(Page { items: items.collect(), next: reply.next_token })
     }
 
     async fn offerings(&self, types: &[&str], page: Option<String>) -> Reply<Page<(String, String)>> {
@@ -140,16 +156,32 @@ impl Lookups for Sdk {
         Ok(Page { items, next: reply.marker })
     }
 
-    async fn spark_version(&self, release: &str) -> Reply<Option<Version>> {
-        let request = self.clients().await.emr.describe_release_label().release_label(release);
+    async fn release(&self, label: &str, page: Option<String>) -> Reply<Page<ReleaseDescription>> {
+        let request = self.clients().await.emr.describe_release_label().release_label(label).set_next_token(page);
         let reply = request.send().await.during("DescribeReleaseLabel")?;
-        let spark = reply.applications().iter().find(|application| application.name() == Some("Spark"));
-        Ok(spark.and_then(|spark| spark.version()?.parse().ok()))
+        let applications = reply.applications.into_iter().flatten();
+        let description = ReleaseDescription {
+            applications: applications
+                .filter_map(|each| Some((each.name?, each.version.unwrap_or_default())))
+                .collect(),
+            os_releases: reply.available_os_releases.into_iter().flatten().filter_map(|each| each.label).collect(),
+        };
+        Ok(Page { items: vec![description], next: reply.next_token })
     }
 
     async fn prices(&self, product: &Product, now: Timestamp, page: Option<String>) -> Reply<Page<f64>> {
         self.quote(product, now, page).await
     }
+}
+
+/// A prefix list may hold anything, but one that leads to a gateway endpoint serves that one service.
+fn leads_to_public_addresses(route: &ec2::Route) -> bool {
+    let gateway = route.gateway_id().unwrap_or_default();
+    let is_public = match route.destination_cidr_block().and_then(|range| range.parse::<ipnet::Ipv4Net>().ok()) {
+        Some(range) => !range.network().is_private(),
+        None => route.destination_prefix_list_id.is_some() && !gateway.starts_with("vpce-"),
+    };
+    is_public && gateway != "local" && route.state != Some(ec2::RouteState::Blackhole)
 }
 
 fn instance(instance: ec2::Instance) -> Option<Instance> {

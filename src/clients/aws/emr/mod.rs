@@ -10,6 +10,7 @@ mod prices;
 mod read;
 mod write;
 
+use crate::util::aws_error::ApiError;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -63,6 +64,11 @@ impl Sdk {
         };
         self.clients.get_or_init(connect).await
     }
+}
+
+/// Where the account or the region lacks the feature, no cluster can have a policy.
+fn lacks_idle_policies(error: &ApiError) -> bool {
+    error.code == "UnknownOperationException" || error.message.contains("not available for this account")
 }
 
 fn filter(name: impl Into<String>, value: &str) -> Filter {
@@ -145,7 +151,10 @@ impl Api for Sdk {
 
     async fn idle_timeout(&self, cluster: &str) -> Reply<Option<crate::model::blueprint::Duration>> {
         let request = self.clients().await.emr.get_auto_termination_policy().cluster_id(cluster);
-        let policy = request.send().await.during("GetAutoTerminationPolicy")?.auto_termination_policy;
+        let policy = match request.send().await.during("GetAutoTerminationPolicy") {
+            Err(error) if lacks_idle_policies(&error) => None,
+            reply => reply?.auto_termination_policy,
+        };
         let seconds = policy.and_then(|policy| u32::try_from(policy.idle_timeout?).ok());
         Ok(seconds.filter(|&seconds| seconds > 0).map(crate::model::blueprint::Duration::from_seconds))
     }

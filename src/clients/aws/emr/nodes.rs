@@ -10,7 +10,7 @@ use super::write::unless_empty;
 use crate::model::blueprint::{Duration, Market};
 use crate::platform::emr::interface::{Activity, Capacity, Configurations, InstanceGroup, NodeSet, Nodes, Role};
 
-pub fn group(set: &NodeSet, overrides: &Configurations) -> emr::InstanceGroupConfig {
+pub fn group(set: &NodeSet) -> emr::InstanceGroupConfig {
     emr::InstanceGroupConfig::builder()
         .set_name(set.name_on_emr())
         .instance_role(role_name(set.role).into())
@@ -19,20 +19,19 @@ pub fn group(set: &NodeSet, overrides: &Configurations) -> emr::InstanceGroupCon
         .market(if set.nodes.market == Market::Spot { emr::MarketType::Spot } else { emr::MarketType::OnDemand })
         .set_bid_price(set.nodes.max_price.map(|price| price.to_string()))
         .set_ebs_configuration(ebs(&set.nodes))
-        .set_configurations(unless_empty(configurations::write(overrides)))
+        .set_configurations(unless_empty(configurations::write(&set.overrides)))
         .build()
 }
 
-/// Every type weighs one unit, so a fleet's target is a number of nodes.
-pub fn fleet(set: &NodeSet, overrides: &Configurations) -> emr::InstanceFleetConfig {
+pub fn fleet(set: &NodeSet) -> emr::InstanceFleetConfig {
     let unless_zero = |target: u32| (target > 0).then_some(target.cast_signed());
     emr::InstanceFleetConfig::builder()
         .set_name(set.name_on_emr())
         .instance_fleet_type(role_name(set.role).into())
         .set_target_on_demand_capacity(unless_zero(set.capacity().on_demand))
         .set_target_spot_capacity(unless_zero(set.capacity().spot))
-        .set_instance_type_configs(Some(type_configs(&set.nodes, overrides)))
-        .set_launch_specifications(launch_specifications(&set.nodes))
+        .set_instance_type_configs(Some(type_configs(&set.nodes, &set.overrides)))
+        .set_launch_specifications(launch_specifications(set))
         .build()
 }
 
@@ -40,7 +39,7 @@ pub fn type_configs(nodes: &Nodes, overrides: &Configurations) -> Vec<emr::Insta
     let config = |(instance_type, rank): (&String, u32)| {
         emr::InstanceTypeConfig::builder()
             .instance_type(instance_type)
-            .weighted_capacity(1)
+            .weighted_capacity(nodes.weight(instance_type).cast_signed())
             .set_priority(nodes.is_prioritized().then_some(rank.into()))
             .set_bid_price(nodes.max_price.map(|price| price.to_string()))
             .set_ebs_configuration(ebs(nodes))
@@ -50,23 +49,45 @@ pub fn type_configs(nodes: &Nodes, overrides: &Configurations) -> Vec<emr::Insta
     nodes.types().zip(0..).map(config).collect()
 }
 
-fn launch_specifications(nodes: &Nodes) -> Option<emr::InstanceFleetProvisioningSpecifications> {
-    let on_demand = nodes.is_prioritized().then(|| {
-        let strategy = emr::OnDemandProvisioningAllocationStrategy::Prioritized;
-        emr::OnDemandProvisioningSpecification::builder().allocation_strategy(strategy).build()
+fn launch_specifications(set: &NodeSet) -> Option<emr::InstanceFleetProvisioningSpecifications> {
+    let NodeSet { nodes, has_strategy, capacity_reservation, .. } = set;
+    let on_demand = has_strategy.then(|| {
+        // AWS documents capacity reservations with the lowest price only.
+        let strategy = match nodes.is_prioritized() && capacity_reservation.is_none() {
+            true => emr::OnDemandProvisioningAllocationStrategy::Prioritized,
+            false => emr::OnDemandProvisioningAllocationStrategy::LowestPrice,
+        };
+        emr::OnDemandProvisioningSpecification::builder()
+            .allocation_strategy(strategy)
+            .set_capacity_reservation_options(capacity_reservation.as_deref().map(reservation_options))
+            .build()
     });
     let spot = nodes.on_demand_fallback.map(|timeout| {
-        let strategy = emr::SpotProvisioningAllocationStrategy::CapacityOptimizedPrioritized;
+        let strategy = match nodes.is_prioritized() {
+            true => emr::SpotProvisioningAllocationStrategy::CapacityOptimizedPrioritized,
+            false => emr::SpotProvisioningAllocationStrategy::CapacityOptimized,
+        };
         emr::SpotProvisioningSpecification::builder()
             .timeout_duration_minutes((timeout.seconds() / 60).cast_signed())
             .timeout_action(emr::SpotProvisioningTimeoutAction::SwitchToOnDemand)
-            .set_allocation_strategy(nodes.is_prioritized().then_some(strategy))
+            .set_allocation_strategy(has_strategy.then_some(strategy))
             .build()
     });
     (on_demand.is_some() || spot.is_some()).then(|| {
         let specifications = emr::InstanceFleetProvisioningSpecifications::builder();
         specifications.set_on_demand_specification(on_demand).set_spot_specification(spot).build()
     })
+}
+
+fn reservation_options(choice: &str) -> emr::OnDemandCapacityReservationOptions {
+    let options = emr::OnDemandCapacityReservationOptions::builder();
+    let first = emr::OnDemandCapacityReservationUsageStrategy::UseCapacityReservationsFirst;
+    match choice {
+        "none" => options.capacity_reservation_preference(emr::OnDemandCapacityReservationPreference::None),
+        "open" => options.usage_strategy(first),
+        group => options.usage_strategy(first).capacity_reservation_resource_group_arn(group),
+    }
+    .build()
 }
 
 fn ebs(nodes: &Nodes) -> Option<emr::EbsConfiguration> {
@@ -135,6 +156,8 @@ pub fn read_fleet(fleet: emr::InstanceFleet) -> InstanceGroup {
 
     let mut types = fleet.instance_type_specifications.unwrap_or_default();
     types.sort_by(|one, other| one.priority.unwrap_or_default().total_cmp(&other.priority.unwrap_or_default()));
+    let weights = types.iter().filter_map(|each| each.instance_type.clone().zip(count(each.weighted_capacity)));
+    let weights = weights.filter(|(_, weight)| *weight > 1).collect();
     let mut types = types.into_iter();
     let first = types.next().unwrap_or_else(|| emr::InstanceTypeSpecification::builder().build());
     InstanceGroup {
@@ -145,6 +168,9 @@ pub fn read_fleet(fleet: emr::InstanceFleet) -> InstanceGroup {
             instance_type: first.instance_type.unwrap_or_default(),
             fallback_types: types.filter_map(|other| other.instance_type).collect(),
             market: if requested.spot > 0 || fallback_minutes.is_some() { Market::Spot } else { Market::OnDemand },
+            weights,
+            // A fallback may have moved the targets, so they do not say what was asked for.
+            on_demand_count: None,
             max_price: first.bid_price.and_then(|price| price.parse().ok()),
             on_demand_fallback: fallback_minutes.map(|minutes| Duration::from_seconds(minutes.saturating_mul(60))),
             volumes: volumes(first.ebs_block_devices),

@@ -40,6 +40,8 @@ pub fn cluster(cluster: emr::Cluster, region: &str) -> Cluster {
         cluster.tags.into_iter().flatten().filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default()))).collect();
     let ec2 = cluster.ec2_instance_attributes.unwrap_or_else(|| emr::Ec2InstanceAttributes::builder().build());
     let groups = ec2.emr_managed_master_security_group.zip(ec2.emr_managed_slave_security_group);
+    let requested = BTreeSet::from_iter(ec2.requested_ec2_subnet_ids.unwrap_or_default());
+    let additional = [ec2.additional_master_security_groups, ec2.additional_slave_security_groups];
     Cluster {
         region: region.to_owned(),
         id: cluster.id.unwrap_or_default(),
@@ -57,7 +59,12 @@ pub fn cluster(cluster: emr::Cluster, region: &str) -> Cluster {
                 .flatten()
                 .filter_map(|application| application.name)
                 .collect(),
-            subnet: ec2.ec2_subnet_id,
+            subnets: Vec::from_iter(if requested.len() > 1 {
+                requested
+            } else {
+                BTreeSet::from_iter(ec2.ec2_subnet_id)
+            }),
+            capacity_reservation: None,
             key_name: ec2.ec2_key_name,
             service_role: cluster.service_role,
             instance_profile: ec2.iam_instance_profile,
@@ -66,6 +73,7 @@ pub fn cluster(cluster: emr::Cluster, region: &str) -> Cluster {
             log_uri: cluster.log_uri,
             root_volume_gb: count(cluster.ebs_root_volume_size),
             ami: cluster.custom_ami_id,
+            os_release: cluster.os_release_label,
             security_configuration: cluster.security_configuration,
             bootstrap: Vec::new(),
             max_runtime: tags.get(MAX_RUNTIME_TAG).and_then(|limit| limit.parse().ok()),
@@ -74,10 +82,13 @@ pub fn cluster(cluster: emr::Cluster, region: &str) -> Cluster {
                 core,
                 service_access: ec2.service_access_security_group,
             }),
+            // Terraform names one group with an empty id for none.
+            additional_groups: additional.map(|ids| ids.into_iter().flatten().filter(|id| !id.is_empty()).collect()),
             primary: None,
             core: None,
         },
         zone: ec2.ec2_availability_zone,
+        host: cluster.master_public_dns_name,
         has_fleets: cluster.instance_collection_type == Some(emr::InstanceCollectionType::InstanceFleet),
         tags,
         protected: cluster.termination_protected.unwrap_or(false),

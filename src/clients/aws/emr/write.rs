@@ -9,13 +9,13 @@ use super::{Clients, configurations, iam, nodes};
 use crate::clients::aws::During;
 use crate::model::blueprint::{Duration, Teardown};
 use crate::platform::emr::interface::{
-    ClusterRequest, ClusterSpec, Configurations, GroupIds, LAUNCH_TAG, Peer, Reply, Request, Rule, Script, Tags,
+    ClusterRequest, ClusterSpec, GroupIds, LAUNCH_TAG, Peer, Reply, Request, Rule, Script, Tags,
 };
 
 pub async fn send(clients: &Clients, request: &Request) -> Reply<Option<String>> {
     let Clients { emr, ec2, .. } = clients;
     match request {
-        Request::Launch { spec, token, groups, bootstrap, steps } => {
+        Request::Launch { spec, token, subnets, groups, bootstrap, steps } => {
             let fixed = spec.fixed.clone();
             let mut all_tags = spec.tags.clone();
             all_tags.insert(LAUNCH_TAG.to_owned(), token.clone());
@@ -39,10 +39,11 @@ pub async fn send(clients: &Clients, request: &Request) -> Reply<Option<String>>
                     bootstrap.iter().map(own).chain(users).chain(spec.own_bootstrap.iter().map(own)),
                 ))
                 .set_custom_ami_id(fixed.ami)
+                .set_os_release_label(fixed.os_release)
                 .set_security_configuration(fixed.security_configuration)
                 .set_steps(unless_empty(steps.iter().map(step)))
                 .set_tags(Some(tags(&all_tags)))
-                .instances(instances(spec, groups.clone()))
+                .instances(instances(spec, subnets, groups.clone()))
                 .visible_to_all_users(true);
             return Ok(request.send().await.during("RunJobFlow")?.job_flow_id);
         }
@@ -145,8 +146,8 @@ async fn send_to_cluster(emr: &aws_sdk_emr::Client, id: &str, request: &ClusterR
                 groups.iter().map(|id| group(id).set_configurations(Some(configurations::write(overrides))).build());
             modify(groups.collect()).await.map(drop).during("ModifyInstanceGroups")
         }
-        ClusterRequest::AddGroups { sets, overrides } => {
-            let groups = sets.iter().map(|set| nodes::group(set, overrides)).collect();
+        ClusterRequest::AddGroups(sets) => {
+            let groups = sets.iter().map(nodes::group).collect();
             let request = emr.add_instance_groups().job_flow_id(id).set_instance_groups(Some(groups));
             request.send().await.map(drop).during("AddInstanceGroups")
         }
@@ -162,8 +163,8 @@ async fn send_to_cluster(emr: &aws_sdk_emr::Client, id: &str, request: &ClusterR
             let change = fleet(id).set_instance_type_configs(Some(nodes::type_configs(nodes, overrides)));
             modify_fleet(change.build()).await.map(drop).during("ModifyInstanceFleet")
         }
-        ClusterRequest::AddFleet { set, overrides } => {
-            let request = emr.add_instance_fleet().cluster_id(id).instance_fleet(nodes::fleet(set, overrides));
+        ClusterRequest::AddFleet(set) => {
+            let request = emr.add_instance_fleet().cluster_id(id).instance_fleet(nodes::fleet(set));
             request.send().await.map(drop).during("AddInstanceFleet")
         }
     }
@@ -173,17 +174,21 @@ pub fn unless_empty<T>(items: impl IntoIterator<Item = T>) -> Option<Vec<T>> {
     Some(Vec::from_iter(items)).filter(|items| !items.is_empty())
 }
 
-fn instances(spec: &ClusterSpec, groups: Option<GroupIds>) -> emr::JobFlowInstancesConfig {
-    let (sets, no_overrides, subnet) = (spec.populated_sets(), &Configurations::new(), spec.fixed.subnet.clone());
-    let instances = emr::JobFlowInstancesConfig::builder();
+fn instances(spec: &ClusterSpec, subnets: &[String], groups: Option<GroupIds>) -> emr::JobFlowInstancesConfig {
+    let (instances, sets) = (emr::JobFlowInstancesConfig::builder(), spec.populated_sets());
     let instances = if spec.needs_fleets() {
-        let fleets = sets.map(|set| nodes::fleet(set, no_overrides)).collect();
-        instances.set_instance_fleets(Some(fleets)).set_ec2_subnet_ids(subnet.map(|only| vec![only]))
+        instances
+            .set_instance_fleets(Some(sets.map(nodes::fleet).collect()))
+            .set_ec2_subnet_ids(unless_empty(subnets.to_vec()))
     } else {
-        let groups = sets.map(|set| nodes::group(set, no_overrides)).collect();
-        instances.set_instance_groups(Some(groups)).set_ec2_subnet_id(subnet)
+        instances
+            .set_instance_groups(Some(sets.map(nodes::group).collect()))
+            .set_ec2_subnet_id(subnets.first().cloned())
     };
+    let [for_primary, for_core] = spec.fixed.additional_groups.clone();
     instances
+        .set_additional_master_security_groups(unless_empty(for_primary))
+        .set_additional_slave_security_groups(unless_empty(for_core))
         .set_ec2_key_name(spec.fixed.key_name.clone())
         .set_emr_managed_master_security_group(groups.as_ref().map(|ids| ids.primary.clone()))
         .set_emr_managed_slave_security_group(groups.as_ref().map(|ids| ids.core.clone()))

@@ -5,6 +5,7 @@ mod nodes;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use std::collections::BTreeSet;
 
 pub use self::nodes::{Market, NodeGroup, Pool, VolumeType};
 use super::values::{Duration, Release, Scalar};
@@ -22,11 +23,17 @@ pub struct Emr {
     /// The name that EMR shows. The default is the blueprint's name, followed by the environment's.
     #[schemars(length(min = 1, max = 256))]
     pub cluster_name: Option<String>,
-    /// The applications to install. The default is ["Hadoop", "Spark"].
+    /// The applications to install. The default is ["Hadoop", "Spark"], or ["Spark"] from emr-spark-8.0.0 on.
     pub applications: Option<Vec<String>>,
-    /// The subnet to launch in. The default is EMR's choice within the default VPC.
+    /// The subnet to launch in. The default is one of the default VPC whose zone offers the nodes' types.
     #[schemars(extend("format" = "subnet-id"))]
     pub subnet: Option<String>,
+    /// Several subnets of one VPC instead, of which EMR takes one whose zone has capacity.
+    #[serde(default)]
+    pub subnets: Vec<SubnetId>,
+    /// The capacity reservations that on-demand nodes take first: "open", or a resource group's ARN. "none" avoids all.
+    #[schemars(extend("format" = "capacity-reservation"))]
+    pub capacity_reservation: Option<String>,
     /// The EC2 key pair for SSH.
     #[schemars(length(min = 1, max = 256))]
     pub key_name: Option<String>,
@@ -49,6 +56,9 @@ pub struct Emr {
     /// A custom AMI for every node. The default is the release's own.
     #[schemars(extend("format" = "ami-id"))]
     pub ami: Option<String>,
+    /// The release of Amazon Linux, instead of a custom AMI. The default is the newest that suits.
+    #[schemars(extend("format" = "os-release"))]
+    pub os_release: Option<String>,
     /// The name of an existing EMR security configuration.
     #[schemars(length(min = 1, max = 10_280))]
     pub security_configuration: Option<String>,
@@ -74,6 +84,8 @@ pub struct Emr {
     pub task: IndexMap<String, NodeGroup>,
     /// Security groups to create, or existing ones to use. Without this table, EMR uses its default groups.
     pub security_groups: Option<SecurityGroups>,
+    /// Existing groups that the nodes are in as well: a list for all nodes, or { primary = […], core = […] }.
+    pub additional_security_groups: Option<AdditionalGroups>,
     /// Set YARN up to schedule GPUs even if no job asks for them, as for other blueprints' jobs.
     #[serde(default)]
     pub gpu_scheduling: bool,
@@ -85,6 +97,12 @@ pub struct Emr {
 impl Emr {
     pub fn release(&self) -> Release {
         Release::of_label(&self.release).expect("the release's format was checked")
+    }
+
+    /// Those of `subnet` and `subnets`, sorted.
+    pub fn subnet_ids(&self) -> Vec<String> {
+        let all = self.subnet.iter().chain(self.subnets.iter().map(|id| &id.0));
+        Vec::from_iter(all.cloned().collect::<BTreeSet<_>>())
     }
 
     /// The nodes that run Spark's executors.
@@ -138,6 +156,39 @@ pub struct SecurityGroups {
     #[serde(default)]
     pub ssh_from: Vec<Cidr>,
 }
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum AdditionalGroups {
+    All(Vec<SecurityGroupId>),
+    ByRole {
+        /// For the primary node.
+        #[serde(default)]
+        primary: Vec<SecurityGroupId>,
+        /// For the core and task nodes.
+        #[serde(default)]
+        core: Vec<SecurityGroupId>,
+    },
+}
+
+impl AdditionalGroups {
+    /// The primary node's, then the other nodes'.
+    pub fn by_role(&self) -> [BTreeSet<String>; 2] {
+        let lists = match self {
+            Self::All(all) => [all, all],
+            Self::ByRole { primary, core } => [primary, core],
+        };
+        lists.map(|ids| ids.iter().map(|id| id.0.clone()).collect())
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(extend("format" = "security-group-id"))]
+pub struct SecurityGroupId(pub String);
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(extend("format" = "subnet-id"))]
+pub struct SubnetId(pub String);
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[schemars(with = "String", extend("format" = "cidr"))]

@@ -6,6 +6,7 @@ mod nodes;
 mod roles;
 mod start;
 
+use super::failure::is_early_launch;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -74,6 +75,10 @@ impl<'a> Applier<'a> {
                 let id = self.assigned.cluster_or(cluster);
                 self.let_steps_finish(id).await;
                 self.terminate(id, &requests()).await?;
+                // Roles that are made again would be too new again.
+                if *with_roles && !all_jobs_succeeded && is_early_launch(&self.describe(id).await?.reason) {
+                    return Ok(());
+                }
                 let (groups, roles) = tokio::join!(
                     async { if *with_groups { self.delete_groups(|_| true).await } else { Ok(()) } },
                     async { if *with_roles { self.delete_all_roles().await } else { Ok(()) } },

@@ -50,8 +50,8 @@ impl Applier<'_> {
                 ClusterRequest::ReconfigureFleet { fleet, overrides, .. } => {
                     self.reconfigure(id, request, std::slice::from_ref(fleet), overrides, &task).await?;
                 }
-                ClusterRequest::AddGroups { sets, .. } => resized.extend(self.add(id, request, sets, &task).await?),
-                ClusterRequest::AddFleet { set, .. } => {
+                ClusterRequest::AddGroups(sets) => resized.extend(self.add(id, request, sets, &task).await?),
+                ClusterRequest::AddFleet(set) => {
                     resized.extend(self.add(id, request, std::slice::from_ref(set), &task).await?);
                 }
                 _ => self.amend(id, request).await?,
@@ -109,17 +109,8 @@ impl Applier<'_> {
         task.update("resizing");
         let started = Instant::now();
         let wanted = |group: &InstanceGroup| sizes.iter().find(|(id, _)| *id == group.id).map(|(_, size)| *size);
-        let may_fall_back = |group: &InstanceGroup| group.nodes.on_demand_fallback.is_some();
-        // A fleet that changes its market has the right number of nodes all along.
-        let is_resized = |group: &InstanceGroup| {
-            wanted(group).is_none_or(|size| {
-                size == group.running || (may_fall_back(group) && size.total() == group.running.total())
-            })
-        };
-        let lacks_spot = |group: &InstanceGroup| {
-            let stand_ins = if may_fall_back(group) { group.running.on_demand } else { 0 };
-            wanted(group).is_some_and(|size| group.running.spot + stand_ins < size.spot)
-        };
+        let is_resized = |group: &InstanceGroup| wanted(group).is_none_or(|size| group.has_reached(size));
+        let lacks_spot = |group: &InstanceGroup| wanted(group).is_some_and(|size| group.lacks_spot(size));
         let is_settled =
             |group: &InstanceGroup| is_resized(group) || (lacks_spot(group) && started.elapsed() > SPOT_TIMEOUT);
         let groups = self.await_groups(id, "the resize, which EMR goes on with", is_settled).await?;

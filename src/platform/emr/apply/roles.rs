@@ -1,5 +1,6 @@
 //! Creates and deletes the stack's roles. Any of it can be run again.
 
+use crate::platform::emr::failure::names_a_role;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -17,11 +18,18 @@ const MAX_LAG_IN_EMR: Duration = Duration::from_secs(120);
 
 /// Whether EMR refused a launch only because it does not see a new role or instance profile yet.
 pub fn is_role_lag(error: &ApiError, waited: Duration) -> bool {
-    let names_a_role = ["InstanceProfile", "service role"].iter().any(|noun| error.message.contains(noun));
-    error.fault == FailureKind::Refused
-        && error.code == "ValidationException"
-        && names_a_role
-        && waited < MAX_LAG_IN_EMR
+    let is_known_refusal = matches!(&*error.code, "ValidationException" | "AccessDeniedException");
+    error.fault == FailureKind::Refused && is_known_refusal && names_a_role(&error.message) && waited < MAX_LAG_IN_EMR
+}
+
+pub fn explain_refused_role(error: ApiError) -> anyhow::Error {
+    match error.message.contains("iam:PassRole") {
+        true => anyhow::anyhow!(
+            "{error}\nhelp: have iam:PassRole granted for both roles. AmazonEMRFullAccessPolicy_v2 grants it only for \
+             service_role = \"EMR_DefaultRole_V2\" and the default instance profile"
+        ),
+        false => error.into(),
+    }
 }
 
 impl Applier<'_> {

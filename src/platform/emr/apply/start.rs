@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 
 use super::Applier;
-use super::roles::is_role_lag;
+use super::roles::{explain_refused_role, is_role_lag};
 use crate::model::run::{ClusterRef, EmrPlacement, Outcome, Placement, Status};
 use crate::platform::attempts::{Outdated, claim_all};
 use crate::platform::emr::api::{ClusterRequest, Request};
@@ -21,6 +21,7 @@ use crate::platform::emr::plan::ADDRESS;
 use crate::platform::emr::records::{Answer, Launch, Place};
 use crate::platform::emr::script::Script;
 use crate::platform::emr::spec::ClusterSpec;
+use crate::platform::emr::subnets::suitable_subnets;
 use crate::store::{Condition, Store, record_outcome};
 use crate::util::aws_error::FailureKind;
 use crate::util::text::counted;
@@ -44,6 +45,9 @@ impl Applier<'_> {
         let Store { storage, stack, clock, .. } = &self.world.store;
         let task = self.progress.start(ADDRESS, "requesting");
         let account = self.client.account().await?.clone();
+        if let Some(subnets) = suitable_subnets(&self.client, spec).await {
+            self.assigned.subnets.get_or_init(|| subnets);
+        }
         let mut launch = Launch {
             token: format!("{}-{:08x}", clock.now().strftime("%Y%m%dT%H%M%S"), fastrand::u32(..)),
             place: Place { account, region: self.region.to_owned(), cluster_name: spec.name.clone(), has_roles: false },
@@ -77,7 +81,7 @@ impl Applier<'_> {
             if error.fault != FailureKind::Uncertain {
                 launch.answer = Some(Answer::Refused(error.to_string()));
                 storage.write(&location, &launch).await?;
-                return self.give_up(batch, error.into()).await;
+                return self.give_up(batch, explain_refused_role(error)).await;
             }
             task.update("EMR's reply was lost: looking for the cluster");
             launch.requested_at = clock.now();

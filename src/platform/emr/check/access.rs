@@ -3,6 +3,8 @@
 use crate::model::blueprint::{Emr, SecurityGroups};
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
 
+const MAX_ADDITIONAL_GROUPS: usize = 4;
+
 pub fn check(emr: &Emr) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     if let Some(groups) = &emr.security_groups {
@@ -13,6 +15,11 @@ pub fn check(emr: &Emr) -> Vec<Diagnostic> {
                 Diagnostic::warning(Code::OpenToWorld, message, "name your own range, such as \"203.0.113.7/32\"");
             findings.push(problem.at(KeyPath::from("emr.security_groups.ssh_from").child(index)));
         }
+    }
+    let additional = emr.additional_security_groups.iter().flat_map(|groups| groups.by_role());
+    if additional.into_iter().any(|ids| ids.len() > MAX_ADDITIONAL_GROUPS) {
+        let message = format!("EMR puts a node in {MAX_ADDITIONAL_GROUPS} additional groups at most");
+        findings.push(Diagnostic::error(Code::BadValue, message, "remove some").at("emr.additional_security_groups"));
     }
     for (key, role) in [("service_role", &emr.service_role), ("instance_profile", &emr.instance_profile)] {
         if emr.iam.is_some() && role.is_some() {

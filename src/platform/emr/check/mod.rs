@@ -10,7 +10,7 @@ use crate::model::blueprint::{Blueprint, Emr, Loaded, Release, Teardown, VolumeT
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
 
 const IDLE_SECONDS: std::ops::RangeInclusive<u32> = 60..=604_800;
-/// EMR allows 50 tags, and gpuplan adds up to 7.
+/// EMR allows 50 tags, and gpuplan adds up to 7 to a first launch.
 const MAX_TAGS: usize = 43;
 /// EMR allows 256 active steps, and gpuplan may add one.
 const MAX_STEPS: usize = 255;
@@ -66,6 +66,20 @@ fn own_cluster(emr: &Emr, loaded: &Loaded) -> Vec<Diagnostic> {
             &format!("{} takes no custom AMI", emr.release),
             "use emr-5.7.0 or later",
         );
+    }
+    if emr.subnet.is_some() && !emr.subnets.is_empty() {
+        refuse("emr.subnets", Code::ConflictingKeys, "`subnet` and `subnets` both say where to launch", "keep one");
+    }
+    if emr.os_release.is_some() && emr.ami.is_some() {
+        refuse(
+            "emr.os_release",
+            Code::ConflictingKeys,
+            "a custom AMI brings its own Amazon Linux",
+            "remove this, or `ami`",
+        );
+    } else if emr.os_release.is_some() && emr.release() < Release(6, 6) && emr.release() != Release(5, 36) {
+        let message = format!("{} runs on one release of Amazon Linux", emr.release);
+        refuse("emr.os_release", Code::ReleaseLacks, &message, "use emr-5.36.0, emr-6.6.0 or later");
     }
     let has_spark =
         emr.applications.as_ref().is_none_or(|names| names.iter().any(|name| name.eq_ignore_ascii_case("spark")));

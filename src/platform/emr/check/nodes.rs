@@ -1,6 +1,7 @@
 //! EMR's limits on groups of nodes, their markets and their fallbacks.
 
 use crate::model::blueprint::{Blueprint, Emr, Market, NodeGroup, Pool, Release, check_name};
+use crate::model::diagnostic::suggest;
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::platform::emr::{MAX_TASK_GROUPS, is_graviton};
 
@@ -17,19 +18,16 @@ pub fn check(emr: &Emr) -> Vec<Diagnostic> {
         findings.push(problem.at(task_key(first)));
     }
 
-    let fallback = emr.pools().find_map(|(pool, group)| match group {
-        NodeGroup { on_demand_fallback: Some(_), .. } => Some(pool.key.child("on_demand_fallback")),
-        _ => (!group.fallback_types.is_empty()).then(|| pool.key.child("fallback_types")),
-    });
+    let fallback = fleet_key(emr);
     if let Some(key) = fallback.clone().filter(|_| emr.release() < Release(5, 13)) {
-        let message = format!("{} cannot order a node's fallbacks", emr.release);
+        let message = format!("{} cannot choose among types, markets or zones", emr.release);
         findings.push(Diagnostic::error(Code::ReleaseLacks, message, "use emr-5.13.0 or later").at(key));
     }
     let (most, message, help) = match fallback {
         Some(key) => (
             1,
             format!("with `{key}` EMR runs the cluster on instance fleets, and has only one for task nodes"),
-            "join the task groups into one with `fallback_types`, or use no fallback anywhere",
+            "join the task groups into one with `fallback_types`, or do without that key",
         ),
         None => (MAX_TASK_GROUPS, format!("a cluster takes {MAX_TASK_GROUPS} task groups"), "join some of them"),
     };
@@ -40,6 +38,23 @@ pub fn check(emr: &Emr) -> Vec<Diagnostic> {
             .map(|extra| Diagnostic::error(Code::TooManyGroups, message, help).at(task_key(extra))),
     );
     findings
+}
+
+/// A key that takes instance fleets.
+fn fleet_key(emr: &Emr) -> Option<KeyPath> {
+    let of_nodes = emr.pools().flat_map(|(pool, group)| {
+        let keys = [
+            ("on_demand_fallback", group.on_demand_fallback.is_some()),
+            ("fallback_types", !group.fallback_types.is_empty()),
+            ("weights", !pool.weights.is_empty()),
+            ("on_demand_count", group.on_demand_count.is_some()),
+        ];
+        keys.map(|(key, is_set)| (pool.key.child(key), is_set))
+    });
+    let of_cluster =
+        [("emr.subnets", emr.subnet_ids().len() > 1), ("emr.capacity_reservation", emr.capacity_reservation.is_some())];
+    let mut keys = of_nodes.chain(of_cluster.map(|(key, is_set)| (key.into(), is_set)));
+    keys.find(|(_, is_set)| *is_set).map(|(key, _)| key)
 }
 
 pub fn mixed_architectures(emr: &Emr, blueprint: &Blueprint) -> Option<Diagnostic> {
@@ -60,6 +75,11 @@ fn one_group(pool: &Pool, group: &NodeGroup) -> Vec<Diagnostic> {
             );
         }
     }
+    for name in group.weights.keys().filter(|name| pool.types.iter().all(|(known, _)| known != *name)) {
+        let help = suggest(name, pool.types.iter().map(|(known, _)| known.as_str()), "");
+        let problem = Diagnostic::error(Code::BadValue, format!("{name} is not one of these nodes' types"), help);
+        findings.push(problem.at(pool.key.child("weights").child(name)));
+    }
     let mut refuse = |key: &str, code, message: &str, help: &str| {
         findings.push(Diagnostic::error(code, message, help).at(pool.key.child(key)));
     };
@@ -74,10 +94,19 @@ fn one_group(pool: &Pool, group: &NodeGroup) -> Vec<Diagnostic> {
         refuse("name", Code::BadName, "EMR refuses this name", "leave out control characters");
     }
 
+    if pool.name == "primary" && !pool.weights.is_empty() {
+        refuse("weights", Code::BadValue, "a cluster has one primary node, whatever it weighs", "remove `weights`");
+    }
+    if pool.count > 0 && group.on_demand_count >= Some(pool.count) {
+        let help = "lower it, raise `count`, or remove it together with `market`";
+        refuse("on_demand_count", Code::BadValue, "this leaves nothing of `count` to spot nodes", help);
+    }
     let is_spot = group.market == Some(Market::Spot);
-    for (key, is_set) in
-        [("max_price", group.max_price.is_some()), ("on_demand_fallback", group.on_demand_fallback.is_some())]
-    {
+    for (key, is_set) in [
+        ("max_price", group.max_price.is_some()),
+        ("on_demand_count", group.on_demand_count.is_some()),
+        ("on_demand_fallback", group.on_demand_fallback.is_some()),
+    ] {
         if is_set && !is_spot {
             refuse(
                 key,

@@ -16,8 +16,18 @@ use super::state::{Cluster, SecurityGroup};
 use crate::model::change::Field;
 
 /// Left out of a blueprint, these are chosen by EMR. Left out of EMR's answer, they were not echoed.
-const CHOSEN_BY_EMR: [&str; 7] =
-    ["subnet", "scale_down_behavior", "root_volume_gb", "security_groups", "name", "ebs", "max_price"];
+const CHOSEN_BY_EMR: [&str; 10] = [
+    "subnet",
+    "os_release",
+    "capacity_reservation",
+    "on_demand_count",
+    "scale_down_behavior",
+    "root_volume_gb",
+    "security_groups",
+    "name",
+    "ebs",
+    "max_price",
+];
 
 #[derive(Debug, Default)]
 pub struct Diff {

@@ -64,7 +64,7 @@ impl<'a> Pairing<'a> {
         }
     }
 
-    pub fn add(&self, diff: &mut Diff, overrides: Configurations) {
+    pub fn add(&self, diff: &mut Diff, overrides: impl Fn(&NodeSet) -> Configurations) {
         let Self { cluster, missing, .. } = self;
         let present = cluster.details.groups.iter().filter(|group| group.role == Role::Task).count();
         let room = if cluster.has_fleets { 1 } else { MAX_TASK_GROUPS };
@@ -75,12 +75,11 @@ impl<'a> Pairing<'a> {
             fields.push(Field::set(format!("{}.count", set.pool.name), set.pool.count));
             diff.fields.extend(fields.into_iter().map(|field| Field { forces_replacement: cannot_hold(set), ..field }));
         }
-        let sets = missing.iter().copied().cloned();
+        let sets = missing.iter().map(|&set| NodeSet { overrides: overrides(set), ..set.clone() });
         if cluster.has_fleets {
-            diff.requests
-                .extend(sets.map(|set| ClusterRequest::AddFleet { set: set.into(), overrides: overrides.clone() }));
+            diff.requests.extend(sets.map(|set| ClusterRequest::AddFleet(set.into())));
         } else if !missing.is_empty() {
-            diff.requests.push(ClusterRequest::AddGroups { sets: sets.collect(), overrides });
+            diff.requests.push(ClusterRequest::AddGroups(sets.collect()));
         }
     }
 
@@ -123,8 +122,7 @@ fn has_size(group: &InstanceGroup, set: &NodeSet) -> bool {
 
 /// A fleet that has fallen back to on-demand nodes is doing as it was told.
 fn is_in_market(group: &InstanceGroup, set: &NodeSet) -> bool {
-    set.nodes.on_demand_fallback.is_some()
-        || group.requested == Capacity::new(set.nodes.market, group.requested.total())
+    set.nodes.on_demand_fallback.is_some() || group.requested == set.nodes.capacity(group.requested.total())
 }
 
 fn own_name(group: &InstanceGroup) -> Option<&str> {

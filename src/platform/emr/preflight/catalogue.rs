@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Findings, Preflight, with_timeout};
+use super::{Findings, Preflight, ReleaseDescription, with_timeout};
 use crate::model::diagnostic::{Code, Diagnostic, Unchecked};
 use crate::platform::emr::catalogue;
 use crate::platform::emr::catalogue::{Availability, Catalogue};
@@ -13,10 +13,10 @@ pub async fn read_catalogue(client: &Client, names: Vec<&str>, release: &str) ->
     // The list runs to many pages, and a release loses no type. Regions differ, which is checked before nodes start.
     let is_settled = names.iter().all(|name| catalogue.availability(name, release) == Availability::Present);
     let supported = async { if is_settled { Ok(Vec::new()) } else { client.supported_types(release, &names).await } };
-    let (described, supported, spark) = tokio::join!(
+    let (described, supported, pages) = tokio::join!(
         with_timeout(client.read_all(|api, page| api.instance_types(&names, page))),
         with_timeout(supported),
-        with_timeout(client.read(|api| api.spark_version(release))),
+        with_timeout(client.read_all(|api, page| api.release(release, page))),
     );
     let outcomes = [
         described
@@ -27,7 +27,12 @@ pub async fn read_catalogue(client: &Client, names: Vec<&str>, release: &str) ->
                 catalogue.learn_supported_types(release, types);
             }
         }),
-        spark.map(|version| version.into_iter().for_each(|version| catalogue.learn_spark(release, version))),
+        pages.map(|pages| {
+            let (applications, os_releases): (Vec<_>, Vec<_>) =
+                pages.into_iter().map(|page| (page.applications, page.os_releases)).unzip();
+            let whole = ReleaseDescription { applications: applications.concat(), os_releases: os_releases.concat() };
+            catalogue.learn_release(release, whole);
+        }),
     ];
     let unchecked = outcomes.into_iter().find_map(Result::err).map(|cause| {
         let reason = format!("that the built-in catalogue of {} is still right: {cause:#}", catalogue::DATE);

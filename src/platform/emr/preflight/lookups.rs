@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use crate::model::blueprint::Market;
-use crate::model::sizing::Version;
+
 use crate::platform::emr::api::{Page, Reply};
 use crate::platform::emr::catalogue::Hardware;
 use crate::platform::emr::prices::Product;
@@ -19,9 +19,44 @@ pub struct Subnet {
 }
 
 pub struct RouteTable {
+    pub id: String,
     pub subnets: Vec<String>,
     pub is_main: bool,
     pub has_internet_gateway: bool,
+    /// It sends public addresses somewhere else, such as to a NAT or a transit gateway.
+    pub has_other_exit: bool,
+}
+
+impl RouteTable {
+    /// A subnet without a route table of its own follows its VPC's main one.
+    pub fn of<'a>(tables: &'a [Self], subnet: &str) -> Option<&'a Self> {
+        let own = tables.iter().find(|table| table.subnets.iter().any(|id| id == subnet));
+        own.or(tables.iter().find(|table| table.is_main))
+    }
+
+    pub fn is_private(tables: &[Self], subnet: &str) -> bool {
+        !Self::of(tables, subnet).is_some_and(|table| table.has_internet_gateway)
+    }
+}
+
+pub enum S3Endpoint {
+    /// It serves the subnets of these route tables.
+    Gateway(Vec<String>),
+    /// It serves the whole VPC.
+    Interface,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ReleaseDescription {
+    /// Each name, with its version.
+    pub applications: Vec<(String, String)>,
+    pub os_releases: Vec<String>,
+}
+
+impl ReleaseDescription {
+    pub fn version_of(&self, application: &str) -> Option<&str> {
+        self.applications.iter().find(|(name, _)| name == application).map(|(_, version)| version.as_str())
+    }
 }
 
 pub struct Instance {
@@ -45,10 +80,12 @@ pub struct TypeDescription {
 
 #[async_trait]
 pub trait Lookups {
-    /// The subnet or, without one, the default VPC's default subnets.
-    async fn subnets(&self, id: Option<&str>) -> Reply<Vec<Subnet>>;
+    /// Those of `ids` that exist or, without any, the default VPC's default subnets.
+    async fn subnets(&self, ids: &[String]) -> Reply<Vec<Subnet>>;
     async fn vpc_tags(&self, id: &str) -> Reply<Tags>;
     async fn route_tables(&self, vpc: &str, page: Option<String>) -> Reply<Page<RouteTable>>;
+    async fn s3_endpoints(&self, vpc: &str, page: Option<String>) -> Reply<Page<S3Endpoint>>;
+
     /// Pairs of a type and a zone that offers it.
     async fn offerings(&self, types: &[&str], page: Option<String>) -> Reply<Page<(String, String)>>;
     /// The instances that count against a quota.
@@ -62,7 +99,8 @@ pub trait Lookups {
     /// Those of `names` that the region has.
     async fn instance_types(&self, names: &[&str], page: Option<String>) -> Reply<Page<TypeDescription>>;
     async fn supported_types(&self, release: &str, page: Option<String>) -> Reply<Page<String>>;
-    async fn spark_version(&self, release: &str) -> Reply<Option<Version>>;
+    /// Each page has one item, with some of the applications.
+    async fn release(&self, label: &str, page: Option<String>) -> Reply<Page<ReleaseDescription>>;
     /// Every price that is quoted for it, in US dollars.
     async fn prices(&self, product: &Product, now: Timestamp, page: Option<String>) -> Reply<Page<f64>>;
 }

@@ -4,12 +4,14 @@
 //! well be allowed to launch a cluster and not to look at the account's quotas.
 
 mod catalogue;
+mod groups;
 mod lookups;
 mod named;
 mod network;
 mod quota;
 mod roles;
 
+use crate::model::diagnostic::KeyPath;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -17,7 +19,9 @@ use futures::future::join_all;
 use tokio::sync::OnceCell;
 
 pub use self::catalogue::read_catalogue;
-pub use self::lookups::{Image, Instance, Lookups, RouteTable, Subnet, TypeDescription};
+pub use self::lookups::{
+    Image, Instance, Lookups, ReleaseDescription, RouteTable, S3Endpoint, Subnet, TypeDescription,
+};
 pub use self::network::missing_subnet;
 use super::api::Reply;
 use super::client::Client;
@@ -41,8 +45,11 @@ enum Check {
     Quota,
     Roles,
     PassRole,
+    ServiceLinkedRole,
+    AllocationStrategy,
     ManagedPolicyTag,
     Subnet,
+    RouteToS3,
     Groups,
     PublicAccess,
     ServiceAccess,
@@ -57,6 +64,8 @@ impl Check {
     fn all_for(spec: &ClusterSpec) -> impl Iterator<Item = (Self, &'static str, &'static str)> {
         let fixed = &spec.fixed;
         let (borrows_roles, borrows_groups) = (spec.own_roles.is_none(), fixed.groups.is_some());
+        let names_groups = !fixed.named_groups().is_empty();
+        let has_strategy = spec.node_sets.iter().any(|set| set.has_strategy);
         let opens_ssh = spec.own_groups.iter().flatten().any(|range| range.ends_with("/0"));
         let has_remote_script = fixed.bootstrap.iter().any(|action| action.in_place().is_some());
         [
@@ -64,6 +73,13 @@ impl Check {
             (true, Self::Quota, "vcpu-quota", "that the account's vCPU quotas suffice"),
             (borrows_roles || fixed.auto_scaling_role.is_some(), Self::Roles, "missing-role", "that the roles exist"),
             (borrows_roles, Self::PassRole, "pass-role", "that the service role may pass the nodes' role"),
+            (true, Self::ServiceLinkedRole, "service-linked-role", "that the account has EMR's service-linked role"),
+            (
+                borrows_roles && has_strategy,
+                Self::AllocationStrategy,
+                "allocation-strategy",
+                "that the service role may use an allocation strategy",
+            ),
             (
                 borrows_roles,
                 Self::ManagedPolicyTag,
@@ -71,8 +87,9 @@ impl Check {
                 "that the network has the tag of EMR's v2 policy",
             ),
             (true, Self::Subnet, "missing-subnet", "that the subnet exists"),
-            (borrows_groups, Self::Groups, "missing-security-group", "that the security groups exist"),
-            (borrows_groups || opens_ssh, Self::PublicAccess, "public-access", "that EMR permits the open ports"),
+            (!fixed.subnets.is_empty(), Self::RouteToS3, "no-route-to-s3", "that the subnet has a route to S3"),
+            (names_groups, Self::Groups, "missing-security-group", "that the security groups exist"),
+            (names_groups || opens_ssh, Self::PublicAccess, "public-access", "that EMR permits the open ports"),
             (borrows_groups, Self::ServiceAccess, "service-access", "that the security groups suit the subnet"),
             (fixed.key_name.is_some(), Self::KeyPair, "missing-key-pair", "that the key pair exists"),
             (fixed.ami.is_some(), Self::Ami, "unusable-ami", "that the AMI exists and suits the nodes"),
@@ -115,9 +132,20 @@ pub async fn preflight(plan: &Plan, world: &World, spec: &ClusterSpec, actual: &
         return found;
     }
     let client = &*world.emr.of(&spec.region);
-    let (subnets, groups, service_policies) = Default::default();
-    let preflight =
-        &Preflight { plan, world, client, spec, actual, growing, starting, subnets, groups, service_policies };
+    let (subnets, route_tables, groups, service_policies) = Default::default();
+    let preflight = &Preflight {
+        plan,
+        world,
+        client,
+        spec,
+        actual,
+        growing,
+        starting,
+        subnets,
+        route_tables,
+        groups,
+        service_policies,
+    };
     let checks = Check::all_for(spec)
         .filter(|(check, ..)| growing.is_none() || matches!(check, Check::Offerings | Check::Quota));
     let outcomes = checks.map(|(check, code, subject)| async move {
@@ -150,7 +178,8 @@ struct Preflight<'a> {
     starting: Vec<&'a NodeSet>,
     // What several checks need is read once.
     subnets: OnceCell<Reply<Vec<Subnet>>>,
-    groups: OnceCell<Reply<Vec<(&'static str, SecurityGroup)>>>,
+    route_tables: OnceCell<Reply<Vec<RouteTable>>>,
+    groups: OnceCell<Reply<Vec<(KeyPath, SecurityGroup)>>>,
     service_policies: OnceCell<Reply<roles::ServicePolicies>>,
 }
 
@@ -167,6 +196,9 @@ impl Preflight<'_> {
             Check::Roles => self.check_roles(findings).await,
             Check::PassRole => self.check_pass_role(findings).await,
             Check::ManagedPolicyTag => self.check_managed_policy_tag(findings).await,
+            Check::ServiceLinkedRole => self.check_service_linked_role(findings).await,
+            Check::AllocationStrategy => self.check_allocation_strategy(findings).await,
+            Check::RouteToS3 => self.check_route_to_s3(findings).await,
             Check::Subnet => self.check_subnet(findings).await,
             Check::Groups => self.check_groups(findings).await,
             Check::PublicAccess => self.check_public_access(findings).await,

@@ -1,30 +1,26 @@
-//! Checks the subnet, what its zone offers, and the security groups that the blueprint names.
+//! Checks the subnets: their routes, and what their zones offer.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use futures::future::try_join_all;
 
-use super::{Findings, Preflight, Subnet, once};
-use crate::model::blueprint::Release;
-use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
-use crate::platform::emr::api::{GroupFilter, Reply};
-use crate::platform::emr::groups::Link;
+use super::{Findings, Preflight, RouteTable, S3Endpoint, Subnet, once};
+use crate::model::diagnostic::{Code, Diagnostic};
+use crate::platform::emr::api::Reply;
 use crate::platform::emr::nodes::NodeSet;
-use crate::platform::emr::spec::{ClusterSpec, GroupIds};
-use crate::platform::emr::state::{Peer, Rule, SecurityGroup};
+use crate::platform::emr::spec::ClusterSpec;
 
 pub fn missing_subnet(spec: &ClusterSpec) -> Diagnostic {
-    let message = match &spec.fixed.subnet {
+    missing(spec, spec.fixed.subnets.first())
+}
+
+fn missing(spec: &ClusterSpec, subnet: Option<&String>) -> Diagnostic {
+    let message = match subnet {
         Some(subnet) => format!("there is no {subnet} in {}", spec.region),
         None => format!("{} has no default subnet to launch in", spec.region),
     };
-    Diagnostic::error(Code::MissingSubnet, message, "set `subnet` to a subnet of this account and region")
-        .at("emr.subnet")
-}
-
-pub fn group_key(key: &str) -> KeyPath {
-    KeyPath::from("emr.security_groups").child(key)
+    let help = "set `subnet` to a subnet of this account and region";
+    Diagnostic::error(Code::MissingSubnet, message, help).at(spec.fixed.subnet_key())
 }
 
 impl Preflight<'_> {
@@ -36,26 +32,70 @@ impl Preflight<'_> {
     }
 
     async fn read_subnets(&self) -> Reply<&Vec<Subnet>> {
-        once(&self.subnets, self.client.read(|api| api.subnets(self.spec.fixed.subnet.as_deref()))).await
+        once(&self.subnets, self.client.read(|api| api.subnets(&self.spec.fixed.subnets))).await
     }
 
-    /// Those that exist, by the key that names them.
-    pub(super) async fn existing_groups(&self) -> Reply<&Vec<(&'static str, SecurityGroup)>> {
-        let reads = self.spec.fixed.groups.iter().flat_map(GroupIds::by_key).map(|(key, id)| async move {
-            Reply::Ok(self.client.security_groups(GroupFilter::Id(id)).await?.pop().map(|group| (key, group)))
-        });
-        once(&self.groups, async { Ok(try_join_all(reads).await?.into_iter().flatten().collect()) }).await
+    async fn route_tables(&self) -> Result<&[RouteTable]> {
+        let vpc = &self.subnets().await?[0].vpc;
+        Ok(once(&self.route_tables, self.client.read_all(|api, page| api.route_tables(vpc, page))).await?)
     }
 
-    async fn is_private(&self) -> Result<bool> {
-        let subnet = &self.subnets().await?[0];
-        Ok(self.client.is_private(&subnet.id, &subnet.vpc).await?)
+    pub(super) async fn is_private(&self) -> Result<bool> {
+        Ok(RouteTable::is_private(self.route_tables().await?, &self.subnets().await?[0].id))
     }
 
     pub(super) async fn check_subnet(&self, findings: &mut Findings) -> Result<()> {
         // The stack's own groups need a VPC, so their plan has reported that there is none.
-        let is_reported = self.spec.own_groups.is_some() && self.actual.vpc.is_none();
-        findings.extend((!is_reported && self.read_subnets().await?.is_empty()).then(|| missing_subnet(self.spec)));
+        if self.spec.own_groups.is_some() && self.actual.vpc.is_none() {
+            return Ok(());
+        }
+        let (named, found) = (&self.spec.fixed.subnets, self.read_subnets().await?);
+        findings.extend((named.is_empty() && found.is_empty()).then(|| missing(self.spec, None)));
+        let lacking = named.iter().filter(|id| found.iter().all(|subnet| subnet.id != **id));
+        findings.extend(lacking.map(|id| missing(self.spec, Some(id))));
+        let [first, others @ ..] = &found[..] else { return Ok(()) };
+        let mut refuse = |other: &Subnet, difference: &str| {
+            let message = format!("{} and {} {difference}", first.id, other.id);
+            let help = "EMR chooses among subnets of one VPC that are all public or all private";
+            findings.push(Diagnostic::error(Code::MissingSubnet, message, help).at("emr.subnets"));
+        };
+        for other in others.iter().filter(|_| !named.is_empty()) {
+            if other.vpc != first.vpc {
+                refuse(other, "are in different VPCs");
+            } else if RouteTable::is_private(self.route_tables().await?, &other.id) != self.is_private().await? {
+                refuse(other, "are a public subnet and a private one");
+            }
+        }
+        Ok(())
+    }
+
+    /// Without one, the nodes bill until their download of the first bootstrap action has timed out.
+    pub(super) async fn check_route_to_s3(&self, findings: &mut Findings) -> Result<()> {
+        let (subnets, tables) = (self.subnets().await?, self.route_tables().await?);
+        let vpc = &subnets[0].vpc;
+        let in_vpc = subnets.iter().filter(|subnet| subnet.vpc == *vpc);
+        let routed = in_vpc.filter_map(|subnet| Some((subnet, RouteTable::of(tables, &subnet.id)?)));
+        let closed = Vec::from_iter(routed.filter(|(_, table)| !table.has_internet_gateway && !table.has_other_exit));
+        if closed.is_empty() {
+            return Ok(());
+        }
+        let endpoints = self.client.read_all(|api, page| api.s3_endpoints(vpc, page)).await?;
+        for (subnet, table) in closed {
+            let serves_it = |endpoint: &S3Endpoint| match endpoint {
+                S3Endpoint::Gateway(tables) => tables.contains(&table.id),
+                S3Endpoint::Interface => true,
+            };
+            if !endpoints.iter().any(serves_it) {
+                let region = &self.spec.region;
+                let message = format!("{} is private and has no route to S3, where the store is", subnet.id);
+                let help = format!(
+                    "a gateway endpoint is free: aws ec2 create-vpc-endpoint --region {region} --vpc-id {vpc} \
+                     --service-name com.amazonaws.{region}.s3 --route-table-ids {}",
+                    table.id
+                );
+                findings.push(Diagnostic::error(Code::NoRouteToS3, message, help).at(self.spec.fixed.subnet_key()));
+            }
+        }
         Ok(())
     }
 
@@ -74,10 +114,10 @@ impl Preflight<'_> {
             offerings.iter().filter(|(name, _)| name == wanted).map(|(_, zone)| zone.as_str()).collect()
         };
         let can_start = |set: &NodeSet, zone: &str| set.nodes.types().any(|name| zones_of(name).contains(zone));
-        // A cluster lives in one zone. Without a subnet, EMR is free to take the best.
+        // A cluster lives in one zone. A launch is offered only the subnets that suit.
         let misfits = |zone: &&str| self.starting.iter().filter(|set| !can_start(set, zone)).count();
         let zone = zones?.into_iter().min_by_key(misfits).context("there is no subnet")?;
-        let is_zone_certain = self.growing.is_some() || self.spec.fixed.subnet.is_some();
+        let is_zone_certain = self.growing.is_some() || self.spec.fixed.subnets.len() == 1;
         for set in &self.starting {
             let Some((name, key)) = set.pool.types.first().filter(|(name, _)| !zones_of(name).contains(zone)) else {
                 continue;
@@ -99,105 +139,4 @@ impl Preflight<'_> {
         }
         Ok(())
     }
-
-    pub(super) async fn check_groups(&self, findings: &mut Findings) -> Result<()> {
-        let groups = self.existing_groups().await?;
-        let mut refuse = |key: &str, message: String| {
-            let help = "name a security group of the subnet's VPC";
-            findings.push(Diagnostic::error(Code::MissingSecurityGroup, message, help).at(group_key(key)));
-        };
-        for (key, id) in self.spec.fixed.groups.iter().flat_map(GroupIds::by_key) {
-            if groups.iter().all(|(found, _)| *found != key) {
-                refuse(key, format!("there is no {id} in {}", self.spec.region));
-            }
-        }
-        let vpc = &self.subnets().await?[0].vpc;
-        for (key, group) in groups.iter().filter(|(_, group)| group.vpc != *vpc) {
-            refuse(key, format!("{} is in {}, and the cluster in {vpc}", group.id, group.vpc));
-        }
-        Ok(())
-    }
-
-    pub(super) async fn check_public_access(&self, findings: &mut Findings) -> Result<()> {
-        let ssh = self
-            .spec
-            .own_groups
-            .iter()
-            .flatten()
-            .map(|range| ("ssh_from", "the primary group", Rule::tcp(22, Peer::Range(range.clone()))));
-        let named = self.existing_groups().await?.iter();
-        let named =
-            named.flat_map(|(key, group)| group.ingress.iter().map(|rule| (*key, group.id.as_str(), rule.clone())));
-        let open: Vec<_> =
-            ssh.chain(named).filter(|(.., rule)| rule.is_open_to_the_world() && rule.port_range().is_some()).collect();
-        if open.is_empty() {
-            return Ok(());
-        }
-        let (is_private, permitted) =
-            tokio::join!(self.is_private(), self.client.read(|api| api.permitted_public_ports()));
-        if is_private? {
-            return Ok(());
-        }
-        let is_permitted = |ranges: &Vec<(i32, i32)>, (first, last): (i32, i32)| {
-            (first..=last).all(|port| ranges.iter().any(|&(from, to)| (from..=to).contains(&port)))
-        };
-        for (key, group, rule) in open {
-            let blocking = permitted.as_ref().ok().and_then(Option::as_ref);
-            let message = format!("{group} admits {rule}");
-            let problem = if blocking.zip(rule.port_range()).is_some_and(|(ranges, ports)| !is_permitted(ranges, ports))
-            {
-                let help = "EMR blocks public access, and would refuse the cluster: narrow or remove the rule";
-                Diagnostic::error(Code::PublicAccess, message, help)
-            } else if key == "ssh_from" {
-                continue;
-            } else {
-                Diagnostic::warning(Code::OpenToWorld, message, "narrow the rule to your own addresses")
-            };
-            findings.push(problem.at(group_key(key)));
-        }
-        Ok(permitted.map(drop)?)
-    }
-
-    pub(super) async fn check_service_access(&self, findings: &mut Findings) -> Result<()> {
-        let Some(ids) = &self.spec.fixed.groups else { return Ok(()) };
-        let mut refuse = |message: &str, help: &str| {
-            findings.push(Diagnostic::error(Code::ServiceAccess, message, help).at(group_key("service_access")));
-        };
-        match (self.is_private().await?, &ids.service_access) {
-            (false, None) => {}
-            (false, Some(_)) => {
-                refuse("the subnet is public, where EMR takes no service-access group", "remove `service_access`")
-            }
-            (true, None) => refuse(
-                "the subnet is private, where EMR needs a group for its service beside these",
-                "add service_access = \"sg-…\", or remove `primary` and `core` to have gpuplan create all three",
-            ),
-            // From here on, EMR comes in through a VPC endpoint, and none of these rules applies.
-            (true, Some(_)) if self.spec.version >= Release(8, 0) => {}
-            (true, Some(id)) => {
-                let Some((_, group)) = self.existing_groups().await?.iter().find(|(_, group)| group.id == *id) else {
-                    return Ok(());
-                };
-                let is_needed = |link: &Link| !matches!(link, Link::FromPrimary) || self.spec.version >= Release(5, 30);
-                let is_missing =
-                    |link: &Link| !link.rules_of(group).iter().any(|rule| may_cover(rule, &link.rule(ids)));
-                let missing: Vec<String> =
-                    Link::ALL.into_iter().filter(is_needed).filter(is_missing).map(Link::describe).collect();
-                if !missing.is_empty() {
-                    refuse(
-                        &format!("{id} lacks rules that EMR needs and does not add"),
-                        &format!("allow {}", missing.join(", and ")),
-                    );
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// An address range may well hold the nodes, so it gets the benefit of the doubt.
-fn may_cover(rule: &Rule, needed: &Rule) -> bool {
-    let has_port =
-        rule.port_range().zip(needed.ports).is_some_and(|((first, last), (port, _))| (first..=last).contains(&port));
-    has_port && (rule.peer == needed.peer || !matches!(rule.peer, Peer::Group(_)))
 }

@@ -56,7 +56,9 @@ fn purchases(set: &NodeSet) -> impl Iterator<Item = (&String, Market)> {
 
 impl Preflight<'_> {
     pub(super) async fn check_quotas(&self, findings: &mut Findings) -> Result<()> {
-        let wanted = self.starting.iter().flat_map(|set| purchases(set));
+        let mixed = self.starting.iter().filter(|set| set.pool.on_demand_count > 0).flat_map(|set| set.nodes.types());
+        let wanted =
+            self.starting.iter().flat_map(|set| purchases(set)).chain(mixed.map(|name| (name, Market::OnDemand)));
         let quotas: BTreeSet<Quota> = wanted.filter_map(|(name, market)| Quota::of(name, market)).collect();
         let (instances, limits) = tokio::join!(
             self.client.read_all(|api, page| api.running_instances(page)),
@@ -111,22 +113,37 @@ impl Preflight<'_> {
 
     /// Takes a set's vCPUs from the accounts, and objects unless its preferred purchase has room for all of it.
     fn place(&self, set: &NodeSet, accounts: &mut BTreeMap<Quota, Account>) -> Result<Option<Diagnostic>> {
-        let mut unplaced = set.pool.count;
+        let [on_demand, rest] = set.pool.targets();
+        let on_demand =
+            self.place_part(set, on_demand, set.nodes.types().map(|name| (name, Market::OnDemand)), accounts)?;
+        let rest = self.place_part(set, rest, purchases(set), accounts)?;
+        Ok(on_demand.into_iter().chain(rest).max_by_key(Diagnostic::is_error))
+    }
+
+    /// `unplaced` is in units of weight.
+    fn place_part<'a>(
+        &self,
+        set: &NodeSet,
+        mut unplaced: u32,
+        purchases: impl Iterator<Item = (&'a String, Market)>,
+        accounts: &mut BTreeMap<Quota, Account>,
+    ) -> Result<Option<Diagnostic>> {
         let mut shortfall = None;
-        for (name, market) in purchases(set) {
+        for (name, market) in purchases {
+            if unplaced == 0 {
+                break;
+            }
             let quota =
                 Quota::of(name, market).with_context(|| format!("gpuplan does not know the quota of {name}"))?;
             let vcpus = self.vcpus(name).with_context(|| format!("gpuplan does not know the size of {name}"))?;
             let account = accounts.get_mut(&quota).ok_or_else(|| anyhow!("{} was not read", quota.code))?;
-            let placed = unplaced.min(account.free() / vcpus);
-            if placed < unplaced {
-                shortfall.get_or_insert_with(|| self.explain(set, quota, vcpus, *account));
+            let wanted = unplaced.div_ceil(set.pool.weight(name));
+            let placed = wanted.min(account.free() / vcpus);
+            if placed < wanted {
+                shortfall.get_or_insert_with(|| self.explain(wanted, name, quota, vcpus, *account));
             }
             account.planned += placed * vcpus;
-            unplaced -= placed;
-            if unplaced == 0 {
-                break;
-            }
+            unplaced = unplaced.saturating_sub(placed * set.pool.weight(name));
         }
         Ok(shortfall.map(|(message, help)| match unplaced {
             0 => Diagnostic::warning(Code::VcpuQuota, format!("{message}, so they depend on a fallback"), help)
@@ -135,12 +152,11 @@ impl Preflight<'_> {
         }))
     }
 
-    fn explain(&self, set: &NodeSet, quota: Quota, vcpus: u32, account: Account) -> (String, String) {
+    fn explain(&self, count: u32, name: &str, quota: Quota, vcpus: u32, account: Account) -> (String, String) {
         let (Quota { code, family, market }, Account { limit, in_use, planned }) = (quota, account);
-        let (count, region) = (set.pool.count, &self.spec.region);
+        let region = &self.spec.region;
         let mut message = format!(
-            "{count} x {} need {} vCPUs, and the {market} quota for {family} instances in {region} is {limit}",
-            set.nodes.instance_type,
+            "{count} x {name} need {} vCPUs, and the {market} quota for {family} instances in {region} is {limit}",
             count * vcpus
         );
         for (taken, by) in [(in_use, "other instances"), (planned, "this cluster's other nodes")] {

@@ -11,6 +11,8 @@ use crate::platform::emr::spec::Tags;
 #[derive(Clone, Debug, Default)]
 pub struct IamRole {
     pub name: String,
+    /// Known only of one that was read.
+    pub arn: String,
     pub tags: Tags,
     pub trust: Json,
     pub boundary: Option<String>,

@@ -26,8 +26,9 @@ pub struct Grants {
     read: BTreeSet<Location>,
     write: BTreeSet<Location>,
     secrets: Vec<Secret>,
-    subnet: Option<String>,
+    subnets: Vec<String>,
     existing_groups: Option<GroupIds>,
+    additional_groups: BTreeSet<String>,
     uses_spot: bool,
 }
 
@@ -60,7 +61,8 @@ impl Grants {
             read: outermost(read),
             write,
             secrets: blueprint.jobs.values().flat_map(|job| job.secrets()).map(|(_, secret)| secret.clone()).collect(),
-            subnet: spec.fixed.subnet.clone(),
+            subnets: if spec.fixed.subnets.is_empty() { vec!["*".to_owned()] } else { spec.fixed.subnets.clone() },
+            additional_groups: spec.fixed.additional_groups.iter().flatten().cloned().collect(),
             existing_groups: spec.fixed.groups.clone(),
             uses_spot: spec.node_sets.iter().any(|set| set.nodes.market == Market::Spot),
         }
@@ -84,6 +86,7 @@ impl Grants {
         tags.insert(ROLE_TAG.to_owned(), purpose.name().to_owned());
         IamRole {
             name: purpose.role_name(&self.stack),
+            arn: String::new(),
             tags,
             trust: document([trust]),
             boundary: self.written.permissions_boundary.as_ref().map(|arn| arn.0.clone()),
@@ -97,7 +100,8 @@ impl Grants {
         let ec2 = |resource: String| self.arn("ec2", &self.region, "*", &resource);
         let groups = self.existing_groups.iter().flat_map(GroupIds::by_key);
         let groups: Vec<String> = groups.map(|(_, id)| ec2(format!("security-group/{id}"))).collect();
-        let subnet = ec2(format!("subnet/{}", self.subnet.as_deref().unwrap_or("*")));
+        let subnets = self.subnets.iter().map(|id| ec2(format!("subnet/{id}")));
+        let additional = self.additional_groups.iter().map(|id| ec2(format!("security-group/{id}")));
         let only_if = |statement: Option<Json>, key: &str, service: &str| {
             statement.map(|mut statement| {
                 statement["Condition"] = json!({ "StringLike": { key: service } });
@@ -120,7 +124,7 @@ impl Grants {
                 "iam:PassedToService",
                 "ec2.amazonaws.com*",
             ),
-            allow("LaunchInNetwork", &launch, groups.iter().cloned().chain([subnet])),
+            allow("LaunchInNetwork", &launch, groups.iter().cloned().chain(subnets).chain(additional)),
             allow("ConnectNodes", &open, groups),
             only_if(
                 allow("EnableSpot", &["iam:CreateServiceLinkedRole"], self.uses_spot.then_some(spot)),

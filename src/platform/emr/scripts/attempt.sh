@@ -44,12 +44,6 @@ yarn_application() {
   grep -oE '(Submitted application|Application report for) application_[0-9_]+' log.txt | tail -n 1 | grep -o 'application_.*'
 }
 
-# EMR may not have copied the containers' logs by the time that the cluster ends. The driver's is the first container.
-add_driver_log() {
-  timeout 120 "${WRAPPER[@]}" yarn logs -applicationId "$1" 2>&1 |
-    awk 'BEGIN { keep = 1 } /^Container: / { keep = $2 ~ /_0*1$/ } keep' | tail -c 10000000 >>log.txt
-}
-
 # EMRFS marks a folder with an empty object beside it, and Spark will not write to a folder that exists.
 # shellcheck disable=SC2329 # persist calls it.
 clear_output() {
@@ -79,7 +73,7 @@ run_once() {
   application=$(yarn_application) || return
   # In cluster mode, YARN goes on without the client that submitted the application.
   [[ -z $stop ]] || timeout 60 yarn application -kill "$application"
-  [[ $DRIVER_IS_ELSEWHERE == false || $stop == signalled ]] || add_driver_log "$application"
+  [[ $stop == signalled ]] || keep_logs "$application"
 }
 
 # The lines from which gpuplan takes a Spark job's metrics, as JSON strings.

@@ -35,5 +35,6 @@ stay_busy() {
   done </dev/null >/dev/null 2>&1 &
 }
 
-WORK=$(mktemp -d) && cd "$WORK" || exit
+# /mnt is on the data volumes. /tmp may be small.
+WORK=$(mktemp -d -p /mnt/tmp 2>/dev/null || mktemp -d) && cd "$WORK" || exit
 trap 'rm -rf "$WORK"' EXIT

@@ -47,7 +47,9 @@ def run_worker(task: Dict[str, Any]) -> List[Tuple[bytes, bytes]]:
         shutil.copyfile(SparkFiles.get(task["trainer"]), trainer)
         trainer.chmod(0o700)
         words = task["args"] + (spread if len(hosts) > 1 else [])
-        environment = {**os.environ, **task["env"], **(own_gpu(context, hosts) if task["uses_gpus"] else {})}
+        gpu = own_gpu(context, hosts) if task["uses_gpus"] else {}
+        # The container's folder is on the data volumes, and is whichever user's that runs it.
+        environment = {**os.environ, "TMPDIR": str(trainer.parent), **task["env"], **gpu}
         run = subprocess.run(  # noqa: UP022
             [bytes(trainer)] + [word.encode("utf-8") for word in words],
             cwd=folder,
@@ -55,11 +57,7 @@ def run_worker(task: Dict[str, Any]) -> List[Tuple[bytes, bytes]]:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
         )
-        status, log = run.returncode, run.stderr
-        if status == 0 and rank == 0:
-            command = ["aws", "s3", "cp", "--only-show-errors", "--recursive", "output", task["output"] + "/"]
-            upload = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-            status, log = upload.returncode, log + upload.stdout
+    status, log = run.returncode, run.stderr
     if status != 0:
         ending = b"was ended by signal %d" % -status if status < 0 else b"failed"
         last_words = log[-LONGEST_FAILURE:] + b"gpuplan: worker %d %s\n" % (rank, ending)
@@ -69,7 +67,8 @@ def run_worker(task: Dict[str, Any]) -> List[Tuple[bytes, bytes]]:
 
 def worker_count(spark: Any, task: Dict[str, Any]) -> int:
     """A count that follows the cluster makes do with the executors that come in time, as spot nodes may not."""
-    deadline = time.monotonic() + SECONDS_FOR_EXECUTORS
+    # This clock counts from the primary node's start, so only a new cluster waits for its fallback.
+    deadline = max(time.monotonic() + SECONDS_FOR_EXECUTORS, task["nodes_due_seconds"])
     while True:
         executors = spark._jsc.sc().getExecutorIds().size()
         if executors >= task["workers"] or time.monotonic() > deadline:

@@ -6,6 +6,7 @@ mod packing;
 
 use self::packing::Packing;
 use crate::model::blueprint::Mib;
+use crate::model::diagnostic::KeyPath;
 use crate::model::diagnostic::{Code, Diagnostic, Unchecked};
 use crate::model::sizing::{Counting, Executor, JobResources, NodeCapacity, Sizing, Version, value};
 
@@ -42,13 +43,11 @@ pub struct Yarn {
     pub is_estimated: bool,
     /// Others use it too, so a job does not fill it unasked.
     pub is_shared: bool,
+    /// `maximizeResourceAllocation`: EMR sizes the driver, and gives each node one executor with all that it has.
+    pub maximizes: bool,
 }
 
 impl Yarn {
-    pub fn has_gpus_throughout(&self) -> bool {
-        self.nodes.iter().all(|nodes| nodes.has_gpu)
-    }
-
     fn counting(&self) -> Counting {
         Counting {
             cores: self.counts_cores,
@@ -61,22 +60,34 @@ impl Yarn {
     pub fn fit(&self, resources: &JobResources) -> Sizing {
         let mut fit = Sizing::as_given(resources);
         let takes_gpus =
-            resources.prefers_gpus && self.has_gpus_throughout() && (self.schedules_gpus || !self.is_shared);
+            resources.prefers_gpus && self.lacking_gpus().is_none() && (self.schedules_gpus || !self.is_shared);
         let gpus = value(&resources.executor.gpus).unwrap_or(takes_gpus.into());
         if let Some((key, nodes)) = resources.gpu_request().zip(self.lacking_gpus()) {
             let message = format!(
                 "the job needs GPUs, and the {} nodes are {}, which has no NVIDIA GPU",
                 nodes.pool, nodes.instance_type
             );
-            let help = "give the core and task nodes a type such as g4dn.xlarge, or run the job on CPUs";
+            let help = "give the core or the task nodes a type such as g4dn.xlarge, or run the job on CPUs";
             fit.diagnostics.push(Diagnostic::error(Code::NoGpu, message, help).at(key.clone()));
             return fit;
         }
         fit.diagnostics.extend(self.driver_on_primary(resources));
         let script = self.schedules_gpus.then_some(DISCOVERY_SCRIPT);
+        if self.maximizes && !resources.is_trainer {
+            if gpus == 0 && !resources.is_gang {
+                return self.fit_blindly(
+                    fit,
+                    resources,
+                    gpus,
+                    script,
+                    "which EMR sizes it for (maximizeResourceAllocation)",
+                );
+            }
+            fit.diagnostics.push(self.overridden_sizes(resources));
+        }
         let rooms: Option<Vec<_>> = self.nodes.iter().map(|nodes| Some((nodes, nodes.each.as_ref()?))).collect();
         let Some(mut rooms) = rooms.filter(|rooms| !rooms.is_empty()) else {
-            return self.fit_blindly(fit, resources, gpus, script);
+            return self.fit_blindly(fit, resources, gpus, script, "whose size is not known here");
         };
         rooms.retain(|(nodes, _)| nodes.count > 0);
 
@@ -115,10 +126,25 @@ impl Yarn {
         fit
     }
 
-    /// A cluster's own GPU set-up needs a GPU in every node. Someone else's may have been made to mix them.
+    /// Only a YARN that schedules GPUs keeps a job that needs one off the nodes that have none.
     fn lacking_gpus(&self) -> Option<&Nodes> {
-        let is_mixed_on_purpose = self.is_shared && self.schedules_gpus && self.nodes.iter().any(|nodes| nodes.has_gpu);
-        self.nodes.iter().find(|nodes| !nodes.has_gpu && !is_mixed_on_purpose)
+        let can_choose = self.schedules_gpus && self.nodes.iter().any(|nodes| nodes.has_gpu);
+        self.nodes.iter().find(|nodes| !nodes.has_gpu && !can_choose)
+    }
+
+    /// The setting of somebody else's cluster cannot be removed.
+    fn overridden_sizes(&self, resources: &JobResources) -> Diagnostic {
+        let message = format!(
+            "maximizeResourceAllocation gives each node one executor, and {} needs its executors sized for its GPUs \
+             or its workers",
+            resources.key
+        );
+        match self.is_shared {
+            true => Diagnostic::warning(Code::ConflictingKeys, message, "the job gets the sizes that the plan shows")
+                .at(resources.key.clone()),
+            false => Diagnostic::error(Code::ConflictingKeys, message, "remove it: gpuplan fills the nodes by itself")
+                .at(KeyPath::from("emr.configurations.spark").child("maximizeResourceAllocation")),
+        }
     }
 
     fn driver_on_primary(&self, resources: &JobResources) -> Option<Diagnostic> {
@@ -131,8 +157,15 @@ impl Yarn {
     }
 
     /// Sizes are left to EMR's defaults, and only Spark's own rules are checked.
-    fn fit_blindly(&self, mut fit: Sizing, resources: &JobResources, gpus: u32, script: Option<&str>) -> Sizing {
-        let reason = format!("that {} fits the nodes, whose size is not known here", resources.key);
+    fn fit_blindly(
+        &self,
+        mut fit: Sizing,
+        resources: &JobResources,
+        gpus: u32,
+        script: Option<&str>,
+        why: &str,
+    ) -> Sizing {
+        let reason = format!("that {} fits the nodes, {why}", resources.key);
         fit.unchecked.push(Unchecked { code: "fit", reason });
         let cores = value(&resources.executor.cores).or(value(&resources.task_cpus)).unwrap_or(1);
         if gpus > 0 || resources.is_gang {
@@ -141,7 +174,8 @@ impl Yarn {
         let tasks_each =
             fit.settle_tasks(resources, Executor { cores, gpus, assigns_gpus: self.schedules_gpus, spark: self.spark });
         fit.describe_gpus(resources, gpus, script);
-        let nodes = self.nodes.iter().map(|nodes| nodes.count).sum::<u32>().max(1);
+        let nodes =
+            self.nodes.iter().filter(|nodes| gpus == 0 || nodes.has_gpu).map(|nodes| nodes.count).sum::<u32>().max(1);
         fit.settle_count(
             resources,
             tasks_each,

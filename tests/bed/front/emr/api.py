@@ -150,6 +150,9 @@ class Operations:
         cluster.idle_seconds = seconds
 
     def get_auto_termination_policy(self, request: Json) -> Json:
+        if code := self._account.settings.idle_policy_error:
+            unavailable = "Auto-termination is not available for this account when using this release of EMR."
+            raise AwsError(code, unavailable if code == "ValidationException" else "Could not find operation")
         cluster = self._cluster(request["ClusterId"])
         limits.check_release_has_idle_timeout(cluster.release)
         return {"AutoTerminationPolicy": {"IdleTimeout": cluster.idle_seconds}} if cluster.idle_seconds else {}
@@ -249,9 +252,12 @@ class Operations:
         return page("Instances", instances, request.get("Marker"))
 
     def describe_release_label(self, request: Json) -> Json:
-        versions = self._release(request).applications
-        applications = [{"Name": name.capitalize(), "Version": version} for name, version in versions.items()]
-        return {"ReleaseLabel": request["ReleaseLabel"], "Applications": applications}
+        release = self._release(request)
+        return {
+            "ReleaseLabel": request["ReleaseLabel"],
+            "Applications": [{"Name": name.capitalize(), "Version": at} for name, at in release.applications.items()],
+            "AvailableOSReleases": [{"Label": label} for label in release.os_releases()],
+        }
 
     def list_supported_instance_types(self, request: Json) -> Json:
         release, catalogue = self._release(request), instance_types.catalogue(self._account.settings)

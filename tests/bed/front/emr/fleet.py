@@ -75,9 +75,11 @@ class Fleet(Pool):
         }
 
     def _buy(self, units: int, supply: Supply, *, spot: bool) -> Counter[Purchase]:
+        on_demand = self.config.get("LaunchSpecifications", {}).get("OnDemandSpecification", {})
+        group = on_demand.get("CapacityReservationOptions", {}).get("CapacityReservationResourceGroupArn", "")
         for each in self.type_configs():
             purchase = Purchase(each["InstanceType"], spot)
-            if units and supply.has(purchase):
+            if units and supply.has(purchase, group):
                 return Counter({purchase: math.ceil(units / weight(each))})
         return Counter()
 
@@ -87,6 +89,10 @@ class Fleet(Pool):
 
 def weight(type_config: Json) -> int:
     return int(type_config.get("WeightedCapacity", 1))
+
+
+def has_strategy(config: Json) -> bool:
+    return any("AllocationStrategy" in each for each in config.get("LaunchSpecifications", {}).values())
 
 
 def spot_specification(config: Json) -> Json:

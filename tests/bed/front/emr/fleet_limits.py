@@ -1,7 +1,7 @@
 """The documented rules for instance fleets."""
 
 from .. import Json
-from .fleet import TARGETS, spot_specification, weight
+from .fleet import TARGETS, has_strategy, spot_specification, weight
 from .refusal import require
 
 MAX_TYPES = 5
@@ -13,6 +13,10 @@ def check_fleets(fleets: list[Json]) -> None:
     require("MASTER" in roles, "A cluster must have a master instance fleet.")
     require(len(set(roles)) == len(roles), "A cluster can have only one instance fleet of each type.")
     require("CORE" in roles or "TASK" not in roles, "A task instance fleet needs a core instance fleet.")
+    require(
+        all(map(has_strategy, fleets)) or all(len(each.get("InstanceTypeConfigs", [])) <= MAX_TYPES for each in fleets),
+        f"More than {MAX_TYPES} instance types need an allocation strategy on every instance fleet.",
+    )
     for fleet in fleets:
         check_types(fleet)
         check_targets(fleet)
@@ -22,8 +26,7 @@ def check_fleets(fleets: list[Json]) -> None:
 
 def check_types(fleet: Json) -> None:
     types = fleet.get("InstanceTypeConfigs", [])
-    has_strategy = any("AllocationStrategy" in each for each in fleet.get("LaunchSpecifications", {}).values())
-    most = MAX_TYPES_WITH_STRATEGY if has_strategy else MAX_TYPES
+    most = MAX_TYPES_WITH_STRATEGY if has_strategy(fleet) else MAX_TYPES
     require(1 <= len(types) <= most, f"This instance fleet must have from 1 to {most} instance types.")
     require(len({each["InstanceType"] for each in types}) == len(types), "An instance type can appear only once.")
     for each in types:

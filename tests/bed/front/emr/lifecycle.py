@@ -24,7 +24,7 @@ def advance(cluster: Cluster, settings: Settings) -> None:
         work(cluster, settings)
     elif cluster.status.state == "STARTING":
         if settled:
-            finish_starting(cluster)
+            finish_starting(cluster, settings)
     elif (not settings.execute or run_bootstrap_actions(cluster)) and settled:
         cluster.status.enter("RUNNING", "ReadyDateTime")
         for pool in cluster.pools():
@@ -46,8 +46,11 @@ def terminate(cluster: Cluster, code: str, message: str) -> None:
 
 
 def lose_primary(cluster: Cluster) -> None:
-    """Termination protection does not help against this."""
-    terminate(cluster, "INSTANCE_FAILURE", "The master node was terminated.")
+    """EMR keeps what is left of a protected cluster."""
+    if cluster.protected:
+        cluster.node.power_off()
+    else:
+        terminate(cluster, "INSTANCE_FAILURE", "The master node was terminated.")
 
 
 def finish_terminating(cluster: Cluster) -> None:
@@ -57,9 +60,12 @@ def finish_terminating(cluster: Cluster) -> None:
         pool.end()
 
 
-def finish_starting(cluster: Cluster) -> None:
+def finish_starting(cluster: Cluster, settings: Settings) -> None:
     if cluster.launch_error:
         terminate(cluster, cluster.launch_error.code, str(cluster.launch_error))
+        return
+    cores = [pool for pool in cluster.pools() if pool.role == "CORE"]
+    if not all(pool.is_complete(pool.obtainable(cluster.supply(settings))) for pool in cores):
         return
     cluster.status.enter("BOOTSTRAPPING")
     for pool in cluster.pools():

@@ -29,6 +29,11 @@ def check_new_cluster(request: Json, release: Release) -> None:
     require(10 <= request.get("EbsRootVolumeSize", 10) <= 100, "The EBS root volume size must be from 10 to 100 GiB.")
     require(len(request.get("BootstrapActions", [])) <= MAX_BOOTSTRAP_ACTIONS, "Too many bootstrap actions.")
     require(all(each.get("Name") for each in request.get("Applications", [])), "An application needs a name.")
+    for each in request.get("Applications", []):
+        require(each["Name"].lower() in release.applications, f"Specified application: {each['Name']} is invalid.")
+    if label := request.get("OSReleaseLabel"):
+        require(label in release.os_releases(), f"The OS release {label} is not supported by this release.")
+        require("CustomAmiId" not in request, "Specify only one of CustomAmiId and OSReleaseLabel.")
     require(
         len({bool(instances.get(key)) for key in MANAGED_GROUPS}) == 1,
         "You must specify both EmrManagedMasterSecurityGroup and EmrManagedSlaveSecurityGroup, or neither.",

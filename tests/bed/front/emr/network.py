@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from moto.ec2.exceptions import InvalidPermissionDuplicateError, InvalidSubnetIdError
 from moto.ec2.models import EC2Backend
+from moto.ec2.models.route_tables import RouteTable
 from moto.ec2.models.security_groups import SecurityGroup, SecurityGroupRule
 from moto.ec2.models.subnets import Subnet
 
@@ -46,6 +47,8 @@ def connect(ec2: EC2Backend, instances: Json, subnet: Subnet, release: Release) 
             check_public_access(group)
     elif has_custom_groups(instances) or instances.get(SERVICE_ACCESS):
         check_service_access(ec2, instances, subnet, release)
+    if not public and not reaches_s3(ec2, subnet):
+        raise LaunchError("The nodes timed out downloading their bootstrap actions from S3.", "BOOTSTRAP_FAILURE")
     defaults = MANAGED_GROUPS if public else PRIVATE_GROUPS
     managed = {key: instances.get(key) or default_group(ec2, name, subnet) for key, name in defaults.items()}
     add_service_rules(ec2, *managed.values())
@@ -84,12 +87,26 @@ def find_subnet(ec2: EC2Backend, subnet_id: str) -> Subnet:
         raise LaunchError(f"The subnet ID '{subnet_id}' does not exist.") from None
 
 
-def is_public(ec2: EC2Backend, subnet: Subnet) -> bool:
+def route_tables(ec2: EC2Backend, subnet: Subnet) -> list[RouteTable]:
     """A subnet without a route table of its own follows the VPC's main one."""
     own = ec2.describe_route_tables(filters={"association.subnet-id": [subnet.id]})
-    tables = own or ec2.describe_route_tables(filters={"vpc-id": [subnet.vpc_id], "association.main": ["true"]})
-    gateways = (route.gateway for table in tables for route in table.routes)
+    return own or ec2.describe_route_tables(filters={"vpc-id": [subnet.vpc_id], "association.main": ["true"]})
+
+
+def is_public(ec2: EC2Backend, subnet: Subnet) -> bool:
+    gateways = (route.gateway for table in route_tables(ec2, subnet) for route in table.routes)
     return any(gateway and gateway.id.startswith("igw-") for gateway in gateways)
+
+
+def reaches_s3(ec2: EC2Backend, subnet: Subnet) -> bool:
+    """By a NAT gateway, by a gateway endpoint on its route table, or by an interface endpoint in its VPC."""
+    tables = route_tables(ec2, subnet)
+    endpoints = [each for each in ec2.vpc_end_points.values() if each.vpc_id == subnet.vpc_id]
+    return any(route.nat_gateway for table in tables for route in table.routes) or any(
+        each.endpoint_type == "Interface" or any(table.id in (each.route_table_ids or []) for table in tables)
+        for each in endpoints
+        if each.service_name.endswith(".s3")
+    )
 
 
 def find_group(ec2: EC2Backend, group_id: str, subnet: Subnet) -> SecurityGroup:

@@ -26,8 +26,12 @@ class Supply:
     def offers(self, instance_type: str) -> bool:
         return instance_types.is_offered(instance_type, self.zone, self.settings)
 
-    def has(self, purchase: Purchase) -> bool:
-        return self.offers(purchase.type) and not (purchase.spot and purchase.type in self.settings.spot_unavailable)
+    def has(self, purchase: Purchase, reservation_group: str = "") -> bool:
+        is_spare = purchase.type not in self.settings.sold_out.get(self.zone, [])
+        if purchase.spot:
+            return self.offers(purchase.type) and is_spare and purchase.type not in self.settings.spot_unavailable
+        is_reserved = purchase.type in self.settings.reservations.get(reservation_group, [])
+        return self.offers(purchase.type) and (is_spare or is_reserved)
 
 
 @dataclass

@@ -1,19 +1,22 @@
 """The things named in a request that EMR looks up before it answers."""
 
-from datetime import UTC, datetime
-
 from .. import Json, instance_types, moto_bridge
 from ..account import Account
-from .launch import find_profile
+from ..errors import AwsError
+from .launch import is_lagging
 from .refusal import require
 from .release import Release
 
 
 def check_cluster(account: Account, region: str, release: Release, request: Json) -> None:
-    if profile := find_profile(moto_bridge.iam(account.id), request["JobFlowRole"]):
-        age = datetime.now(UTC) - profile.create_date.replace(tzinfo=UTC)
-        is_visible = age.total_seconds() >= account.settings.instance_profile_lag_seconds
-        require(is_visible, f"Invalid InstanceProfile: {request['JobFlowRole']}.")
+    settings, profile = account.settings, request["JobFlowRole"]
+    for role in (request["ServiceRole"], profile):
+        if settings.passable_roles is not None and role.rpartition("/")[2] not in settings.passable_roles:
+            raise AwsError("AccessDeniedException", f"User is not authorized to perform: iam:PassRole on {role}")
+    if is_lagging(account, profile):
+        require(settings.lag_shows_as != "invalid", f"Invalid InstanceProfile: {profile}.")
+        if settings.lag_shows_as == "denied":
+            raise AwsError("AccessDeniedException", f"Failed to authorize instance profile {profile}")
     if name := request.get("SecurityConfiguration"):
         security_configuration(account, region, name)
     check_image(account, region, release, request)

@@ -16,8 +16,10 @@ APPLICATION_VERSIONS = {
     (6, 0): {"spark": "3.0.1", "hadoop": "3.2.1"},
     (6, 15): {"spark": "3.4.1", "hadoop": "3.3.6"},
     (7, 0): {"spark": "3.5.8", "hadoop": "3.4.2"},
-    (8, 0): {"spark": "4.1.3", "hadoop": "3.4.2"},
+    (8, 0): {"spark": "4.1.3"},
 }
+# Some of the rest. The emr-spark line has Hadoop's daemons, and no application of that name.
+OTHER_APPLICATIONS = dict.fromkeys(("ganglia", "hive", "jupyterenterprisegateway", "livy", "zeppelin"), "1.0.0")
 
 
 @cache
@@ -39,7 +41,7 @@ class Release:
         version = tuple(map(int, match.groups()))
         row = max(first for first in APPLICATION_VERSIONS if first <= version)
         given = {name.lower(): number for name, number in extra.get(label, {}).items()}
-        return Release(version, APPLICATION_VERSIONS[row] | given)
+        return Release(version, OTHER_APPLICATIONS | APPLICATION_VERSIONS[row] | given)
 
     def since(self, *firsts: tuple[int, ...]) -> bool:
         """Whether a feature is here, given the release that brought it to each major line."""
@@ -77,6 +79,11 @@ class Release:
             return self.since((5, 36, 1), (6, 9))
         return is_large_enough(instance_type)
 
+    def os_releases(self) -> list[str]:
+        if self.since((7, 0)):
+            return ["2023.9.20251110.1", "2023.9.20251208.0"]
+        return ["2.0.20251208.0"] if self.since((5, 36), (6, 6)) else []
+
     def default_java(self) -> int:
         return 17 if self.since((7, 0)) else 8
 
@@ -84,4 +91,4 @@ class Release:
         return 15 if self.since((6, 10)) else 10
 
     def application_version(self, name: str) -> str:
-        return self.applications.get(name.lower(), "1.0.0")
+        return self.applications[name.lower()]

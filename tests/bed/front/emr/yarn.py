@@ -31,7 +31,18 @@ def describe(cluster: Cluster, settings: Settings) -> Json:
     gaps = missing(primary, RESOURCE_MANAGER_SETTINGS) + missing_preparation(cluster)
     for _, layers in gpu_workers:
         gaps += missing(layers, node_manager_settings(cgroup_root(cluster)))
+    # A NodeManager with the GPU plug-in and no nvidia-smi does not start.
+    dead = [
+        name
+        for _, name, layers in workers
+        if not instance_types.nvidia_gpus(catalogue[name])
+        and not missing(layers, {"yarn-site": {NODE_MANAGER + "resource-plugins": "yarn.io/gpu"}})
+    ]
     return {
+        "dead_node_managers": dead,
+        "release": cluster.release.version,
+        "has_gpu_driver": settings.has_gpu_driver,
+        "event_logs": settings.event_logs,
         "spark_defaults": configurations.properties(primary, "spark-defaults"),
         "spark_knows_resources": cluster.release.version >= (6,),
         "worker_gpus": [gpus for gpus, _ in gpu_workers],

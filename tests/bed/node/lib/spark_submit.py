@@ -17,6 +17,7 @@ MEMORY_MB = 640
 DRIVER_ENVIRONMENT = "spark.yarn.appMasterEnv."
 EXECUTOR_GPUS = "spark.executor.resource.gpu.amount"
 TASK_GPUS = "spark.task.resource.gpu.amount"
+EVENT_LOGS = "hdfs:///var/log/spark/apps"
 MAILBOX = Path("/mnt/bed")
 
 SWITCHES = {"--verbose", "-v", "--version", "--help", "-h", "--supervise"}
@@ -90,6 +91,23 @@ def check_with_spark(settings: dict[str, str]) -> None:
         verdict = json.loads(subprocess.check_output(["spark-check"], input=case, text=True))
         if not verdict["ok"]:
             sys.exit(f'Exception in thread "main" {verdict["error"]}')
+
+
+def check_python(settings: dict[str, str], release: int, application: str) -> None:
+    """The bed has one Python. On emr-5 PySpark's default is Python 2, and on emr-spark-8 `python3` is too old for it."""
+    python = settings.get("spark.pyspark.python")
+    if release < 6 and python is None and application == "launcher.py":
+        sys.exit("SyntaxError: invalid syntax")
+    if release >= 8 and python == "python3":
+        sys.exit("ImportError: PySpark 4 cannot be imported by Python 3.9")
+
+
+def container_environment(yarn: dict[str, Any]) -> dict[str, str]:
+    """Nothing says that a container has the AWS CLI, so the stand-in refuses to run in one."""
+    variables = {"GPUPLAN_BED_CONTAINER": "1"}
+    if yarn["worker_gpus"] and yarn["has_gpu_driver"]:
+        variables |= {"LD_LIBRARY_PATH": "/opt/driver", "STAND_IN_GPUS": ",".join(["75"] * 16)}
+    return {f"spark.executorEnv.{name}": value for name, value in variables.items()}
 
 
 def gpu_executors_that_fit(settings: dict[str, str], yarn: dict[str, Any]) -> int:
@@ -206,6 +224,25 @@ def run_in_container(argv: list[str], settings: dict[str, str], application_id: 
     return 1
 
 
+def link_executor_logs(application_id: str) -> None:
+    """For `yarn logs`. A local cluster's executors log into Spark's home."""
+    logs = Path("/mnt/var/log/executors", application_id)
+    logs.mkdir(parents=True)
+    work = Path(os.environ["SPARK_HOME"], "work")
+    work.unlink(missing_ok=True)
+    work.symlink_to(logs)
+
+
+def run_with_event_log(submission: Submission, settings: dict[str, str], application_id: str) -> int:
+    """Spark names the log after the application, which only YARN would give this id."""
+    folder = Path(tempfile.mkdtemp())
+    logging = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": folder.as_uri()}
+    status = subprocess.run(command(submission, settings | logging), check=False).returncode
+    subprocess.run(["hadoop", "fs", "-mkdir", "-p", EVENT_LOGS], check=True)
+    subprocess.run(["hadoop", "fs", "-put", next(folder.glob("app-*")), f"{EVENT_LOGS}/{application_id}"], check=True)
+    return status
+
+
 def main() -> None:
     yarn = json.loads((MAILBOX / "yarn.json").read_text())
     submission = parse(sys.argv[1:], EMR_DEFAULTS | yarn["spark_defaults"])
@@ -213,7 +250,10 @@ def main() -> None:
     if settings["spark.master"] == "yarn" and submission.application:
         if yarn["spark_knows_resources"]:
             check_with_spark(settings)
-        applied = scale_down(settings, yarn)
+        check_python(settings, yarn["release"][0], submission.application[0])
+        if dead := yarn["dead_node_managers"]:
+            sys.exit(f"YarnException: Failed to find GPU discovery executable, on {dead[0]}")
+        applied = scale_down(settings, yarn) | container_environment(yarn)
         in_container = settings.get("spark.submit.deployMode") == "cluster"
         if files := applied.get("spark.files"):
             applied["spark.files"] = localize_files(files, for_driver=in_container)
@@ -221,10 +261,13 @@ def main() -> None:
             unpack_for_driver(archives)
         application_id = f"application_{time.time_ns() // 10**6}_0001"
         record(application_id, settings, applied)
+        link_executor_logs(application_id)
         print(f"INFO YarnClientImpl: Submitted application {application_id}", file=sys.stderr, flush=True)
         argv = command(submission, applied)
         if in_container:
             sys.exit(run_in_container(argv, settings, application_id))
+        if yarn["event_logs"]:
+            sys.exit(run_with_event_log(submission, applied, application_id))
     else:
         argv = command(submission, settings)
     os.execv(argv[0], argv)

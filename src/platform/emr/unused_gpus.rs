@@ -1,0 +1,42 @@
+//! Notices GPUs that a cluster is paid for, and that none of its jobs asks for.
+
+use super::catalogue::Catalogue;
+use super::yarn::Layout;
+use crate::model::desired::Job;
+use crate::model::diagnostic::{Code, Diagnostic};
+use crate::util::text::counted;
+
+pub fn unused_gpus(layout: &Layout, jobs: &[&Job], catalogue: &Catalogue) -> Vec<Diagnostic> {
+    let mut findings = Vec::new();
+    let has_workers = layout.pools.iter().all(|pool| pool.name != "primary");
+    if let Some((name, key)) = layout.primary.iter().find(|(name, _)| has_workers && catalogue.has_gpu(name)) {
+        let message = format!("YARN runs nothing on the primary node, so the GPU of its {name} is paid for and idle");
+        findings.push(Diagnostic::warning(Code::UnusedGpus, message, "use a type such as m5.xlarge").at(key.clone()));
+    }
+
+    let nodes = layout.yarn(catalogue).nodes;
+    let paid: u32 = nodes.iter().filter_map(|nodes| Some(nodes.count * nodes.each.as_ref()?.gpus)).sum();
+    let taken_by = |job: &&Job| {
+        let fit = layout.fit(job, catalogue);
+        let by_executors = fit.executors.unwrap_or(paid).saturating_mul(fit.gpus_each);
+        let by_master = fit.driver.as_ref().or(fit.application_master.as_ref()).map_or(0, |master| master.gpus);
+        if fit.has_error() { paid } else { by_executors.saturating_add(by_master) }
+    };
+    // Steps run one at a time.
+    let used = jobs.iter().map(taken_by).max().filter(|&used| used < paid);
+    if let Some((used, pool)) = used.zip(layout.pools.iter().rfind(|pool| catalogue.has_gpus(pool))) {
+        let paid = counted(paid as usize, "GPU");
+        let (message, help) = match used {
+            0 => (
+                format!("the cluster has {paid}, which no job asks for"),
+                "use a type without a GPU, or ask for them with `rapids`, `executors.gpus` or `device`",
+            ),
+            _ => (
+                format!("the cluster has {paid}, and no job asks for more than {used}"),
+                "use fewer nodes, or leave out the job's `workers` and `executors.count`",
+            ),
+        };
+        findings.push(Diagnostic::warning(Code::UnusedGpus, message, help).at(pool.types[0].1.clone()));
+    }
+    findings
+}
