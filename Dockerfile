@@ -13,4 +13,6 @@ USER 65532:65532
 WORKDIR /home/trainer
 # NVIDIA's runtime mounts the driver. NVIDIA_VISIBLE_DEVICES stays unset: the device plugin names the pod's own GPUs.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts it here instead, and leaves the path to the image.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 ENTRYPOINT ["/usr/local/bin/gpuplan-trainer"]

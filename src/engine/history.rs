@@ -31,7 +31,7 @@ async fn ask_platform(world: &World, claim: &Claim) -> Result<(Status, Option<Ou
         .await
         .with_context(|| format!("cannot tell what became of {}", claim.attempt))?;
     let inferred = match probe {
-        Probe::Pending(_) => return Ok((Status::Pending, None, false)),
+        Probe::Pending(_) | Probe::Queued(_) | Probe::Overdue { .. } => return Ok((Status::Pending, None, false)),
         Probe::Running => return Ok((Status::Running, None, false)),
         Probe::Ended(outcome) => outcome,
         Probe::Unknown(reason) => Outcome::because(Status::Unknown, reason),

@@ -60,7 +60,9 @@ impl Entry {
         let probe = claim.placement.runner().probe(world, claim).await;
         (self.waiting, self.unread, self.outcome) = (None, None, None);
         match probe {
-            Ok(Probe::Pending(why)) => (self.status, self.waiting) = (Status::Pending, Some(why)),
+            Ok(Probe::Pending(why) | Probe::Queued(why) | Probe::Overdue { why, .. }) => {
+                (self.status, self.waiting) = (Status::Pending, Some(why))
+            }
             Ok(Probe::Running) => self.status = Status::Running,
             Ok(Probe::Ended(outcome)) => self.conclude(outcome),
             Ok(Probe::Unknown(reason)) => self.conclude(Outcome::because(Status::Unknown, reason)),

@@ -1,6 +1,6 @@
 //! What a target can do, as far as a blueprint's meaning and a job's command depend on it. Each platform fills this in.
 
-use crate::model::sizing::Version;
+use crate::util::version::Version;
 use std::collections::BTreeMap;
 
 #[derive(Debug, Default)]

@@ -101,7 +101,7 @@ pub trait StoreRoot: StoreBackend {
     /// Copies from a backend of the same kind. `None` means that the source is no longer that version.
     async fn copy(&self, source: &Location, entry: &Entry, key: &str) -> Result<Option<Version>>;
 
-    async fn signed_url(&self, _key: &str, _lifetime: Duration) -> Result<String> {
+    async fn signed_url(&self, _key: &str, _: Signed, _lifetime: Duration) -> Result<String> {
         bail!("only a file in S3 can have one")
     }
 }
@@ -115,4 +115,11 @@ impl LocalFile {
         })
         .await?
     }
+}
+
+/// What a signed URL lets its holder do with one file.
+#[derive(Clone, Copy)]
+pub enum Signed {
+    Read,
+    Write,
 }

@@ -9,6 +9,7 @@ mod stack_store;
 pub mod verify;
 mod webhdfs;
 
+pub use self::backend::Signed;
 use std::collections::{HashMap, hash_map};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -176,8 +177,8 @@ impl Storage {
     }
 
     /// A secret URL at the jobs' endpoint. It lasts seven days at most, and no longer than the caller's credentials.
-    pub async fn signed_url(&self, at: &Location, lifetime: Duration) -> Result<String> {
-        let url = self.store_root(at)?.signed_url(at.key(), lifetime).await;
+    pub async fn signed_url(&self, at: &Location, right: Signed, lifetime: Duration) -> Result<String> {
+        let url = self.store_root(at)?.signed_url(at.key(), right, lifetime).await;
         url.with_context(|| format!("cannot sign a URL for {at}"))
     }
 

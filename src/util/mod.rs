@@ -12,3 +12,4 @@ pub mod quantity;
 pub mod retry;
 pub mod text;
 pub mod unread;
+pub mod version;

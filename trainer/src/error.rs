@@ -13,11 +13,14 @@ pub struct Error {
     help: Option<String>,
     /// The rank that it happened on, if another worker reported it.
     worker: Option<usize>,
+    /// Another worker has gone, and this one has done nothing wrong.
+    #[serde(default)]
+    pub(crate) is_lost_worker: bool,
 }
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None, worker: None }
+        Self { message: message.into(), help: None, worker: None, is_lost_worker: false }
     }
 
     pub(crate) fn from_cause(cause: impl fmt::Display) -> Self {

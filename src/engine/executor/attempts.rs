@@ -24,10 +24,9 @@ pub async fn close(world: &World, attempt: &AttemptRef, seen: &Outcome, progress
     if seen.status == Status::Interrupted {
         let claim = claim_of(world, attempt).await?;
         let is_over = async || match look(world, &claim).await? {
-            Probe::Pending(_) | Probe::Running | Probe::Ended(Outcome { status: Status::Succeeded, .. }) => {
-                bail!(Outdated(format!("attempt {} has started after all", attempt.id.number)))
-            }
-            _ => Ok(()),
+            Probe::Unknown(_) => Ok(()),
+            Probe::Ended(outcome) if outcome.status != Status::Succeeded => Ok(()),
+            _ => bail!(Outdated(format!("attempt {} has started after all", attempt.id.number))),
         };
         is_over().await?;
         let runner = claim.placement.runner();
@@ -80,16 +79,20 @@ pub async fn follow(world: &World, attempt: &AttemptRef, progress: &Progress) ->
 
 async fn await_outcome(world: &World, claim: &Claim, task: &Task, shows_log: bool) -> Result<Outcome> {
     let (backoff, mut last_answer) = (backoff(world), Instant::now());
-    let mut was_just_live = false;
+    let (mut was_just_live, mut waiting_since) = (false, Instant::now());
     loop {
         match look(world, claim).await {
             Ok(Probe::Ended(outcome)) => return Ok(outcome),
+            Ok(Probe::Overdue { patience, outcome, .. }) if waiting_since.elapsed() >= patience => return Ok(outcome),
             // It was running a moment ago, so this is no forgotten success.
             Ok(Probe::Unknown(reason)) if was_just_live => return Ok(Outcome::because(Status::Interrupted, reason)),
             Ok(Probe::Unknown(reason)) => bail!("cannot follow attempt {}: {reason}", claim.attempt.id.number),
             Ok(live) => {
                 (last_answer, was_just_live) = (Instant::now(), claim.placement.runner().forgets_attempts());
-                if let Probe::Pending(why) = &live {
+                if matches!(live, Probe::Running | Probe::Queued(_)) {
+                    waiting_since = Instant::now();
+                }
+                if let Probe::Pending(why) | Probe::Queued(why) | Probe::Overdue { why, .. } = &live {
                     task.update(why);
                     claim.placement.runner().await_change(world, &claim.attempt, why).await;
                 } else {

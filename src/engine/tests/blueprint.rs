@@ -154,7 +154,11 @@ fn clusters() {
         "termination_protected = true #! protected-teardown\napplications = ['Hive'] #! bad-value\n",
         SPARK,
     ]);
-    check(&[EMR, &CLUSTER.replace("7.14", "6.0"), "idle_timeout = '10s' #! bad-value release-lacks"]);
+    check(&[
+        EMR,
+        &CLUSTER.replace("7.14.0'", "6.0.0' #! unsupported-release"),
+        "idle_timeout = '10s' #! bad-value release-lacks",
+    ]);
     check(&[EMR, CLUSTER, "tags.'gpuplan:mark' = 'x' #! bad-value\ntags.team = 'a, b' #! bad-value"]);
     check(&[
         EMR,

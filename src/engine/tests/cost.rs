@@ -32,7 +32,7 @@ fn a_cluster_costs_its_instances_the_fee_and_its_volumes() {
     project.set("emr/core/ebs", "{ size_gb = 1000, count = 2 }");
     project.set("emr/task/idle", "{ instance_type = 'g5.48xlarge', count = 0 }");
     project.set("max_runtime", "'29m 1s'");
-    let hourly = hourly + 3.0 * 85.0 * GP2 + 2.0 * 2000.0 * 0.08 / 730.0;
+    let hourly = hourly + 3.0 * 85.0 * GP3 + 2.0 * 2000.0 * 0.08 / 730.0;
     assert_costs(&offline(&project), hourly, 0.75 * hourly);
 }
 

@@ -28,7 +28,7 @@ fn each_rule_is_broken_at_its_line_and_all_at_once() {
         "count = 2 }\n",
         "count = 2 }\ntags = { team = '' }\nsecurity_groups.ssh_from = ['0.0.0.0/1', '128.0.0.0/1']\n",
     ));
-    let strict = "max_cost_usd = 3.53\nmax_hourly_usd = 1.5\nmax_gpus = 1\nallowed_targets = ['kubernetes']
+    let strict = "max_cost_usd = 3.5\nmax_hourly_usd = 1.5\nmax_gpus = 1\nallowed_targets = ['kubernetes']
         allowed_instance_types = ['g4dn.*']\nallowed_regions = ['eu-west-1']\nrequired_tags = ['team']
         max_deadline = '1h'\nforbid_open_ssh = true\nrequire_teardown = true\nallowed_registries = []";
     project.write("org.toml", strict);

@@ -16,14 +16,16 @@ fn the_guides_job_fits_and_shows_why() {
 #[test]
 fn whatever_is_derived_fits() {
     for (release, instance_type, gpus) in [
-        ("emr-5.30.0", "p3.2xlarge", 1),
+        ("emr-5.36.0", "p3.2xlarge", 1),
         ("emr-6.15.0", "g5.xlarge", 1),
         ("emr-7.14.0", "g4dn.12xlarge", 4),
         ("emr-7.14.0", "c5.xlarge", 0),
         ("emr-7.14.0", "r5.24xlarge", 0),
     ] {
         let on_gpus = format!("{SPARK}executors.gpus = {}\n", u32::min(gpus, 1));
-        for job in [TRAIN.to_owned(), on_gpus.clone(), on_gpus + "deploy_mode = 'cluster'"] {
+        // The trainer needs a newer driver than the older releases have.
+        let trainer = release.starts_with("emr-7").then(|| TRAIN.to_owned());
+        for job in [on_gpus.clone(), on_gpus + "deploy_mode = 'cluster'"].into_iter().chain(trainer) {
             let report = Folder::new(&(cluster(release, instance_type, 3) + &job)).validate().passes().json;
             assert_eq!(report["diagnostics"], json!([]), "{instance_type}\n{job}");
             let fit = &report["fit"][0];

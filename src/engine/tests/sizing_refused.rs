@@ -5,6 +5,10 @@ use fixtures::{Folder, class_file, jar_of};
 
 use super::{Offline, check};
 
+fn unsupported(cluster: &str) -> String {
+    cluster.replacen(".0'\n", ".0' #! unsupported-release\n", 1)
+}
+
 #[test]
 fn workers_and_gpus() {
     let gpus = two_gpus();
@@ -33,7 +37,7 @@ fn workers_and_gpus() {
     check(&[&cpus, SPARK, "executors.gpus = 1 #! no-gpu"]);
     check(&[&cpus, SPARK, "rapids = true #! no-gpu"]);
     check(&[&cpus, SPARK, "conf.'spark.executor.resource.gpu.amount' = 1 #! no-gpu"]);
-    check(&[&gpus, "task.more.instance_type = 'm5.xlarge'\n", TRAIN, "device = 'cuda' #! no-gpu"]);
+    check(&[&gpus, "task.more.instance_type = 'm5.xlarge'\n", TRAIN, "device = 'cuda'"]);
     check(&[
         &cluster("emr-7.14.0", "g4dn.xlarge', fallback_types = ['m5.xlarge'], name = 'a", 2),
         SPARK,
@@ -108,8 +112,8 @@ fn shares_of_a_gpu() {
     with("emr-spark-8.2.0", "0.6");
     with("emr-7.14.0", "2 #! task-gpus");
     with("emr-7.14.0", "'half' #! bad-value");
-    with("emr-5.30.0", "0.5 #! release-lacks");
-    let old = cluster("emr-5.30.0", "g4dn.xlarge", 2);
+    with("emr-5.36.0", "0.5 #! release-lacks");
+    let old = cluster("emr-5.36.0", "g4dn.xlarge", 2);
     check(&[&old, SPARK, "executors = { cores = 4, gpus = 1 }\nconf.'spark.task.cpus' = 1 #! gpu-sharing"]);
     check(&[
         &cluster("emr-5.30.0", "p3.8xlarge", 1),
@@ -138,7 +142,7 @@ fn dynamic_allocation() {
 fn releases() {
     let on =
         |release: &str, core: &str, mark: &str| cluster(release, core, 1).replace(" }\n", &format!(" }} {mark}\n"));
-    check(&["teardown = 'manual'\n", &on("emr-5.27.0", "g4dn.xlarge", "#! release-lacks")]);
+    check(&["teardown = 'manual'\n", &unsupported(&on("emr-5.27.0", "g4dn.xlarge", "#! release-lacks"))]);
     check(&[
         &on("emr-7.14.0", "g99.xlarge", "#! unknown-instance-type"),
         SPARK,
@@ -191,7 +195,11 @@ fn custom_resources() {
     for name in ["memory", "memory-mb", "mb", "cores", "vcores", "cpu-vcores", "yarn.io/gpu", "yarn.io/fpga"] {
         check(&[&yarn, SPARK, &format!("executors.resources.'{name}' = 1 #! yarn-resource")]);
     }
-    check(&[&cluster("emr-6.0.0", "m5.xlarge", 1), SPARK, "executors.resources.fpga = 1 #! release-lacks"]);
+    check(&[
+        &unsupported(&cluster("emr-6.0.0", "m5.xlarge", 1)),
+        SPARK,
+        "executors.resources.fpga = 1 #! release-lacks",
+    ]);
 }
 
 #[test]

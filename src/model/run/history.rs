@@ -9,6 +9,14 @@ use crate::util::digest::Digest;
 #[derive(Clone, Debug)]
 pub enum Probe {
     Pending(String),
+    /// It waits for room that another of the stack's jobs holds, which no time limit counts.
+    Queued(String),
+    /// It has waited too long, and may still start. An apply that has itself waited for `patience` gives it up.
+    Overdue {
+        why: String,
+        patience: std::time::Duration,
+        outcome: Outcome,
+    },
     Running,
     Ended(Outcome),
     Unknown(String),

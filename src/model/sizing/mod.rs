@@ -5,7 +5,6 @@ mod container;
 mod resources;
 mod tasks;
 mod text;
-mod version;
 mod xgboost;
 
 use std::collections::BTreeMap;
@@ -15,8 +14,8 @@ use serde::Serialize;
 pub use self::container::{Container, Counting, NodeCapacity};
 pub use self::resources::{JobResources, MIN_OVERHEAD, RAPIDS_PLUGIN, ResourceRequest, SAFE_HEAP, Xgboost, key, value};
 pub use self::tasks::Executor;
-pub use self::version::Version;
 use crate::model::diagnostic::{Diagnostic, Unchecked};
+pub use crate::util::version::Version;
 
 /// One job's sizes, and the arithmetic behind them. Its JSON form is public.
 #[derive(Clone, Debug, Default, Serialize)]

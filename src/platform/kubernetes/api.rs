@@ -25,6 +25,8 @@ pub enum Kind {
     PersistentVolumeClaim,
     PriorityClass,
     LocalQueue,
+    ClusterQueue,
+    Workload,
     SelfSubjectAccessReview,
     LocalSubjectAccessReview,
     SelfSubjectReview,
@@ -41,7 +43,7 @@ impl Kind {
             Self::PodGroup | Self::Queue => "scheduling.volcano.sh/v1beta1",
             Self::Role | Self::RoleBinding => "rbac.authorization.k8s.io/v1",
             Self::PriorityClass => "scheduling.k8s.io/v1",
-            Self::LocalQueue => "kueue.x-k8s.io/v1beta1",
+            Self::LocalQueue | Self::ClusterQueue | Self::Workload => "kueue.x-k8s.io/v1beta2",
             Self::SelfSubjectAccessReview | Self::LocalSubjectAccessReview => "authorization.k8s.io/v1",
             Self::SelfSubjectReview => "authentication.k8s.io/v1",
             _ => "v1",
@@ -62,6 +64,7 @@ impl Kind {
             Self::Namespace
                 | Self::Node
                 | Self::Queue
+                | Self::ClusterQueue
                 | Self::PriorityClass
                 | Self::SelfSubjectAccessReview
                 | Self::SelfSubjectReview
@@ -129,6 +132,8 @@ pub trait Api: Send + Sync {
     async fn get(&self, scope: Scope<'_>, name: &str) -> Reply<Json>;
     async fn list(&self, scope: Scope<'_>, selector: Selector<'_>) -> Reply<Vec<Json>>;
     async fn create(&self, scope: Scope<'_>, object: &Json) -> Reply<Json>;
+    /// Has the server judge a new object, and keep nothing.
+    async fn dry_run(&self, scope: Scope<'_>, object: &Json) -> Reply<()>;
     /// Server-side apply. Returns the object's uid.
     async fn apply(&self, scope: Scope<'_>, object: &Json) -> Reply<String>;
     /// A Job stays until its pods are gone. A namesake with another uid is left alone.

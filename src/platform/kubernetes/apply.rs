@@ -12,25 +12,25 @@ use super::api::{Kind, Selector};
 use super::client::Client;
 use super::logs::Logs;
 use super::manifest::{Bundle, Confidential, Manifest};
-use super::names::{MARK_LABEL, RUN_LABEL, Role};
+use super::names::{MARK_LABEL, RUN_LABEL};
 use super::observe::Found;
 use super::operation::{Operation, keeps_finished_job};
 use super::places::Note;
 use super::probe::started_marker;
 use super::removal::address_of;
-use super::state::{BatchJob, Object, Pod};
+use super::state::{BatchJob, Object, Queue};
 use crate::model::run::{AttemptRef, KubernetesPlacement, Outcome, Place, Placement, Status};
 use crate::platform::World;
 use crate::platform::attempts::claim_all;
 use crate::platform::plan::NewAttempt;
 use crate::platform::traits::{LiveLog, LogSink};
-use crate::store::{Condition, Store, record_outcome, recorded_outcome};
+use crate::store::{Condition, Signed, Store, record_outcome, recorded_outcome};
 use crate::util::progress::Progress;
 use crate::util::retry::Backoff;
 
 const DELETION_TIMEOUT: Duration = Duration::from_secs(10 * 60);
-/// A Job's controller creates its pod at once, unless a quota or a policy refuses it.
-const POD_CREATION_TIMEOUT: Duration = Duration::from_secs(30);
+/// Volcano's controller opens a new Queue within seconds.
+const OPENING_TIMEOUT: Duration = Duration::from_secs(60);
 /// S3's own limit.
 const MAX_SIGNATURE_SECONDS: u64 = 7 * 24 * 3600;
 
@@ -61,7 +61,7 @@ pub async fn perform(world: &World, operation: &Operation, progress: &Progress) 
             }
             Ok(())
         }
-        Operation::Start { attempt, placement, bundle } => {
+        Operation::Start { attempt, placement, bundle, .. } => {
             start(world, attempt, placement, bundle).await.with_context(|| attempt.at.address())
         }
         Operation::Clean { attempt, placement, teardown } => {
@@ -104,16 +104,19 @@ async fn start(world: &World, attempt: &NewAttempt, placement: &KubernetesPlacem
         let outcome = recorded_outcome(storage, stack, need).await?;
         unmet = unmet.or(outcome.is_none_or(|outcome| outcome.status != Status::Succeeded).then_some(need));
     }
+    if let Some(queue) = bundle.pod_group().and_then(|group| group.body["spec"]["queue"].as_str()) {
+        namespace.await_opening(queue).await;
+    }
     claim_all(world, std::slice::from_ref(attempt), &Placement::Kubernetes(placement.clone())).await?;
     if let Some(need) = unmet {
         let skipped = Outcome::because(Status::Skipped, format!("`{}` did not succeed", need.job));
         return record_outcome(storage, stack, &attempt.at, skipped).await.map(drop);
     }
     let mut companions = bundle.companions.clone();
-    if let Some((secret, value)) =
-        companions.iter_mut().find(|object| object.kind == Kind::Secret).zip(bundle.confidential.as_ref())
-    {
-        secret.body["stringData"][value.key()] = disclose(world, value, &bundle.job).await?.into();
+    for secret in companions.iter_mut().filter(|object| object.kind == Kind::Secret) {
+        for value in &bundle.confidential {
+            secret.body["stringData"][value.key()] = disclose(world, value, &bundle.job).await?.into();
+        }
     }
     let created = async {
         if let Some(timer) = &bundle.timer {
@@ -141,31 +144,26 @@ async fn start(world: &World, attempt: &NewAttempt, placement: &KubernetesPlacem
     for object in companions.iter().chain(&bundle.timer) {
         namespace.apply(&object.owned_by(Kind::Job, &placement.name, &uid)).await?;
     }
-    // The attempt is over once its only pod is gone: evicted, preempted, or removed with its node.
-    let has_one_pod = attempt.retries == 0 && bundle.pods[0].count == 1;
-    if let Some(timer) = bundle.timer.as_ref().filter(|_| has_one_pod)
-        && let Some(Pod { metadata, .. }) = namespace.await_pod(&placement.name).await?
-    {
-        namespace.apply(&timer.owned_by(Kind::Pod, &metadata.name, &metadata.uid)).await?;
-    }
+
     Ok(())
 }
 
 async fn disclose(world: &World, value: &Confidential, job: &Manifest) -> Result<String> {
+    // A queue stops the Job's clock, and a retry downloads again, so the URLs get a day beyond its deadline.
+    let deadline = job.body["spec"]["activeDeadlineSeconds"].as_u64();
+    let lifetime = Duration::from_secs(
+        deadline.map_or(MAX_SIGNATURE_SECONDS, |seconds| MAX_SIGNATURE_SECONDS.min(seconds + 24 * 3600)),
+    );
     match value {
+        Confidential::EventLog(at) => world.storage.signed_url(at, Signed::Write, lifetime).await,
         Confidential::WorkerKey => {
             let mut key = [0; 32];
             getrandom::fill(&mut key)?;
             Ok(hex::encode(key))
         }
         Confidential::Downloads(files) => {
-            // A queue stops the Job's clock, and a retry downloads again, so the URLs get a day beyond its deadline.
-            let deadline = job.body["spec"]["activeDeadlineSeconds"].as_u64();
-            let lifetime = Duration::from_secs(
-                deadline.map_or(MAX_SIGNATURE_SECONDS, |seconds| MAX_SIGNATURE_SECONDS.min(seconds + 24 * 3600)),
-            );
             let lines = files.iter().map(|(from, to)| async move {
-                anyhow::Ok(format!("{} {to}\n", world.storage.signed_url(from, lifetime).await?))
+                anyhow::Ok(format!("{} {to}\n", world.storage.signed_url(from, Signed::Read, lifetime).await?))
             });
             Ok(try_join_all(lines).await?.concat())
         }
@@ -192,8 +190,9 @@ impl<'a> Namespace<'a> {
         let scope = manifest.kind.within(self.name);
         if scope.namespace.is_none() {
             // Only what is applied can later be taken out again, so it is created bare.
-            let bare: Json =
-                ["apiVersion", "kind", "metadata"].into_iter().map(|key| (key, manifest.body[key].clone())).collect();
+            let mut bare = manifest.body.clone();
+            // Volcano's webhook adds its defaults to a Queue's `spec`, and fails without one.
+            bare["spec"] = serde_json::json!({});
             match self.client.create(scope, &bare).await {
                 Err(error) if error.status != Some(409) => return Err(error.into()),
                 _ => {}
@@ -205,15 +204,13 @@ impl<'a> Namespace<'a> {
         Ok(self.apply(manifest).await.map(drop)?)
     }
 
-    /// The Job's own, as opposed to an executor.
-    async fn await_pod(&self, run: &str) -> Result<Option<Pod>> {
-        let backoff = Backoff::between(Duration::from_millis(100), Duration::from_secs(2));
-        loop {
-            let pods: Vec<Pod> = self.client.list(Kind::Pod.within(self.name), Selector::Label(RUN_LABEL, run)).await?;
-            let own = pods.into_iter().find(|pod| pod.role() != Role::Executor);
-            if own.is_some() || backoff.elapsed() > POD_CREATION_TIMEOUT {
-                return Ok(own);
-            }
+    /// Until a Queue has a state, Volcano refuses its PodGroups. If it cannot be read, that refusal will have to tell.
+    async fn await_opening(&self, queue: &str) {
+        let backoff = Backoff::between(Duration::from_millis(200), Duration::from_secs(2));
+        while let Ok(Some(found)) = self.client.get::<Queue>(Kind::Queue.everywhere(), queue).await
+            && found.status.state.is_none()
+            && backoff.elapsed() < OPENING_TIMEOUT
+        {
             backoff.pause().await;
         }
     }

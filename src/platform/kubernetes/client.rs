@@ -109,6 +109,10 @@ impl Client {
         with_retries(|| self.api.create(scope, object)).await
     }
 
+    pub async fn dry_run(&self, scope: Scope<'_>, object: &Json) -> Reply<()> {
+        with_retries(|| self.api.dry_run(scope, object)).await
+    }
+
     pub async fn apply(&self, scope: Scope<'_>, object: &Json) -> Reply<String> {
         with_retries(|| self.api.apply(scope, object)).await
     }

@@ -174,6 +174,12 @@ impl Footprint {
         labels.filter(|(_, value)| *value != "").map(|(name, _)| name)
     }
 
+    /// Whether the template has the job's own container ask for a resource.
+    pub fn asks_for(&self, resource: &str) -> bool {
+        let own = Resources::deserialize(&self.template["spec"]["containers"][0]["resources"]).unwrap_or_default();
+        own.most().get(resource).is_some_and(|amount| amount.units() > 0.0)
+    }
+
     pub fn grace_seconds(&self) -> f64 {
         grace_seconds(&self.template)
     }

@@ -138,9 +138,7 @@ impl Leftover for Object {
             let outcome = match probe(world, &claim, &placement).await? {
                 Probe::Ended(outcome) => outcome,
                 Probe::Unknown(reason) => bail!("cannot tell how it ended: {reason}"),
-                Probe::Pending(_) | Probe::Running => {
-                    Outcome::because(Status::TimedOut, "its Job's deadline has passed")
-                }
+                _ => Outcome::because(Status::TimedOut, "its Job's deadline has passed"),
             };
             Logs::new(world, &claim.attempt, &placement, LogSink::Store(None)).finish().await?;
             record_outcome(storage, stack, &claim.attempt, outcome).await?;

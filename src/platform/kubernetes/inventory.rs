@@ -59,6 +59,11 @@ impl Permission {
         DRIVER_PERMISSIONS.into_iter().flat_map(|(kind, verbs)| Self::each(kind, verbs))
     }
 
+    /// What the stack's own Role grants, beside what it takes to follow a job.
+    pub fn of_own_role() -> impl Iterator<Item = Self> {
+        Self::of_a_driver().chain(Self::each(Kind::Pod, &["patch"]))
+    }
+
     /// To create objects of a kind, find them again, and delete them.
     pub fn to_own(kind: Kind) -> impl Iterator<Item = Self> {
         Self::each(kind, &["create", "patch", "list", "delete"])
@@ -100,7 +105,7 @@ impl Inventory {
         });
         let ownable = Kind::OF_A_RUN.into_iter().chain(Kind::OF_THE_ACCOUNT).chain([Kind::Queue, Kind::Namespace]);
         let of_caller =
-            ownable.flat_map(Permission::to_own).chain(Permission::to_follow()).chain(Permission::of_a_driver());
+            ownable.flat_map(Permission::to_own).chain(Permission::to_follow()).chain(Permission::of_own_role());
         let account = spec.table.service_account.as_ref().map(|name| name.0.as_str());
         let (nodes, pods, quotas, limit_ranges, queue, references, caller_may, driver_may) = tokio::join!(
             with_timeout(client.list(Kind::Node.everywhere(), Selector::All)),

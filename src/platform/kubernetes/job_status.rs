@@ -24,6 +24,12 @@ pub struct Wait<'a> {
     pub is_overdue: bool,
 }
 
+impl Wait<'_> {
+    pub fn is_for_an_executor(&self) -> bool {
+        self.pod.is_some_and(|pod| pod.role() == Role::Executor)
+    }
+}
+
 pub struct Evidence<'a> {
     pub job: &'a BatchJob,
     pub pods: &'a [Pod],

@@ -32,7 +32,9 @@ mod state;
 mod stranded;
 mod target;
 mod template;
+mod turns;
 mod usage;
+mod waiting;
 
 #[cfg(test)]
 pub use self::advice::Advisor;

@@ -1,5 +1,7 @@
 //! Finds what carries the stack's mark, in every namespace that the stack has used.
 
+use super::turns::read_quota;
+use crate::util::quantity::Amounts;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
@@ -35,6 +37,8 @@ pub struct Site {
     /// Kinds that the caller may not list. The namespace is among them if it, or all that it holds, could not be read.
     pub unseen: BTreeSet<Kind>,
     pub lacks_volcano: bool,
+    /// Of the blueprint's queue, as far as it is known.
+    pub quota: Amounts,
     /// It admits only pods that meet the restricted Pod Security level.
     pub is_restricted: bool,
     pub namespace: Namespace,
@@ -136,7 +140,12 @@ pub async fn observe(world: &World, spec: Option<&Spec>, is_leaving: bool, unrea
         // Queues belong to the cluster, so only its first namespace counts them.
         let read = site.read(world, servers.insert(place.server.clone()), is_leaving || !is_here).await;
         match read {
-            Ok(()) if is_here => actual.here = Some(site),
+            Ok(()) if is_here => {
+                if let Some((spec, client)) = spec.filter(|_| !is_leaving).zip(world.kubernetes.of(&place).await.ok()) {
+                    site.quota = read_quota(&client, spec).await.unwrap_or_default();
+                }
+                actual.here = Some(site);
+            }
             Ok(()) => actual.elsewhere.push(site),
             // A cluster that the stack has left may well be gone, and must not hold up its work on the new one.
             Err(error) if !is_here && !is_leaving => actual.out_of_reach.push((place, format!("{error:#}"))),

@@ -40,6 +40,8 @@ pub enum Operation {
         attempt: Box<NewAttempt>,
         placement: KubernetesPlacement,
         bundle: Box<Bundle>,
+        /// Those that must first leave its queue, however they end.
+        ahead: Vec<AttemptRef>,
     },
     /// Removes an attempt's Job, now that its outcome is recorded, unless `teardown` keeps it.
     Clean {
@@ -72,8 +74,8 @@ pub fn order(plan: &mut Plan, common: &CommonSteps) -> Vec<StepId> {
             Operation::KeepLog(..) => &mut logs,
             Operation::Remove { .. } => &mut removals,
             Operation::Prepare { .. } => &mut preparations,
-            Operation::Start { attempt, .. } => {
-                edges.extend(attempt.needs.iter().map(|need| (id, common.follows[need])));
+            Operation::Start { attempt, ahead, .. } => {
+                edges.extend(attempt.needs.iter().chain(ahead).map(|need| (id, common.follows[need])));
                 edges.push((common.follows[&attempt.at], id));
                 &mut of_attempts
             }

@@ -1,5 +1,6 @@
 //! Decides what happens in the blueprint's namespace, given the jobs that are pending.
 
+use super::turns::{Demand, turns};
 use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
@@ -53,7 +54,13 @@ pub fn plan(plan: &mut Plan, spec: &Spec, context: &PlanContext<'_>) {
     plan.add_all((!standing.is_empty()).then(|| Operation::Prepare { place: site.place.clone(), manifests: standing }));
 
     let teardown = spec.teardown;
-    for (attempt, bundle) in runs.new.iter().zip(bundles) {
+    let demands = runs.new.iter().zip(&bundles).enumerate().map(|(index, (attempt, bundle))| Demand {
+        amounts: bundle.demand(),
+        needs: (0..index).filter(|&earlier| attempt.needs.contains(&runs.new[earlier].at)).collect(),
+    });
+    let turns = turns(&Vec::from_iter(demands), &site.quota);
+    for ((attempt, bundle), ahead) in runs.new.iter().zip(bundles).zip(turns) {
+        let ahead = ahead.into_iter().map(|earlier| runs.new[earlier].at.clone()).collect();
         plan.changes.extend(bundle.pod_group().map(|group| {
             let change = Change::new(
                 Action::Create,
@@ -72,7 +79,10 @@ pub fn plan(plan: &mut Plan, spec: &Spec, context: &PlanContext<'_>) {
             hourly_usd: hourly_in_pods(spec, &desired.jobs[&attempt.at.job]),
         };
         let clean = Operation::Clean { attempt: attempt.at.clone(), placement: placement.clone(), teardown };
-        plan.add_all([Operation::Start { attempt: attempt.clone().into(), placement, bundle: bundle.into() }, clean]);
+        plan.add_all([
+            Operation::Start { attempt: attempt.clone().into(), placement, bundle: bundle.into(), ahead },
+            clean,
+        ]);
     }
     for claim in
         history.attempts().filter(|known| runs.attached.contains(&known.at)).filter_map(|known| known.claim.as_ref())

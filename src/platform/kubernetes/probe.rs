@@ -3,12 +3,13 @@
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use jiff::SignedDuration;
+use std::time::Duration;
 
 use super::api::{Kind, Selector};
 use super::client::Client;
 use super::job_status::{Evidence, Verdict, Wait};
 use super::names::{RUN_LABEL, Role};
-use super::state::{BatchJob, Event, Pod};
+use super::state::{BatchJob, Pod};
 use crate::model::location::Location;
 use crate::model::masking::Masker;
 use crate::model::run::{AttemptRef, Claim, KubernetesPlacement, Outcome, Probe, Status, benchmarks};
@@ -16,7 +17,7 @@ use crate::model::stack::Stack;
 use crate::platform::World;
 use crate::store::Store;
 
-const RECENTLY: SignedDuration = SignedDuration::from_secs(90);
+pub const RECENTLY: SignedDuration = SignedDuration::from_secs(90);
 /// How the one line that the trainer prints starts.
 pub const TRAINER_REPORTS: [&str; 2] = [r#"{"device":"#, r#"{"out":"#];
 
@@ -35,19 +36,31 @@ pub async fn probe(world: &World, claim: &Claim, placement: &KubernetesPlacement
     };
     let pods = run.pods().await?;
     let evidence = Evidence { job: &job, pods: &pods, placement, timeout: claim.timeout, now: world.clock.now() };
-    let never_started = |why: String| {
+    let overdue = |why: String, is_an_executor: bool| {
         let reason = format!("it did not start within its pending_timeout of {}: {why}", placement.pending_timeout);
-        Probe::Ended(evidence.outcome(Status::Failed, reason))
+        // The Job's own pod may only just have lost its node, or been given its turn.
+        let seconds = if is_an_executor { 0 } else { placement.pending_timeout.seconds() };
+        Probe::Overdue {
+            why,
+            patience: Duration::from_secs(seconds.into()),
+            outcome: evidence.outcome(Status::Failed, reason),
+        }
     };
     Ok(match evidence.verdict() {
         Verdict::Ended(outcome) => Probe::Ended(run.complete(outcome, &pods, &world.secrets.in_stored_logs()).await),
-        Verdict::Waiting(wait) if wait.is_overdue => never_started(run.explain(&job, &wait).await),
-        Verdict::Waiting(Wait { pod: Some(pod), .. })
+        // It is only starting.
+        Verdict::Waiting(Wait { pod: Some(pod), is_overdue: false })
             if pod.role() == Role::Executor && pod.pending_reason().is_none() =>
         {
             Probe::Running
         }
-        Verdict::Waiting(wait) => Probe::Pending(run.explain(&job, &wait).await),
+        Verdict::Waiting(wait) => match run.job_ahead(&job, &wait, &world.stack).await {
+            Some(other) => {
+                Probe::Queued(format!("{}, while {other} runs", run.explain(&job, &wait, evidence.now).await))
+            }
+            None if wait.is_overdue => overdue(run.explain(&job, &wait, evidence.now).await, wait.is_for_an_executor()),
+            None => Probe::Pending(run.explain(&job, &wait, evidence.now).await),
+        },
         Verdict::Running if evidence.may_be_refused_executors() => {
             // Spark keeps asking, so a refusal that still holds is a recent one. An old one may have passed long ago.
             let is_recent = |line: &&String| {
@@ -58,7 +71,7 @@ pub async fn probe(world: &World, claim: &Claim, placement: &KubernetesPlacement
             };
             let lines = run.lines_with(&pods, &["is forbidden: ", "Registered executor"]).await;
             let refusal = lines.last().filter(is_recent).and_then(|line| line.split_once("is forbidden: "));
-            refusal.map_or(Probe::Running, |(_, why)| never_started(format!("its executors are refused: {why}")))
+            refusal.map_or(Probe::Running, |(_, why)| overdue(format!("its executors are refused: {why}"), true))
         }
         Verdict::Running => Probe::Running,
     })
@@ -104,42 +117,6 @@ impl Run<'_> {
         Ok(pods)
     }
 
-    async fn explain(&self, job: &BatchJob, wait: &Wait<'_>) -> String {
-        let why = match wait.pod.and_then(Pod::pending_reason) {
-            None if job.spec.suspend => "its queue has not admitted it".to_owned(),
-            Some(pending_reason) if !wait.is_overdue => pending_reason,
-            // A PodGroup has its Job's name, so this finds the queue's word as well as a quota's.
-            pending_reason => {
-                let mut reasons = Vec::from_iter(pending_reason);
-                for name in wait.pod.map(|pod| &pod.metadata.name).into_iter().chain([&self.placement.name]) {
-                    let warning = self.latest_warning(name).await;
-                    reasons.extend(
-                        warning
-                            .filter(|new| !reasons.iter().any(|old| old.contains(&new.message)))
-                            .map(|event| format!("{}: {}", event.reason, event.message)),
-                    );
-                }
-                if reasons.is_empty() { "waiting for its pods".to_owned() } else { reasons.join("; ") }
-            }
-        };
-        if wait.pod.is_some_and(|pod| pod.role() == Role::Executor) {
-            format!("an executor is waiting: {why}")
-        } else {
-            why
-        }
-    }
-
-    /// Events only add to an explanation, so they may be out of reach.
-    async fn latest_warning(&self, name: &str) -> Option<Event> {
-        let about = format!("involvedObject.name={name},type=Warning");
-        let events: Vec<Event> = self
-            .client
-            .list(Kind::Event.within(&self.placement.place.namespace), Selector::Fields(&about))
-            .await
-            .ok()?;
-        events.into_iter().max_by_key(|event| event.last_timestamp.or(event.metadata.creation_timestamp))
-    }
-
     /// Adds what the job itself reported.
     async fn complete(&self, mut outcome: Outcome, pods: &[Pod], masker: &Masker) -> Outcome {
         if outcome.status == Status::Succeeded {
@@ -148,7 +125,7 @@ impl Run<'_> {
                 serde_json::from_str(&line[TRAINER_REPORTS.iter().filter_map(|start| line.find(start)).min()?..]).ok()
             };
             match pods.iter().any(|pod| pod.role() == Role::Driver) {
-                true => outcome.benchmarks = benchmarks::lines_of(&lines.join("\n")),
+                true => outcome.benchmarks = benchmarks_of(pods, &lines.join("\n")),
                 false => outcome.set_report(lines.iter().rev().find_map(report), masker),
             }
         } else if !self.lines_with(pods, &["termination reason: OOMKilled"]).await.is_empty() {
@@ -183,4 +160,11 @@ impl Run<'_> {
 /// Written once the Job exists. It tells a Job that was deleted from one that was never created.
 pub fn started_marker(attempt: &AttemptRef, stack: &Stack) -> Location {
     attempt.records(stack).join("started")
+}
+
+/// kubelet rotates a long log, so a driver also leaves its last few kilobytes of these lines as its termination message.
+fn benchmarks_of(pods: &[Pod], log: &str) -> Vec<String> {
+    let exit = pods.iter().rfind(|pod| pod.role() == Role::Driver).and_then(Pod::exit);
+    let [in_log, in_message] = [log, exit.map_or("", |exit| &exit.message)].map(benchmarks::lines_of);
+    if in_log.len() >= in_message.len() { in_log } else { in_message }
 }

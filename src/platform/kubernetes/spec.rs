@@ -1,5 +1,6 @@
 //! What a blueprint asks of a namespace, with its templates read.
 
+use crate::util::quantity::Amounts;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -84,6 +85,12 @@ impl Spec {
     pub fn deadline(&self, timeout: Option<Duration>, max_runtime: Option<Duration>) -> Option<Duration> {
         let after_pod = self.pod_deadline(timeout).map(|seconds| Duration::from_seconds(seconds + 60));
         after_pod.into_iter().chain(max_runtime).min()
+    }
+
+    /// Of the Queue that the stack creates.
+    pub fn own_capability(&self) -> Option<Amounts> {
+        let amounts = self.table.volcano.as_ref()?.create_queue.as_ref()?.capability.iter();
+        Some(amounts.filter_map(|(resource, amount)| Some((resource.clone(), amount.0.parse().ok()?))).collect())
     }
 
     /// Volcano's Queue, if Volcano is used.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::names::{ROLE_LABEL, Role};
-use crate::util::quantity::{Amounts, largest, sum};
+use crate::util::quantity::{Amounts, Quantity, largest, sum};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, bound = "Spec: Default + Deserialize<'de>, Status: Default + Deserialize<'de>")]
@@ -23,6 +23,10 @@ pub type Node = Object<NodeSpec, NodeStatus>;
 pub type Quota = Object<QuotaSpec, QuotaStatus>;
 pub type LimitRange = Object<LimitRangeSpec>;
 pub type Queue = Object<QueueSpec, QueueStatus>;
+pub type PodGroup = Object<IgnoredAny, Progress>;
+pub type Workload = Object<IgnoredAny, Progress>;
+pub type LocalQueue = Object<LocalQueueSpec>;
+pub type ClusterQueue = Object<ClusterQueueSpec>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -108,6 +112,7 @@ pub struct PodSpec {
     pub node_name: Option<String>,
     pub node_selector: BTreeMap<String, String>,
     pub tolerations: Vec<Toleration>,
+    pub scheduling_gates: Vec<Named>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -239,6 +244,10 @@ impl Pod {
         self.states().is_some_and(|states| states.running.is_some())
     }
 
+    pub fn is_held_by_kueue(&self) -> bool {
+        self.spec.scheduling_gates.iter().any(|gate| gate.name.starts_with("kueue.x-k8s.io/"))
+    }
+
     pub fn has_started(&self) -> bool {
         self.is_running() || self.exit().is_some()
     }
@@ -311,4 +320,60 @@ pub struct Event {
     pub message: String,
     pub metadata: Metadata,
     pub last_timestamp: Option<Timestamp>,
+}
+
+impl Event {
+    pub fn time(&self) -> Option<Timestamp> {
+        self.last_timestamp.or(self.metadata.creation_timestamp)
+    }
+}
+
+impl std::fmt::Display for Event {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}: {}", self.reason, self.message)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Named {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    pub phase: String,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LocalQueueSpec {
+    pub cluster_queue: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClusterQueueSpec {
+    /// It may borrow from the others in it.
+    #[serde(alias = "cohort")]
+    pub cohort_name: Option<String>,
+    pub resource_groups: Vec<ResourceGroup>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct ResourceGroup {
+    pub flavors: Vec<FlavorQuotas>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct FlavorQuotas {
+    pub resources: Vec<NominalQuota>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NominalQuota {
+    pub name: String,
+    pub nominal_quota: Quantity,
 }

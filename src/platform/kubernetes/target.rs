@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::{Value as Json, json};
 
 use super::footprint::{Footprint, footprint};
-use super::manifest::download_path;
+use super::manifest::{GPU, download_path};
 use super::plan::plan;
 use super::preflight::preflight;
 use super::sizing::in_pods;
@@ -71,7 +71,10 @@ impl Platform for Spec {
     }
 
     fn fit(&self, job: &Job, _: &Compute) -> Sizing {
-        in_pods(&job.resources)
+        let fit = in_pods(&job.resources);
+        // `auto` must use a GPU that the pod's template asks for.
+        let has_gpu = job.resources.prefers_gpus && footprint(self, job)[0].asks_for(GPU);
+        Sizing { gpus_each: fit.gpus_each.max(has_gpu.into()), ..fit }
     }
 
     /// Adds what a job is given by way of its pods to its run key. Where the pods run, and their size, do not count.

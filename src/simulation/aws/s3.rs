@@ -1,5 +1,6 @@
 //! The store's bucket: strongly consistent, with conditional writes.
 
+use crate::store::Signed;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -197,7 +198,7 @@ impl StoreRoot for S3 {
         Ok(call(&self.0, ("CopyObject", Write), key, copy).await?)
     }
 
-    async fn signed_url(&self, key: &str, _: Duration) -> Result<String> {
+    async fn signed_url(&self, key: &str, _: Signed, _: Duration) -> Result<String> {
         Ok(format!("https://store.example/{key}"))
     }
 }

@@ -137,6 +137,10 @@ impl Api for Server {
         self.call(("create", class_of_write(scope.kind)), scope.kind, create).await
     }
 
+    async fn dry_run(&self, _: Scope<'_>, _: &Json) -> Reply<()> {
+        Ok(())
+    }
+
     async fn apply(&self, scope: Scope<'_>, object: &Json) -> Reply<String> {
         let applied =
             self.call(("apply", class_of_write(scope.kind)), scope.kind, |state| self.write(state, scope, object));

@@ -1,8 +1,10 @@
 //! The Kubernetes target, against the bed's real cluster.
 
 mod doctor;
+mod kueue;
 mod lifecycle;
 mod operations;
+mod pods;
 mod preflight;
 mod spark;
 mod stranded;
@@ -89,6 +91,14 @@ impl Namespace {
     #[track_caller]
     fn create(&self, object: Value) {
         self.try_kubectl("apply --server-side -f -", &object.to_string()).exits(0);
+    }
+
+    /// As a node's drain does.
+    fn evict(&self, pod: &str) {
+        let eviction =
+            serde_json::json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": { "name": pod } });
+        let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", self.name);
+        self.try_kubectl(&format!("create --raw {path} -f -"), &eviction.to_string()).exits(0);
     }
 
     /// The kinds of what gpuplan has in it.

@@ -48,14 +48,14 @@ fn a_detached_job_is_followed_and_then_cancelled_by_another_user() {
 fn cancel_takes_away_the_pods_of_a_job_that_is_past_its_timeout() {
     let Some(namespace) = Namespace::new() else { return };
     let project = namespace.tenants_project();
-    project.set("kubernetes/pending_timeout", "'1s'");
-    project.set("jobs/app/image", "'localhost/missing:1'");
+    project.set("jobs/app/timeout", "'1s'");
+    project.set("jobs/app/args", "['-sleep=600']");
     project.run("apply --yes --detach").exits(0);
-    project.await_status("app", "failed");
+    project.await_status("app", "timed_out");
     assert_eq!(project.run("status --format json").exits(0).json()["compute"][0]["state"], "running");
-    project.run("cancel").exits(0).says("attempt 1 failed");
+    project.run("cancel").exits(0).says("attempt 1 timed out");
     assert_eq!(namespace.own_kinds(), ["ServiceAccount", "Role", "RoleBinding"]);
-    assert_eq!(project.output("app")["status"], "failed");
+    assert_eq!(project.output("app")["status"], "timed_out");
 }
 
 #[test]

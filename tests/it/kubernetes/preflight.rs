@@ -9,7 +9,7 @@ fn pod_groups_of_every_form_are_what_volcano_takes() {
     let Some(namespace) = Namespace::new() else { return };
     let project = namespace.tenants_project();
     project.set("jobs/app/executors", "{ count = 3, cores = 2, memory = '8g', gpus = 1 }");
-    project.write("group.yaml", "kind: PodGroup\nspec:\n  queue: theirs\n  minMember: 9\n  minResources: {cpu: 1.5}");
+    project.write("group.yaml", "kind: PodGroup\nspec:\n  queue: default\n  minMember: 9\n  minResources: {cpu: 1.5}");
     // The driver has 512 + 384 MiB, and each executor 8192 + 819.
     for (volcano, least) in [
         ("min_resources = 'auto'", json!({ "cpu": "7", "memory": "27929Mi", "nvidia.com/gpu": "3" })),

@@ -3,6 +3,7 @@
 mod fit;
 mod folds;
 mod inputs;
+mod pod;
 mod predict;
 mod prediction;
 mod report;

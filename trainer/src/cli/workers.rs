@@ -1,5 +1,6 @@
 //! The options that spread a command over workers, and the three ways that a process can take part.
 
+use super::pod;
 use std::io::Write;
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -71,8 +72,9 @@ pub(super) trait Job: Sync {
 
 impl WorkerArgs {
     pub fn run(&self, job: &impl Job, storage: &Storage) -> Result<()> {
+        pod::end_on_signals();
         match &self.coordinator {
-            Some(coordinator) => self.run_one_worker(coordinator, job, storage),
+            Some(coordinator) => self.run_one_worker(coordinator, job, storage).inspect_err(pod::exit_if_only_lost),
             None if self.workers > 1 => self.run_all_workers(job, storage),
             None => in_thread_pool(self.threads(job), || job.work(storage, &Alone)),
         }

@@ -227,7 +227,9 @@ impl Link {
             io::ErrorKind::InvalidData => return out_of_step(self.peer),
             _ => ("its connection closed".to_owned(), "see its log: it may have run out of memory, or lost its node"),
         };
-        Error::new(format!("lost worker {}: {reason}", self.peer)).help(help)
+        let mut error = Error::new(format!("lost worker {}: {reason}", self.peer)).help(help);
+        error.is_lost_worker = cause.kind() != io::ErrorKind::Other;
+        error
     }
 
     fn beat(&self) {

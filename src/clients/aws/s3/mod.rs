@@ -5,6 +5,7 @@ mod settings;
 mod sign;
 mod transfer;
 
+use crate::store::Signed;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -242,8 +243,8 @@ impl StoreRoot for Bucket {
         Ok(Box::pin(object.body.into_async_read()))
     }
 
-    async fn signed_url(&self, key: &str, lifetime: Duration) -> Result<String> {
-        self.sign(key, lifetime).await
+    async fn signed_url(&self, key: &str, right: Signed, lifetime: Duration) -> Result<String> {
+        self.sign(key, right, lifetime).await
     }
 }
 

@@ -1,5 +1,6 @@
-//! URLs that let a job without credentials read one object.
+//! URLs that let a job without credentials read or write one object.
 
+use crate::store::Signed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +11,7 @@ use super::Bucket;
 use crate::clients::aws::During;
 
 impl Bucket {
-    pub(super) async fn sign(&self, key: &str, lifetime: Duration) -> Result<String> {
+    pub(super) async fn sign(&self, key: &str, right: Signed, lifetime: Duration) -> Result<String> {
         let mut config = self.client().await?.config().to_builder();
         // The host is signed, so the URL cannot be pointed at the jobs' endpoint afterwards.
         if let Some(endpoint) = &self.settings.job_endpoint {
@@ -18,7 +19,14 @@ impl Bucket {
         }
         let client = Client::from_conf(config.build());
         let expiry = PresigningConfig::expires_in(lifetime).ok().context("a signed URL lasts seven days at most")?;
-        let request = client.get_object().bucket(&self.name).key(key).presigned(expiry).await.during("GetObject")?;
+        let request = match right {
+            Signed::Read => {
+                client.get_object().bucket(&self.name).key(key).presigned(expiry).await.during("GetObject")?
+            }
+            Signed::Write => {
+                client.put_object().bucket(&self.name).key(key).presigned(expiry).await.during("PutObject")?
+            }
+        };
         let headers: Vec<&str> = request.headers().map(|(name, _)| name).collect();
         ensure!(headers.is_empty(), "the URL would work only with the headers {}", headers.join(", "));
         Ok(request.uri().to_owned())
@@ -47,7 +55,7 @@ mod tests {
         let at: Location = "s3://signed/größe + 100%?.bin".parse().unwrap();
         storage.create(&at).await.unwrap();
         storage.put(&at, "hello".into(), crate::store::Condition::Always).await.unwrap();
-        let sign = |days: u64| storage.signed_url(&at, Duration::from_secs(days * 86_400));
+        let sign = |days: u64| storage.signed_url(&at, Signed::Read, Duration::from_secs(days * 86_400));
 
         let url = sign(7).await.unwrap();
         assert!(url.starts_with(&format!("{job_endpoint}/signed/")), "{url}");

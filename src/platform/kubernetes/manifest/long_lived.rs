@@ -33,8 +33,13 @@ pub fn namespace(spec: &Spec, stack: &Stack) -> Manifest {
 
 pub fn account(spec: &Spec, stack: &Stack) -> Vec<Manifest> {
     let name = account_name(stack);
-    let rules = DRIVER_PERMISSIONS
-        .map(|(kind, verbs)| json!({ "apiGroups": [kind.group()], "resources": [kind.plural()], "verbs": verbs }));
+    let mut rules = Vec::from(
+        DRIVER_PERMISSIONS
+            .map(|(kind, verbs)| json!({ "apiGroups": [kind.group()], "resources": [kind.plural()], "verbs": verbs })),
+    );
+    // Spark labels the executors that have ended, and their logs are kept.
+    rules.push(json!({ "apiGroups": [""], "resources": ["pods"], "verbs": ["patch"] }));
+    rules.push(json!({ "apiGroups": [""], "resources": ["pods/log"], "verbs": ["get"] }));
     let binding = json!({
         "roleRef": { "apiGroup": Kind::Role.group(), "kind": "Role", "name": name },
         "subjects": [{ "kind": "ServiceAccount", "name": name, "namespace": spec.table.namespace }],

@@ -5,12 +5,10 @@ use serde_json::Value as Json;
 use super::pod::variable;
 use super::{OWN_FOLDER, Run};
 
-const SCRIPT: &str = "mask.sh";
+const SCRIPT: &str = "relay.sh";
 /// The entries of `store_secret` that are secrets.
 const STORE_VARIABLES: [&str; 2] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
-/// All empty if the job has nothing to mask.
-#[derive(Default)]
 pub(super) struct Masking {
     /// What comes before the driver's command.
     pub wrapper: Vec<String>,
@@ -25,10 +23,8 @@ impl Masking {
         let values = desired.secrets.in_output_of(&attempt.command).for_script();
         let mut env = Vec::from_iter(values.map(|lines| variable("GPUPLAN_SECRETS", &lines)));
         env.extend((!names.is_empty()).then(|| variable("GPUPLAN_MASKED_VARIABLES", &names.join(" "))));
-        if env.is_empty() {
-            return Self::default();
-        }
+
         let wrapper = vec!["bash".to_owned(), format!("{OWN_FOLDER}/conf/{SCRIPT}")];
-        Self { wrapper, env, files: vec![(SCRIPT, include_str!("../scripts/mask.sh").to_owned())] }
+        Self { wrapper, env, files: vec![(SCRIPT, include_str!("../scripts/relay.sh").to_owned())] }
     }
 }

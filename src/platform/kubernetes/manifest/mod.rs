@@ -22,10 +22,13 @@ use crate::model::desired::{Desired, Job};
 use crate::model::job::Launch;
 use crate::model::location::Location;
 use crate::platform::plan::NewAttempt;
-use crate::util::quantity::Amounts;
+use crate::util::quantity::{Amounts, largest};
 
 /// Where pods find what gpuplan gives them.
 pub const OWN_FOLDER: &str = "/gpuplan";
+const KUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+/// How a worker exits when it has only lost another. It is `EX_TEMPFAIL`.
+const LOST_WORKER_STATUS: u8 = 75;
 const CERTIFICATES: &str = "ca.pem";
 
 #[derive(Clone, Debug)]
@@ -61,6 +64,8 @@ impl Manifest {
 pub enum Confidential {
     /// Signed URLs, each with the path to save it under.
     Downloads(Vec<(Location, String)>),
+    /// A signed URL to write Spark's event log to.
+    EventLog(Location),
     WorkerKey,
 }
 
@@ -68,6 +73,7 @@ impl Confidential {
     pub fn key(&self) -> &'static str {
         match self {
             Self::Downloads(_) => "downloads",
+            Self::EventLog(_) => "event-log",
             Self::WorkerKey => "worker-key",
         }
     }
@@ -77,6 +83,7 @@ impl Confidential {
             Self::Downloads(files) => {
                 files.iter().map(|(from, to)| format!("(a signed URL for {from}) {to}\n")).collect()
             }
+            Self::EventLog(at) => format!("(a signed URL for {at})"),
             Self::WorkerKey => "(a random key)".to_owned(),
         }
     }
@@ -88,6 +95,8 @@ pub struct Pods {
     pub role: Role,
     pub count: u32,
     pub spec: PodSpec,
+    /// Its `metadata` and `spec`, whole.
+    pub template: Json,
 }
 
 /// All that one attempt consists of.
@@ -98,7 +107,7 @@ pub struct Bundle {
     pub companions: Vec<Manifest>,
     /// It owns the PodGroup, if that reserves resources.
     pub timer: Option<Manifest>,
-    pub confidential: Option<Confidential>,
+    pub confidential: Vec<Confidential>,
     pub pods: Vec<Pods>,
     /// It can do nothing until all of its pods run.
     pub is_gang: bool,
@@ -113,6 +122,11 @@ impl Bundle {
         self.companions.iter().find(|object| object.kind == Kind::PodGroup)
     }
 
+    /// The most that it holds of its queue.
+    pub fn demand(&self) -> Amounts {
+        largest([Pods::total(&self.pods, PodSpec::requests), self.min_resources()])
+    }
+
     pub fn min_resources(&self) -> Amounts {
         self.pod_group()
             .and_then(|group| Amounts::deserialize(&group.body["spec"]["minResources"]).ok())
@@ -125,7 +139,7 @@ struct Parts {
     /// The first are the Job's own.
     pods: Vec<(Role, u32, Json)>,
     files: Vec<(&'static str, String)>,
-    confidential: Option<Confidential>,
+    confidential: Vec<Confidential>,
 }
 
 struct Run<'a> {
@@ -153,6 +167,7 @@ pub fn bundle(spec: &Spec, desired: &Desired, attempt: &NewAttempt) -> Bundle {
         role,
         count,
         spec: serde_json::from_value(pod["spec"].clone()).expect("a template is checked when it is read"),
+        template: pod,
     };
     let pods: Vec<Pods> = pods.into_iter().map(typed).collect();
 
@@ -161,8 +176,9 @@ pub fn bundle(spec: &Spec, desired: &Desired, attempt: &NewAttempt) -> Bundle {
     if !files.is_empty() {
         companions.push(run.object(Kind::ConfigMap, json!({ "data": Json::from_iter(files) })));
     }
-    if let Some(value) = &confidential {
-        companions.push(run.object(Kind::Secret, json!({ "stringData": { value.key(): value.placeholder() } })));
+    if !confidential.is_empty() {
+        let values = Json::from_iter(confidential.iter().map(|value| (value.key(), value.placeholder())));
+        companions.push(run.object(Kind::Secret, json!({ "stringData": values })));
     }
     if own_count > 1 {
         // Workers must find each other before any of them could be called ready.
@@ -201,16 +217,18 @@ impl Run<'_> {
             // When one worker fails they all do, and that is one try.
             _ => json!({ "backoffLimitPerIndex": retries, "maxFailedIndexes": 0 }),
         };
+        // An eviction is no failure of the job's. Nor is losing a worker, whose own pod tells which it was.
+        let mut rules = vec![json!({ "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget" }] })];
+        let lost = json!({ "containerName": Role::Worker.name(), "operator": "In", "values": [LOST_WORKER_STATUS] });
+        rules.extend((count > 1).then(|| json!({ "action": "Ignore", "onExitCodes": lost })));
+        spec["podFailurePolicy"] = json!({ "rules": rules });
         if count > 1 {
             overlay(&mut spec, json!({ "completionMode": "Indexed", "completions": count, "parallelism": count }));
         }
         overlay(&mut spec, without_nulls(json!({ "activeDeadlineSeconds": deadline })));
         spec["template"] = pod;
         let mut job = self.object(Kind::Job, json!({ "spec": spec }));
-        overlay(
-            &mut job.body["metadata"],
-            json!({ "labels": { "kueue.x-k8s.io/queue-name": self.spec.table.kueue_queue } }),
-        );
+        overlay(&mut job.body["metadata"], json!({ "labels": { KUEUE_LABEL: self.spec.table.kueue_queue } }));
         // A preemption restarts the Job's own deadline. Kueue's limit adds up, and leaves the Job a minute to fail first.
         let limit =
             self.spec.table.kueue_queue.as_ref().and(deadline).map(|seconds| (u64::from(seconds) + 60).to_string());

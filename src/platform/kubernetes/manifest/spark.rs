@@ -2,11 +2,13 @@
 //!
 //! In cluster mode, spark-submit would exit with 0 whatever became of the driver.
 
+use crate::model::location::Location;
+use crate::model::stack::Folder;
 use serde_json::{Value as Json, json};
 
 use super::masking::Masking;
 use super::pod::{literal, resources, variable};
-use super::{Confidential, OWN_FOLDER, Parts, Run};
+use super::{Confidential, KUEUE_LABEL, OWN_FOLDER, Parts, Run};
 use crate::model::blueprint::Spark;
 use crate::platform::kubernetes::names::{Role, account_name};
 use crate::platform::kubernetes::template::overlay;
@@ -24,21 +26,25 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     let (conf_volume, conf_mount) = run.own_files();
     // Spark lays these same amounts over the template. Here they say what the executors will take.
     let executor_size = sized(spark, "executor", resources(&fit.executor.clone().unwrap_or_default()));
-    let executor = run.pod(
+    let mut executor = run.pod(
         Role::Executor,
         spark.executors.each.pod_template.as_ref(),
         json!({ "volumes": [conf_volume], "automountServiceAccountToken": run.spec.table.service_account.is_none().then_some(false) }),
-        json!({ "resources": executor_size, "volumeMounts": [conf_mount] }),
-    );
+        json!({ "resources": executor_size, "volumeMounts": [conf_mount], "terminationMessagePolicy": "FallbackToLogsOnError" }));
+    // They are no part of the Job, which is all that Kueue would count.
+    overlay(&mut executor, json!({ "metadata": { "labels": { KUEUE_LABEL: run.spec.table.kueue_queue } } }));
+
+    let mut confidential = Vec::from_iter((!downloads.is_empty()).then(|| Confidential::Downloads(downloads.clone())));
+    confidential.extend(event_log(run, spark).map(Confidential::EventLog));
 
     let mut volumes = vec![conf_volume, json!({ "name": "gpuplan-files", "emptyDir": {} })];
     let mut mounts = vec![conf_mount, json!({ "name": "gpuplan-files", "mountPath": format!("{OWN_FOLDER}/files") })];
-    if !downloads.is_empty() {
+    if !confidential.is_empty() {
         volumes.push(json!({ "name": "gpuplan-secret", "secret": { "secretName": run.name } }));
         mounts.push(json!({ "name": "gpuplan-secret", "mountPath": format!("{OWN_FOLDER}/secret") }));
     }
     let field = |name: &str, path: &str| json!({ "name": name, "valueFrom": { "fieldRef": { "fieldPath": path } } });
-    let own_conf = properties(run, &executor)
+    let own_conf = properties(run, spark, &executor)
         .into_iter()
         .flat_map(|(name, value)| ["--conf".to_owned(), format!("{name}={value}")]);
     // As arguments, so that the image's own entry point still runs.
@@ -46,13 +52,14 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     let Masking { wrapper, mut env, mut files } = Masking::of(run);
     let args = wrapper.into_iter().chain(args);
     env.extend([field("GPUPLAN_POD_NAME", "metadata.name"), field("GPUPLAN_POD_IP", "status.podIP")]);
+    env.push(variable("GPUPLAN_RUN", &run.name));
     let mut script = include_str!("../scripts/driver.sh").to_owned();
     if let Some(output) = output_to_empty(run) {
         env.push(variable("GPUPLAN_FOLDER_TO_EMPTY", &output));
         script += include_str!("../scripts/empty_output.sh");
         files.push(("EmptyOutput.java", include_str!("../scripts/EmptyOutput.java").to_owned()));
     }
-    script += "exec \"$spark/bin/spark-submit\" \"$@\"\n";
+    script += include_str!("../scripts/submit.sh");
     let account = run.spec.table.service_account.is_none().then(|| account_name(&run.desired.stack));
     let driver = run.pod(
         Role::Driver,
@@ -61,6 +68,7 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
         json!({
             "args": args.chain(run.attempt.command.args.iter().map(|argument| literal(argument))).collect::<Json>(),
             "env": env,
+        "terminationMessagePath": "/dev/termination-log",
             "resources": sized(spark, "driver", resources(&fit.driver.clone().unwrap_or_default())),
             "volumeMounts": mounts,
         }),
@@ -71,21 +79,27 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     files.extend([
         ("driver.sh", script),
         ("Fetch.java", include_str!("../scripts/Fetch.java").to_owned()),
+        ("Conclude.java", include_str!("../scripts/Conclude.java").to_owned()),
         ("gpus.sh", include_str!("../scripts/gpus.sh").to_owned()),
         ("executor.yaml", format!("{template:#}")),
     ]);
     Parts {
         pods: vec![(Role::Driver, 1, driver), (Role::Executor, fit.executors.unwrap_or(1), executor)],
         files,
-        confidential: (!downloads.is_empty()).then(|| Confidential::Downloads(downloads.clone())),
+        confidential,
     }
 }
 
-/// The job's output folder, if the job is told of it and may be started again: by a retry, or after Kueue preempts it.
-fn output_to_empty(Run { spec, desired, job, attempt, .. }: &Run<'_>) -> Option<String> {
-    let may_restart = attempt.retries > 0 || spec.table.kueue_queue.is_some();
-    (may_restart && job.definition.names_its_output(&attempt.at.job))
-        .then(|| attempt.at.output(&desired.stack).to_string())
+/// The job's output folder, if the job is told of it. Any job may be started again, if only after an eviction.
+fn output_to_empty(Run { desired, job, attempt, .. }: &Run<'_>) -> Option<String> {
+    job.definition.names_its_output(&attempt.at.job).then(|| attempt.at.output(&desired.stack).to_string())
+}
+
+/// Where the store keeps it, unless the job sees to that itself.
+fn event_log(run: &Run<'_>, spark: &Spark) -> Option<Location> {
+    let is_on = |name: &str| name == "spark.eventLog.enabled" && spark.conf[name].literal() == Some("true");
+    let is_users = spark.conf.keys().any(|name| name.starts_with("spark.eventLog.") && !is_on(name));
+    (!is_users).then(|| run.desired.stack.folder(Folder::SparkEvents).join(&run.name))
 }
 
 /// Spark has properties of its own for a part of a core.
@@ -105,11 +119,12 @@ fn sized(spark: &Spark, role: &str, mut resources: Json) -> Json {
 }
 
 /// They come before the job's own, which therefore win.
-fn properties(run: &Run<'_>, executor: &Json) -> Vec<(&'static str, String)> {
+fn properties(run: &Run<'_>, spark: &Spark, executor: &Json) -> Vec<(&'static str, String)> {
     let (container, fit) = (&executor["spec"]["containers"][0], &run.attempt.fit);
     let text = |value: &Json| value.as_str().map(str::to_owned);
     let vendor = |gpus: u32| (gpus > 0).then(|| "nvidia.com".to_owned());
     let s3 = run.desired.s3.for_remote_job(OWN_FOLDER.as_ref());
+    let for_event_log = |value: &str| event_log(run, spark).map(|_| value.to_owned());
     let all = [
         ("spark.kubernetes.namespace", Some(run.spec.table.namespace.clone())),
         ("spark.kubernetes.driver.pod.name", Some("$(GPUPLAN_POD_NAME)".to_owned())),
@@ -121,6 +136,13 @@ fn properties(run: &Run<'_>, executor: &Json) -> Vec<(&'static str, String)> {
         ("spark.kubernetes.executor.limit.cores", text(&container["resources"]["limits"]["cpu"])),
         ("spark.executor.resource.gpu.vendor", vendor(fit.gpus_each)),
         ("spark.driver.resource.gpu.vendor", vendor(fit.driver.as_ref().map_or(0, |driver| driver.gpus))),
+        // `submit.sh` deletes them, once it has the logs of those that failed.
+        ("spark.kubernetes.executor.deleteOnTermination", Some("false".to_owned())),
+        // As one plain file, which can be masked.
+        ("spark.eventLog.enabled", for_event_log("true")),
+        ("spark.eventLog.dir", for_event_log(&format!("file://{OWN_FOLDER}/files/events"))),
+        ("spark.eventLog.compress", for_event_log("false")),
+        ("spark.eventLog.rolling.enabled", for_event_log("false")),
         // The image's user may have no home to download packages into.
         ("spark.jars.ivy", Some(format!("{OWN_FOLDER}/files/ivy"))),
         // The store's URIs are s3://, which an image with Hadoop's connector knows only as s3a://.

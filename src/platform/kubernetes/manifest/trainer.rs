@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value as Json, json};
 
 use super::pod::{literal, resources, variable};
-use super::{CERTIFICATES, Confidential, OWN_FOLDER, Parts, Run};
+use super::{CERTIFICATES, Confidential, LOST_WORKER_STATUS, OWN_FOLDER, Parts, Run};
 use crate::model::blueprint::Worker;
 use crate::platform::kubernetes::names::Role;
 
@@ -34,6 +34,7 @@ pub(super) fn parts(run: &Run<'_>, worker: &Worker) -> Parts {
         ]);
         let key = json!({ "secretKeyRef": { "name": name, "key": Confidential::WorkerKey.key() } });
         env.push(json!({ "name": "GPUPLAN_WORKER_KEY", "valueFrom": key }));
+        env.push(variable("GPUPLAN_LOST_WORKER_STATUS", &LOST_WORKER_STATUS.to_string()));
     }
     let (volumes, mounts): (Vec<_>, Vec<_>) = run.spec.certificates.iter().map(|_| run.own_files()).unzip();
 
@@ -56,6 +57,6 @@ pub(super) fn parts(run: &Run<'_>, worker: &Worker) -> Parts {
     Parts {
         pods: vec![(Role::Worker, workers, pod)],
         files: Vec::new(),
-        confidential: (workers > 1).then_some(Confidential::WorkerKey),
+        confidential: Vec::from_iter((workers > 1).then_some(Confidential::WorkerKey)),
     }
 }

@@ -58,7 +58,7 @@ impl Preflight<'_> {
     /// Returns what can be said about room at this moment.
     pub(super) fn check_capacity(&mut self, request: &Request<'_>) -> Option<String> {
         self.check_limit_ranges(request);
-        self.check_pod_security(request);
+
         let mut obstacles = self.check_queue(request);
         obstacles.extend(self.check_quotas(request));
         let on_nodes = self.check_nodes(request);
@@ -71,33 +71,24 @@ impl Preflight<'_> {
     }
 
     fn check_queue(&mut self, request: &Request<'_>) -> Vec<String> {
-        let (Some(name), Some(volcano)) = (self.spec.queue(), &self.spec.table.volcano) else { return Vec::new() };
-        let found = self.survey.queue.as_ref().ok().and_then(Option::as_ref);
-        let capability: Amounts = match &volcano.create_queue {
-            Some(own) => own
-                .capability
-                .iter()
-                .filter_map(|(resource, amount)| Some((resource.clone(), amount.0.parse().ok()?)))
-                .collect(),
-            None => found.map(|queue| queue.spec.capability.clone()).unwrap_or_default(),
+        let (name, capability) = match (self.spec.queue(), &self.spec.table.kueue_queue) {
+            (Some(name), _) => (format!("Queue {name}"), self.site.quota.clone()),
+            (None, Some(name)) => (format!("ClusterQueue of {name}"), self.site.quota.clone()),
+            (None, None) => return Vec::new(),
         };
-        let mut asked = Pods::total(&request.bundle.pods, PodSpec::requests);
-        for (resource, least) in request.bundle.min_resources() {
-            let amount = asked.entry(resource).or_default();
-            *amount = least.max(*amount);
-        }
+        let (found, asked) = (self.survey.queue.as_ref().ok().and_then(Option::as_ref), request.bundle.demand());
         for (resource, asked, most) in Request::excess(&asked, &capability) {
-            let message = format!("the job asks for {asked} of {resource}, and the Queue {name} allows {most}");
+            let message = format!("the job asks for {asked} of {resource}, and the {name} allows {most}");
             self.refuse(
                 Code::QueueCapability,
                 message,
-                "make the job smaller, or use a larger Queue",
+                "make the job smaller, or use a larger queue",
                 request.job.clone(),
             );
         }
         let free = found.map(|queue| left(&capability, &queue.status.allocated)).unwrap_or_default();
         Request::excess(&asked, &free)
-            .map(|(resource, asked, free)| format!("the Queue {name} has {free} of {resource} free, not {asked}"))
+            .map(|(resource, asked, free)| format!("the {name} has {free} of {resource} free, not {asked}"))
             .collect()
     }
 
@@ -129,20 +120,6 @@ impl Preflight<'_> {
             }));
         }
         obstacles
-    }
-
-    fn check_pod_security(&mut self, request: &Request<'_>) {
-        let is_refused = |pods: &&Pods| {
-            self.site.is_restricted && pods.spec.containers.iter().any(|container| container.security_context.is_none())
-        };
-        for pods in request.bundle.pods.iter().filter(is_refused).collect::<Vec<_>>() {
-            let message = format!(
-                "the namespace admits only restricted pods, and the {} has no securityContext",
-                pods.role.name()
-            );
-            let help = "give it a `pod_template` whose container has one, as docs/kubernetes.md shows";
-            self.refuse(Code::PodSecurity, message, help, request.job.child(pods.role.key()));
-        }
     }
 
     fn check_limit_ranges(&mut self, request: &Request<'_>) {

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod nodes;
+mod pod_security;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,16 +37,27 @@ pub async fn preflight(
     let survey = &Inventory::make(world, spec, desired, &site.place).await?;
     let starts = || {
         operations().filter_map(|operation| {
-            if let Operation::Start { attempt, bundle, .. } = operation { Some((attempt, bundle)) } else { None }
+            if let Operation::Start { attempt, bundle, ahead, .. } = operation {
+                Some((attempt, bundle, ahead))
+            } else {
+                None
+            }
         })
     };
 
     let mut admission = Preflight { found: Preflighted::default(), spec, site, survey, is_to_apply };
     admission.check_volcano(&desired.stack.mark());
-    admission.check_references(|key| starts().any(|(attempt, _)| key.is_within(&KeyPath::job(&attempt.at.job))));
-    admission.check_permissions(&kinds, starts().any(|(attempt, _)| attempt.command.program == Program::SparkSubmit));
-    for (attempt, bundle) in starts() {
-        let now = admission.check_capacity(&Request { job: &KeyPath::job(&attempt.at.job), bundle });
+    admission.check_references(|key| starts().any(|(attempt, ..)| key.is_within(&KeyPath::job(&attempt.at.job))));
+    admission.check_permissions(&kinds, starts().any(|(attempt, ..)| attempt.command.program == Program::SparkSubmit));
+    let client = world.kubernetes.of(&site.place).await?;
+    for (attempt, bundle, ahead) in starts() {
+        let request = Request { job: &KeyPath::job(&attempt.at.job), bundle };
+        admission.check_pod_security(&client, &request).await;
+        let mut now = admission.check_capacity(&request);
+        if !ahead.is_empty() {
+            let names = Vec::from_iter(ahead.iter().map(|other| other.address())).join(", ");
+            now = Some(format!("it starts after {names}, since the queue does not hold them together"));
+        }
         admission.found.room.extend(now.map(|now| (attempt.at.clone(), now)));
     }
     Ok(admission.found)
@@ -127,10 +139,15 @@ impl<'a> Preflight<'a> {
         let mut needed: BTreeSet<Permission> =
             kinds.iter().copied().flat_map(Permission::to_own).chain(Permission::to_follow()).collect();
         // Nobody may grant a right that they do not have.
-        needed.extend(Permission::of_a_driver().filter(|_| kinds.contains(&Kind::Role)));
+        needed.extend(Permission::of_own_role().filter(|_| kinds.contains(&Kind::Role)));
         let namespace = &self.site.place.namespace;
         if let Some(lacking) = self.lacking(&self.survey.caller_may, needed, "your own permissions") {
-            let help = "ask for these permissions, or use a namespace and a `service_account` that exist";
+            let help = match &lacking {
+                _ if lacking.contains("podgroups") => {
+                    "ask for these permissions: Volcano's installer gives a namespace's admin none on podgroups.scheduling.volcano.sh"
+                }
+                _ => "ask for these permissions, or use a namespace and a `service_account` that exist",
+            };
             let message = format!("in namespace {namespace}, you may not {lacking}");
             let problem = match self.is_to_apply {
                 true => Diagnostic::error(Code::Forbidden, message, help),

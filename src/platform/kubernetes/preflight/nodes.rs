@@ -4,13 +4,20 @@ use super::{Preflight, Request};
 use crate::model::diagnostic::{Code, Diagnostic};
 use crate::platform::kubernetes::manifest::Pods;
 use crate::platform::kubernetes::state::{Node, Pod, PodSpec, Toleration};
-use crate::util::quantity::Amounts;
+use crate::util::quantity::{Amounts, Quantity, sum};
 
 impl Preflight<'_> {
     /// Returns what keeps the job from starting now, if the nodes and their pods could be read.
     pub(super) fn check_nodes(&mut self, request: &Request<'_>) -> Option<Option<String>> {
         let nodes = self.seen(&self.survey.nodes, "nodes", "the nodes' sizes")?;
-        let all = &request.bundle.pods;
+        let mut all = request.bundle.pods.clone();
+        if self.spec.table.kueue_queue.is_some() {
+            // A ResourceFlavor adds tolerations. Kueue says so itself if none has the right ones.
+            all.iter_mut().for_each(|pods| {
+                pods.spec.tolerations.push(Toleration { operator: "Exists".into(), ..Toleration::default() })
+            });
+        }
+        let all = &all;
         let misfits: Vec<_> = all.iter().filter_map(|pods| Some((pods, unschedulable_reason(pods, nodes)?))).collect();
         let may_grow = self.spec.table.autoscaling;
         for (pods, message) in &misfits {
@@ -33,11 +40,29 @@ impl Preflight<'_> {
                 .diagnostics
                 .push(problem.softened(may_grow || !request.bundle.is_gang).at(request.job.child(pods.role.key())));
         }
+        if misfits.is_empty() || may_grow {
+            self.check_min_resources(request, nodes);
+        }
         let running = self.seen(&self.survey.pods, "free-capacity", "what is free on the nodes now")?;
         let unplaced = first_unplaced(all, nodes, running);
         Some(unplaced.map(|(pods, placed)| {
             format!("the nodes have room for {placed} of {} {} pods", pods.count, pods.role.name())
         }))
+    }
+
+    /// Volcano admits no group that today's nodes cannot hold, so none of its pods would ask an autoscaler for more.
+    fn check_min_resources(&mut self, request: &Request<'_>, nodes: &[Node]) {
+        let least = request.bundle.min_resources();
+        let nothing = least.keys().map(|resource| (resource.clone(), Quantity::default()));
+        let there = sum(nodes.iter().flat_map(|node| node.status.allocatable.clone()).chain(nothing));
+        for (resource, asked, there) in Request::excess(&least, &there) {
+            let message = format!(
+                "Volcano would never admit the job: it reserves {asked} of {resource}, and the nodes have {there}"
+            );
+            let help =
+                "make the job smaller, or lower `kubernetes.volcano.min_resources`; with `autoscaling`, leave it out";
+            self.refuse(Code::NodeSize, message, help, request.job.clone());
+        }
     }
 }
 

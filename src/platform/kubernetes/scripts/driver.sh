@@ -1,5 +1,5 @@
 #!/bin/bash
-# Fetches the application, and becomes spark-submit with these arguments.
+# Fetches the application, and prepares these arguments for spark-submit.
 set -eu
 spark=${SPARK_HOME:-/opt/spark}
 tools=${JAVA_HOME:+$JAVA_HOME/bin/}
@@ -16,6 +16,28 @@ if ! id -un >/dev/null 2>&1; then
   done
 fi
 
+# Spark takes an IPv6 address only in brackets.
+arguments=("$@")
+for ((index = 1; index < $#; index += 2)); do
+  [[ ${arguments[index - 1]} == --* ]] || break
+  [[ ${arguments[index]} != spark.driver.host=[^[]*:* && ${arguments[index]} != spark.driver.host=:* ]] ||
+    arguments[index]="spark.driver.host=[${arguments[index]#*=}]"
+done
+
+# Hadoop's own chain has no web identity, so it would pass over the pod's role and take the node's.
+provider=fs.s3a.aws.credentials.provider
+if [[ -n ${AWS_WEB_IDENTITY_TOKEN_FILE:-} ]] &&
+  ! grep -qsF $provider "${SPARK_CONF_DIR:-$spark/conf}"/* "${HADOOP_CONF_DIR:-$spark/conf}"/*; then
+  # Hadoop 3.4 moved to the second version of AWS's SDK.
+  chain=software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider
+  ! compgen -G "$spark/jars/hadoop-*-3.[0-3].*" >/dev/null && ! compgen -G "$spark/jars/hadoop-common-2.*" >/dev/null ||
+    chain=com.amazonaws.auth.DefaultAWSCredentialsProviderChain
+  keys=org.apache.hadoop.fs.s3a.TemporaryAWSCredentialsProvider,org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider
+  arguments=(--conf "spark.hadoop.$provider=$keys,$chain" "${arguments[@]}")
+fi
+set -- "${arguments[@]}"
+mkdir -p /gpuplan/files/events
+
 trust=()
 if [[ -f /gpuplan/conf/ca.pem ]]; then
   awk '/BEGIN CERT/ { n++ } n { print > "/gpuplan/files/ca-" n ".pem" }' /gpuplan/conf/ca.pem
@@ -25,7 +47,9 @@ if [[ -f /gpuplan/conf/ca.pem ]]; then
   done
   trust=(-Djavax.net.ssl.trustStore=/gpuplan/files/ca.store -Djavax.net.ssl.trustStorePassword=public)
 fi
-if [[ -f /gpuplan/secret/downloads ]]; then
+
+run_java() {
   "${tools}java" ${trust[@]+"${trust[@]}"} -cp "$spark/jars/*" org.codehaus.janino.SimpleCompiler \
-    /gpuplan/conf/Fetch.java Fetch /gpuplan/secret/downloads
-fi
+    "/gpuplan/conf/$1.java" "$@"
+}
+[[ ! -f /gpuplan/secret/downloads ]] || run_java Fetch /gpuplan/secret/downloads

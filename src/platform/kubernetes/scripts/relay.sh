@@ -1,6 +1,6 @@
 #!/bin/bash
-# Runs a command, and masks secrets in all that it prints: the lines of GPUPLAN_SECRETS, and the values of the
-# variables that GPUPLAN_MASKED_VARIABLES names. A Spark image has bash, and may have nothing else.
+# Runs a command, passes signals on to it, and masks secrets in all that it prints: the lines of GPUPLAN_SECRETS, and
+# the values of the variables that GPUPLAN_MASKED_VARIABLES names. A Spark image has bash, and may have nothing else.
 set -u
 shortest_masked_line=4
 
@@ -30,6 +30,8 @@ mask() {
       line=${line//"$value"/***}
     done
     printf '%s\n' "$line"
+    # kubelet rotates a long log, and keeps this.
+    [[ $line != *'==> Benchmark:'* ]] || printf '%s\n' "==> Benchmark:${line#*==> Benchmark:}" >>/dev/termination-log
   done
 }
 
@@ -37,7 +39,8 @@ add "${GPUPLAN_SECRETS:-}"
 for name in ${GPUPLAN_MASKED_VARIABLES:-}; do
   add "${!name:-}"
 done
-unset GPUPLAN_SECRETS GPUPLAN_MASKED_VARIABLES
+# With no command, it is a filter.
+(($# > 0)) || { mask; exit; }
 
 exec 3> >(mask)
 masker=$!
