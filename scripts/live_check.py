@@ -116,7 +116,9 @@ class LiveCheck:
     def __init__(self, account: Account, folder: Path) -> None:
         self.account = account
         self.prefix = f"live-{secrets.token_hex(3)}"
-        self.stacks = [Stack(account, f"{self.prefix}-{part}", folder / part) for part in ("starter", "gpu", "deadline")]
+        self.stacks = [
+            Stack(account, f"{self.prefix}-{part}", folder / part) for part in ("starter", "gpu", "deadline")
+        ]
         self.starter, self.gpu, self.deadline = self.stacks
 
         self.starter.folder.mkdir()
@@ -148,7 +150,9 @@ class LiveCheck:
         self.deadline.gpuplan("apply", "--yes", "--detach")
         time.sleep(5)
         status = self.deadline.read("status")["compute"]
-        return require(status and status[0]["state"] != "ending", ", ".join(each["id"] for each in status) or "it ended")
+        return require(
+            status and status[0]["state"] != "ending", ", ".join(each["id"] for each in status) or "it ended"
+        )
 
     def apply_starter(self) -> str:
         self.starter.gpuplan("apply", "--yes")

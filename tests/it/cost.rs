@@ -7,15 +7,16 @@ use crate::support::{Bed, Project};
 
 /// A GiB of gp2 for an hour, in the bed.
 const BED_GP2: f64 = 0.001;
+const BED_GP3: f64 = 0.0005;
 /// The primary node of [`CLUSTER`], with its root volume and the data volumes that EMR adds.
-const BED_PRIMARY: f64 = 0.2 * 1.1 + (15.0 + 64.0) * BED_GP2;
+const BED_PRIMARY: f64 = 0.2 * 1.1 + 15.0 * BED_GP3 + 64.0 * BED_GP2;
 
 #[test]
 fn a_live_plan_has_todays_prices_or_says_why_not() {
     let Some(bed) = Bed::inert() else { return };
     let project = bed.host(Project::new(CLUSTER));
     with_spot_tasks(&project);
-    let cluster = |ec2: f64| 2.0 * BED_PRIMARY + 2.0 * (ec2 + 0.1 + 15.0 * BED_GP2);
+    let cluster = |ec2: f64| 2.0 * BED_PRIMARY + 2.0 * (ec2 + 0.1 + 15.0 * BED_GP3);
     let plan = project.plan();
     assert_costs(&plan["cost"], cluster(0.4), HOURS * cluster(1.0));
     assert_eq!(
@@ -38,7 +39,7 @@ fn a_standing_cluster_goes_on_costing() {
     let project = bed.host(Project::new(CLUSTER));
     project.set("jobs", "");
     project.apply();
-    let hourly = BED_PRIMARY + 2.0 * (1.1 + 15.0 * BED_GP2);
+    let hourly = BED_PRIMARY + 2.0 * (1.1 + 15.0 * BED_GP3);
     let plan = project.plan();
     assert_eq!(plan["changes"], json!([]));
     assert_costs(&plan["cost"], hourly, HOURS * hourly);

@@ -73,7 +73,7 @@ fn the_launcher_shows_the_trainer_only_the_gpu_that_spark_assigned() {
     }
     submit.arg(repository("src/platform/emr/scripts/launcher.py")).arg(
         r#"{"trainer": "trainer", "args": [], "env": {}, "secrets": [],
-                "workers": 1, "follows_cluster": false, "uses_gpus": true}"#,
+                "nodes_due_seconds": 0, "workers": 1, "follows_cluster": false, "uses_gpus": true}"#,
     );
     Ran::from(submit.output().unwrap()).exits(1).says("sees GPU 5");
 }

@@ -51,6 +51,7 @@ fn every_policy_counts() {
 fn mistakes_in_a_policy_file_are_reported_at_its_lines() {
     let project = Project::new(CLUSTER);
     project.set("vars/limit", "100");
+    project.set("emr/core/instance_type", "'m5.xlarge'");
     for (rules, expected) in [
         ("max_cost = 1\nmax_gpus = '{{vars.limit}}'", &["1 unknown-key", "2 wrong-type"][..]),
         ("allowed_registries = [\n'https://ghcr.io',\n'acme']", &["2 bad-value", "3 bad-value"]),

@@ -157,6 +157,6 @@ fn a_cluster_that_is_lost_still_has_a_timeline_and_a_cost() {
     apply.wait().unwrap();
     assert_has(
         &page(&project, ""),
-        &["attempt 1 was interrupted", "jobs.fit until it ended", "Cost $0.0", "whole life", "Likely cause"],
+        &["attempt 1 was interrupted", "jobs.fit training", "Cost $0.0", "whole life", "Likely cause"],
     );
 }

@@ -113,7 +113,7 @@ fn a_template_is_the_start_of_a_pod_and_its_mistakes_are_found() {
 fn a_driver_empties_an_output_that_an_earlier_pod_may_have_written() {
     let output = "args = ['{{jobs.etl.output}}']\n";
     for (table, job, empties) in [
-        ("", output.to_owned(), false),
+        ("", output.to_owned(), true),
         ("", "retries = 1".to_owned(), false),
         ("", format!("{output}retries = 1"), true),
         ("", "env_vars.TO = '{{jobs.etl.output}}/a'\nretries = 1".to_owned(), true),

@@ -28,7 +28,7 @@ fn each_rule_is_broken_at_its_line_and_all_at_once() {
         "count = 2 }\n",
         "count = 2 }\ntags = { team = '' }\nsecurity_groups.ssh_from = ['0.0.0.0/1', '128.0.0.0/1']\n",
     ));
-    let strict = "max_cost_usd = 3.5\nmax_hourly_usd = 1.5\nmax_gpus = 1\nallowed_targets = ['kubernetes']
+    let strict = "max_cost_usd = 3.52\nmax_hourly_usd = 1.5\nmax_gpus = 1\nallowed_targets = ['kubernetes']
         allowed_instance_types = ['g4dn.*']\nallowed_regions = ['eu-west-1']\nrequired_tags = ['team']
         max_deadline = '1h'\nforbid_open_ssh = true\nrequire_teardown = true\nallowed_registries = []";
     project.write("org.toml", strict);
@@ -46,11 +46,11 @@ fn each_rule_is_broken_at_its_line_and_all_at_once() {
 
     project.set("emr/tags/team", "'risk'");
     project.set("emr/security_groups/ssh_from", "['10.0.0.0/8', '172.16.0.0/12', '203.0.113.0/24']");
-    let just_enough = "[policy]\nmax_cost_usd = 3.54\nmax_hourly_usd = 1.57\nmax_gpus = 2\nallowed_targets = ['emr']
+    let just_enough = "[policy]\nmax_cost_usd = 3.53\nmax_hourly_usd = 1.57\nmax_gpus = 2\nallowed_targets = ['emr']
         allowed_instance_types = ['g4dn.*', 'm5.xlarge']\nallowed_regions = ['us-east-1']\nrequired_tags = ['team']
         max_deadline = '2h'\nforbid_open_ssh = true";
     assert_eq!(offline(&project, just_enough), NONE);
-    let says = "holds   the compute costs up to $3.54 by its deadline (max_cost_usd = 3.54 in org.toml)";
+    let says = "holds   the compute costs up to $3.53 by its deadline (max_cost_usd = 3.53 in org.toml)";
     project.plan_under("org.toml").passes().says(says);
 }
 

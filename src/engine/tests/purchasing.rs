@@ -72,3 +72,17 @@ fn mistakes_in_buying_nodes_are_found() {
         "[emr.task.a]\ninstance_type = 'm5.xlarge'\n[emr.task.b] #! too-many-groups\ninstance_type = 'm5.xlarge'";
     check(&[EMR, CLUSTER, "subnets = ['subnet-1', 'subnet-2']\n", core, two_tasks]);
 }
+
+#[test]
+fn a_gpu_fleet_that_is_weighted_by_cores_has_the_gpus_of_its_worst_mix() {
+    let tasks = "task.gpus = { instance_type = 'g5.xlarge', fallback_types = ['g5.2xlarge'], count = 16, \
+                 weights = { 'g5.xlarge' = 4, 'g5.2xlarge' = 8 } }\n";
+    let plan = Folder::new(&[&cpu_core(), tasks, TRAIN].concat()).plan().passes().json;
+    assert_eq!((&plan["fit"][0]["executors"], &plan["fit"][0]["executor"]["gpus"]), (&json!(2), &json!(1)));
+}
+
+#[test]
+fn gpus_are_paid_for_even_if_a_fallback_type_has_none() {
+    let core = "[emr.core]\ninstance_type = 'g5.xlarge' #! unused-gpus\nfallback_types = ['m5.xlarge']\n";
+    check(&[EMR, CLUSTER, core, SPARK]);
+}

@@ -116,7 +116,7 @@ fn shares_of_a_gpu() {
     let old = cluster("emr-5.36.0", "g4dn.xlarge", 2);
     check(&[&old, SPARK, "executors = { cores = 4, gpus = 1 }\nconf.'spark.task.cpus' = 1 #! gpu-sharing"]);
     check(&[
-        &cluster("emr-5.30.0", "p3.8xlarge", 1),
+        &cluster("emr-5.36.0", "p3.8xlarge", 1),
         &SPARK.replace("etl]", "etl] #! gpu-sharing"),
         "executors.gpus = 1",
     ]);
@@ -149,7 +149,7 @@ fn releases() {
         "executors = { gpus = 1, memory = '900g' }",
     ]);
     check(&[&two_gpus().replace("7.14.0'", "7.99.0' #! unknown-release"), SPARK, "executors.gpus = 1"]);
-    check(&[&cluster("emr-6.1.0", "g4dn.xlarge", 1), SPARK, "executors.gpus = 1 #! release-lacks"]);
+    check(&[&unsupported(&cluster("emr-6.1.0", "g4dn.xlarge", 1)), SPARK, "executors.gpus = 1 #! release-lacks"]);
     check(&[&cluster("emr-5.36.0", "g4dn.xlarge", 1), SPARK, "rapids = true #! release-lacks"]);
     check(&[&two_gpus().replace("'m5.xlarge'", "'m6g.xlarge' #! release-lacks"), SPARK, "executors.gpus = 1"]);
     let calculator = "configurations.capacity-scheduler.'yarn.scheduler.capacity.resource-calculator' = 'Default'";

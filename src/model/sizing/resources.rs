@@ -271,7 +271,7 @@ impl Reader<'_> {
             let problem = Diagnostic::error(
                 Code::ConflictingKeys,
                 "RAPIDS takes exactly one GPU for each executor",
-                "leave this out",
+                "leave this out, or turn RAPIDS off for this job: in `spark.plugins`, if that names it",
             );
             self.findings.push(problem.at(gpus.key.clone()).also_at(rapids.clone()));
         }

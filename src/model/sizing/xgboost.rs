@@ -47,5 +47,5 @@ fn check_fraction(resources: &JobResources, spark: Option<Version>) -> Option<Di
     let verb = if is_guess { "may" } else { "would" };
     let message = format!("with {} of a GPU for each task, {culprit} {verb} put two workers on one GPU", amount.value);
     let problem = Diagnostic::error(Code::TaskGpus, message, format!("set {TASK_GPUS} to 1, or leave it out"));
-    Some(problem.softened(is_guess).at(amount.key.clone()))
+    Some(problem.softened(is_guess || resources.xgboost.is_none()).at(amount.key.clone()))
 }

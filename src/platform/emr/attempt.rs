@@ -57,11 +57,15 @@ impl Steps<'_> {
         let copies =
             self.copies.iter().filter(|copy| references.contains(&&Reference::Artifact(copy.artifact.clone())));
         let secrets: BTreeMap<&String, &Secret> = job.definition.secrets().collect();
-        let (variables, words, launcher) = match command.program {
+        let (variables, mut words, launcher) = match command.program {
             Program::SparkSubmit => (command.env.clone(), command.args.clone(), ""),
             Program::Trainer => (BTreeMap::new(), self.launcher_args(attempt, job), LAUNCHER),
         };
         let has_secrets = !secrets.is_empty() || values.is_some();
+        if has_secrets && command.program == Program::SparkSubmit {
+            // Spark 4 compresses its event log, which then could not be masked.
+            words.splice(..0, ["--conf", "spark.eventLog.compress=false"].map(str::to_owned));
+        }
         let wrapper = has_secrets.then(|| {
             let mode =
                 job.definition.work.spark().map(|spark| if spark.is_in_cluster_mode() { "cluster" } else { "client" });

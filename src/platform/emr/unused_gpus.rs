@@ -1,7 +1,9 @@
 //! Notices GPUs that a cluster is paid for, and that none of its jobs asks for.
 
 use super::catalogue::Catalogue;
+use super::sizing::Nodes;
 use super::yarn::Layout;
+use crate::model::blueprint::Pool;
 use crate::model::desired::Job;
 use crate::model::diagnostic::{Code, Diagnostic};
 use crate::util::text::counted;
@@ -15,7 +17,12 @@ pub fn unused_gpus(layout: &Layout, jobs: &[&Job], catalogue: &Catalogue) -> Vec
     }
 
     let nodes = layout.yarn(catalogue).nodes;
-    let paid: u32 = nodes.iter().filter_map(|nodes| Some(nodes.count * nodes.each.as_ref()?.gpus)).sum();
+    // A fallback type without GPUs does not make the preferred one cheaper.
+    let gpus_of = |(nodes, pool): (&Nodes, &Pool)| {
+        let least = nodes.each.as_ref()?.gpus;
+        Some(nodes.count * if nodes.has_gpu { least } else { catalogue.instance_type(&pool.types[0].0)?.hardware.gpus })
+    };
+    let paid: u32 = nodes.iter().zip(&layout.pools).filter_map(gpus_of).sum();
     let taken_by = |job: &&Job| {
         let fit = layout.fit(job, catalogue);
         let by_executors = fit.executors.unwrap_or(paid).saturating_mul(fit.gpus_each);
@@ -24,7 +31,7 @@ pub fn unused_gpus(layout: &Layout, jobs: &[&Job], catalogue: &Catalogue) -> Vec
     };
     // Steps run one at a time.
     let used = jobs.iter().map(taken_by).max().filter(|&used| used < paid);
-    if let Some((used, pool)) = used.zip(layout.pools.iter().rfind(|pool| catalogue.has_gpus(pool))) {
+    if let Some((used, pool)) = used.zip(layout.pools.iter().rfind(|pool| catalogue.has_gpu(&pool.types[0].0))) {
         let paid = counted(paid as usize, "GPU");
         let (message, help) = match used {
             0 => (

@@ -151,7 +151,11 @@ impl Layout {
             let names: Vec<&str> = pool.types.iter().map(|(name, _)| name.as_str()).collect();
             // A heavy node counts as several of the lightest, so that the sum holds for any mix of them.
             let lightest = names.iter().map(|name| pool.weight(name)).min().unwrap_or(1);
-            let parts = |name: &str| pool.weight(name) / lightest;
+            let gpus = |name: &str| catalogue.instance_type(name).map_or(0, |known| known.hardware.gpus);
+            let fewest = names.iter().map(|name| gpus(name)).min().unwrap_or(0);
+            // Weights often follow vCPUs, and a GPU cannot be divided.
+            let parts =
+                |name: &str| (pool.weight(name) / lightest).min(gpus(name).checked_div(fewest).unwrap_or(u32::MAX));
             let rooms =
                 types.iter().flatten().zip(&names).map(|(known, name)| self.room_of(known).divided_by(parts(name)));
             Nodes {

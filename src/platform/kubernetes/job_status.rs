@@ -1,5 +1,6 @@
 //! What a Job and its pods say about an attempt.
 
+use super::manifest::INTERRUPTIONS;
 use jiff::{SignedDuration, Timestamp};
 
 use super::names::Role;
@@ -11,6 +12,9 @@ use crate::model::run::{KubernetesPlacement, Outcome, Status};
 const SIDECAR_GRACE: SignedDuration = SignedDuration::from_secs(30);
 /// The longest that Kubernetes waits before a retry.
 const RETRY_PAUSE: SignedDuration = SignedDuration::from_mins(6);
+
+/// Kubernetes counts none of them, though a job can bring them on itself.
+const MAX_INTERRUPTIONS: usize = 10;
 
 pub enum Verdict<'a> {
     Running,
@@ -78,6 +82,12 @@ impl<'a> Evidence<'a> {
         if is_late || self.own_pods().any(|pod| pod.status.reason == "DeadlineExceeded") {
             return Verdict::Ended(self.outcome(Status::TimedOut, "its timeout has passed"));
         }
+        let was_interrupted = |pod: &&Pod| {
+            pod.status.reason == "Evicted" || pod.exit().is_some_and(|exit| INTERRUPTIONS.contains(&exit.exit_code))
+        };
+        if self.own_pods().filter(was_interrupted).count() >= MAX_INTERRUPTIONS * wanted {
+            return Verdict::Ended(self.failure("too often"));
+        }
         let is_held_by_sidecar =
             |pod: &Pod| pod.status.phase == "Running" && pod.exit().is_some_and(|exit| exit.exit_code != 0);
         if failure.is_some() || (has_lingered && self.own_pods().any(is_held_by_sidecar)) {
@@ -99,7 +109,10 @@ impl<'a> Evidence<'a> {
                 is_overdue: self.has_passed(time_limit, pod.metadata.creation_timestamp),
             });
         }
-        let is_short = self.own_pods().filter(|pod| pod.is_running()).count() < unfinished;
+        // On a node that cannot be reached, a deleted pod seems to run for ever, and is not replaced.
+        let is_alive =
+            |pod: &&Pod| pod.is_running() && pod.metadata.deletion_timestamp.is_none_or(|end| end > self.now);
+        let is_short = self.own_pods().filter(is_alive).count() < unfinished;
         let since = self.last_exit_at().max(self.job.metadata.creation_timestamp).max(self.job.last_suspension());
         let has_failed = self.job.status.failed > 0 || self.last_exit_at().is_some();
         let time_limit = if has_failed { time_limit + RETRY_PAUSE } else { time_limit };
@@ -109,7 +122,7 @@ impl<'a> Evidence<'a> {
     /// A driver that has gone this long with no executor may be refused them, which only its log would show.
     pub fn may_be_refused_executors(&self) -> bool {
         let mut drivers = self.own_pods().filter(|pod| pod.role() == Role::Driver && pod.is_running());
-        self.executors().next().is_none()
+        self.executors().all(|pod| pod.exit().is_some())
             && drivers.any(|driver| self.has_passed(self.placement.pending_timeout, driver.started_at()))
     }
 
@@ -169,5 +182,58 @@ impl Pod {
             .map(|why| (&why.reason, &why.message))
             .or(waiting.map(|why| (&why.reason, &why.message)))
             .map(|(reason, message)| format!("{reason}: {message}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    const EARLIER: &str = "2027-01-15T08:00:00Z";
+
+    /// An hour after its Job was created.
+    fn verdict_on(pods: Vec<Value>) -> &'static str {
+        let job = from_value(json!({ "metadata": { "creationTimestamp": EARLIER } })).unwrap();
+        let placement = json!({ "server": "", "namespace": "ml", "name": "a", "pending_timeout": "15m", "needs_every_executor": false });
+        let (pods, placement): (Vec<Pod>, _) = (from_value(pods.into()).unwrap(), from_value(placement).unwrap());
+        let now = "2027-01-15T09:00:00Z".parse().unwrap();
+        match (Evidence { job: &job, pods: &pods, placement: &placement, timeout: None, now }).verdict() {
+            Verdict::Running => "running",
+            Verdict::Waiting(wait) => {
+                if wait.is_overdue {
+                    "overdue"
+                } else {
+                    "waiting"
+                }
+            }
+            Verdict::Ended(outcome) => {
+                if outcome.status == Status::Failed {
+                    "failed"
+                } else {
+                    "ended"
+                }
+            }
+        }
+    }
+
+    fn worker(state: Value, deleted: Option<&str>) -> Value {
+        json!({ "metadata": { "deletionTimestamp": deleted }, "status": { "containerStatuses": [{ "name": "worker", "state": state }] } })
+    }
+
+    #[test]
+    fn a_pod_on_a_dead_node_does_not_run_for_ever() {
+        let on = |deleted| verdict_on(vec![worker(json!({ "running": {} }), deleted)]);
+        assert_eq!([on(None), on(Some("2027-01-15T09:00:20Z")), on(Some(EARLIER))], ["running", "running", "overdue"]);
+    }
+
+    #[test]
+    fn a_job_that_keeps_being_interrupted_fails() {
+        let after = |count| {
+            let ended = vec![worker(json!({ "terminated": { "exitCode": 143 } }), None); count];
+            verdict_on([ended, vec![worker(json!({ "running": {} }), None)]].concat())
+        };
+        assert_eq!([after(9), after(10)], ["running", "failed"]);
     }
 }

@@ -36,10 +36,10 @@ pub async fn probe(world: &World, claim: &Claim, placement: &KubernetesPlacement
     };
     let pods = run.pods().await?;
     let evidence = Evidence { job: &job, pods: &pods, placement, timeout: claim.timeout, now: world.clock.now() };
-    let overdue = |why: String, is_an_executor: bool| {
+    let overdue = |why: String| {
         let reason = format!("it did not start within its pending_timeout of {}: {why}", placement.pending_timeout);
-        // The Job's own pod may only just have lost its node, or been given its turn.
-        let seconds = if is_an_executor { 0 } else { placement.pending_timeout.seconds() };
+        // A pod may only just have lost its node, or been given its turn.
+        let seconds = placement.pending_timeout.seconds();
         Probe::Overdue {
             why,
             patience: Duration::from_secs(seconds.into()),
@@ -58,7 +58,7 @@ pub async fn probe(world: &World, claim: &Claim, placement: &KubernetesPlacement
             Some(other) => {
                 Probe::Queued(format!("{}, while {other} runs", run.explain(&job, &wait, evidence.now).await))
             }
-            None if wait.is_overdue => overdue(run.explain(&job, &wait, evidence.now).await, wait.is_for_an_executor()),
+            None if wait.is_overdue => overdue(run.explain(&job, &wait, evidence.now).await),
             None => Probe::Pending(run.explain(&job, &wait, evidence.now).await),
         },
         Verdict::Running if evidence.may_be_refused_executors() => {
@@ -71,7 +71,7 @@ pub async fn probe(world: &World, claim: &Claim, placement: &KubernetesPlacement
             };
             let lines = run.lines_with(&pods, &["is forbidden: ", "Registered executor"]).await;
             let refusal = lines.last().filter(is_recent).and_then(|line| line.split_once("is forbidden: "));
-            refusal.map_or(Probe::Running, |(_, why)| overdue(format!("its executors are refused: {why}"), true))
+            refusal.map_or(Probe::Running, |(_, why)| overdue(format!("its executors are refused: {why}")))
         }
         Verdict::Running => Probe::Running,
     })

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::api::{Kind, Selector};
 use super::job_status::Wait;
-use super::names::{ATTEMPT_ANNOTATION, MARK_LABEL, RUN_LABEL};
+use super::names::{ATTEMPT_ANNOTATION, MARK_LABEL, RUN_LABEL, Role};
 use super::probe::{RECENTLY, Run};
 use super::state::{BatchJob, Event, Pod, PodGroup, Workload};
 use crate::model::stack::Stack;
@@ -61,14 +61,21 @@ impl Run<'_> {
         (group.status.phase == "Pending" || is_recent).then(|| event.to_string())
     }
 
-    /// Another of the stack's jobs that runs while this one has been given no room at all.
+    /// Another of the stack's jobs that runs while this one waits for room.
     pub async fn job_ahead(&self, job: &BatchJob, wait: &Wait<'_>, stack: &Stack) -> Option<String> {
-        if wait.is_for_an_executor() || wait.pod.is_some_and(|pod| pod.spec.node_name.is_some()) {
+        if wait.pod.is_some_and(|pod| pod.spec.node_name.is_some()) {
             return None;
         }
         let pods: Vec<Pod> = self.all(Kind::Pod, Selector::Label(MARK_LABEL, &stack.mark())).await;
-        let mut others = pods.iter().filter(|pod| pod.metadata.label(RUN_LABEL) != Some(&job.metadata.name));
-        let attempt = others.find(|pod| pod.is_running())?.metadata.annotations.get(ATTEMPT_ANNOTATION)?;
+
+        let is_ahead = |pod: &&Pod| {
+            let run = pod.metadata.label(RUN_LABEL);
+            // Two jobs that both wait for executors may be waiting for each other.
+            let has_all = pod.role() != Role::Driver
+                && pods.iter().all(|other| other.metadata.label(RUN_LABEL) != run || other.spec.node_name.is_some());
+            pod.is_running() && run != Some(&job.metadata.name) && (has_all || !wait.is_for_an_executor())
+        };
+        let attempt = pods.iter().find(is_ahead)?.metadata.annotations.get(ATTEMPT_ANNOTATION)?;
         Some(format!("jobs.{}", attempt.split('/').next()?))
     }
 }

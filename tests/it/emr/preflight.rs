@@ -87,6 +87,7 @@ fn the_quota_counts_what_others_use_and_each_market_apart() {
             "3 x g4dn.xlarge need 12 vCPUs, and the on-demand quota for G and VT instances in us-east-1 is 12, less 4",
         )
         .says("--quota-code L-DB2E81BA --desired-value 16");
+    project.set("emr/iam", "{}");
     project.set("emr/core/fallback_types", "['p3.2xlarge']");
     assert_eq!(findings(&project), ["warning vcpu-quota count"]);
 

@@ -22,6 +22,7 @@ const GROUPS: &str = r#"--service-role EMR_DefaultRole --ec2-attributes Instance
       {"Classification": "spark-defaults", "Properties": {"spark.speculation": "true"}}]'"#;
 const FLEETS: &str = r#"--use-default-roles --applications Name=Spark --instance-fleets '[
     {"InstanceFleetType": "MASTER", "TargetOnDemandCapacity": 1,
+     "LaunchSpecifications": {"OnDemandSpecification": {"AllocationStrategy": "lowest-price"}},
      "InstanceTypeConfigs": [{"InstanceType": "m5.xlarge", "WeightedCapacity": 1}]},
     {"InstanceFleetType": "CORE", "Name": "GPUs", "TargetSpotCapacity": 3, "InstanceTypeConfigs": [
       {"InstanceType": "g4dn.xlarge", "WeightedCapacity": 1, "Priority": 1, "BidPrice": "0.5"},
@@ -30,7 +31,8 @@ const FLEETS: &str = r#"--use-default-roles --applications Name=Spark --instance
        "TimeoutDurationMinutes": 20, "TimeoutAction": "SWITCH_TO_ON_DEMAND",
        "AllocationStrategy": "capacity-optimized-prioritized"}}}]'"#;
 const STEPS: &str = r#"--use-default-roles --instance-type m5.xlarge --instance-count 2 --applications Name=Spark
-    --auto-terminate --steps 'Type=Spark,Name=Prepare data,Args=[--deploy-mode,cluster,s3://acme/etl.py,--day,2]'
+    --auto-terminate --steps
+    'Type=Spark,Name=Prepare data,ActionOnFailure=CANCEL_AND_WAIT,Args=[--deploy-mode,cluster,s3://acme/etl.py,--day,2]'
     Name=Copy,Jar=command-runner.jar,Args=[s3-dist-cp,--src,a]
     Name=Fit,Jar=command-runner.jar,ActionOnFailure=CONTINUE,Args=[spark-submit,--class,a.Fit,s3://acme/fit.jar]"#;
 
@@ -270,7 +272,7 @@ fn zones_groups_weights_markets_and_reservations_are_carried_over() {
 #[test]
 fn a_steps_paths_are_the_nodes_and_one_that_continues_holds_nothing_back() {
     let imported = Imported::text(format!(
-        "aws {COMMON} --instance-type m5.xlarge --steps \\
+        "aws {COMMON} --instance-type m5.xlarge --applications Name=Spark --steps \\
            Type=Spark,Name=north,ActionOnFailure=CONTINUE,Args=[--jars,/usr/lib/connector.jar,/home/hadoop/load.py] \\
            Type=Spark,Name=south,Args=[s3://acme/etl.py] \\
            'Name=export,Jar=command-runner.jar,Args=[bash,-c,\"spark-submit s3://acme/export.py a\"]' \\

@@ -23,7 +23,11 @@ fn the_emr_guide_renders_what_its_commands_send() {
     let imported = Imported::text(text);
     imported.assert_notes(&["--enable-debugging", "your-key-name", "hadoop fs -copyFromLocal"]);
     for (environment, file, region) in [("g4dn-xlarge", "g4dn", "us-east-1"), ("p3-2xlarge", "p3", "us-west-2")] {
-        let sent: Value = serde_json::from_str(&guide(&format!("runjobflow-{file}.json")).unwrap()).unwrap();
+        let mut sent: Value = serde_json::from_str(&guide(&format!("runjobflow-{file}.json")).unwrap()).unwrap();
+        // gpuplan adds this for any job on GPUs.
+        let yarn =
+            json!({ "Classification": "yarn-site", "Properties": { "yarn.nodemanager.vmem-check-enabled": "false" } });
+        sent["Configurations"].as_array_mut().unwrap().push(yarn);
         let [subnet, primary, core] = ["Ec2SubnetId", "EmrManagedMasterSecurityGroup", "EmrManagedSlaveSecurityGroup"]
             .map(|field| &sent["Instances"][field]);
         let launch = imported.launch(&format!(

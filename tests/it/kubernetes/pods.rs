@@ -72,12 +72,12 @@ fn gpus_are_found_where_gke_mounts_the_driver_and_the_event_log_is_kept() {
     project.set("jobs/app/executors", "{ count = 1, memory = '512m', gpus = 1, pod_template = 'gke.yaml' }");
     project.set("vars/pin", "{ secret = true }");
     project.set("jobs/app/args", "['-gpus', '{{vars.pin}}']");
-    project.run("apply --yes --var pin=hunter2").exits(0).says("jobs.app | gpus 7");
+    project.run("apply --yes --var pin='hunter\"2'").exits(0).says("jobs.app | gpus 7");
 
     let folder = project.path("events");
     namespace.bed.aws(&format!("s3 sync s3://store/{}/pods/spark-events {}", namespace.name, folder.display()));
     let events = std::fs::read_to_string(folder.read_dir().unwrap().next().unwrap().unwrap().path()).unwrap();
-    assert!(events.contains("-gpus ***") && !events.contains("hunter2"), "{events}");
+    assert!(events.contains("-gpus ***") && !events.contains("hunter"), "{events}");
     let last: serde_json::Value = serde_json::from_str(events.lines().last().unwrap()).unwrap();
     assert_eq!(last["Event"], "SparkListenerApplicationEnd");
 }
@@ -114,11 +114,16 @@ fn workers_end_at_sigterm_and_an_eviction_costs_no_retry() {
         namespace.kubectl(&format!("get pods {own} -o jsonpath={{.items[*].metadata.name}}"))
     };
     let trains =
-        |pod: &str| !pod.is_empty() && namespace.try_kubectl(&format!("logs {pod}"), "").stdout.contains("rmse");
+        |pod: &str| !pod.is_empty() && namespace.try_kubectl(&format!("logs {pod}"), "").stdout.contains("Round ");
     eventually("they train", || trains(&worker(0)));
     let first = worker(0);
     namespace.evict(&worker(1));
     eventually("they train again", || worker(0) != first && trains(&worker(0)));
+
+    // As Volcano preempts.
+    let second = worker(0);
+    namespace.kubectl(&format!("delete pod {second}"));
+    eventually("they train once more", || worker(0) != second && trains(&worker(0)));
 
     let shell = project.run("status --format json").exits(0).json()["compute"][0]["shell"].take();
     let shell = shell.as_str().unwrap().strip_prefix("kubectl").unwrap();

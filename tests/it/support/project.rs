@@ -149,7 +149,10 @@ impl Ran {
 
     #[track_caller]
     pub fn fits_80_columns(self) -> Self {
-        assert!(self.stdout.lines().all(|line| line.chars().count() <= 80), "\n{}", self.stdout);
+        // A link or a command that is broken cannot be pasted.
+        let is_to_paste =
+            |line: &str| ["console ", "shell ", "Spark UI "].iter().any(|label| line.trim_start().starts_with(label));
+        assert!(self.stdout.lines().all(|line| line.chars().count() <= 80 || is_to_paste(line)), "\n{}", self.stdout);
         self
     }
 

@@ -10,8 +10,8 @@ use crate::model::blueprint::{Blueprint, Emr, Loaded, Release, Teardown, VolumeT
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
 
 const IDLE_SECONDS: std::ops::RangeInclusive<u32> = 60..=604_800;
-/// EMR allows 50 tags, and gpuplan adds up to 7 to a first launch.
-const MAX_TAGS: usize = 43;
+/// EMR allows 50 tags, and gpuplan adds up to 8.
+const MAX_TAGS: usize = 42;
 /// EMR allows 256 active steps, and gpuplan may add one.
 const MAX_STEPS: usize = 255;
 /// From emr-7.14.0 on, one request takes 100.

@@ -80,7 +80,9 @@ def main() -> int:
         arguments = spark_flags(values, task["deploy_mode"]) + arguments
     environment = {**os.environb, **{name.encode(): value for name, value in values.items()}}
     masked = [*values.values(), (task["values"] or "").encode()]
-    pieces = sorted((piece for value in masked for piece in pieces_to_mask(value)), key=len, reverse=True)
+    # Spark's event log is JSON.
+    masked += [value.replace(b"\\", b"\\\\").replace(b'"', b'\\"') for value in masked]
+    pieces = sorted({piece for value in masked for piece in pieces_to_mask(value)}, key=len, reverse=True)
 
     # The command gets the same signal, and its last words are wanted.
     signal.signal(signal.SIGTERM, lambda *_: None)

@@ -31,7 +31,8 @@ keep_event_log() {
   local file
   mkdir events && timeout 300 hadoop fs -get "$EVENT_LOGS/*$1*" events/ && {
     while ((${#WRAPPER[@]} > 0)) && read -r file; do
-      "${WRAPPER[@]}" cat "$file" >masked && mv masked "$file" || rm "$file"
+      [[ ! $file =~ \.(zstd|lz4|lzf|snappy)(\.inprogress)?$ ]] && "${WRAPPER[@]}" cat "$file" >masked &&
+        mv masked "$file" || rm "$file"
     done < <(find events -type f)
     aws s3 cp --only-show-errors --recursive events "$KEPT_EVENT_LOGS/"
   }

@@ -28,7 +28,9 @@ use crate::util::quantity::{Amounts, largest};
 pub const OWN_FOLDER: &str = "/gpuplan";
 const KUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 /// How a worker exits when it has only lost another. It is `EX_TEMPFAIL`.
-const LOST_WORKER_STATUS: u8 = 75;
+const LOST_WORKER_STATUS: i32 = 75;
+/// That, and the status after SIGTERM.
+pub const INTERRUPTIONS: [i32; 2] = [LOST_WORKER_STATUS, 143];
 const CERTIFICATES: &str = "ca.pem";
 
 #[derive(Clone, Debug)]
@@ -217,11 +219,14 @@ impl Run<'_> {
             // When one worker fails they all do, and that is one try.
             _ => json!({ "backoffLimitPerIndex": retries, "maxFailedIndexes": 0 }),
         };
-        // An eviction is no failure of the job's. Nor is losing a worker, whose own pod tells which it was.
-        let mut rules = vec![json!({ "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget" }] })];
-        let lost = json!({ "containerName": Role::Worker.name(), "operator": "In", "values": [LOST_WORKER_STATUS] });
-        rules.extend((count > 1).then(|| json!({ "action": "Ignore", "onExitCodes": lost })));
-        spec["podFailurePolicy"] = json!({ "rules": rules });
+        // An eviction is no failure of the job's, and Volcano's leaves no condition. Nor is losing a worker, whose own pod
+        // tells which it was.
+        let codes = if count > 1 { &INTERRUPTIONS[..] } else { &INTERRUPTIONS[1..] };
+        let exits = json!({ "containerName": pod["spec"]["containers"][0]["name"], "operator": "In", "values": codes });
+        spec["podFailurePolicy"] = json!({ "rules": [
+{ "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget" }] },
+{ "action": "Ignore", "onExitCodes": exits },
+] });
         if count > 1 {
             overlay(&mut spec, json!({ "completionMode": "Indexed", "completions": count, "parallelism": count }));
         }

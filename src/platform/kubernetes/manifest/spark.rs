@@ -31,8 +31,13 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
         spark.executors.each.pod_template.as_ref(),
         json!({ "volumes": [conf_volume], "automountServiceAccountToken": run.spec.table.service_account.is_none().then_some(false) }),
         json!({ "resources": executor_size, "volumeMounts": [conf_mount], "terminationMessagePolicy": "FallbackToLogsOnError" }));
-    // They are no part of the Job, which is all that Kueue would count.
-    overlay(&mut executor, json!({ "metadata": { "labels": { KUEUE_LABEL: run.spec.table.kueue_queue } } }));
+    // Kueue counts only the Job's own pods, and passes over others that descend from it. These marks, which it gives to
+    // a Deployment's pods, have each admitted by itself.
+    if let Some(queue) = &run.spec.table.kueue_queue {
+        let labels = json!({ KUEUE_LABEL: queue, "kueue.x-k8s.io/managed": "true" });
+        let annotations = json!({ "kueue.x-k8s.io/pod-suspending-parent": "spark" });
+        overlay(&mut executor, json!({ "metadata": { "labels": labels, "annotations": annotations } }));
+    }
 
     let mut confidential = Vec::from_iter((!downloads.is_empty()).then(|| Confidential::Downloads(downloads.clone())));
     confidential.extend(event_log(run, spark).map(Confidential::EventLog));
@@ -136,8 +141,11 @@ fn properties(run: &Run<'_>, spark: &Spark, executor: &Json) -> Vec<(&'static st
         ("spark.kubernetes.executor.limit.cores", text(&container["resources"]["limits"]["cpu"])),
         ("spark.executor.resource.gpu.vendor", vendor(fit.gpus_each)),
         ("spark.driver.resource.gpu.vendor", vendor(fit.driver.as_ref().map_or(0, |driver| driver.gpus))),
-        // `submit.sh` deletes them, once it has the logs of those that failed.
-        ("spark.kubernetes.executor.deleteOnTermination", Some("false".to_owned())),
+        // `submit.sh` deletes them, once it has the logs of those that failed. A sidecar would keep such a pod's GPU.
+        (
+            "spark.kubernetes.executor.deleteOnTermination",
+            executor["spec"]["containers"][1].is_null().then(|| "false".to_owned()),
+        ),
         // As one plain file, which can be masked.
         ("spark.eventLog.enabled", for_event_log("true")),
         ("spark.eventLog.dir", for_event_log(&format!("file://{OWN_FOLDER}/files/events"))),

@@ -33,18 +33,24 @@ public class Conclude {
     private static void clearExecutors() throws Exception {
         String own = System.getenv("GPUPLAN_RUN");
         String selector = "?labelSelector=" + URLEncoder.encode("gpuplan/role=executor,gpuplan/run=" + own, "UTF-8");
-        JsonNode pods = new ObjectMapper().readTree(call("GET", selector)).path("items");
+        JsonNode pods = at(new ObjectMapper().readTree(call("GET", selector)), "/items");
         for (int index = 0, shown = 0; index < pods.size() && shown < MOST_LOGS; index++) {
-            JsonNode statuses = pods.get(index).at("/status/containerStatuses");
+            JsonNode statuses = at(pods, "/" + index + "/status/containerStatuses");
             for (int each = 0; each < statuses.size(); each++) {
-                JsonNode exit = statuses.get(each).at("/state/terminated");
-                if (statuses.get(each).path("name").asText().equals("executor") && exit.path("exitCode").asInt() != 0) {
-                    printLog(pods.get(index).at("/metadata/name").asText(), exit.path("message").asText());
+                JsonNode exit = at(statuses, "/" + each + "/state/terminated");
+                boolean isOwn = at(statuses, "/" + each + "/name").asText().equals("executor");
+                if (isOwn && at(exit, "/exitCode").asInt() != 0) {
+                    printLog(at(pods, "/" + index + "/metadata/name").asText(), at(exit, "/message").asText());
                     shown++;
                 }
             }
         }
         if (pods.size() > 0) call("DELETE", selector);
+    }
+
+    /** Janino does not see that Jackson narrows this type. */
+    private static JsonNode at(Object node, String pointer) {
+        return (JsonNode) ((JsonNode) node).at(pointer);
     }
 
     private static void printLog(String pod, String lastWords) throws Exception {

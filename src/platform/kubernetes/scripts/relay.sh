@@ -3,6 +3,9 @@
 # the values of the variables that GPUPLAN_MASKED_VARIABLES names. A Spark image has bash, and may have nothing else.
 set -u
 shortest_masked_line=4
+# With no command, it masks its input.
+is_filter=false
+(($# > 0)) || is_filter=true
 
 values=()
 add() {
@@ -27,20 +30,33 @@ mask() {
   local LC_ALL=C line value
   while IFS= read -r line || [[ -n $line ]]; do
     for value in ${values[@]+"${values[@]}"}; do
-      line=${line//"$value"/***}
+      # A number in an event log must stay one.
+      if [[ $is_filter == true && $value != *[!0-9]* ]]; then
+        line=${line//"$value"/1}
+      else
+        line=${line//"$value"/***}
+      fi
     done
     printf '%s\n' "$line"
     # kubelet rotates a long log, and keeps this.
-    [[ $line != *'==> Benchmark:'* ]] || printf '%s\n' "==> Benchmark:${line#*==> Benchmark:}" >>/dev/termination-log
+    [[ $is_filter == true || $line != *'==> Benchmark:'* ]] ||
+      printf '%s\n' "==> Benchmark:${line#*==> Benchmark:}" >>/dev/termination-log
   done
 }
 
-add "${GPUPLAN_SECRETS:-}"
+# As JSON spells it too.
+add_spellings() {
+  local escaped=${1//\\/\\\\}
+  escaped=${escaped//\"/\\\"}
+  add "$1"
+  [[ $escaped == "$1" ]] || add "$escaped"
+}
+
+add_spellings "${GPUPLAN_SECRETS:-}"
 for name in ${GPUPLAN_MASKED_VARIABLES:-}; do
-  add "${!name:-}"
+  add_spellings "${!name:-}"
 done
-# With no command, it is a filter.
-(($# > 0)) || { mask; exit; }
+[[ $is_filter == false ]] || { mask; exit; }
 
 exec 3> >(mask)
 masker=$!

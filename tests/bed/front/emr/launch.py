@@ -124,7 +124,9 @@ def check_capacity(cluster: Cluster, supply: Supply) -> None:
                 raise LaunchError(f"Capacity for {pool.id} was not provisioned in time.", "INSTANCE_FLEET_TIMEOUT")
         elif pool.role != "TASK" and pool.config.get("Market") != "SPOT":
             kind = pool.config["InstanceType"]
-            raise LaunchError(f"EC2 is out of capacity for {kind} in availability zone {supply.zone}.", "INTERNAL_ERROR")
+            raise LaunchError(
+                f"EC2 is out of capacity for {kind} in availability zone {supply.zone}.", "INTERNAL_ERROR"
+            )
         elif pool.role == "MASTER":
             raise LaunchError(f"There is no Spot capacity for the instance group {pool.id}.")
 

@@ -103,7 +103,7 @@ def reaches_s3(ec2: EC2Backend, subnet: Subnet) -> bool:
     tables = route_tables(ec2, subnet)
     endpoints = [each for each in ec2.vpc_end_points.values() if each.vpc_id == subnet.vpc_id]
     return any(route.nat_gateway for table in tables for route in table.routes) or any(
-        each.endpoint_type == "Interface" or any(table.id in (each.route_table_ids or []) for table in tables)
+        each.vpc_endpoint_type == "Interface" or any(table.id in (each.route_table_ids or []) for table in tables)
         for each in endpoints
         if each.service_name.endswith(".s3")
     )

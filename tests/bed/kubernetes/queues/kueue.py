@@ -12,13 +12,17 @@ LABEL = "kueue.x-k8s.io/queue-name"
 def hold(item: Json) -> list[Json]:
     if item["kind"] == "Job":
         return [{"op": "add", "path": "/spec/suspend", "value": True}]
+    # Here a pod with an owner descends from a Job that Kueue manages, and its webhook passes over such a pod.
+    metadata = item["metadata"]
+    if metadata.get("ownerReferences") and "kueue.x-k8s.io/pod-suspending-parent" not in metadata.get("annotations", {}):
+        return []
     return [{"op": "add", "path": "/spec/schedulingGates", "value": [{"name": "kueue.x-k8s.io/admission"}]}]
 
 
 def cycle(api: Api) -> None:
     jobs = api.all(f"/apis/batch/v1/jobs?labelSelector={LABEL}")
     live = [job for job in jobs if not is_finished(job)]
-    live += [pod for pod in api.all(f"/api/v1/pods?labelSelector={LABEL}") if not is_over(pod)] if jobs else []
+    live += [pod for pod in api.all(f"/api/v1/pods?labelSelector=kueue.x-k8s.io/managed") if not is_over(pod)] if jobs else []
     for item in sorted(filter(is_held, live), key=lambda item: item["metadata"]["creationTimestamp"]):
         with suppress(RefusedError):
             admit(api, item, [other for other in live if queue_of(other) == queue_of(item) and not is_held(other)])
@@ -36,7 +40,9 @@ def admit(api: Api, item: Json, admitted: list[Json]) -> None:
         workload = {"apiVersion": GROUP.removeprefix("/apis/"), "kind": "Workload"}
         metadata = {"name": uid, "labels": {"kueue.x-k8s.io/job-uid": uid}}
         status = {"conditions": [{"type": "QuotaReserved", "status": "False", "reason": "Pending", "message": why}]}
-        api.call("POST", f"{GROUP}/namespaces/{namespace}/workloads", workload | {"metadata": metadata, "status": status})
+        api.call(
+            "POST", f"{GROUP}/namespaces/{namespace}/workloads", workload | {"metadata": metadata, "status": status}
+        )
     elif "template" in item["spec"]:
         api.call("PATCH", path_of("/apis/batch/v1", "jobs", item), {"spec": {"suspend": False}})
         item["spec"]["suspend"] = False

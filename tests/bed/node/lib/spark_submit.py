@@ -94,7 +94,7 @@ def check_with_spark(settings: dict[str, str]) -> None:
 
 
 def check_python(settings: dict[str, str], release: int, application: str) -> None:
-    """The bed has one Python. On emr-5 PySpark's default is Python 2, and on emr-spark-8 `python3` is too old for it."""
+    """The bed has one Python. On emr-5 PySpark's default is Python 2, and on emr-spark-8 `python3` is too old."""
     python = settings.get("spark.pyspark.python")
     if release < 6 and python is None and application == "launcher.py":
         sys.exit("SyntaxError: invalid syntax")
@@ -224,13 +224,10 @@ def run_in_container(argv: list[str], settings: dict[str, str], application_id: 
     return 1
 
 
-def link_executor_logs(application_id: str) -> None:
-    """For `yarn logs`. A local cluster's executors log into Spark's home."""
-    logs = Path("/mnt/var/log/executors", application_id)
-    logs.mkdir(parents=True)
-    work = Path(os.environ["SPARK_HOME"], "work")
-    work.unlink(missing_ok=True)
-    work.symlink_to(logs)
+def note_start(application_id: str) -> None:
+    """For `yarn logs`. A local cluster's executors log into Spark's home, under an id of its own."""
+    Path("/mnt/var/log/started").mkdir(parents=True, exist_ok=True)
+    Path("/mnt/var/log/started", application_id).touch()
 
 
 def run_with_event_log(submission: Submission, settings: dict[str, str], application_id: str) -> int:
@@ -261,7 +258,7 @@ def main() -> None:
             unpack_for_driver(archives)
         application_id = f"application_{time.time_ns() // 10**6}_0001"
         record(application_id, settings, applied)
-        link_executor_logs(application_id)
+        note_start(application_id)
         print(f"INFO YarnClientImpl: Submitted application {application_id}", file=sys.stderr, flush=True)
         argv = command(submission, applied)
         if in_container:
