@@ -83,6 +83,6 @@ fn a_gpu_fleet_that_is_weighted_by_cores_has_the_gpus_of_its_worst_mix() {
 
 #[test]
 fn gpus_are_paid_for_even_if_a_fallback_type_has_none() {
-    let core = "[emr.core]\ninstance_type = 'g5.xlarge' #! unused-gpus\nfallback_types = ['m5.xlarge']\n";
-    check(&[EMR, CLUSTER, core, SPARK]);
+    let tasks = "[emr.task.a]\ninstance_type = 'g5.xlarge'\nfallback_types = ['m5.xlarge']\n";
+    Folder::new(&[&cpu_core(), tasks, SPARK].concat()).plan().passes().says("1 GPU, which no job asks for");
 }

@@ -3,6 +3,7 @@
 
 EXECUTOR_TROUBLE='Lost executor|Container marked as failed|Container from a bad node'
 
+# shellcheck disable=SC2154 # attempt.sh sets them.
 keep_logs() {
   local has_trouble=false
   if [[ -z $LAUNCHER && $stop != cancelled ]] && { [[ $exit_code != 0 ]] || grep -qE "$EXECUTOR_TROUBLE" log.txt; }; then
@@ -11,7 +12,7 @@ keep_logs() {
   if [[ $DRIVER_IS_ELSEWHERE == true || $has_trouble == true ]]; then
     timeout 120 "${WRAPPER[@]}" yarn logs -applicationId "$1" >containers.txt 2>&1
     [[ $DRIVER_IS_ELSEWHERE == false ]] || logs_of 1 | tail -c 10000000 >>log.txt
-    [[ $has_trouble == false ]] && ! grep -qE "$EXECUTOR_TROUBLE" log.txt || keep_executor_logs
+    if [[ $has_trouble == true ]] || grep -qE "$EXECUTOR_TROUBLE" log.txt; then keep_executor_logs; fi
   fi
   [[ -z $EVENT_LOGS || $stop == cancelled ]] || keep_event_log "$1"
 }
@@ -31,8 +32,11 @@ keep_event_log() {
   local file
   mkdir events && timeout 300 hadoop fs -get "$EVENT_LOGS/*$1*" events/ && {
     while ((${#WRAPPER[@]} > 0)) && read -r file; do
-      [[ ! $file =~ \.(zstd|lz4|lzf|snappy)(\.inprogress)?$ ]] && "${WRAPPER[@]}" cat "$file" >masked &&
-        mv masked "$file" || rm "$file"
+      if [[ ! $file =~ \.(zstd|lz4|lzf|snappy)(\.inprogress)?$ ]] && "${WRAPPER[@]}" cat "$file" >masked; then
+        mv masked "$file"
+      else
+        rm "$file"
+      fi
     done < <(find events -type f)
     aws s3 cp --only-show-errors --recursive events "$KEPT_EVENT_LOGS/"
   }

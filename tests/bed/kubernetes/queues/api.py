@@ -35,7 +35,7 @@ class Api:
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content}
         try:
-            self.connection.request(method, path, body and json.dumps(body), headers)
+            self.connection.request(method, path, json.dumps(body) if body else None, headers)
             reply = self.connection.getresponse()
             answer: Json = json.load(reply)
         except (OSError, http.client.HTTPException) as error:

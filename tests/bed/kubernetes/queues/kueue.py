@@ -13,8 +13,8 @@ def hold(item: Json) -> list[Json]:
     if item["kind"] == "Job":
         return [{"op": "add", "path": "/spec/suspend", "value": True}]
     # Here a pod with an owner descends from a Job that Kueue manages, and its webhook passes over such a pod.
-    metadata = item["metadata"]
-    if metadata.get("ownerReferences") and "kueue.x-k8s.io/pod-suspending-parent" not in metadata.get("annotations", {}):
+    is_marked = "kueue.x-k8s.io/pod-suspending-parent" in item["metadata"].get("annotations", {})
+    if item["metadata"].get("ownerReferences") and not is_marked:
         return []
     return [{"op": "add", "path": "/spec/schedulingGates", "value": [{"name": "kueue.x-k8s.io/admission"}]}]
 
@@ -22,7 +22,8 @@ def hold(item: Json) -> list[Json]:
 def cycle(api: Api) -> None:
     jobs = api.all(f"/apis/batch/v1/jobs?labelSelector={LABEL}")
     live = [job for job in jobs if not is_finished(job)]
-    live += [pod for pod in api.all(f"/api/v1/pods?labelSelector=kueue.x-k8s.io/managed") if not is_over(pod)] if jobs else []
+    if jobs:
+        live += [pod for pod in api.all("/api/v1/pods?labelSelector=kueue.x-k8s.io/managed") if not is_over(pod)]
     for item in sorted(filter(is_held, live), key=lambda item: item["metadata"]["creationTimestamp"]):
         with suppress(RefusedError):
             admit(api, item, [other for other in live if queue_of(other) == queue_of(item) and not is_held(other)])
