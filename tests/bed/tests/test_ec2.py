@@ -49,6 +49,8 @@ def test_a_private_subnet_needs_a_service_access_group_with_its_rules(bed):
     )
     # Block public access does not look at private subnets.
     bed.ec2.authorize_security_group_ingress(GroupId=primary, CidrIp="0.0.0.0/0", **rule)
+    bed.wait(bed.launch(instances=instances | with_access), "TERMINATED_WITH_ERRORS")
+    bed.ec2.create_vpc_endpoint(VpcId=subnet["VpcId"], ServiceName="com.amazonaws.us-east-1.s3", RouteTableIds=[table])
     bed.wait(bed.launch(instances=instances | with_access), "TERMINATED")
 
 

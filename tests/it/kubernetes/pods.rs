@@ -172,3 +172,14 @@ fn a_credential_plugin_that_fails_is_quoted_and_its_variables_are_not() {
     plan_with("/no/such/plugin").says("cannot be started");
     assert!(!plan_with("/bin/sh").says("failed (the login has expired)").stderr.contains("hunter2"));
 }
+
+#[test]
+fn an_event_log_goes_where_sparks_own_defaults_send_it() {
+    let Some(namespace) = Namespace::new() else { return };
+    let project = namespace.tenants_project();
+    namespace.kubectl("create configmap conf --from-literal 'spark-defaults.conf=spark.eventLog.dir /history'");
+    project.set("kubernetes/volumes/conf", "{ config_map = 'conf', mount = '/opt/spark/conf' }");
+    let script = "import pyspark\npyspark.SparkContext._ensure_initialized()\nprint(pyspark.SparkConf().get('spark.eventLog.dir'))";
+    running(&project, script);
+    project.apply().says("jobs.app | /history");
+}

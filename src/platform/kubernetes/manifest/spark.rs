@@ -49,7 +49,7 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
         mounts.push(json!({ "name": "gpuplan-secret", "mountPath": format!("{OWN_FOLDER}/secret") }));
     }
     let field = |name: &str, path: &str| json!({ "name": name, "valueFrom": { "fieldRef": { "fieldPath": path } } });
-    let own_conf = properties(run, spark, &executor)
+    let own_conf = properties(run, &executor)
         .into_iter()
         .flat_map(|(name, value)| ["--conf".to_owned(), format!("{name}={value}")]);
     // As arguments, so that the image's own entry point still runs.
@@ -124,12 +124,12 @@ fn sized(spark: &Spark, role: &str, mut resources: Json) -> Json {
 }
 
 /// They come before the job's own, which therefore win.
-fn properties(run: &Run<'_>, spark: &Spark, executor: &Json) -> Vec<(&'static str, String)> {
+fn properties(run: &Run<'_>, executor: &Json) -> Vec<(&'static str, String)> {
     let (container, fit) = (&executor["spec"]["containers"][0], &run.attempt.fit);
     let text = |value: &Json| value.as_str().map(str::to_owned);
     let vendor = |gpus: u32| (gpus > 0).then(|| "nvidia.com".to_owned());
     let s3 = run.desired.s3.for_remote_job(OWN_FOLDER.as_ref());
-    let for_event_log = |value: &str| event_log(run, spark).map(|_| value.to_owned());
+
     let all = [
         ("spark.kubernetes.namespace", Some(run.spec.table.namespace.clone())),
         ("spark.kubernetes.driver.pod.name", Some("$(GPUPLAN_POD_NAME)".to_owned())),
@@ -146,11 +146,6 @@ fn properties(run: &Run<'_>, spark: &Spark, executor: &Json) -> Vec<(&'static st
             "spark.kubernetes.executor.deleteOnTermination",
             executor["spec"]["containers"][1].is_null().then(|| "false".to_owned()),
         ),
-        // As one plain file, which can be masked.
-        ("spark.eventLog.enabled", for_event_log("true")),
-        ("spark.eventLog.dir", for_event_log(&format!("file://{OWN_FOLDER}/files/events"))),
-        ("spark.eventLog.compress", for_event_log("false")),
-        ("spark.eventLog.rolling.enabled", for_event_log("false")),
         // The image's user may have no home to download packages into.
         ("spark.jars.ivy", Some(format!("{OWN_FOLDER}/files/ivy"))),
         // The store's URIs are s3://, which an image with Hadoop's connector knows only as s3a://.

@@ -35,8 +35,16 @@ if [[ -n ${AWS_WEB_IDENTITY_TOKEN_FILE:-} ]] &&
   keys=org.apache.hadoop.fs.s3a.TemporaryAWSCredentialsProvider,org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider
   arguments=(--conf "spark.hadoop.$provider=$keys,$chain" "${arguments[@]}")
 fi
+
+# As one plain file, which can be masked. The image may send it to a history server already.
+if [[ -f /gpuplan/secret/event-log ]] &&
+  ! grep -qsE '^\s*spark\.eventLog\.dir' "${SPARK_CONF_DIR:-$spark/conf}/spark-defaults.conf"; then
+  mkdir -p /gpuplan/files/events
+  for setting in enabled=true dir=file:///gpuplan/files/events compress=false rolling.enabled=false; do
+    arguments=(--conf "spark.eventLog.$setting" "${arguments[@]}")
+  done
+fi
 set -- "${arguments[@]}"
-mkdir -p /gpuplan/files/events
 
 trust=()
 if [[ -f /gpuplan/conf/ca.pem ]]; then
