@@ -80,6 +80,11 @@ fn gpus_are_found_where_gke_mounts_the_driver_and_the_event_log_is_kept() {
     assert!(events.contains("-gpus ***") && !events.contains("hunter"), "{events}");
     let last: serde_json::Value = serde_json::from_str(events.lines().last().unwrap()).unwrap();
     assert_eq!(last["Event"], "SparkListenerApplicationEnd");
+
+    project.run("destroy --yes --purge --var pin=1234").exits(0);
+    let left = project.path("left");
+    namespace.bed.aws(&format!("s3 sync s3://store/{}/pods/spark-events {}", namespace.name, left.display()));
+    assert_eq!(left.read_dir().into_iter().flatten().count(), 0);
 }
 
 #[test]

@@ -104,7 +104,8 @@ fn output_to_empty(Run { desired, job, attempt, .. }: &Run<'_>) -> Option<String
 fn event_log(run: &Run<'_>, spark: &Spark) -> Option<Location> {
     let is_on = |name: &str| name == "spark.eventLog.enabled" && spark.conf[name].literal() == Some("true");
     let is_users = spark.conf.keys().any(|name| name.starts_with("spark.eventLog.") && !is_on(name));
-    (!is_users).then(|| run.desired.stack.folder(Folder::SparkEvents).join(&run.name))
+    // A purge knows an event log by the start of its name.
+    (!is_users).then(|| run.desired.stack.folder(Folder::SparkEvents).join(format!("spark-{}", run.name)))
 }
 
 /// Spark has properties of its own for a part of a core.
