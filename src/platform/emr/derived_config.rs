@@ -51,9 +51,10 @@ pub fn derive_config(
         can_schedule_gpus(spec.version) && has_gpus && !primary.iter().any(|(name, _)| is_graviton(name));
     let wants_gpus = |job: &Job| job.resources.gpu_request().is_some() || job.resources.prefers_gpus;
     let is_in_hdfs = |used: &Reference| matches!(used, Reference::Artifact(name) if artifacts.get(name).is_some_and(Artifact::is_in_cluster_hdfs));
+    let uses_gpus = emr.gpu_scheduling || jobs.values().any(wants_gpus);
     let derived_config = DerivedConfig {
-        gpu_scheduling: can_be_set_up && (emr.gpu_scheduling || jobs.values().any(wants_gpus)),
-        ignores_virtual_memory: has_gpus && (emr.gpu_scheduling || jobs.values().any(wants_gpus)),
+        gpu_scheduling: can_be_set_up && uses_gpus,
+        ignores_virtual_memory: has_gpus && uses_gpus,
         webhdfs: jobs.values().any(|job| job.resources.is_trainer && job.definition.references().any(is_in_hdfs)),
         hides_environment: jobs
             .values()

@@ -54,13 +54,15 @@ pub async fn probe(world: &World, claim: &Claim, placement: &KubernetesPlacement
         {
             Probe::Running
         }
-        Verdict::Waiting(wait) => match run.job_ahead(&job, &wait, &world.stack).await {
-            Some(other) => {
-                Probe::Queued(format!("{}, while {other} runs", run.explain(&job, &wait, evidence.now).await))
+        Verdict::Waiting(wait) => {
+            let ahead = run.job_ahead(&job, &wait, &world.stack).await;
+            let why = run.explain(&job, &wait, evidence.now).await;
+            match ahead {
+                Some(other) => Probe::Queued(format!("{why}, while {other} runs")),
+                None if wait.is_overdue => overdue(why),
+                None => Probe::Pending(why),
             }
-            None if wait.is_overdue => overdue(run.explain(&job, &wait, evidence.now).await),
-            None => Probe::Pending(run.explain(&job, &wait, evidence.now).await),
-        },
+        }
         Verdict::Running if evidence.may_be_refused_executors() => {
             // Spark keeps asking, so a refusal that still holds is a recent one. An old one may have passed long ago.
             let is_recent = |line: &&String| {

@@ -71,13 +71,14 @@ impl Preflight<'_> {
     }
 
     fn check_queue(&mut self, request: &Request<'_>) -> Vec<String> {
-        let (name, capability) = match (self.spec.queue(), &self.spec.table.kueue_queue) {
-            (Some(name), _) => (format!("Queue {name}"), self.site.quota.clone()),
-            (None, Some(name)) => (format!("ClusterQueue of {name}"), self.site.quota.clone()),
+        let name = match (self.spec.queue(), &self.spec.table.kueue_queue) {
+            (Some(name), _) => format!("Queue {name}"),
+            (None, Some(name)) => format!("ClusterQueue of {name}"),
             (None, None) => return Vec::new(),
         };
+        let capability = &self.site.quota;
         let (found, asked) = (self.survey.queue.as_ref().ok().and_then(Option::as_ref), request.bundle.demand());
-        for (resource, asked, most) in Request::excess(&asked, &capability) {
+        for (resource, asked, most) in Request::excess(&asked, capability) {
             let message = format!("the job asks for {asked} of {resource}, and the {name} allows {most}");
             self.refuse(
                 Code::QueueCapability,
@@ -86,7 +87,7 @@ impl Preflight<'_> {
                 request.job.clone(),
             );
         }
-        let free = found.map(|queue| left(&capability, &queue.status.allocated)).unwrap_or_default();
+        let free = found.map(|queue| left(capability, &queue.status.allocated)).unwrap_or_default();
         Request::excess(&asked, &free)
             .map(|(resource, asked, free)| format!("the {name} has {free} of {resource} free, not {asked}"))
             .collect()
