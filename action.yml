@@ -30,7 +30,7 @@ inputs:
     description: Where gc looks, separated by spaces. Leave it out for every enabled region, and the current Kubernetes context
     default: ""
   token:
-    description: Comments on the pull request. With an empty one, the plan is only in the job's summary
+    description: Comments on the pull request. With an empty one, the plan or the results are only in the job's summary
     default: ${{ github.token }}
   binary:
     description: The gpuplan to run. Without it, the action builds its own revision with cargo

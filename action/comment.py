@@ -30,13 +30,23 @@ class PullRequest:
         event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes()).get("pull_request")
         return cls(token, event["number"], event["head"]["sha"]) if event and token else None
 
-    def show(self, markdown: str, subject: list[str]) -> None:
+    @classmethod
+    def merged_by_this_run(cls, token: str) -> "PullRequest | None":
+        """The one whose merge is the commit that was pushed."""
+        commit = os.environ.get("GITHUB_SHA", "")
+        if not (token and commit):
+            return None
+        path = f"/repos/{os.environ['GITHUB_REPOSITORY']}/commits/{commit}/pulls"
+        merged = (each for each in cls(token, 0, "").pages(path) if each["merge_commit_sha"] == commit)
+        return next((cls(token, each["number"], each["head"]["sha"]) for each in merged if each["merged_at"]), None)
+
+    def show(self, markdown: str, subject: list[str], footer: str = "") -> None:
         repository = f"/repos/{os.environ['GITHUB_REPOSITORY']}"
         # A slow or repeated run must not replace the plan of a later commit.
         if self.call("GET", f"{repository}/pulls/{self.number}")["head"]["sha"] != self.commit:
             return
         marker = f"<!-- gpuplan {hashlib.sha256(json.dumps(subject).encode()).hexdigest()[:16]} -->\n"
-        body = {"body": f"{marker}{markdown}\n<sub>Planned at {self.commit}</sub>\n"}
+        body = {"body": f"{marker}{markdown}\n<sub>{footer or f'Planned at {self.commit}'}</sub>\n"}
         comments = f"{repository}/issues/{self.number}/comments"
         login = self.login()
         for comment in self.pages(comments):

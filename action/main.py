@@ -1,4 +1,4 @@
-"""The GitHub Action: runs gpuplan, and shows its plan in the job's summary and on the pull request."""
+"""The GitHub Action: runs gpuplan, and shows its plan or results in the job's summary and on the pull request."""
 
 import json
 import os
@@ -10,6 +10,7 @@ import runner
 from comment import PullRequest, RefusedError
 
 HAS_CHANGES = 2
+JOB_FAILED = 3
 NO_PLAN = "### ❌ gpuplan stopped before it had a plan\n\nThe job's log says why.\n"
 
 
@@ -71,7 +72,29 @@ def apply() -> int:
         return 1
     status, _ = runner.run(command_line("apply", {"lock-timeout": "10m"}, given("plan-file")), capture=False)
     runner.append("GITHUB_OUTPUT", f"exit-status={status}")
+    if status in (0, JOB_FAILED):
+        report()
     return status
+
+
+def report() -> None:
+    """Shows the results. The jobs have run, so nothing here fails the step."""
+    plan = json.loads(Path(given("plan-file")).read_bytes())
+    if plan["kind"] == "destroy-plan":
+        return
+    status, markdown = runner.run(
+        command_line("report", {"format": "markdown", "policy": ""}, given("plan-file")), capture=True
+    )
+    if status != 0:
+        return
+    runner.append("GITHUB_STEP_SUMMARY", markdown)
+    try:
+        if pull_request := PullRequest.merged_by_this_run(given("token")):
+            subject = ["results", plan["blueprint"], plan["environment"] or ""]
+            pull_request.show(markdown, subject, footer=f"Applied at {os.environ['GITHUB_SHA']}")
+    except (RefusedError, OSError, ValueError) as error:
+        why = str(error) or "the token needs pull-requests: write"
+        runner.annotate("warning", f"Cannot comment on the pull request: {why}. The results are in the job's summary.")
 
 
 def gc() -> int:

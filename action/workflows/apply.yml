@@ -14,7 +14,8 @@ jobs:
     permissions:
       actions: read
       contents: read
-      pull-requests: read
+      # For the comment with the results.
+      pull-requests: write
       id-token: write
     steps:
       - uses: actions/checkout@v5

@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 
 use super::args::{InputArgs, LockArgs, PolicyArgs};
 use super::console::Console;
-use crate::clients::world_of;
+use crate::clients::{Mlflow, world_of};
 use crate::engine::saved_plan::Reviewed;
-use crate::engine::{ApplyOptions, Exit, Frontend, Mode};
+use crate::engine::{ApplyOptions, Exit, Frontend, Mode, git};
 use crate::model::saved_plan::Kind;
 
 #[derive(clap::Args)]
@@ -48,10 +48,13 @@ pub async fn run(args: &Args) -> Result<Exit> {
             (&args.rerun, input.read(Mode::Live, &policies).map_err(|report| console.refuse(&report))?)
         }
     };
-    let (reviewed, world) = (reviewed.as_ref(), world_of(&checked));
+    let (reviewed, mut world) = (reviewed.as_ref(), world_of(&checked));
+    world.store.git = git::commit_of(&checked);
+    let mlflow = checked.loaded.blueprint.tracking.as_ref().map(|table| Mlflow::at(&table.mlflow));
+    let tracker = mlflow.as_ref().map(|server| server as _);
     let engine = args.lock.engine(&checked, &world, &console);
     match reviewed.map(|reviewed| reviewed.plan.kind) {
         Some(Kind::DestroyPlan) => engine.destroy(false, reviewed).await,
-        _ => engine.apply(ApplyOptions { rerun, detach: args.detach, reviewed }).await,
+        _ => engine.apply(ApplyOptions { rerun, detach: args.detach, reviewed, tracker }).await,
     }
 }

@@ -12,8 +12,10 @@ mod import;
 mod init;
 mod logs;
 mod man;
+mod markdown;
 mod output;
 mod plan;
+mod publish;
 mod render;
 mod report;
 mod runs;
@@ -29,6 +31,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use tokio::runtime::Runtime;
 
 use self::console::Console;
 use crate::clients;
@@ -82,13 +85,18 @@ enum Command {
     #[command(after_help = "Example:\n  gpuplan cancel fit")]
     Cancel(cancel::Args),
     /// List past runs with their parameters, metrics and cost, or compare two
-    #[command(after_help = "Example:\n  gpuplan runs --last 10\n  gpuplan runs fit --compare 1 2")]
+    #[command(
+        after_help = "Example:\n  gpuplan runs --last 10\n  gpuplan runs fit --filter 'auc>0.7' --sort auc --reverse --format csv\n  gpuplan runs fit --compare 1 2"
+    )]
     Runs(runs::Args),
+    /// Go back to an earlier result, by copying it to its job's `publish`
+    #[command(after_help = "Example:\n  gpuplan publish fit --attempt 3")]
+    Publish(publish::Args),
     /// List what gpuplan has created for any stack, and remove what has expired
     #[command(after_help = "Example:\n  gpuplan gc\n  gpuplan gc --region us-east-1 --delete --yes")]
     Gc(gc::Args),
-    /// Write one HTML page with a run's charts, timeline, cost and inputs
-    #[command(after_help = "Example:\n  gpuplan report --out report.html")]
+    /// Write a run's results as one HTML page, or as a pull request's comment
+    #[command(after_help = "Example:\n  gpuplan report --out report.html\n  gpuplan report --format markdown")]
     Report(report::Args),
     /// Print a blueprint for the commands or the cluster that you have
     #[command(after_help = "Example:\n  gpuplan import launch.sh > gpuplan.toml")]
@@ -153,6 +161,7 @@ fn run(command: Command) -> Result<Exit> {
         Command::Logs(args) => block_on(logs::run(&args)),
         Command::Cancel(args) => block_on(cancel::run(&args)),
         Command::Runs(args) => block_on(runs::run(&args)),
+        Command::Publish(args) => block_on(publish::run(&args)),
         Command::Gc(args) => block_on(gc::run(&args)),
         Command::Report(args) => block_on(report::run(&args)),
         Command::Import(args) => import::run(args),
@@ -163,7 +172,9 @@ fn run(command: Command) -> Result<Exit> {
         Command::Man => man::run(),
         Command::Runner(_) => unreachable!("`main` runs it"),
         Command::Supervise { work } => {
-            block_on(crate::platform::local::supervise(&work, clients::connect)).map(|()| Exit::Done)
+            // A search has hundreds of these, which mostly wait.
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            run_on(runtime, crate::platform::local::supervise(&work, clients::connect)).map(|()| Exit::Done)
         }
     }
 }
@@ -178,7 +189,10 @@ fn public_commands() -> clap::Command {
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    run_on(Runtime::new()?, work)
+}
+
+fn run_on<T>(runtime: Runtime, work: impl Future<Output = Result<T>>) -> Result<T> {
     let result = runtime.block_on(Box::pin(work));
     // An interrupted prompt is still waiting for its line.
     runtime.shutdown_background();

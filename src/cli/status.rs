@@ -2,6 +2,7 @@ use crate::model::compute::Access;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -12,11 +13,11 @@ use super::terminal::{print, print_json, warn};
 use super::{Exit, Format};
 use crate::clients::world_of;
 use crate::engine::activity::Activity;
-use crate::engine::current::{Current, describe_publication, publication, read_history};
+use crate::engine::current::{Current, read_history};
+use crate::engine::publication::Publication;
 use crate::engine::{Checked, Entry, StrandedCompute};
 use crate::model::compute::{ComputeState, LiveCompute, Stranded};
-use crate::model::location::Location;
-use crate::model::run::Status;
+use crate::model::run::{Leaderboard, Status};
 use crate::model::secrets::Secrets;
 use crate::model::stack::Stack;
 use crate::platform::World;
@@ -53,9 +54,12 @@ struct StatusReport<'a> {
 struct JobSummary {
     #[serde(flatten)]
     run: Run,
-    publish: Option<Location>,
-    published: Option<bool>,
+    #[serde(flatten)]
+    publication: Publication,
     out_of_date: Option<String>,
+    /// How many of a search's trials have each status, in words.
+    #[serde(skip)]
+    tally: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -110,15 +114,17 @@ async fn jobs(
     activity: &mut Activity,
     secrets: &Secrets,
 ) -> (BTreeMap<String, JobSummary>, Vec<String>) {
-    let mut jobs = BTreeMap::new();
+    let (mut jobs, mut searches) = (BTreeMap::new(), IndexMap::new());
     let read = async {
         let current = Current::read(checked, world, read_history(world).await?).await;
         let entries = Entry::read_all(world, current.attempts.values()).await?;
         for (attempt, entry) in current.attempts.into_values().zip(entries) {
-            let (publish, published) = publication(checked, world, &attempt).await.unzip();
-            let (run, published) = (Run::of(&entry, &world.stack, secrets), published.flatten());
-            jobs.insert(attempt.at.job, JobSummary { run, publish, published, out_of_date: attempt.out_of_date });
+            let publication = Publication::read(checked, world, &attempt, false).await?;
+            let (run, board) = (Run::of(&entry, &world.stack, secrets), current.searches.get(&attempt.at.job));
+            let tally = board.map(Leaderboard::tally);
+            jobs.insert(attempt.at.job, JobSummary { run, publication, out_of_date: attempt.out_of_date, tally });
         }
+        searches = current.searches;
         anyhow::Ok(current.not_run)
     };
     let mut not_run = read.await.unwrap_or_else(|error| {
@@ -127,9 +133,13 @@ async fn jobs(
         Vec::new()
     });
     for live in activity.live_runs() {
-        if jobs.get(&live.at.job).is_none_or(|shown| shown.run.run != live.at.id) {
+        let is_trial = searches.get(&live.at.job).is_some_and(|board| board.has(&live.at.id));
+        if !is_trial && jobs.get(&live.at.job).is_none_or(|shown| shown.run.run != live.at.id) {
             let (run, out_of_date) = (Run::of(live, &world.stack, secrets), Some("it has other settings".to_owned()));
-            jobs.insert(live.at.job.clone(), JobSummary { run, publish: None, published: None, out_of_date });
+            jobs.insert(
+                live.at.job.clone(),
+                JobSummary { run, publication: Publication::default(), out_of_date, tally: None },
+            );
         }
     }
     not_run.retain(|job| !jobs.contains_key(job));
@@ -139,8 +149,10 @@ async fn jobs(
 impl JobSummary {
     fn text(&self, now: Timestamp) -> String {
         let mut text = self.run.status_text(now);
-        let publish = self.publish.iter().filter(|_| self.run.status == Status::Succeeded);
-        text.extend(publish.map(|to| wrap("    published  ", &describe_publication(to, self.published))));
+        text.extend(self.tally.iter().map(|tally| wrap("    trials     ", tally)));
+        text.extend(self.publication.gate.iter().map(|verdict| wrap("    gate       ", &verdict.to_string())));
+        let published = self.publication.describe().filter(|_| self.run.status == Status::Succeeded);
+        text.extend(published.map(|published| wrap("    published  ", &published)));
         text.extend(self.out_of_date.iter().map(|why| wrap("    ", &format!("Out of date: {why}"))));
         text
     }

@@ -6,11 +6,13 @@
 pub mod aws;
 #[cfg_attr(not(feature = "kubernetes"), path = "without_kubernetes.rs")]
 mod kubernetes;
+mod mlflow;
 mod yarn;
 
 use std::sync::Arc;
 
 use self::aws::Aws;
+pub use self::mlflow::Mlflow;
 use crate::engine::Checked;
 use crate::model::s3_settings::S3Settings;
 use crate::model::stack::Stack;
@@ -34,7 +36,13 @@ pub fn connect(stack: Stack, region: Option<String>, s3: S3Settings) -> World {
     let aws = Aws::new(region);
     World {
         emr: regions(aws.clone()),
-        store: Store { stack, secrets: Arc::default(), storage: storage(aws, s3), clock: Arc::new(SystemClock) },
+        store: Store {
+            stack,
+            git: None,
+            secrets: Arc::default(),
+            storage: storage(aws, s3),
+            clock: Arc::new(SystemClock),
+        },
         interrupts: Arc::new(Signals),
         preview: aws::preview,
         yarn: Arc::new(yarn::Rest),

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow, ensure};
 use futures::{FutureExt, StreamExt};
+use indexmap::IndexSet;
 
 use super::exit_summary::ExitSummary;
 use super::locked::{locked, unless_interrupted};
@@ -13,12 +14,12 @@ use super::outputs::Outputs;
 use super::plan::{Planned, Purpose};
 use super::planner::STORE_ADDRESS;
 use super::saved_plan::Reviewed;
-use super::{Engine, Event, Exit, failure, plan, take_over};
+use super::{Engine, Event, Exit, failure, plan, take_over, tracking};
 use crate::engine::executor::{Scope, Summary, execute};
 use crate::model::change::Change;
 use crate::model::failure::Cause;
 use crate::model::job::trainer::in_blueprint_words;
-use crate::model::run::{AttemptRef, History, Status};
+use crate::model::run::{AttemptRef, History, Status, Unmet};
 use crate::model::saved_plan::Stale;
 
 use crate::platform::{Outdated, Step};
@@ -33,6 +34,8 @@ pub struct ApplyOptions<'a> {
     pub rerun: &'a [String],
     pub detach: bool,
     pub reviewed: Option<&'a Reviewed>,
+    /// The server that `[tracking]` names.
+    pub tracker: Option<&'a dyn tracking::Server>,
 }
 
 impl Engine<'_> {
@@ -139,17 +142,27 @@ impl Apply<'_> {
         let (left_out, summary) = self.act(planned, unfinished).await?;
         if summary.errors.is_empty() {
             unfinished.set(None);
-            let outputs = Outputs::after_apply(checked, world).await?;
+            let has_searches = checked.desired.jobs.values().any(|job| job.search.is_some());
+            let is_settled = summary.refusals.is_empty() && !(self.options.detach && has_searches);
+            let outputs = Outputs::after_apply(checked, world, is_settled).await?;
             frontend.emit(Event::Outputs(&outputs))?;
             if !left_out.is_empty() {
-                for attempt in left_out.iter().flat_map(|step| step.operation.attempts()) {
-                    let needs = Vec::from_iter(attempt.needs.iter().map(AttemptRef::address)).join(" and ");
+                let mut waiting = Vec::from_iter(left_out.iter().flat_map(|step| step.operation.attempts()));
+                waiting.sort_by_key(|attempt| &attempt.at.job);
+                waiting.dedup_by_key(|attempt| &attempt.at.job);
+                for attempt in waiting {
+                    let needs = Vec::from_iter(attempt.needs.iter().map(|need| need.at.address())).join(" and ");
+                    let needs = if needs.is_empty() { "its turn" } else { &needs };
                     frontend.message(&format!("{} waits for {needs}: a later apply starts it.", attempt.at.address()));
                 }
                 frontend.message(&format!("\nDetached. To follow the rest: {}", checked.input.command("apply")));
             }
         }
-        Ok(self.explain(summary, &input_names).await)
+        let exit = self.explain(summary, &input_names).await;
+        if let Some((server, table)) = self.options.tracker.zip(checked.loaded.blueprint.tracking.as_ref()) {
+            tracking::catch_up(world, server, table, frontend.progress()).await;
+        }
+        Ok(exit)
     }
 
     /// Carries out a plan that was agreed to, and its successor if it goes out of date or loses its compute. Also
@@ -164,11 +177,11 @@ impl Apply<'_> {
             let steps: Rc<[Step]> = planned.plan.steps.into();
             unfinished.set(Some(steps.clone()));
             let summary = execute(world, &steps, self.options.detach, frontend.progress()).await;
-            for (attempt, note) in
-                summary.outcomes.iter().flat_map(|(at, outcome)| outcome.notes().map(move |note| (at, note)))
-            {
+            let notes =
+                summary.outcomes.iter().flat_map(|(at, outcome)| outcome.notes().map(|note| (at.address(), note)));
+            for (address, note) in IndexSet::<_>::from_iter(notes) {
                 let note = self.reword(note, &planned.plan.input_names);
-                frontend.progress().note(&format!("note: {}: {note}", attempt.address()));
+                frontend.progress().note(&format!("note: {address}: {note}"));
             }
             if let Some((more, reason)) = spent.after(&summary, checked, started_at, world.clock.now()) {
                 frontend.progress().note(&format!("Planning again: {reason}"));
@@ -226,20 +239,27 @@ impl Apply<'_> {
                 |at: &AttemptRef| steps.iter().flat_map(|step| step.operation.attempts()).any(|new| new.at == *at);
             for attempt in history.attempts().filter(|attempt| is_new(&attempt.at)) {
                 if attempt.status.is_live() || attempt.status == Status::Succeeded {
-                    rerun.retain(|job| *job != attempt.at.job);
+                    rerun.retain(|name| name.split('[').next() != Some(&attempt.at.job));
                 }
             }
         }
         Ok(())
     }
 
-    async fn explain(&self, Summary { mut outcomes, mut errors }: Summary, input_names: &[(String, String)]) -> Exit {
+    async fn explain(
+        &self,
+        Summary { mut outcomes, refusals, mut errors }: Summary,
+        input_names: &[(String, String)],
+    ) -> Exit {
         let Engine { checked, world, frontend, .. } = *self.engine;
         outcomes.retain(|(_, outcome)| outcome.status != Status::Succeeded);
         // A skipped job is only the echo of another's failure.
-        if outcomes.iter().any(|(_, outcome)| outcome.status != Status::Skipped) {
+        if !refusals.is_empty() || outcomes.iter().any(|(_, outcome)| outcome.status != Status::Skipped) {
             outcomes.retain(|(_, outcome)| outcome.status != Status::Skipped);
         }
+        // One of a search's trials speaks for those that ended alike.
+        let mut seen = IndexSet::new();
+        outcomes.retain(|(attempt, outcome)| seen.insert((attempt.job.clone(), outcome.status.to_string())));
         // The end of a cluster is the end of all its jobs, and is explained once.
         let mut causes = Vec::new();
         let mut if_new = |cause: Option<Cause>| {
@@ -258,12 +278,19 @@ impl Apply<'_> {
             let cause = if_new(failure::of_attempt(world, attempt, outcome).await).unwrap_or_default();
             frontend.fail(&anyhow!("{}: {ending}{code}{reason}{tail}{cause}", attempt.address()));
         }
+        for (job, unmet) in &refusals {
+            let rest =
+                if let Unmet::Gate(_) = unmet { ". Its result is kept, and is neither published nor used" } else { "" };
+            frontend.fail(&anyhow!("{}{rest}", unmet.describe(job)));
+        }
         for error in &mut errors {
             if let Some(cause) = if_new(world.diagnose(&format!("{error:#}")).await) {
                 *error = anyhow!("{error:#}{cause}");
             }
         }
-        let exit = if outcomes.iter().any(|(_, outcome)| matches!(outcome.status, Status::Failed | Status::TimedOut)) {
+        let exit = if !refusals.is_empty()
+            || outcomes.iter().any(|(_, outcome)| matches!(outcome.status, Status::Failed | Status::TimedOut))
+        {
             Exit::JobFailed
         } else if outcomes.is_empty() {
             Exit::Done

@@ -5,14 +5,16 @@ use indexmap::IndexMap;
 use super::input::Checked;
 use crate::engine::observe::Actual;
 use crate::model::diagnostic::Diagnostic;
-use crate::model::location::Location;
-use crate::model::run::{Attempt, History, Status};
+use crate::model::run::{Attempt, History, JobHistory, Leaderboard, Standing, Status};
 use crate::platform::World;
-use crate::store::artifact::RemoteState;
+use crate::util::text::counted;
 
+#[derive(Default)]
 pub struct Current {
     /// The blueprint's jobs, then those that have left it.
     pub attempts: IndexMap<String, Attempt>,
+    /// Of those that have a search. Its attempt is its best trial, unless another has yet to end.
+    pub searches: IndexMap<String, Leaderboard>,
     /// The blueprint's jobs that have no attempt with these settings.
     pub not_run: Vec<String>,
 }
@@ -20,8 +22,16 @@ pub struct Current {
 impl Current {
     /// What the last apply stood on.
     pub fn after_apply(checked: &Checked, history: &History) -> Self {
-        let last = |name: &String| Some((name.clone(), history.0.get(name)?.current()?.clone()));
-        Self { attempts: checked.desired.jobs.keys().filter_map(last).collect(), not_run: Vec::new() }
+        let mut current = Self::default();
+        for (name, job, history) in
+            checked.desired.jobs.iter().filter_map(|(name, job)| Some((name, job, history.0.get(name)?)))
+        {
+            let board = history.leaderboard.clone().filter(|_| job.search.is_some());
+            let attempt = board.as_ref().and_then(|board| stand_in(board, history)).or(history.current().cloned());
+            current.attempts.extend(attempt.map(|attempt| (name.clone(), attempt)));
+            current.searches.extend(board.map(|board| (name.clone(), board)));
+        }
+        current
     }
 
     /// Where it cannot tell which attempt is the blueprint's, it gives the last one, and says why that may be out of date.
@@ -37,12 +47,15 @@ impl Current {
             },
         };
         let doubt = doubt.map(|why| format!("it was not compared with the blueprint: {why}"));
-        let mut current = Self { attempts: IndexMap::new(), not_run: Vec::new() };
+        let mut current = Self::default();
         let gone = actual.history.0.keys().filter(|name| !desired.jobs.contains_key(*name));
         for name in desired.jobs.keys().chain(gone) {
             match current.choose(name, checked, &actual, doubt.as_deref(), mistake.is_some()) {
                 Some(mut attempt) => {
                     attempt.out_of_date = attempt.out_of_date.map(|why| desired.secrets.mask_prose(&why));
+                    let last = actual.history.0[name].leaderboard.as_ref().filter(|board| board.has(&attempt.at.id));
+                    let board = actual.results.searches.get(name).or(last.filter(|_| attempt.out_of_date.is_some()));
+                    current.searches.extend(board.map(|board| (name.clone(), board.clone())));
                     current.attempts.insert(name.clone(), attempt);
                 }
                 None => current.not_run.push(name.clone()),
@@ -76,11 +89,13 @@ impl Current {
         };
         // After a `--rerun` that failed, the news is the failure, although the earlier success still counts.
         let upstream = Vec::from_iter(job.upstream.iter().filter_map(|need| self.attempts.get(need)));
-        let follows_a_rerun =
-            upstream.iter().any(|need| actual.results.matching.get(&need.at.job) != Some(&need.at.id));
+        let mut single = upstream.iter().filter(|need| !self.searches.contains_key(&need.at.job));
+        let follows_a_rerun = single.any(|need| actual.results.matching.get(&need.at.job) != Some(&need.at.id));
         let is_last = last.at.id.has_same_key(id) || (follows_a_rerun && settings == Some(&job.settings));
-        let mut attempt =
-            history.attempts.iter().find(|attempt| attempt.at.id == *id).filter(|_| !is_last).unwrap_or(last).clone();
+        let mut attempt = match actual.results.searches.get(name) {
+            Some(board) => stand_in(board, history)?,
+            None => history.get(id).filter(|_| !is_last).unwrap_or(last).clone(),
+        };
         if let Some(need) = upstream.iter().find(|need| need.out_of_date.is_some()) {
             attempt.out_of_date.get_or_insert(format!("`{}` is out of date", need.at.job));
         }
@@ -88,24 +103,17 @@ impl Current {
     }
 }
 
-/// Where a job's result is published, and whether it is this attempt's that is there. That is unknown if the read fails.
-pub async fn publication(checked: &Checked, world: &World, attempt: &Attempt) -> Option<(Location, Option<bool>)> {
-    let job = checked.desired.jobs.get(&attempt.at.job)?;
-    let (to, is_folder) = (job.publish.clone()?, job.definition.work.result().is_folder());
-    if attempt.status != Status::Succeeded {
-        return Some((to, Some(false)));
+/// The trial that a search is shown by: one that is under way or was cut short, or else the best.
+fn stand_in(board: &Leaderboard, history: &JobHistory) -> Option<Attempt> {
+    let attempt_of = |standing: &Standing| history.get(standing.attempt.as_ref()?);
+    let unfinished = || board.trials.iter().filter(|standing| !standing.is_finished()).filter_map(attempt_of);
+    let attempt = unfinished().min_by_key(|attempt| (attempt.status != Status::Running, !attempt.status.is_live()));
+    let mut attempt = attempt.or_else(|| board.ranked().into_iter().find_map(attempt_of))?.clone();
+    let not_run = board.trials.iter().filter(|standing| standing.attempt.is_none()).count();
+    if not_run > 0 {
+        attempt.out_of_date.get_or_insert(format!("its search has {} still to run", counted(not_run, "trial")));
     }
-    let remote_state = RemoteState::observe(&world.storage, &world.stack, &to, is_folder).await.ok();
-    Some((to, remote_state.map(|remote_state| remote_state.is_intact_copy_of(&attempt.at.to_string()))))
-}
-
-/// For people, about a job that has succeeded.
-pub fn describe_publication(to: &Location, is_published: Option<bool>) -> String {
-    match is_published {
-        Some(true) => to.to_string(),
-        Some(false) => format!("not yet: the next apply copies it to {to}"),
-        None => format!("unknown: {to} cannot be read"),
-    }
+    Some(attempt)
 }
 
 /// What the platforms say, or what the store knows if one of them cannot be asked.

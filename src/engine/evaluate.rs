@@ -15,7 +15,7 @@ use crate::model::diagnostic::{Diagnostic, Unchecked};
 use crate::model::policy;
 use crate::model::policy::{Facts, PolicyFile};
 use crate::model::run::History;
-use crate::platform::{Compute, Part, Plan, SshSources, World};
+use crate::platform::{Compute, Part, PendingJobs, Plan, SshSources, World};
 
 pub fn read_policies(paths: &[PathBuf]) -> Vec<PolicyFile> {
     let read = |path: &PathBuf| {
@@ -34,7 +34,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub async fn read(checked: &Checked, world: Option<&World>, jobs: &BTreeSet<String>, actual: &Actual) -> Self {
+    pub async fn read(checked: &Checked, world: Option<&World>, jobs: &PendingJobs, actual: &Actual) -> Self {
         let (Checked { desired, target, .. }, Actual { history, compute, .. }) = (checked, actual);
         let Some(world) = world else {
             let estimate = target.estimate(desired, jobs, history, compute);
@@ -86,7 +86,7 @@ impl Checked {
 
     /// As if every job were to run. Needs no network and none of the blueprint's data.
     pub fn estimate(&self) -> Estimate {
-        let jobs = self.desired.jobs.keys().cloned().collect();
+        let jobs = self.desired.jobs.iter().map(|(name, job)| (name.clone(), job.variants().len())).collect();
         self.target.estimate(&self.desired, &jobs, &History::default(), &Compute::default())
     }
 

@@ -104,7 +104,10 @@ impl ExitSummary<'_> {
         let price = (!activity.compute.is_empty()).then(|| format!(", at {}", hourly(activity.hourly_usd())));
         let mut lines = format!("\n{verdict}{}:\n", price.unwrap_or_default());
         lines.extend(activity.compute.iter().map(|compute| wrap("  - ", &compute.describe())));
-        lines.extend(activity.live_runs().map(|run| wrap("  - ", &describe_run(run))));
+        for runs in Vec::from_iter(activity.live_runs()).chunk_by(|one, other| one.at.job == other.at.job) {
+            let more = (runs.len() > 1).then(|| format!(", and {} more", runs.len() - 1));
+            lines += &wrap("  - ", &(describe_run(runs[0]) + &more.unwrap_or_default()));
+        }
         lines.extend(activity.unread.first().map(|why| wrap("This is not certain: ", why)));
         if activity.live_runs().next().is_some() && !checked.is_stack_given {
             let follow = if self.is_apply { self.command("apply") } else { self.command("logs") + " --follow" };

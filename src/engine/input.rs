@@ -148,11 +148,14 @@ impl Checked {
             !loaded.is_broken_within(&job.resources.key)
                 && !loaded.diagnostics.iter().any(|found| found.is_error() && is_about_it(found))
         };
-        let mut findings = target.check_nodes(&nothing);
-        for fit in desired.jobs.values().filter(is_sound).map(|job| target.fit(job, &nothing)) {
+        let (mut findings, mut shown) = (target.check_nodes(&nothing), BTreeSet::new());
+        for fit in desired.variants().map(|(_, job)| job).filter(is_sound).map(|job| target.fit(job, &nothing)) {
             findings.extend(fit.diagnostics.iter().cloned());
-            report.unchecked.extend(fit.unchecked.iter().cloned());
-            report.fit.extend(fit.has_arithmetic().then_some(fit));
+            // A search's first trial stands for the rest.
+            if shown.insert(fit.address.clone()) {
+                report.unchecked.extend(fit.unchecked.iter().cloned());
+                report.fit.extend(fit.has_arithmetic().then_some(fit));
+            }
         }
         findings.into_iter().for_each(|finding| report.add(loaded.locate(finding)));
         report.diagnostics.sort_by_key(Diagnostic::position);

@@ -14,6 +14,7 @@ mod exit_summary;
 pub mod failure;
 mod frontend;
 pub mod gc;
+pub mod git;
 mod history;
 mod input;
 mod ledger;
@@ -25,9 +26,11 @@ pub mod outputs;
 pub mod plan;
 mod plan_fingerprint;
 mod planner;
+pub mod publication;
 mod relaunch;
 pub mod render;
 mod report;
+mod republish;
 mod results;
 pub mod saved_plan;
 mod shared_places;
@@ -35,6 +38,7 @@ mod tables;
 pub mod take_over;
 #[cfg(test)]
 mod tests;
+pub mod tracking;
 
 use std::time::Duration;
 

@@ -12,12 +12,12 @@ use crate::engine::planner::sources::is_written_first;
 use crate::engine::results;
 use crate::engine::results::Results;
 use crate::model::artifact::{Content, Fingerprint, Listing, RemoteFiles, digest_of_listing};
-use crate::model::blueprint::Reference;
+use crate::model::blueprint::{Condition, Reference};
 use crate::model::desired::{Desired, Source};
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::model::inputs::Inputs;
 use crate::model::location::Location;
-use crate::model::run::{Attempt, History};
+use crate::model::run::{Attempt, History, Published};
 use crate::platform::{Compute, Target, World};
 use crate::store::Storage;
 use crate::store::artifact::RemoteState;
@@ -100,7 +100,8 @@ async fn fingerprint_script(storage: &Storage, script: &Location) -> Result<Opti
 /// Whether every job that reads a remote artifact comes after something that may write it.
 fn is_yet_to_come(name: &str, remote: &Location, desired: &Desired) -> bool {
     let (reference, files) = (Reference::Artifact(name.to_owned()), RemoteFiles::new(remote.clone(), Vec::new()));
-    let mut readers = desired.jobs.values().filter(|job| job.definition.references().any(|used| *used == reference));
+    let mut readers =
+        desired.variants().map(|(_, job)| job).filter(|job| job.definition.references().any(|used| *used == reference));
     let is_read_in_place = desired.is_read_by_a_job(name) && desired.artifacts[name].destination.is_none();
     is_read_in_place && readers.all(|job| is_written_first(&files, job, desired))
 }
@@ -113,6 +114,8 @@ pub struct Actual {
     pub results: Results,
     /// What is at each place that the blueprint uploads or publishes to.
     pub remote_state: BTreeMap<Location, RemoteState>,
+    /// Of the jobs whose gates compare with it.
+    pub published: BTreeMap<String, Published>,
     pub compute: Compute,
     pub spent: Spent,
     pub unread: Unread,
@@ -163,9 +166,11 @@ impl Actual {
                 remote_state.look_for_other_uploads(&world.storage, &to, content).await?;
             }
         }
-        for to in desired.jobs.values().filter_map(|job| job.publish.as_ref()) {
-            if let Some(remote_state) = actual.remote_state.get_mut(to) {
-                remote_state.recognize_results(&world.storage, &world.stack, to).await?;
+        for (name, job, to) in desired.jobs.iter().filter_map(|(name, job)| Some((name, job, job.publish.as_ref()?))) {
+            let Some(remote_state) = actual.remote_state.get_mut(to) else { continue };
+            remote_state.recognize_results(&world.storage, &world.stack, to).await?;
+            if job.definition.require.values().any(Condition::is_relative) {
+                actual.published.insert(name.clone(), Published::read(world, remote_state).await?);
             }
         }
 

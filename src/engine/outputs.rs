@@ -8,12 +8,13 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-use super::current::{Current, describe_publication, publication};
+use super::current::Current;
+use super::publication::Publication;
 use super::{Checked, failure};
-use crate::model::blueprint::JobResult;
+use crate::model::blueprint::{JobResult, Trial};
 use crate::model::failure::Cause;
 use crate::model::location::Location;
-use crate::model::run::{Attempt, AttemptId, Claim, History, Outcome, Status, metric_label};
+use crate::model::run::{Attempt, AttemptId, Claim, Commit, History, Leaderboard, Outcome, Status, metric_label};
 use crate::model::stack::Stack;
 use crate::platform::World;
 use crate::util::text::printable;
@@ -39,17 +40,40 @@ struct JobOutput {
     metrics: Map<String, Json>,
     metrics_on: Option<String>,
     log: Location,
-    publish: Option<Location>,
-    published: Option<bool>,
+    #[serde(flatten)]
+    publication: Publication,
     out_of_date: Option<String>,
     reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cause: Option<Cause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    git: Option<Commit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trial: Option<Trial>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    trials: Vec<TrialOutput>,
+    #[serde(skip)]
+    tally: Option<String>,
+}
+
+#[derive(Serialize)]
+struct TrialOutput {
+    trial: Trial,
+    /// `None` if it has not run.
+    status: Option<Status>,
+    run: Option<AttemptId>,
+    metrics: Map<String, Json>,
 }
 
 impl Outputs {
-    pub async fn after_apply(checked: &Checked, world: &World) -> Result<Self> {
-        Self::of(checked, world, Current::after_apply(checked, &History::read(world).await?), false).await
+    pub async fn after_apply(checked: &Checked, world: &World, is_settled: bool) -> Result<Self> {
+        let history = History::read(world).await?;
+        // The last attempts of the jobs that a gate holds back are of other inputs, and running trials are not written down.
+        let current = match is_settled {
+            true => Current::after_apply(checked, &history),
+            false => Current::read(checked, world, history).await,
+        };
+        Self::of(checked, world, current, false).await
     }
 
     pub async fn read(checked: &Checked, world: &World) -> Result<Self> {
@@ -57,14 +81,14 @@ impl Outputs {
     }
 
     async fn of(checked: &Checked, world: &World, current: Current, with_causes: bool) -> Result<Self> {
-        let Current { attempts, not_run } = current;
+        let Current { attempts, searches, not_run } = current;
+        let searches = &searches;
         let jobs = attempts.into_iter().map(|(name, mut attempt)| async move {
             attempt.complete(world).await?;
             let mut job = JobOutput::of(&attempt, &world.stack);
             job.reason = job.reason.map(|reason| world.secrets.mask_prose(&reason));
-            if let Some((to, is_published)) = publication(checked, world, &attempt).await {
-                (job.publish, job.published) = (Some(to), is_published);
-            }
+            job.publication = Publication::read(checked, world, &attempt, false).await?;
+            searches.get(&name).into_iter().for_each(|board| job.add_trials(board));
             if let Some(outcome) = attempt.outcome.as_ref().filter(|_| with_causes) {
                 job.cause = failure::of_attempt(world, &attempt.at, outcome).await;
             }
@@ -101,12 +125,26 @@ impl JobOutput {
             metrics: outcome.as_ref().map(Outcome::metrics).unwrap_or_default(),
             metrics_on: outcome.as_ref().and_then(Outcome::metrics_on).map(str::to_owned),
             log: at.log(stack),
-            publish: None,
-            published: None,
+            publication: Publication::default(),
             out_of_date: out_of_date.clone(),
             reason: outcome.as_ref().and_then(|outcome| outcome.reason.clone()),
             cause: None,
+            git: claim.as_ref().and_then(|claim| claim.git.clone()),
+            trial: None,
+            trials: Vec::new(),
+            tally: None,
         }
+    }
+
+    fn add_trials(&mut self, board: &Leaderboard) {
+        let own = board.trials.iter().find(|standing| standing.attempt.as_ref() == Some(&self.run));
+        (self.trial, self.tally) = (own.map(|standing| standing.trial.clone()), Some(board.tally()));
+        self.trials.extend(board.trials.iter().cloned().map(|standing| TrialOutput {
+            trial: standing.trial,
+            status: standing.status,
+            run: standing.attempt,
+            metrics: standing.metrics.metrics,
+        }));
     }
 }
 
@@ -123,8 +161,11 @@ impl fmt::Display for Outputs {
                 (.., Status::Skipped) => Vec::new(),
                 _ => vec![row("log", &job.log)],
             });
-            let publish = job.publish.iter().filter(|_| job.status == Status::Succeeded);
-            rows.extend(publish.map(|to| row("published", &describe_publication(to, job.published))));
+            rows.extend(job.trial.iter().map(|trial| row("trial", trial)));
+            rows.extend(job.tally.iter().map(|tally| row("trials", tally)));
+            rows.extend(job.publication.gate.iter().map(|verdict| row("gate", verdict)));
+            let published = job.publication.describe().filter(|_| job.status == Status::Succeeded);
+            rows.extend(published.map(|published| row("published", &published)));
             rows.extend(job.device.iter().map(|device| row("device", device)));
             rows.extend(job.metrics.iter().filter_map(|(name, value)| {
                 Some((metric_label(name, job.metrics_on.as_deref()), format!("{:.5}", value.as_f64()?)))

@@ -10,6 +10,7 @@ use super::evaluate::Evidence;
 use super::report::{Mode, PlanReport};
 use super::{Checked, plan_fingerprint, take_over};
 use crate::engine::observe::Actual;
+use crate::model::blueprint::Trial;
 use crate::model::diagnostic::{Code, Diagnostic, suggest};
 use crate::model::inputs::Inputs;
 use crate::model::saved_plan::Facts;
@@ -49,8 +50,11 @@ impl Planned {
         report.unchecked.append(&mut plan.unchecked);
         report.fit = std::mem::take(&mut plan.fits);
         report.changes.clone_from(&plan.changes);
-        let attempts = plan.attempts();
-        report.commands = attempts.map(|attempt| (attempt.at.address(), attempt.command.clone())).collect();
+        report.searches = plan.searches.values().cloned().collect();
+        // A search's first trial stands for the rest.
+        let mut attempts = Vec::from_iter(plan.attempts());
+        attempts.dedup_by_key(|attempt| &attempt.at.job);
+        report.commands = attempts.iter().map(|attempt| (attempt.address(), attempt.command.clone())).collect();
         report.mask(&checked.desired.secrets);
         Self { plan, report, inputs: Facts::new() }
     }
@@ -72,10 +76,14 @@ pub async fn plan_from(
 ) -> Planned {
     let Checked { desired, target, .. } = checked;
     let mut report = checked.report(if world.is_some() { Mode::Live } else { Mode::Offline });
-    let unknown_jobs = rerun.iter().filter(|job| !desired.jobs.contains_key(*job)).map(|job| {
-        let help = suggest(job, desired.jobs.keys().map(String::as_str), "this blueprint has no jobs");
-        Diagnostic::error(Code::UnknownReference, format!("--rerun: there is no job `{job}`"), help)
-    });
+    let names = || desired.variants().map(|(name, job)| Trial::name(job.trial.as_ref(), name));
+    let unknown_jobs =
+        rerun.iter().filter(|job| !desired.jobs.contains_key(*job) && !names().any(|name| name == **job)).map(|job| {
+            let known =
+                if job.contains('[') { names().collect() } else { Vec::from_iter(desired.jobs.keys().cloned()) };
+            let help = suggest(job, known.iter().map(String::as_str), "this blueprint has no jobs");
+            Diagnostic::error(Code::UnknownReference, format!("--rerun: there is no job `{job}`"), help)
+        });
     let unknown_jobs: Vec<_> = unknown_jobs.collect();
     let mut digests = Facts::new();
     let plan = async {

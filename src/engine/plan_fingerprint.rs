@@ -132,7 +132,12 @@ struct Effects<'a> {
 impl Effects<'_> {
     async fn add(&mut self, operation: &Operation) -> Result<()> {
         match operation {
-            Operation::Record(..) | Operation::Verify(..) | Operation::Reject(..) | Operation::Choose { .. } => {}
+            Operation::Record(..)
+            | Operation::Verify(..)
+            | Operation::Reject(..)
+            | Operation::Choose { .. }
+            | Operation::Rank(..) => {}
+            Operation::Judge(need, _) => self.note(format!("judge {}", need.at.address()), json!(need)),
             Operation::Stop { claim, .. } => {
                 self.note(format!("stop {}", claim.attempt.address()), json!(claim.attempt));
             }

@@ -48,10 +48,12 @@ impl Spent {
         let any_has_started = lost.iter().any(|(_, outcome)| outcome.started_at.is_some());
         let mut have_retries = Vec::new();
         for (attempt, outcome) in &lost {
+            let before = self.retries.get(&attempt.job).copied().unwrap_or_default();
             let used = spent.retries.entry(attempt.job.clone()).or_default();
             // One that only waited behind the job that was lost has no say.
             if !is_early && outcome.started_at.is_some() == any_has_started {
-                *used += 1;
+                // Once for a search, however many of its trials were lost.
+                *used = before + 1;
                 have_retries.push(*used <= checked.desired.jobs.get(&attempt.job)?.definition.retries);
             }
         }

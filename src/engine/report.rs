@@ -7,6 +7,7 @@ use crate::model::job::CommandLine;
 use crate::model::policy::Verdict;
 use crate::model::secrets::{Secrets, mask_earlier, mask_run_keys, mask_run_keys_in};
 use crate::model::sizing::Sizing;
+use crate::platform::PendingSearch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -27,6 +28,8 @@ pub struct PlanReport {
     pub diagnostics: Vec<Diagnostic>,
     pub unchecked: Vec<Unchecked>,
     pub fit: Vec<Sizing>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub searches: Vec<PendingSearch>,
     pub cost: Cost,
     pub policy: Vec<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,6 +60,7 @@ impl PlanReport {
             diagnostics,
             unchecked,
             fit,
+            searches: Vec::new(),
             cost: Cost::default(),
             policy: Vec::new(),
             against: None,
@@ -104,11 +108,15 @@ impl PlanReport {
             .chain(self.policy.iter_mut().map(|verdict| &mut verdict.detail))
     }
 
-    /// Several jobs may find the same fault in what they share.
     pub fn add(&mut self, new: Diagnostic) {
-        if !self.diagnostics.iter().any(|known| (&known.key, &known.message) == (&new.key, &new.message)) {
+        if !new.is_among(&self.diagnostics) {
             self.diagnostics.push(new);
         }
+    }
+
+    /// For people. A search's change stands for those of its trials.
+    pub fn shown_changes(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| !change.is_of_trial())
     }
 
     pub fn costs_nothing(&mut self) {

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use gpuplan_trainer::{Error, Files, HostFile, check_plain_file};
+use indexmap::IndexMap;
 
 use crate::engine::planner::sources::is_written_first;
 use crate::model::artifact::{Entry, Globs, RemoteFiles};
@@ -44,15 +45,16 @@ struct Cache(Arc<Mutex<Blocks>>);
 
 /// For the jobs that `plan` starts. A table that cannot be read here may be for the nodes' role alone, and is noted.
 pub async fn check_remote(plan: &mut Plan, desired: &Desired, inputs: &Inputs, storage: &Storage) {
-    let starting = Vec::from_iter(plan.attempts().map(|attempt| attempt.at.job.clone()));
+    let starting = plan.attempts().map(|new| (new.at.job.clone(), new.job(desired)));
+    let starting = IndexMap::<_, _>::from_iter(starting.map(|(name, job)| ((name, job.files_digest()), job)));
     let cache = Cache::default();
-    for name in starting.iter().filter(|_| !inputs.listings.is_empty()) {
+    for ((name, _), job) in starting.iter().filter(|_| !inputs.listings.is_empty()) {
         let open = |job: &str, key: &str, input: &Text| {
             local_files(desired, input).or_else(|| cache.files(desired, inputs, job, input, key.ends_with("model")))
         };
         let (mut rounds, mut blocks) = (0, 0);
         let checked = loop {
-            let checked = check_job(desired, name, &open);
+            let checked = check_job(desired, name, job, &open);
             let wanted = std::mem::take(&mut cache.blocks().wanted);
             (rounds, blocks) = (rounds + 1, blocks + wanted.len());
             if !cache.list_folders(storage).await && wanted.is_empty() {

@@ -1,6 +1,8 @@
 //! Keeps one principal from ending another's run, or a stack from replacing another's files, by accident. It is a guard
 //! against mistakes, and no access control.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 
 use super::report::PlanReport;
@@ -28,10 +30,14 @@ pub fn files(report: &mut PlanReport, is_allowed: bool) {
 
 /// A warning for each of `claims` that is not the caller's.
 pub async fn objections(world: &World, claims: impl IntoIterator<Item = &Claim>) -> Vec<Diagnostic> {
-    let mut objections = Vec::new();
+    let (mut objections, mut searches) = (Vec::new(), BTreeSet::new());
     for claim in claims {
         let Some(starter) = other_starter(world, claim).await else { continue };
         let attempt = &claim.attempt;
+        // One of a search's trials speaks for the rest.
+        if claim.trial.is_some() && !searches.insert((&attempt.job, starter.clone())) {
+            continue;
+        }
         let message = format!("attempt {} of `{}` was started by {starter}", attempt.id.number, attempt.job);
         objections.push(Diagnostic::warning(Code::OtherPrincipal, message, "anyone else needs --take-over to end it"));
     }

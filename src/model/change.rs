@@ -36,6 +36,11 @@ impl Change {
         Self { address: address.into(), action, reason: reason.into(), fields: Vec::new() }
     }
 
+    /// It is one of a search's, which has a change of its own. Only JSON lists these.
+    pub fn is_of_trial(&self) -> bool {
+        self.address.starts_with("jobs.") && self.address.ends_with(']')
+    }
+
     pub fn with(self, fields: Vec<Field>) -> Self {
         Self { fields, ..self }
     }

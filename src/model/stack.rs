@@ -10,6 +10,7 @@ use crate::util::digest::Digest;
 
 const LOCK_FILE: &str = "lock.json";
 pub const CURRENT_FILE: &str = "current.json";
+pub const SEARCH_FILE: &str = "search.json";
 pub const ORIGIN_PREFIX: &str = "blueprint-";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,7 +105,7 @@ impl Folder {
             Self::Uploads | Self::Scripts | Self::Checkpoints => is_digest(first),
             Self::Receipts | Self::Unfinished => first.strip_suffix(".json").is_some_and(is_digest),
             Self::Runs | Self::Outputs | Self::Work => {
-                second.is_some_and(|second| is_attempt(second) || second == CURRENT_FILE)
+                second.is_some_and(|second| is_attempt(second) || [CURRENT_FILE, SEARCH_FILE].contains(&second))
             }
             Self::Places if first.strip_prefix(ORIGIN_PREFIX).is_some_and(is_digest) => true,
             Self::Places => {

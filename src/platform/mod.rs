@@ -15,5 +15,5 @@ mod turns;
 
 pub use self::attempts::{Outdated, conclude};
 pub use self::dispatch::{Assigned, Compute, Previewer, Target, World, is_transient};
-pub use self::plan::{CommonSteps, NewAttempt, Operation, Plan, Runs, Step, StepId};
+pub use self::plan::{CommonSteps, NewAttempt, Operation, PendingJobs, PendingSearch, Plan, Runs, Step, StepId};
 pub use self::traits::{Effect, Execution, LogSink, Loss, Part, PlanContext, Preflighted, Preview, SshSources};

@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serialize;
+
 use super::dispatch::PlatformOperation;
 use crate::model::artifact::{Listing, LocalFile};
-use crate::model::blueprint::{Duration, JobResult};
+use crate::model::blueprint::{Duration, JobResult, Trial};
 use crate::model::change::Change;
+use crate::model::desired::{Desired, Job};
 use crate::model::diagnostic::{Diagnostic, Unchecked};
 use crate::model::job::CommandLine;
 use crate::model::location::Location;
-use crate::model::run::{AttemptRef, Claim, Current, KeyInputs, Outcome, Planned, Verified, Watch};
+use crate::model::run::{AttemptRef, Claim, Current, KeyInputs, Leaderboard, Need, Outcome, Planned, Verified, Watch};
 use crate::model::sizing::Sizing;
 use crate::store::artifact::Upload;
 use crate::util::digest::Digest;
@@ -23,9 +26,24 @@ pub struct Plan {
     pub unchecked: Vec<Unchecked>,
     /// Of the jobs that are to run.
     pub fits: Vec<Sizing>,
+    /// Those with trials to run or to follow, by job.
+    pub searches: BTreeMap<String, PendingSearch>,
     /// For the trainer's notes: each input's URI as a job sees it, and its source as the user knows it.
     pub input_names: Vec<(String, String)>,
 }
+
+/// Its JSON form is public.
+#[derive(Clone, Debug, Serialize)]
+pub struct PendingSearch {
+    pub address: String,
+    pub trials: usize,
+    pub to_run: usize,
+    /// The most that run at once.
+    pub parallel: usize,
+}
+
+/// The jobs that a plan runs or follows, each with its number of attempts.
+pub type PendingJobs = BTreeMap<String, usize>;
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -50,6 +68,8 @@ pub enum Operation {
         job: String,
         current: Current,
     },
+    /// Writes down how a job's trials stand.
+    Rank(String, Leaderboard),
     /// With `is_run_again`, a new attempt has the same key, and must not start if this one turns out to have succeeded.
     Stop {
         claim: Box<Claim>,
@@ -61,7 +81,10 @@ pub enum Operation {
     },
     Platform(PlatformOperation),
     Follow(AttemptRef),
+    /// Once a job's attempts have ended: chooses the best of its trials, and holds the result to its gate.
+    Judge(Box<Need>, Option<Leaderboard>),
     Publish {
+        /// Unless the job is judged first, which tells.
         attempt: AttemptRef,
         result: JobResult,
         format: Option<&'static str>,
@@ -82,8 +105,10 @@ pub struct NewAttempt {
     pub command: CommandLine,
     pub fit: Sizing,
     pub checkpoints: Option<Location>,
-    /// The attempts that have yet to succeed before this one starts.
-    pub needs: Vec<AttemptRef>,
+    /// Of the jobs that have yet to succeed before this one starts.
+    pub needs: Vec<Need>,
+    pub trial: Option<Trial>,
+    pub search: Option<Digest>,
     pub timeout: Option<Duration>,
     pub retries: u32,
     /// Of its compute's price, where other jobs run beside it.
@@ -100,7 +125,37 @@ pub struct Runs {
     pub stops_any: bool,
 }
 
+impl NewAttempt {
+    pub fn address(&self) -> String {
+        format!("jobs.{}", Trial::name(self.trial.as_ref(), &self.at.job))
+    }
+
+    pub fn watched(&self) -> impl Iterator<Item = &Watch> {
+        self.watches.iter().map(|(watch, _)| watch)
+    }
+
+    pub fn job<'a>(&self, desired: &'a Desired) -> &'a Job {
+        desired.variant(&self.at.job, self.trial.as_ref())
+    }
+}
+
 impl Runs {
+    /// Each job's new attempts: one, or its trials.
+    pub fn by_job(&self) -> impl Iterator<Item = &[NewAttempt]> {
+        self.new.chunk_by(|one, other| one.at.job == other.at.job)
+    }
+
+    /// The pending attempts of the jobs that `new` needs.
+    pub fn needed_by<'a>(&'a self, new: &'a NewAttempt) -> impl Iterator<Item = &'a AttemptRef> {
+        self.pending().filter(|other| new.needs.iter().any(|need| need.at.job == other.job))
+    }
+
+    /// The trial whose place `attempt` takes, if no more than `parallel` run at once.
+    pub fn trial_ahead_of(&self, attempt: &AttemptRef, parallel: usize) -> Option<&AttemptRef> {
+        let earlier = self.pending().filter(|other| other.job == attempt.job).take_while(|other| *other != attempt);
+        Vec::from_iter(earlier).into_iter().nth_back(parallel.saturating_sub(1))
+    }
+
     pub fn pending(&self) -> impl Iterator<Item = &AttemptRef> {
         self.attached.iter().chain(self.new.iter().map(|attempt| &attempt.at))
     }
@@ -118,6 +173,7 @@ pub struct CommonSteps {
     /// Of every platform.
     pub removals: Vec<StepId>,
     pub follows: BTreeMap<AttemptRef, StepId>,
+    pub judgements: Vec<StepId>,
 }
 
 impl CommonSteps {
@@ -153,8 +209,17 @@ impl Plan {
 
     /// Has each of `steps` wait for all of `earlier`.
     pub fn order(&mut self, steps: &[StepId], earlier: &[&[StepId]]) {
+        let steps = BTreeSet::from_iter(steps);
         for step in self.steps.iter_mut().filter(|step| steps.contains(&step.id)) {
             step.after.extend(earlier.iter().copied().flatten());
+        }
+    }
+
+    /// Has the first of each pair wait for the second.
+    pub fn order_pairs(&mut self, edges: impl IntoIterator<Item = (StepId, StepId)>) {
+        let places = BTreeMap::from_iter(self.steps.iter().enumerate().map(|(index, step)| (step.id, index)));
+        for (step, earlier) in edges {
+            self.steps[places[&step]].after.insert(earlier);
         }
     }
 
@@ -196,11 +261,22 @@ impl Plan {
             .for_each(|fit| fit.now = Some(now.to_owned()));
     }
 
-    /// The jobs that it runs or follows.
-    pub fn pending_jobs(&self) -> BTreeSet<String> {
-        let job =
-            |operation: &Operation| if let Operation::Follow(at) = operation { Some(at.job.clone()) } else { None };
-        self.operations().filter_map(job).collect()
+    /// Says how many of a job's trials run at once, and returns that. Another job is one.
+    pub fn limit_trials(&mut self, job: &str, most: usize) -> usize {
+        self.searches.get_mut(job).map_or(1, |search| {
+            search.parallel = search.parallel.min(most).max(1);
+            search.parallel
+        })
+    }
+
+    pub fn pending_jobs(&self) -> PendingJobs {
+        let mut jobs = PendingJobs::new();
+        for operation in self.operations() {
+            if let Operation::Follow(at) = operation {
+                *jobs.entry(at.job.clone()).or_default() += 1;
+            }
+        }
+        jobs
     }
 
     /// The file that it is to upload to `place`.

@@ -1,7 +1,7 @@
 //! All that the engine asks of a platform.
 
 use crate::model::blueprint::Duration;
-use std::collections::BTreeSet;
+use crate::platform::PendingJobs;
 use std::convert::Infallible;
 use std::path::Path;
 
@@ -98,7 +98,7 @@ pub trait Platform {
     }
 
     /// For a plan that runs or follows `jobs`, at the prices that are known offline.
-    fn estimate(&self, _: &Desired, _jobs: &BTreeSet<String>, _: &History, _: &Compute) -> Estimate {
+    fn estimate(&self, _: &Desired, _jobs: &PendingJobs, _: &History, _: &Compute) -> Estimate {
         Estimate::nothing(None)
     }
 
@@ -149,7 +149,7 @@ pub trait Platform {
         &self,
         _: &World,
         desired: &Desired,
-        jobs: &BTreeSet<String>,
+        jobs: &PendingJobs,
         history: &History,
         compute: &Compute,
     ) -> (Estimate, Option<Unchecked>) {

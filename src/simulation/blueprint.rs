@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::commands::Commands;
 use super::fault_rates::{aside, chance, one_of};
 use super::identity::Identity;
+use super::searches::Gate;
 
 /// Times are short, because a simulated poll costs as much as a real one.
 const MAX_MINUTES: u64 = 4;
@@ -56,6 +57,8 @@ pub struct Blueprint {
     pub has_timeout: bool,
     /// None, those two, or more that need nothing.
     pub jobs: u32,
+    /// `fit` is a search with this many trials and this gate, and `score` reads its model.
+    pub search: Option<(u32, Gate)>,
 }
 
 impl Blueprint {
@@ -68,6 +71,7 @@ impl Blueprint {
         has_table: false,
         has_timeout: false,
         jobs: 2,
+        search: None,
     };
 
     pub fn random() -> Self {
@@ -170,9 +174,21 @@ impl Blueprint {
         format!(
             "[artifacts]\napp.source = '{application}'\nrows.source = '{INPUT}'\n\
              {}args = ['variant-{etl}', '{{{{artifacts.rows}}}}', '{table}']\nretries = {retries}\n{timeout}\
-             {fit}\nretries = {retries}\nafter = ['etl']\npublish = '{}'\n{more}",
+             {fit}\nretries = {retries}\nafter = ['etl']\npublish = '{}'\n{}{more}",
             spark("etl"),
             self.published(),
+            self.search_and_score(),
+        )
+    }
+
+    fn search_and_score(self) -> String {
+        let Some((trials, gate)) = self.search else { return String::new() };
+        format!(
+            "holdout = 0.2\nparams.seed = '{{{{trial.seed}}}}'\nworker = {{ cores = 1, memory = '1g' }}\nrequire = {{ {} }}\n\
+             search = {{ space.seed = {:?}, minimize = 'rmse' }}\n\
+             [jobs.score]\nkind = 'predict'\nmodel = '{{{{jobs.fit.model}}}}'\ndata = '{{{{artifacts.rows}}}}'\n",
+            gate.written(),
+            Vec::from_iter(1..=trials),
         )
     }
 }

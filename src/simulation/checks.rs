@@ -33,6 +33,9 @@ impl Scenario {
             });
         }
         match command {
+            UserCommand::Apply if blueprint.jobs > 0 && blueprint.search.is_some() => {
+                self.check_search(blueprint, true)
+            }
             UserCommand::Apply | UserCommand::TakeOver if blueprint.jobs > 0 => self.check_published(blueprint),
             UserCommand::Destroy => self.check_records(identity),
             UserCommand::Cancel => {

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::fault_rates::FaultRates;
 use super::identity::{Identity, Run};
 use super::ledger::{Ledger, Life, Promise};
+use super::searches::Searches;
 use super::trace::trace;
 use super::{aws, blueprint, kubernetes};
 use crate::model::run::Status;
@@ -52,6 +53,7 @@ pub struct State {
     pub is_meddled_with: bool,
     /// Whether `etl` writes to a table of its own choice.
     pub has_table: bool,
+    pub searches: Searches,
 }
 
 impl State {

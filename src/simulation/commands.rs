@@ -27,7 +27,7 @@ impl Commands {
     }
 
     pub async fn apply(&self, world: &World, detach: bool, take_over: bool, rerun: &[String]) -> Exit {
-        let options = ApplyOptions { rerun, detach, reviewed: None };
+        let options = ApplyOptions { rerun, detach, ..ApplyOptions::default() };
         exit(Engine { take_over, ..self.engine(world, &Transcript::default()) }.apply(options).await)
     }
 

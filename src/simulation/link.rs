@@ -129,6 +129,7 @@ impl Link {
         let (s3, emr) = (self.clone(), self.clone());
         World {
             store: Store {
+                git: None,
                 stack,
                 secrets: Arc::default(),
                 storage: Storage::new(Default::default(), Box::new(move |_| Ok(Arc::new(aws::S3(s3.clone()))))),

@@ -17,6 +17,7 @@ mod ledger;
 mod link;
 mod regressions;
 mod scenario;
+mod searches;
 mod tests;
 mod trace;
 mod trainer;

@@ -127,7 +127,7 @@ impl Scenario {
     }
 
     /// One command, or two at once. Returns the blueprint as it then is.
-    async fn act(&self, blueprint: Blueprint, is_first: bool) -> Blueprint {
+    pub async fn act(&self, blueprint: Blueprint, is_first: bool) -> Blueprint {
         use UserCommand::*;
         let later = [Apply, Apply, Apply, Apply, Detach, Detach, Destroy, Destroy, Cancel, Gc];
         let command = |is_first| one_of(if is_first { &[Apply, Apply, Detach][..] } else { &later });
@@ -216,11 +216,11 @@ impl Scenario {
         self.of_unknown_outcome(blueprint).await
     }
 
-    async fn of_unknown_outcome(&self, blueprint: Blueprint) -> Vec<String> {
+    pub async fn of_unknown_outcome(&self, blueprint: Blueprint) -> Vec<String> {
         let mut unknown = self.plan(blueprint).await.diagnostics;
         unknown.retain(|found| found.code == Code::UnknownOutcome);
         let is_named = |job: &&str| unknown.iter().any(|found| found.message.contains(&format!("`{job}`")));
-        ["etl", "fit"].into_iter().filter(is_named).map(str::to_owned).collect()
+        ["etl", "fit", "score"].into_iter().filter(is_named).map(str::to_owned).collect()
     }
 
     /// After an apply that failed, adds the flags or the wait that the history has made necessary, if there are any.

@@ -1,5 +1,5 @@
 use std::ops::Range;
-use std::panic::catch_unwind;
+use std::panic::{UnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -18,8 +18,12 @@ const SEEDS_IN_CI: u64 = 2000;
 const MAX_FAILURES_SHOWN: usize = 20;
 
 fn play(seed: u64) -> Result<(), Violation> {
+    without_panics(|| stage(seed, None, Scenario::play))
+}
+
+fn without_panics(history: impl FnOnce() -> Result<(), Violation> + UnwindSafe) -> Result<(), Violation> {
     let panicked = |_| Err(Violation { promise: Promise::Convergence, detail: "it panicked".to_owned() });
-    catch_unwind(|| stage(seed, None, Scenario::play)).unwrap_or_else(panicked)
+    catch_unwind(history).unwrap_or_else(panicked)
 }
 
 /// `GPUPLAN_SEEDS` is a count, or a range such as `500..600`.
@@ -31,12 +35,22 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn every_history_keeps_the_promises() {
+    play_all(seeds(), play);
+}
+
+/// A quarter as many, since each takes longer.
+#[test]
+fn every_history_of_a_search_keeps_the_promises() {
+    let Range { start, end } = seeds();
+    play_all(start / 4..end / 4, |seed| without_panics(|| stage(seed, None, Scenario::play_search)));
+}
+
+fn play_all(seeds: Range<u64>, play: fn(u64) -> Result<(), Violation>) {
     if let Ok(seed) = std::env::var("GPUPLAN_SEED") {
         let (result, trace) = recorded(|| play(seed.parse().unwrap()));
         println!("{trace}");
         return result.unwrap();
     }
-    let seeds = seeds();
     let next = AtomicU64::new(seeds.start);
     let work = || {
         let claimed =

@@ -1,8 +1,11 @@
 //! What a job does, on any platform: it writes down what it was made from, so that a stale result shows.
 
+use serde_json::{Value as Json, json};
+
 use super::blueprint::{BOOTSTRAP, Blueprint, Cluster, INPUT, Site, TABLE};
 use super::cloud::State;
 use super::identity::Run;
+use super::searches::{rmse, trial_lineage};
 use crate::model::blueprint::JobResult;
 use crate::model::location::Location;
 
@@ -43,7 +46,7 @@ pub fn read_result(text: &str) -> (Run, &str) {
 
 impl Work {
     /// `command` is its script or its manifest, and `settings` are its cluster's. `None` if its input is missing.
-    pub fn begin(state: &State, run: &Run, command: &str, settings: &str) -> Option<Self> {
+    pub fn begin(state: &mut State, run: &Run, command: &str, settings: &str) -> Option<Self> {
         let table = word(command, TABLE).map(|uri| uri.parse::<Location>().unwrap());
         let input = match run.at.job.as_str() {
             "etl" => state.s3.text(&INPUT.parse().unwrap())?,
@@ -55,19 +58,38 @@ impl Work {
                 let files = state.s3.texts(&table.clone().unwrap_or_else(output));
                 read_result(files.first()?).1.to_owned()
             }
+            "score" => {
+                let fit =
+                    Run::of(run.identity, word(command, "/outputs/fit/").unwrap().trim_end_matches("/model.json"));
+                let fit = fit.unwrap();
+                let model = state.s3.text(&fit.result(JobResult::Model));
+                state.check_scored_model(run, &fit, model.as_deref());
+                read_result(&model?).1.to_owned()
+            }
             _ => String::new(),
         };
         let trains = command.contains("--rounds=");
         let result = match table.filter(|_| run.at.job == "etl") {
             Some(table) => table.join("part"),
+            None if run.at.job == "score" => run.result(JobResult::Predictions),
             None if trains => run.result(JobResult::Model),
             // As with Spark, no two runs give their files the same name.
             None => run.result(JobResult::Output).join(format!("part-{}-{}", run.at.id, fastrand::u16(..))),
         };
         // The trainer's model does not depend on where it runs.
         let settings = if trains { "" } else { settings };
-        let lineage = lineage(word(command, "variant-").unwrap_or_default(), settings, &input);
+        let mut lineage = lineage(word(command, "variant-").unwrap_or_default(), settings, &input);
+        if let Some((_, seed)) = command.split_once("--param=seed=") {
+            lineage = trial_lineage(&lineage, seed[..1].parse().unwrap());
+            state.searches.tried.insert(lineage.clone());
+        }
         Some(Self { run: run.clone(), result, lineage })
+    }
+
+    /// The line that the trainer prints.
+    pub fn report(&self) -> Option<Json> {
+        let metrics = json!({ "rmse": rmse(&self.lineage) });
+        (self.run.at.job == "fit").then(|| json!({ "device": "cpu", "metrics": metrics, "metrics_on": "holdout" }))
     }
 
     pub fn write(&self, state: &mut State) {

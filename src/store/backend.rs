@@ -27,6 +27,22 @@ pub enum Condition<'a> {
     IfVersion(&'a str),
 }
 
+impl<'a> Condition<'a> {
+    /// That the file is still as it was seen.
+    pub fn unchanged(seen: Option<&'a Entry>) -> Self {
+        seen.map_or(Self::IfAbsent, |entry| Self::IfVersion(&entry.version))
+    }
+
+    /// The version that the file must have, or that it must be absent. `None` if any will do.
+    pub fn expected(self) -> Option<Option<Version>> {
+        match self {
+            Self::Always => None,
+            Self::IfAbsent => Some(None),
+            Self::IfVersion(version) => Some(Some(version.to_owned())),
+        }
+    }
+}
+
 /// A place that files can be sent to and listed in. Every write is atomic. A read that fails is an error, never `None`.
 #[async_trait]
 pub trait StoreBackend: Send + Sync {
@@ -98,8 +114,15 @@ pub trait StoreRoot: StoreBackend {
     /// Deletes the files below `folder` whose relative paths are chosen, and the folders that this leaves empty.
     async fn delete_within(&self, folder: &str, is_chosen: &PathFilter<'_>) -> Result<()>;
 
-    /// Copies from a backend of the same kind. `None` means that the source is no longer that version.
-    async fn copy(&self, source: &Location, entry: &Entry, key: &str) -> Result<Option<Version>>;
+    /// Copies from a backend of the same kind, or from disk. `None` means that the source is no longer that version, or
+    /// that the condition did not hold.
+    async fn copy(
+        &self,
+        source: &Location,
+        entry: &Entry,
+        key: &str,
+        condition: Condition<'_>,
+    ) -> Result<Option<Version>>;
 
     async fn signed_url(&self, _key: &str, _: Signed, _lifetime: Duration) -> Result<String> {
         bail!("only a file in S3 can have one")

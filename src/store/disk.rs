@@ -111,21 +111,11 @@ impl StoreRoot for Disk {
     }
 
     async fn put(&self, key: &str, bytes: Bytes, condition: Condition<'_>) -> Result<bool> {
-        let expected = match condition {
-            Condition::Always => None,
-            Condition::IfAbsent => Some(None),
-            Condition::IfVersion(version) => Some(Some(version.to_owned())),
-        };
+        let expected = condition.expected();
         blocking(key, move |path| {
             let mut draft = draft_for(path)?;
             draft.write_all(&bytes)?;
-            let _turn = take_turn(path)?;
-            if let Some(expected) = expected
-                && expected != current_version(path)?
-            {
-                return Ok(false);
-            }
-            commit(draft, path).map(|_| true)
+            Ok(commit_if(draft, path, expected)?.is_some())
         })
         .await
     }
@@ -142,8 +132,14 @@ impl StoreRoot for Disk {
         .await
     }
 
-    async fn copy(&self, source: &Location, entry: &Entry, key: &str) -> Result<Option<Version>> {
-        let (source, expected) = (PathBuf::from(source.key()), entry.version.clone());
+    async fn copy(
+        &self,
+        source: &Location,
+        entry: &Entry,
+        key: &str,
+        condition: Condition<'_>,
+    ) -> Result<Option<Version>> {
+        let (source, expected, replaced) = (PathBuf::from(source.key()), entry.version.clone(), condition.expected());
         blocking(key, move |path| {
             let Some(mut source) = if_present(File::open(source))? else { return Ok(None) };
             if version(&source.metadata()?) != expected {
@@ -151,17 +147,21 @@ impl StoreRoot for Disk {
             }
             let mut draft = draft_for(path)?;
             io::copy(&mut source, draft.as_file_mut())?;
-            commit(draft, path).map(Some)
+            commit_if(draft, path, replaced)
         })
         .await
     }
 }
 
 /// Writes a stream to `path`, atomically.
-pub async fn save(mut content: Reader, path: &Path) -> Result<Version> {
+pub async fn save(content: Reader, path: &Path) -> Result<()> {
+    save_if(content, path, Condition::Always).await.map(drop)
+}
+
+pub async fn save_if(mut content: Reader, path: &Path, condition: Condition<'_>) -> Result<Option<Version>> {
     let draft = draft_for(path)?;
     tokio::io::copy(&mut content, &mut tokio::fs::File::from_std(draft.reopen()?)).await?;
-    commit(draft, path)
+    commit_if(draft, path, condition.expected())
 }
 
 async fn blocking<T: Send + 'static>(key: &str, work: impl FnOnce(&Path) -> Result<T> + Send + 'static) -> Result<T> {
@@ -216,6 +216,12 @@ fn remove_empty_folders(root: &Path) {
         // This fails for whatever is not an empty folder.
         let _ = fs::remove_dir(found.path());
     }
+}
+
+fn commit_if(draft: NamedTempFile, path: &Path, expected: Option<Option<Version>>) -> Result<Option<Version>> {
+    let _turn = take_turn(path)?;
+    let current = if_present(fs::metadata(path))?.filter(Metadata::is_file).as_ref().map(version);
+    expected.is_none_or(|expected| expected == current).then(|| commit(draft, path)).transpose()
 }
 
 fn commit(draft: NamedTempFile, path: &Path) -> Result<Version> {

@@ -4,20 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Storage;
 use super::backend::Condition;
 use super::stack_store::Store;
+use super::{CONCURRENCY, Storage};
 use crate::model::attempt_id::AttemptId;
 use crate::model::blueprint::has_format;
 use crate::model::cost::Usage;
 use crate::model::location::Location;
 use crate::model::record::Record;
 use crate::model::run::{
-    Attempt, AttemptRef, CLAIM_FILE, Claim, Current, History, JobHistory, Outcome, Span, Status, TIMELINE_PREFIX,
-    Timeline, VERIFIED_FILE,
+    Attempt, AttemptRef, CLAIM_FILE, Claim, Current, History, JobHistory, Leaderboard, Need, Outcome, Span, Status,
+    TIMELINE_PREFIX, TRACKED_PREFIX, Timeline, Unmet, VERIFIED_FILE,
 };
-use crate::model::stack::{CURRENT_FILE, Folder, Stack};
+use crate::model::stack::{CURRENT_FILE, Folder, SEARCH_FILE, Stack};
 use crate::util::text::printable;
 
 /// One job's files in the listing of `runs/`.
@@ -25,6 +26,7 @@ use crate::util::text::printable;
 struct Listed<'a> {
     attempts: BTreeMap<AttemptId, BTreeSet<&'a str>>,
     has_current: bool,
+    has_leaderboard: bool,
 }
 
 impl History {
@@ -36,6 +38,7 @@ impl History {
             match path.split('/').collect::<Vec<_>>()[..] {
                 [job, ..] if !has_format("name", job) => {}
                 [job, CURRENT_FILE] => jobs.entry(job).or_default().has_current = true,
+                [job, SEARCH_FILE] => jobs.entry(job).or_default().has_leaderboard = true,
                 [job, id, file] => {
                     let Ok(id) = id.parse() else { continue };
                     jobs.entry(job).or_default().attempts.entry(id).or_default().insert(file);
@@ -69,8 +72,12 @@ async fn read_job(storage: &Storage, stack: &Stack, job: &str, listed: Listed<'_
         if listed.has_current { storage.read(&Current::location(stack, job)).await? } else { None };
     let chosen = current.filter(|current| current.newest == newest).map(|current| current.attempt);
 
-    let mut attempts = Vec::new();
-    for (id, files) in listed.attempts {
+    let leaderboard =
+        if listed.has_leaderboard { storage.read(&Leaderboard::location(stack, job)).await? } else { None };
+
+    let read = async |(id, files): (AttemptId, BTreeSet<&str>)| {
+        let named =
+            |prefix| files.iter().filter(|file| file.starts_with(prefix)).map(|&file| file.to_owned()).collect();
         let is_of_interest = id.number == newest || Some(&id) == chosen.as_ref();
         let at = AttemptRef { job: job.to_owned(), id };
         let recorded = final_status(|file| files.contains(file));
@@ -85,24 +92,22 @@ async fn read_job(storage: &Storage, stack: &Stack, job: &str, listed: Listed<'_
                 (Status::Unknown, Some(Outcome::because(Status::Unknown, "its attempt record is gone")), false)
             }
         };
-        attempts.push(Attempt {
+        anyhow::Ok(Attempt {
             at,
             status,
             is_recorded,
             claim,
             outcome,
             is_verified: files.contains(VERIFIED_FILE),
-            usage_files: files
-                .iter()
-                .filter(|file| file.starts_with(Usage::FILE_PREFIX))
-                .map(|&file| file.to_owned())
-                .collect(),
+            usage_files: named(Usage::FILE_PREFIX),
+            tracked: named(TRACKED_PREFIX),
             stands_for: None,
             out_of_date: None,
             is_deleted: false,
-        });
-    }
-    Ok(JobHistory { attempts, chosen })
+        })
+    };
+    let attempts = stream::iter(listed.attempts).map(read).buffered(CONCURRENCY).try_collect().await?;
+    Ok(JobHistory { attempts, chosen, leaderboard })
 }
 
 fn final_status(has_file: impl Fn(&str) -> bool) -> Option<Status> {
@@ -114,6 +119,14 @@ pub async fn recorded_outcome(storage: &Storage, stack: &Stack, attempt: &Attemp
     match final_status(|file| files.contains_key(file)) {
         Some(status) => storage.read(&attempt.outcome(stack, status)).await,
         None => Ok(None),
+    }
+}
+
+impl Need {
+    /// By the outcomes that are on record.
+    pub async fn settle(&self, Store { storage, stack, .. }: &Store) -> Result<Result<AttemptRef, Unmet>> {
+        let reads = stream::iter(self.attempts()).map(async |at| recorded_outcome(storage, stack, &at).await);
+        Ok(self.judge(&reads.buffered(CONCURRENCY).try_collect::<Vec<_>>().await?))
     }
 }
 

@@ -279,6 +279,7 @@ mod tests {
         let stack =
             Stack { name: "locked".into(), environment: None, store: Location::on_disk(folder.path()).unwrap() };
         Store {
+            git: None,
             clock: Arc::new(TestClock(Instant::now(), Timestamp::now() + by)),
             ..crate::clients::connect(stack, None, Default::default()).store
         }

@@ -5,6 +5,7 @@ mod backend;
 mod disk;
 mod history;
 mod lock;
+mod published;
 mod stack_store;
 pub mod verify;
 mod webhdfs;
@@ -158,20 +159,26 @@ impl Storage {
         self.backend(to)?.upload(file, to.key(), progress).await.with_context(|| format!("cannot upload to {to}"))
     }
 
-    /// Copies out of a store. Between near places, `None` means that the source is no longer the version in `entry`.
-    pub async fn copy(&self, source: &Location, entry: &Entry, to: &Location) -> Result<Option<Version>> {
+    /// Copies out of a store. `None` means that the condition did not hold or, between near places, that the source is no
+    /// longer the version in `entry`.
+    pub async fn copy(
+        &self,
+        source: &Location,
+        entry: &Entry,
+        to: &Location,
+        condition: Condition<'_>,
+    ) -> Result<Option<Version>> {
         let content = || async { self.store_root(source)?.open(source.key()).await };
         let copy = async {
             match to {
-                _ if source.is_near(to) => return self.store_root(to)?.copy(source, entry, to.key()).await,
-                Location::Disk { path } => disk::save(content().await?, Path::new(path)).await,
-                Location::WebHdfs { server, key } => self.hdfs(server)?.save(content().await?, entry.size, key).await,
-                Location::S3 { bucket, key } => {
-                    let file = LocalFile::read(source.key().into(), ProgressBar::hidden()).await?;
-                    self.bucket(bucket)?.upload(&file, key, &ProgressBar::hidden()).await
+                Location::Disk { path } if !source.is_near(to) => {
+                    disk::save_if(content().await?, Path::new(path), condition).await
                 }
+                Location::WebHdfs { server, key } => {
+                    self.hdfs(server)?.save(content().await?, entry.size, key, condition).await
+                }
+                _ => self.store_root(to)?.copy(source, entry, to.key(), condition).await,
             }
-            .map(Some)
         };
         copy.await.with_context(|| format!("cannot copy {source} to {to}"))
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::Storage;
+use crate::model::run::Commit;
 use crate::model::secrets::Secrets;
 use crate::model::stack::Stack;
 use crate::util::clock::Clock;
@@ -16,6 +17,8 @@ pub struct Store {
     pub secrets: Arc<Secrets>,
     pub storage: Storage,
     pub clock: Arc<dyn Clock>,
+    /// For the attempts that are claimed.
+    pub git: Option<Commit>,
 }
 
 impl Store {

@@ -13,7 +13,7 @@ use sha2::{Digest as _, Sha256};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{CONCURRENCY, Reader, StoreBackend};
+use super::{CONCURRENCY, Condition, Reader, StoreBackend};
 use crate::model::artifact::{DRAFT_PREFIX, Entry, Listing, LocalFile, Version};
 use crate::util::digest::Digest;
 
@@ -53,10 +53,23 @@ impl WebHdfs {
         Ok(self.client.get_or_try_init(|| async { Client::new(&self.server) }).await?)
     }
 
-    pub async fn save(&self, content: Reader, size: u64, key: &str) -> Result<Version> {
+    pub async fn save(
+        &self,
+        content: Reader,
+        size: u64,
+        key: &str,
+        condition: Condition<'_>,
+    ) -> Result<Option<Version>> {
         let draft = self.begin(key, EmptyFolder::Replace).await?;
         let digest = self.write(&draft, content, size, &ProgressBar::hidden()).await?;
-        self.commit(&draft, size, &digest, key).await
+        // HDFS has no conditional rename, so this is looked at as late as can be.
+        let client = self.client().await?;
+        let current = client.status(key).await?.map(|status| status.version());
+        if condition.expected().is_some_and(|expected| expected != current) {
+            client.delete(&draft).await?;
+            return Ok(None);
+        }
+        self.commit(&draft, size, &digest, key).await.map(Some)
     }
 
     /// The file's last `length` bytes, or all of it.

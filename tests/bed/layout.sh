@@ -13,6 +13,7 @@ bed_cuda=$bed_home/cuda
 bed_new_ptxas=$bed_home/ptxas
 bed_xgboost=$bed_home/xgboost
 bed_torch=$bed_home/torch
+bed_mlflow=$bed_home/mlflow
 bed_wheels=$bed_home/wheels
 bed_kubernetes=$bed_home/kubernetes
 # Named by their sources, so that checkouts of different commits can share one home.

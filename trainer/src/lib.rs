@@ -59,10 +59,11 @@ pub use error::Error;
 pub use formats::{model_extension, predictions_extension};
 pub use input::is_panic_handled;
 pub use memory::Allocator;
+pub use predictions::formula::as_text as as_spreadsheet_text;
 pub use preview::{
     Files, HostFile, Reading, SavedModel, TablePreview, check_date_format, check_holdout, check_plain_file,
 };
-pub use settings::{SettingProblem, canonical_settings, check_settings, names_rounds, names_threads};
+pub use settings::{SettingProblem, canonical_settings, check_settings, names_rounds, names_threads, reported_metrics};
 
 /// Changes whenever the same data and settings would give another model file.
 pub const ALGORITHM_VERSION: u32 = 2;

@@ -30,7 +30,7 @@ impl Display for PlanReport {
             None => String::new(),
         };
         writeln!(out, "Plan for {BOLD}{}{BOLD:#}{environment}{offline}\n", self.name.as_deref().unwrap_or_default())?;
-        for change in &self.changes {
+        for change in self.shown_changes() {
             writeln!(out, "{change}")?;
         }
         for fit in &self.fit {
@@ -47,7 +47,7 @@ impl Display for PlanReport {
             writeln!(out)?;
         }
         let mut counts = BTreeMap::new();
-        for change in &self.changes {
+        for change in self.shown_changes() {
             *counts.entry(change.action).or_insert(0) += 1;
         }
         let counts: Vec<String> = counts.iter().map(|(action, count)| format!("{count} to {action}")).collect();

@@ -8,6 +8,7 @@ const LEFT: f64 = 50.0;
 const RIGHT: f64 = WIDTH - 16.0;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = HEIGHT - 40.0;
+const MAX_LABELS: usize = 8;
 
 pub struct Series {
     pub name: String,
@@ -38,6 +39,16 @@ impl Chart<'_> {
             ul.legend { @for Series { name, class, .. } in series { li { i class=(class) {} (name) } } }
         };
         self.frame(marks, legend)
+    }
+
+    /// The last is drawn apart from the rest.
+    pub fn dots(&self, points: &[[f64; 2]]) -> Markup {
+        let marks = html! {
+            @for (index, &[x, y]) in points.iter().enumerate() {
+                circle.best[index + 1 == points.len()] cx=(self.across(x)) cy=(self.up(y)) r="3.5" {}
+            }
+        };
+        self.frame(marks, html! {})
     }
 
     /// Bins of equal width, from `from` to `to`.
@@ -95,6 +106,8 @@ pub struct Axis<'a> {
     /// In steps.
     first: f64,
     last: f64,
+    /// What the ticks say, unless that is their values.
+    labels: Vec<String>,
 }
 
 impl<'a> Axis<'a> {
@@ -112,22 +125,44 @@ impl<'a> Axis<'a> {
         let step = [1.0, 2.0, 5.0].map(|factor| factor * unit).into_iter().find(|step| extent / step <= 5.0);
         let step = step.unwrap_or(10.0 * unit);
         let first = (least / step).floor();
-        Self { name, step, first, last: (most / step).ceil().max(first + 1.0) }
+        Self { name, step, first, last: (most / step).ceil().max(first + 1.0), labels: Vec::new() }
     }
 
     /// From zero, in whole steps.
     pub fn counting(name: &'a str, most: f64) -> Self {
         match Self::around(name, [0.0, most]) {
             axis if axis.step >= 1.0 => axis,
-            _ => Self { name, step: 1.0, first: 0.0, last: most.ceil().max(1.0) },
+            _ => Self { name, step: 1.0, first: 0.0, last: most.ceil().max(1.0), labels: Vec::new() },
         }
+    }
+
+    /// The values are the labels' places, from 0.
+    pub fn of_labels(name: &'a str, labels: Vec<String>) -> Self {
+        Self { name, step: 1.0, first: -0.5, last: labels.len() as f64 - 0.5, labels }
+    }
+
+    /// The values are logarithms to the base 10.
+    pub fn logarithmic(name: &'a str, least: f64, most: f64) -> Self {
+        let (first, last) = (least.floor(), most.ceil().max(least.floor() + 1.0));
+        let label =
+            |power: i32| if (-3..=4).contains(&power) { 10_f64.powi(power).to_string() } else { format!("1e{power}") };
+        Self { name, step: 1.0, first, last, labels: (first as i32..=last as i32).map(label).collect() }
     }
 
     fn share(&self, value: f64) -> f64 {
         (value / self.step - self.first) / (self.last - self.first)
     }
 
-    fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
+    fn ticks(&self) -> Vec<(f64, String)> {
+        if self.labels.is_empty() {
+            return self.round_ticks().collect();
+        }
+        let placed =
+            self.labels.iter().enumerate().map(|(index, label)| (self.first.ceil() + index as f64, label.clone()));
+        placed.step_by(self.labels.len().div_ceil(MAX_LABELS)).collect()
+    }
+
+    fn round_ticks(&self) -> impl Iterator<Item = (f64, String)> {
         let largest = self.first.abs().max(self.last.abs()) * self.step;
         let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
         let (unit, suffix) = units.into_iter().find(|(unit, _)| largest >= 2.0 * unit).unwrap_or((1.0, ""));
@@ -151,7 +186,7 @@ mod tests {
 
     #[test]
     fn ticks_are_round_and_cover_the_values() {
-        let labels = |axis: Axis<'_>| axis.ticks().map(|(_, label)| label).collect::<Vec<_>>().join(" ");
+        let labels = |axis: Axis<'_>| axis.ticks().into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(" ");
         assert_eq!(labels(Axis::around("", [0.0, 1.0])), "0 0.2 0.4 0.6 0.8 1.0");
         assert_eq!(labels(Axis::around("", [0.68, 0.81])), "0.65 0.70 0.75 0.80 0.85");
         assert_eq!(labels(Axis::around("", [-31_000.0, 9_000.0])), "-40k -30k -20k -10k 0 10k");

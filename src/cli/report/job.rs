@@ -4,10 +4,10 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::curves;
 use super::job_run::JobRun;
 use super::training::Training;
 use super::wording::{lasting, measure, moment};
+use super::{curves, leaderboard};
 use crate::engine::Entry;
 use crate::model::blueprint::JobResult;
 use crate::model::failure::Cause;
@@ -54,6 +54,10 @@ impl Section<'_> {
                     }
                     @if let Some(note) = training.metrics_note() { p.note { (note) } }
                 }
+                @if let Some(verdict) = &self.job.publication.gate {
+                    p.reason.(if verdict.passed { "good" } else { "bad" }) { "Gate " (self.shown(&verdict.to_string())) }
+                }
+                @if let Some(board) = &self.job.leaderboard { (leaderboard::draw(board, &|text| self.shown(text))) }
                 .figures {
                     (training.figures())
                     (curves::metrics(outcome.as_ref().and_then(|outcome| outcome.report.as_ref()), |text| self.shown(text)))
@@ -106,13 +110,15 @@ impl Section<'_> {
             ("Took", self.job.attempt.duration().map(|took| lasting(took.as_secs_f64()))),
             ("Usage", self.job.attempt.gpu_usage().map(|usage| usage.to_string())),
             ("Tries", tries.map(|tries| tries.to_string())),
+            ("Trial", claim.as_ref().and_then(|claim| claim.trial.as_ref()).map(ToString::to_string)),
+            ("Commit", claim.as_ref().and_then(|claim| claim.git.as_ref()).map(ToString::to_string)),
             ("By", claim.as_ref().map(|claim| claim.claimed_by.clone())),
             (
                 name,
                 (*status == Status::Succeeded)
                     .then(|| at.result(self.stack, result, claim.as_ref().and_then(Claim::result_format)).to_string()),
             ),
-            ("Published", self.job.published.clone()),
+            ("Published", self.job.publication.describe().filter(|_| *status == Status::Succeeded)),
             ("Log", (!self.job.log.is_empty()).then(|| at.log(self.stack).to_string())),
         ];
         let all = training.facts().chain(own.into_iter().filter_map(|(name, value)| Some((name, value?))));

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
+use crate::engine::publication::Publication;
 use crate::engine::{Entry, failure};
 use crate::model::failure::Cause;
-use crate::model::run::{Span, Timeline};
+use crate::model::run::{Leaderboard, Span, Timeline};
 use crate::platform::World;
 
 const LOG_BYTES: u64 = 16 << 10;
@@ -16,7 +17,8 @@ pub struct JobRun {
     /// Its end.
     pub log: String,
     pub cause: Option<Cause>,
-    pub published: Option<String>,
+    pub publication: Publication,
+    pub leaderboard: Option<Leaderboard>,
     pub out_of_date: Option<String>,
 }
 
@@ -34,7 +36,15 @@ impl JobRun {
             None => None,
         };
         let log = world.secrets.in_log_of(attempt.claim.as_ref()).mask(log);
-        Ok(Self { attempt, spans, log, cause, published: None, out_of_date: None })
+        Ok(Self {
+            attempt,
+            spans,
+            log,
+            cause,
+            publication: Publication::default(),
+            leaderboard: None,
+            out_of_date: None,
+        })
     }
 
     pub fn kind(&self) -> Option<&str> {

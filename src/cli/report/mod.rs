@@ -2,6 +2,8 @@ mod chart;
 mod curves;
 mod job;
 mod job_run;
+mod leaderboard;
+mod markdown;
 mod page;
 mod price;
 mod timeline;
@@ -20,50 +22,72 @@ use self::price::Price;
 use super::Exit;
 use super::args::InputArgs;
 use super::console::read_identity;
-use super::terminal::{print_error, warn};
+use super::terminal::{print, print_error, warn};
 use crate::clients::world_of;
-use crate::engine::current::{Current, describe_publication, publication, read_history};
+use crate::engine::current::{Current, read_history};
+use crate::engine::publication::Publication;
+use crate::engine::saved_plan::Reviewed;
 use crate::engine::{Checked, Entry};
 use crate::model::artifact::is_report;
 use crate::model::diagnostic::suggest;
-use crate::model::run::Status;
+use crate::model::run::Attempt;
 use crate::util::text::printable;
 
 #[derive(clap::Args)]
+#[command(mut_arg("blueprint", |file| file.value_name("BLUEPRINT|PLAN").help("The blueprint, or the saved plan that was applied")))]
 pub struct Args {
     #[command(flatten)]
     input: InputArgs,
     /// Report on this job alone
     #[arg(long, value_name = "JOB")]
     job: Option<String>,
-    /// Where to write the page
+    /// Where to write it. Markdown is printed otherwise
     #[arg(long, value_name = "FILE")]
-    out: PathBuf,
+    out: Option<PathBuf>,
+    /// What to write
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
 }
 
-pub async fn run(Args { input, job, out }: &Args) -> Result<Exit> {
-    let checked = read_identity(&input.input())?;
-    ensure!(!is_another_file(out), "{} is not a report, so it is left as it is: name another --out", out.display());
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Html,
+    Markdown,
+}
+
+pub async fn run(Args { input, job, out, format }: &Args) -> Result<Exit> {
+    ensure!(out.is_some() || *format == Format::Markdown, "say where the page goes, as in: --out report.html");
+    let input = input.input();
+    let checked = read_identity(&Reviewed::open(&input, None)?.map_or(input, |reviewed| reviewed.input))?;
+    if let Some(out) = out {
+        ensure!(!is_another_file(out), "{} is not a report, so it is left as it is: name another --out", out.display());
+    }
     let world = world_of(&checked);
     let history = read_history(&world).await?;
     if let Some(job) = job.as_ref().filter(|job| !history.0.contains_key(*job)) {
         bail!("no job `{job}` has run; {}", suggest(job, history.0.keys().map(String::as_str), "nor has any other"));
     }
     ensure!(!history.0.is_empty(), "no job of this stack has run yet: {}", checked.input.command("apply"));
-    let Current { attempts, not_run } =
-        &choose(Current::read(&checked, &world, history).await, &checked, job.as_deref());
-    let entries = Entry::read_all(&world, attempts.values()).await?;
-    let price = Price::read(&world, &entries).await;
-    let mut jobs = try_join_all(entries.into_iter().map(|entry| JobRun::read(&world, entry))).await?;
-    for (job, attempt) in jobs.iter_mut().zip(attempts.values()) {
-        let publish = publication(&checked, &world, attempt).await.filter(|_| attempt.status == Status::Succeeded);
-        job.published = publish.map(|(to, is_published)| describe_publication(&to, is_published));
+    let Current { attempts, searches, not_run } =
+        &choose(Current::read(&checked, &world, history.clone()).await, &checked, job.as_deref());
+    let mut entries = Entry::read_all(&world, attempts.values()).await?;
+    let mut jobs = try_join_all(entries.iter().map(|entry| JobRun::read(&world, entry.clone()))).await?;
+    for (job, (name, attempt)) in jobs.iter_mut().zip(attempts) {
+        job.publication = Publication::read(&checked, &world, attempt, *format == Format::Markdown).await?;
         job.out_of_date.clone_from(&attempt.out_of_date);
+        job.leaderboard = searches.get(name).cloned();
+        let is_other_trial = |other: &&Attempt| {
+            other.at != attempt.at && searches.get(name).is_some_and(|board| board.has(&other.at.id))
+        };
+        entries.extend(Entry::recall_all(&world, history.0[name].attempts.iter().filter(is_other_trial)).await?);
     }
-    let secrets = &*checked.desired.secrets;
+    let (price, secrets) = (Price::read(&world, &entries).await, &*checked.desired.secrets);
     let page = Page { stack: &world.stack, jobs: &jobs, not_run, price, secrets, written_at: world.clock.now() };
-    fs::write(out, page.html()).with_context(|| format!("cannot write {}", out.display()))?;
+    let text = if *format == Format::Html { page.html() } else { page.markdown() };
     not_run.iter().for_each(|job| warn(&format!("`{job}` has not run with these settings")));
+    let Some(out) = out else { return Ok(print(text).map(|()| Exit::Done)?) };
+    fs::write(out, text).with_context(|| format!("cannot write {}", out.display()))?;
     print_error(format_args!("Wrote {}", printable(&out.to_string_lossy())));
     Ok(Exit::Done)
 }

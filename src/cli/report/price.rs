@@ -1,6 +1,8 @@
 //! What a run cost, and what that figure rests on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
 
 use crate::engine::Entry;
 use crate::model::cost::at_most;
@@ -36,7 +38,9 @@ impl Price {
 /// `None` unless every job had a cluster launched for it, and all of those have ended.
 async fn whole_clusters(world: &World, entries: &[Entry]) -> Option<f64> {
     let mut by_launch = BTreeMap::new();
-    for entry in entries {
+    // A search's trials have one placement.
+    let mut asked = BTreeSet::new();
+    for entry in entries.iter().filter(|entry| asked.insert(json!(entry.placement()).to_string())) {
         let (launch, usd) = entry.placement()?.runner().launch_cost(world).await?;
         by_launch.insert(launch, usd);
     }

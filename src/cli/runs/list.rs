@@ -4,16 +4,13 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::run::{Run, spell};
-use crate::engine::Entry;
 use crate::model::change::Field;
 use crate::model::run::Status;
-use crate::model::secrets::Secrets;
-use crate::model::stack::Stack;
 use crate::util::text::layout::{table, wrap, wrap_items};
 
 const INDENT: &str = "    ";
 
-/// Oldest first. Its JSON form is public.
+/// Its JSON form is public.
 #[derive(Serialize)]
 pub struct List {
     format_version: u32,
@@ -21,8 +18,8 @@ pub struct List {
 }
 
 impl List {
-    pub fn of(entries: &[Entry], stack: &Stack, secrets: &Secrets) -> Self {
-        Self { format_version: 1, runs: entries.iter().map(|entry| Run::of(entry, stack, secrets)).collect() }
+    pub fn of(runs: Vec<Run>) -> Self {
+        Self { format_version: 1, runs }
     }
 
     pub fn text(&self) -> String {
@@ -33,7 +30,10 @@ impl List {
         for (run, line) in self.runs.iter().zip(lines) {
             text += &line;
             let shown = run.parameters.iter().filter(|(path, _)| is_tuned(path) || varying[&run.job].contains(*path));
-            let parameters = shown.map(parameter_item).collect();
+            let parameters = match &run.trial {
+                Some(trial) => vec![format!("[{trial}]")],
+                None => shown.map(parameter_item).collect(),
+            };
             for items in [parameters, run.metric_items()].into_iter().filter(|items| !items.is_empty()) {
                 text += &wrap_items(INDENT, items, "  ");
             }

@@ -1,16 +1,18 @@
-//! `runs`: `run` is one attempt as every command shows it, `list` many of them, and `compare` two.
+//! `runs`: `run` is one attempt as every command shows it, `list` and `table` many of them, and `compare` two.
 
 mod compare;
 mod list;
 mod run;
+mod table;
 
 use anyhow::{Context, Result, bail};
 
 use self::compare::Comparison;
 use self::list::List;
 pub use self::run::Run;
+use self::table::{Filter, Table};
+use super::Exit;
 use super::selection::{Selected, Selection};
-use super::{Exit, Format};
 use crate::cli::terminal::{print, print_error, print_json, warn};
 use crate::clients::world_of;
 use crate::engine::Entry;
@@ -24,12 +26,29 @@ pub struct Args {
     /// Only the newest runs
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     last: Option<u32>,
+    /// Only the runs that match, such as 'auc>0.7' or status=failed. Takes any column of the CSV
+    #[arg(long, value_name = "CONDITION")]
+    filter: Vec<Filter>,
+    /// Order them by a metric, a parameter or another column of the CSV, the lowest first
+    #[arg(long, value_name = "COLUMN")]
+    sort: Option<String>,
+    /// The highest first, or the newest
+    #[arg(long)]
+    reverse: bool,
     /// Show how two runs differ. Each is JOB/N or, if the job is clear, N
-    #[arg(long, num_args = 2, value_names = ["RUN", "RUN"], conflicts_with = "last", action = clap::ArgAction::Set)]
+    #[arg(long, num_args = 2, value_names = ["RUN", "RUN"], conflicts_with_all = ["last", "filter", "sort", "reverse"], action = clap::ArgAction::Set)]
     compare: Vec<String>,
     /// How to print the runs
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
 }
 
 pub async fn run(args: &Args) -> Result<Exit> {
@@ -38,6 +57,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
     let history = History::recorded(&world.storage, &world.stack).await?;
     selected.checked.check_job(selected.job.as_deref(), history.0.keys())?;
 
+    let run_of = |entry: &Entry| Run::of(entry, &world.stack, secrets);
     let entries = if let [first, second] = &args.compare[..] {
         let entries = Entry::read_all(&world, [find(first, &history, &selected)?, find(second, &history, &selected)?]);
         let entries = entries.await?;
@@ -45,20 +65,26 @@ pub async fn run(args: &Args) -> Result<Exit> {
         match args.format {
             Format::Json => print_json(&comparison)?,
             Format::Text => print(comparison.text())?,
+            Format::Csv => print(Table::of(entries.iter().map(run_of)).csv()?)?,
         }
         entries
     } else {
         let most = args.last.map_or(usize::MAX, |last| last as usize);
         let jobs = history.0.iter().filter(|(name, _)| selected.includes(name));
-        let newest = jobs.flat_map(|(_, job)| &job.attempts[job.attempts.len().saturating_sub(most)..]);
+        let read = if args.filter.is_empty() { most } else { usize::MAX };
+        let newest = jobs.flat_map(|(_, job)| &job.attempts[job.attempts.len().saturating_sub(read)..]);
         let mut entries = Entry::read_all(&world, newest).await?;
         entries.sort_by_key(Entry::submitted_at);
-        entries.drain(..entries.len().saturating_sub(most));
-        let list = List::of(&entries, &world.stack, secrets);
+        entries.drain(..entries.len().saturating_sub(read));
+        let mut table = Table::of(entries.iter().map(run_of));
+        args.filter.iter().try_for_each(|filter| table.filter(filter))?;
+        table.keep_last(most);
+        table.sort(args.sort.as_deref(), args.reverse)?;
         match args.format {
-            Format::Json => print_json(&list)?,
+            Format::Csv => print(table.csv()?)?,
+            Format::Json => print_json(&List::of(table.into_runs()))?,
             Format::Text if entries.is_empty() => print_error("Nothing has run yet."),
-            Format::Text => print(list.text())?,
+            Format::Text => print(List::of(table.into_runs()).text())?,
         }
         entries
     };

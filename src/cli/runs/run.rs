@@ -1,12 +1,14 @@
+use indexmap::IndexMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use serde_json::{Map, Value as Json};
+use serde_json::{Map, Value as Json, json};
 
 use crate::engine::Entry;
+use crate::model::blueprint::Trial;
 use crate::model::change::Values;
 use crate::model::cost::{GpuSummary, at_most};
 use crate::model::location::Location;
-use crate::model::run::{AttemptId, Claim, Outcome, Placement, Status, metric_label};
+use crate::model::run::{AttemptId, Claim, Commit, Outcome, Placement, Status, metric_label};
 use crate::model::secrets::{Fingerprints, Secrets};
 use crate::model::stack::Stack;
 use crate::util::digest::LABEL;
@@ -22,12 +24,15 @@ pub struct Run {
     pub job: String,
     pub run: AttemptId,
     pub attempt: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
     pub status: Status,
     pub reason: Option<String>,
     exit_code: Option<i32>,
     tries: Option<u32>,
     place: Option<String>,
     started_by: Option<String>,
+    git: Option<Commit>,
     pub submitted_at: Option<Timestamp>,
     started_at: Option<Timestamp>,
     finished_at: Option<Timestamp>,
@@ -53,6 +58,8 @@ impl Run {
             job: at.job.clone(),
             run: at.id.clone(),
             attempt: at.id.number,
+            trial: claim.as_ref().and_then(|claim| claim.trial.clone()),
+            git: claim.as_ref().and_then(|claim| claim.git.clone()),
             status: *status,
             reason: entry.reason().map(|reason| secrets.mask_prose(reason)),
             exit_code: outcome.and_then(|outcome| outcome.exit_code),
@@ -74,6 +81,30 @@ impl Run {
             output: at.output(stack),
             log: at.log(stack),
         }
+    }
+
+    /// What it can be sorted and filtered by, and what CSV has of it.
+    pub fn columns(&self) -> IndexMap<String, Json> {
+        let own = [
+            ("job", json!(self.job)),
+            ("attempt", json!(self.attempt)),
+            ("status", json!(self.status)),
+            ("submitted_at", json!(self.submitted_at)),
+            ("seconds", json!(self.seconds)),
+            ("cost_usd", json!(self.cost_usd)),
+            ("device", json!(self.device)),
+            ("started_by", json!(self.started_by)),
+            ("commit", json!(self.git.as_ref().map(|git| &git.commit))),
+            ("dirty", json!(self.git.as_ref().map(|git| git.dirty))),
+            ("reason", json!(self.reason)),
+            ("output", json!(self.output)),
+        ];
+        let trial =
+            self.trial.iter().flat_map(|trial| &trial.0).map(|(name, value)| (format!("trial.{name}"), value.clone()));
+        let label = |name| format!("metrics.{}", metric_label(name, self.metrics_on.as_deref()));
+        let metrics = self.metrics.iter().map(|(name, value)| (label(name), value.clone()));
+        let own = own.into_iter().map(|(name, value)| (name.to_owned(), value));
+        own.chain(trial).chain(metrics).chain(self.parameters.clone()).collect()
     }
 
     /// As `--compare` takes it.
@@ -109,7 +140,9 @@ impl Run {
         let rows = [
             ("reason", self.reason.clone().filter(|_| self.status != Status::Succeeded)),
             ("on", self.place.clone().filter(|_| self.status.is_live())),
+            ("trial", self.trial.as_ref().map(ToString::to_string)),
             ("submitted", submitted),
+            ("commit", self.git.as_ref().map(ToString::to_string)),
             ("usage", self.gpu_usage.as_ref().map(ToString::to_string)),
         ];
         text.extend(rows.into_iter().filter_map(|(label, value)| Some(wrap(&format!("    {label:11}"), &value?))));

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
+use crate::engine::git::git;
 use crate::model::location::Route;
 
 /// A larger file is data, rather than a template or a script.
@@ -80,13 +80,4 @@ pub fn commit_named(name: &str, folder: &Path) -> Option<String> {
 /// A blueprint cannot name a file whose name is not UTF-8.
 fn entries(listing: &[u8]) -> impl Iterator<Item = &str> {
     listing.split(|&byte| byte == 0).filter_map(|entry| str::from_utf8(entry).ok()).filter(|entry| !entry.is_empty())
-}
-
-fn git(folder: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
-    let mut command = Command::new("git");
-    // A plan only reads, and this one uses no network.
-    command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_LAZY_FETCH", "1");
-    let output = command.args(arguments).current_dir(folder).stdin(Stdio::null()).output().context("cannot run git")?;
-    ensure!(output.status.success(), "git {}: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim());
-    Ok(output.stdout)
 }

@@ -55,9 +55,9 @@ fn backoff(world: &World) -> Backoff {
     }
 }
 
-pub async fn follow(world: &World, attempt: &AttemptRef, progress: &Progress) -> Result<Outcome> {
+pub async fn follow(world: &World, attempt: &AttemptRef, progress: &Progress) -> Result<(Claim, Outcome)> {
     let claim = claim_of(world, attempt).await?;
-    let task = progress.start(&attempt.address(), "submitted");
+    let task = progress.start(&claim.address(), "submitted");
     let runner = claim.placement.runner();
     let log = runner.live_log(world, attempt, LogSink::Store(Some(progress)));
     let outcome = tokio::select! {
@@ -66,7 +66,7 @@ pub async fn follow(world: &World, attempt: &AttemptRef, progress: &Progress) ->
         Some(never) = OptionFuture::from(log.as_ref().map(|log| log.stream())) => match never {},
         never = runner.guard(world, progress) => match never {},
     };
-    if let Some(log) = log
+    if let Some(log) = &log
         && let Err(error) = log.finish().await
     {
         progress.note(&format!("{}: its log may be incomplete: {error:#}", attempt.address()));
@@ -74,7 +74,8 @@ pub async fn follow(world: &World, attempt: &AttemptRef, progress: &Progress) ->
     let outcome = record_outcome(&world.storage, &world.stack, attempt, outcome).await?;
     let outcome = conclude(world, &claim, outcome).await?;
     task.finish(attempt.id.describe(outcome.status));
-    Ok(outcome)
+    drop(log);
+    Ok((claim, outcome))
 }
 
 async fn await_outcome(world: &World, claim: &Claim, task: &Task, shows_log: bool) -> Result<Outcome> {
@@ -127,7 +128,7 @@ async fn look(world: &World, claim: &Claim) -> Result<Probe> {
 /// Returns how the attempt ended.
 pub async fn stop(world: &World, claim: &Claim, progress: &Progress) -> Result<Status> {
     let (Store { storage, stack, .. }, attempt) = (&world.store, &claim.attempt);
-    let task = progress.start(&attempt.address(), format!("stopping attempt {}", attempt.id.number));
+    let task = progress.start(&claim.address(), format!("stopping attempt {}", attempt.id.number));
     storage.put(&attempt.cancel_marker(stack), Bytes::new(), Condition::Always).await?;
     let backoff = backoff(world);
     let mut is_cancel_sent = false;

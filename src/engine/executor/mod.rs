@@ -1,11 +1,12 @@
 //! Carries a plan out: each step as soon as those that it waits for have succeeded.
 
 mod attempts;
+mod judge;
 mod outdated;
 mod stopwatch;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
@@ -13,7 +14,7 @@ use futures::stream::FuturesUnordered;
 
 pub use self::attempts::{close, stop};
 pub use self::outdated::Scope;
-use crate::model::run::{AttemptRef, Current, Outcome, Status};
+use crate::model::run::{AttemptRef, Claim, Current, Leaderboard, Outcome, Status, Unmet};
 use crate::model::stack::Folder;
 use crate::platform::{Assigned, Execution, Operation, Outdated, Step, World};
 use crate::store::artifact::{Transfers, abort_unfinished};
@@ -22,19 +23,28 @@ use crate::util::progress::Progress;
 
 #[derive(Debug, Default)]
 pub struct Summary {
+    /// But for those of trials that failed by themselves, which hold nothing back.
     pub outcomes: Vec<(AttemptRef, Outcome)>,
+    /// The jobs whose results are not good enough, or that have no best trial.
+    pub refusals: Vec<(String, Unmet)>,
     /// The operations that failed. Those that were left out because of them add nothing here.
     pub errors: Vec<anyhow::Error>,
 }
 
 pub async fn execute(world: &World, steps: &[Step], detach: bool, progress: &Progress) -> Summary {
+    let search = |step: &Step| {
+        if let Operation::Judge(need, Some(_)) = &step.operation { Some(need.at.job.clone()) } else { None }
+    };
     let executor = Executor {
+        searches: steps.iter().filter_map(search).collect(),
         world,
         progress,
         detach,
         transfers: Transfers::new(&world.storage, &world.stack),
         assigned: Assigned::default(),
-        outcomes: RefCell::default(),
+        summary: RefCell::default(),
+        trials: RefCell::default(),
+        chosen: RefCell::default(),
     };
     let stopwatch = stopwatch::Stopwatch::new(world);
     let (mut waiting, mut succeeded) = (Vec::from_iter(steps), BTreeSet::new());
@@ -52,7 +62,7 @@ pub async fn execute(world: &World, steps: &[Step], detach: bool, progress: &Pro
     }
     stopwatch.save().await;
     tidy_uploads(world, progress).await;
-    Summary { outcomes: executor.outcomes.take(), errors }
+    Summary { errors, ..executor.summary.take() }
 }
 
 /// For the holder of the lock.
@@ -68,7 +78,13 @@ struct Executor<'a> {
     detach: bool,
     transfers: Transfers<'a>,
     assigned: Assigned,
-    outcomes: RefCell<Vec<(AttemptRef, Outcome)>>,
+    summary: RefCell<Summary>,
+    /// The jobs whose attempts are trials.
+    searches: BTreeSet<String>,
+    /// Those that have been followed to their end.
+    trials: RefCell<Vec<(Claim, Outcome)>>,
+    /// The attempt that stands for each job that has been judged, if any does.
+    chosen: RefCell<BTreeMap<String, Option<AttemptRef>>>,
 }
 
 impl Executor<'_> {
@@ -82,6 +98,8 @@ impl Executor<'_> {
             Operation::Verify(attempt, verified) => storage.write(&attempt.verified(stack), verified).await,
             Operation::Reject(attempt, failure) => verify::reject(world, attempt, failure).await,
             Operation::Choose { job, current } => storage.write(&Current::location(stack, job), current).await,
+            Operation::Rank(job, board) => storage.write(&Leaderboard::location(stack, job), board).await,
+            Operation::Judge(need, board) => self.judge(need, board.as_ref()).await.with_context(|| need.at.address()),
             Operation::Stop { claim, is_run_again } => {
                 let status = stop(world, claim, progress).await.with_context(|| claim.attempt.address())?;
                 let job = &claim.attempt.job;
@@ -99,18 +117,27 @@ impl Executor<'_> {
                 Ok(())
             }
             Operation::Platform(operation) => {
-                let (is_watching, all_jobs_succeeded) = (!self.detach, !self.has_failure(|_| true));
+                // A job is skipped for a failure that counts by itself, or by a gate, which leaves nothing to look into.
+                let all_jobs_succeeded = !self.has_failure(|_, outcome| outcome.status != Status::Skipped);
+                let is_watching = !self.detach;
                 operation
                     .perform(&Execution { world, progress, assigned: &self.assigned, is_watching, all_jobs_succeeded })
                     .await
             }
             Operation::Follow(attempt) => {
-                let outcome = attempts::follow(world, attempt, progress).await.with_context(|| attempt.address())?;
-                self.outcomes.borrow_mut().push((attempt.clone(), outcome));
+                let followed = attempts::follow(world, attempt, progress).await;
+                let (claim, outcome) = followed.with_context(|| attempt.address())?;
+                let is_trial = self.searches.contains(&attempt.job);
+                if !is_trial || !outcome.is_own_failure() {
+                    self.summary.borrow_mut().outcomes.push((attempt.clone(), outcome.clone()));
+                }
+                self.trials.borrow_mut().extend(is_trial.then_some((claim, outcome)));
                 Ok(())
             }
-            Operation::Publish { attempt, .. } if self.has_failure(|followed| followed == attempt) => Ok(()),
+            Operation::Publish { attempt, .. } if self.has_failure(|followed, _| followed == attempt) => Ok(()),
             Operation::Publish { attempt, result, format, to, taken_over } => {
+                let chosen = self.chosen.borrow().get(&attempt.job).cloned().unwrap_or_else(|| Some(attempt.clone()));
+                let Some(attempt) = chosen else { return Ok(()) };
                 let task = progress.start(&attempt.address(), "publishing");
                 let (source, subject) = (attempt.result(stack, *result, *format), attempt.to_string());
                 self.transfers
@@ -132,7 +159,11 @@ impl Executor<'_> {
         }
     }
 
-    fn has_failure(&self, among: impl Fn(&AttemptRef) -> bool) -> bool {
-        self.outcomes.borrow().iter().any(|(attempt, outcome)| among(attempt) && outcome.status != Status::Succeeded)
+    fn has_failure(&self, among: impl Fn(&AttemptRef, &Outcome) -> bool) -> bool {
+        self.summary
+            .borrow()
+            .outcomes
+            .iter()
+            .any(|(attempt, outcome)| among(attempt, outcome) && outcome.status != Status::Succeeded)
     }
 }

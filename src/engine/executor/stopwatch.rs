@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use crate::model::run::{Activity, AttemptRef, Span, Timeline};
 use crate::platform::{Operation, World};
-use crate::store::Store;
+use crate::store::{CONCURRENCY, Store};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,7 +32,7 @@ impl<'a> Stopwatch<'a> {
         let result = work.await;
         let (finished_at, failed) = (self.world.clock.now(), result.is_err());
         let span = |(address, activity)| Span { started_at, finished_at, address, activity, failed };
-        self.spans.borrow_mut().extend(subject(operation).map(span));
+        subject(operation).map(span).into_iter().for_each(|span| self.add(span));
         if !failed {
             let followed = if let Operation::Follow(attempt) = operation { Some(attempt) } else { None };
             let started = operation.attempts().iter().map(|attempt| &attempt.at);
@@ -41,12 +41,26 @@ impl<'a> Stopwatch<'a> {
         result
     }
 
+    /// A search's trials make one span, since each attempt gets all the spans.
+    fn add(&self, new: Span) {
+        let mut spans = self.spans.borrow_mut();
+        let is_same = |span: &&mut Span| span.address == new.address && span.activity == new.activity;
+        match spans.iter_mut().find(is_same).filter(|_| new.address.starts_with("jobs.")) {
+            Some(span) => {
+                (span.started_at, span.finished_at) = (span.started_at.min(new.started_at), new.finished_at);
+                span.failed |= new.failed;
+            }
+            None => spans.push(new),
+        }
+    }
+
     pub async fn save(&self) {
         let Store { storage, stack, .. } = &self.world.store;
         let (timeline, attempts) = (Timeline { spans: self.spans.take() }, self.attempts.take());
         let files: Vec<_> =
             attempts.iter().map(|attempt| Timeline::location(stack, attempt, self.started_at)).collect();
-        let _ = tokio::time::timeout(TIMEOUT, join_all(files.iter().map(|file| storage.write(file, &timeline)))).await;
+        let writes = stream::iter(&files).map(|file| storage.write(file, &timeline)).buffer_unordered(CONCURRENCY);
+        let _ = tokio::time::timeout(TIMEOUT, writes.count()).await;
     }
 }
 

@@ -2,22 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuplan_trainer::runner::Input;
-
-use super::{RunKey, publish};
+use super::RunKey;
 use crate::engine::observe::Actual;
-use crate::model::blueprint::Reference;
+use crate::model::blueprint::Trial;
 use crate::model::change::{Action, Change, Field, Values, changed};
 use crate::model::desired::{Desired, Job};
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::model::inputs::Inputs;
-use crate::model::job;
 use crate::model::run::{
-    Attempt, AttemptId, AttemptRef, Current, Decision, History, JobHistory, KeyInputs, Status, decide,
+    Attempt, AttemptId, AttemptRef, Current, Decision, History, JobHistory, KeyInputs, Need, Outcome, Status, decide,
 };
-use crate::model::stack::Folder;
 use crate::platform::{NewAttempt, Operation, Plan, Runs, Step, Target};
-use crate::util::digest::Digest;
+use crate::util::text::counted;
 
 pub fn plan(
     plan: &mut Plan,
@@ -35,12 +31,16 @@ pub fn plan(
         actual,
         plan: Plan::default(),
         runs: Runs::default(),
+        rerun,
         chosen: BTreeMap::new(),
+        results: BTreeMap::new(),
+        needs: BTreeMap::new(),
+        why_stop: BTreeMap::new(),
     };
     for (name, job) in &desired.jobs {
-        planner.plan_job(name, job, rerun.contains(name), &can_go_on);
+        planner.plan_job(name, job);
     }
-    let Planner { plan: starts, mut runs, .. } = planner;
+    let Planner { plan: starts, mut runs, why_stop, .. } = planner;
 
     let is_unwanted = |attempt: &Attempt| attempt.status.is_live() && !runs.attached.contains(&attempt.at);
     let stops_any = actual.history.attempts().any(|attempt| is_unwanted(attempt) && can_go_on(attempt));
@@ -48,7 +48,7 @@ pub fn plan(
         is_unwanted(attempt).then_some(match () {
             _ if !desired.jobs.contains_key(&attempt.at.job) => "the job has left the blueprint",
             _ if !can_go_on(attempt) => "its compute is going away",
-            _ => "its result is no longer wanted",
+            _ => why_stop.get(&attempt.at.job).copied().unwrap_or("its result is no longer wanted"),
         })
     });
     runs.stops_any = stops_any;
@@ -56,9 +56,11 @@ pub fn plan(
     for Step { operation, .. } in &mut plan.steps {
         if let Operation::Stop { claim, is_run_again } = operation {
             let has_same_key = |new: &NewAttempt| new.at.job == claim.attempt.job && new.at.id.has_key(&claim.key);
-            *is_run_again = !rerun.contains(&claim.attempt.job) && runs.new.iter().any(has_same_key);
+            let names = [claim.attempt.job.clone(), Trial::name(claim.trial.as_ref(), &claim.attempt.job)];
+            *is_run_again = !names.iter().any(|name| rerun.contains(name)) && runs.new.iter().any(has_same_key);
         }
     }
+    plan.searches = starts.searches;
     plan.changes.extend(starts.changes);
     plan.diagnostics.extend(starts.diagnostics);
     plan.add_all(starts.steps.into_iter().map(|step| step.operation));
@@ -67,11 +69,16 @@ pub fn plan(
 
 /// Records the outcomes that only a platform knows, and stops the live attempts that `why_stop` gives a reason for.
 pub fn close_attempts(plan: &mut Plan, history: &History, why_stop: impl Fn(&Attempt) -> Option<&'static str>) {
+    let mut trials: BTreeMap<_, usize> = BTreeMap::new();
     for attempt in history.attempts().filter(|attempt| !attempt.is_recorded) {
         match (&attempt.claim, &attempt.outcome, why_stop(attempt)) {
             (Some(claim), None, Some(reason)) => {
-                let reason = format!("stop attempt {}: {reason}", attempt.at.id.number);
-                plan.changes.push(Change::new(Action::Delete, attempt.at.address(), reason));
+                if claim.trial.is_some() {
+                    *trials.entry((attempt.at.address(), reason)).or_default() += 1;
+                } else {
+                    let reason = format!("stop attempt {}: {reason}", attempt.at.id.number);
+                    plan.changes.push(Change::new(Action::Delete, attempt.at.address(), reason));
+                }
                 plan.add(Operation::Stop { claim: Box::new(claim.clone()), is_run_again: false });
             }
             (_, Some(outcome), _) if outcome.status != Status::Unknown => {
@@ -80,38 +87,70 @@ pub fn close_attempts(plan: &mut Plan, history: &History, why_stop: impl Fn(&Att
             _ => {}
         }
     }
+    for ((address, reason), count) in trials {
+        plan.changes.push(Change::new(Action::Delete, address, format!("stop {}: {reason}", counted(count, "trial"))));
+    }
 }
 
-struct Planner<'a> {
-    desired: &'a Desired,
-    target: &'a Target,
-    inputs: &'a Inputs,
-    actual: &'a Actual,
-    plan: Plan,
-    runs: Runs,
-    /// The attempt that stands for each job planned so far.
-    chosen: BTreeMap<String, AttemptId>,
+pub(super) struct Planner<'a> {
+    pub desired: &'a Desired,
+    pub target: &'a Target,
+    pub inputs: &'a Inputs,
+    pub actual: &'a Actual,
+    pub rerun: &'a BTreeSet<String>,
+    pub plan: Plan,
+    pub runs: Runs,
+    /// What run keys know each job by. One that a gate holds back is not here.
+    pub chosen: BTreeMap<String, AttemptId>,
+    /// The attempt with each job's result. That of a search is not known until its trials have ended.
+    pub results: BTreeMap<String, AttemptId>,
+    /// What there is to wait for, of each job that is pending.
+    pub needs: BTreeMap<String, Need>,
+    /// Of the live attempts that are not followed, where there is more to say than that they are not wanted.
+    pub why_stop: BTreeMap<String, &'static str>,
 }
 
-impl Planner<'_> {
-    fn plan_job(&mut self, name: &str, job: &Job, rerun: bool, can_go_on: &dyn Fn(&Attempt) -> bool) {
-        let never_run = JobHistory::default();
-        let history = self.actual.history.0.get(name).unwrap_or(&never_run);
-        let key = RunKey::of(name, self.desired, self.target, self.inputs, self.actual, &self.chosen);
-        let decision = decide(history, &key.digest, rerun, can_go_on);
+impl<'a> Planner<'a> {
+    pub fn history(&self, job: &str) -> &'a JobHistory {
+        static NEVER_RUN: JobHistory = JobHistory { attempts: Vec::new(), chosen: None, leaderboard: None };
+        self.actual.history.0.get(job).unwrap_or(&NEVER_RUN)
+    }
+
+    /// A waiting attempt has the gates that it was planned with, so it gives way when one changes.
+    pub fn can_go_on(&self, attempt: &Attempt) -> bool {
+        let mut needs = attempt.claim.iter().flat_map(|claim| &claim.needs);
+        let has_same_gate = |need: &Need| self.needs.get(&need.at.job).is_none_or(|now| now.gate == need.gate);
+        self.actual.can_go_on(attempt, self.target) && needs.all(has_same_gate)
+    }
+
+    pub fn key_of(&self, name: &str, job: &Job) -> RunKey {
+        RunKey::of(name, job, self.desired, self.target, self.inputs, self.actual, &self.chosen)
+    }
+
+    fn plan_job(&mut self, name: &str, job: &Job) {
+        if job.upstream.iter().any(|need| !self.chosen.contains_key(need)) {
+            self.why_stop.insert(name.to_owned(), "a gate holds it back");
+        } else if let Some(search) = &job.search {
+            self.plan_search(name, job, search);
+        } else {
+            self.plan_single(name, job);
+        }
+    }
+
+    fn plan_single(&mut self, name: &str, job: &Job) {
+        let (history, key, rerun) = (self.history(name), self.key_of(name, job), self.rerun.contains(name));
+        let decision = decide(history, &key.digest, rerun, |attempt| self.can_go_on(attempt));
         let at = AttemptRef { job: name.to_owned(), id: decision.id().clone() };
-        self.chosen.insert(name.to_owned(), at.id.clone());
-
-        if let Decision::Done(attempt) | Decision::Attach(attempt) = decision
-            && history.current().is_some_and(|current| current.at != attempt.at)
-        {
-            let current = Current { attempt: at.id.clone(), newest: history.newest_number() };
-            self.plan.add(Operation::Choose { job: name.to_owned(), current });
+        if let Decision::Done(_) | Decision::Attach(_) = decision {
+            self.make_current(&at);
         }
         match decision {
             // What would stop its rerun is said as well.
             Decision::Unknown(lost) => self.plan.diagnostics.push(unknown_outcome(lost)),
-            Decision::Done(_) => return publish::plan_if_outdated(&mut self.plan, self.desired, at, self.actual),
+            Decision::Done(done) => {
+                let metrics = done.outcome.as_ref().map(Outcome::measured).unwrap_or_default();
+                return self.use_result(at.id.clone(), at, &metrics);
+            }
             Decision::Attach(live) => {
                 let reason = at.id.describe(live.status);
                 self.plan.changes.push(Change::new(Action::Attach, at.address(), reason));
@@ -120,81 +159,24 @@ impl Planner<'_> {
             }
             Decision::Run { previous, .. } => {
                 self.plan.changes.push(explain_run(&at, &key.key_inputs, history, previous, rerun));
-                // A rerun starts afresh once, and not again after its compute is lost.
-                let is_afresh = rerun && !self.actual.spent.retries.contains_key(name);
-                let resumed = previous.filter(|previous| !is_afresh && previous.out_of_date.is_none());
-                let attempt = self.new_attempt(job, at.clone(), key, resumed);
+                let attempt = self.new_attempt(job, at.clone(), key, previous, rerun);
                 self.runs.new.push(attempt);
             }
         }
         self.plan.add(Operation::Follow(at.clone()));
-        publish::plan(&mut self.plan, self.desired, at, self.actual);
+        self.await_result(at, None);
     }
 
-    /// It goes on from the checkpoints of `resumed`, or else starts afresh.
-    fn new_attempt(&self, job: &Job, at: AttemptRef, key: RunKey, resumed: Option<&Attempt>) -> NewAttempt {
-        let Self { desired, inputs, chosen, runs, .. } = self;
-        let uri_of = |reference: &Reference| match reference {
-            Reference::Artifact(name) => inputs.uri_of(name, desired),
-            Reference::Job(name, result) => {
-                let attempt = AttemptRef { job: name.clone(), id: chosen[name].clone() };
-                attempt.result(&desired.stack, *result, desired.jobs[name].definition.result_format()).to_string()
-            }
-        };
-        let input_of = |reference: &Reference| match reference {
-            Reference::Artifact(name) => inputs.download_of(name, desired),
-            Reference::Job(name, result) => {
-                let file = result.file(desired.jobs[name].definition.result_format()).map(|file| format!("/{file}"));
-                let to = format!("inputs/{reference}{}", file.unwrap_or_default());
-                Some(Input { from: uri_of(reference), to, digest: None, may_be_empty: result.is_folder() })
-            }
-        };
-        let files_of = |reference: &Reference| {
-            let upload = if let Reference::Artifact(name) = reference { inputs.upload_of(name, desired) } else { None };
-            upload.into_iter().flat_map(|(content, _)| content.files.keys().cloned()).collect()
-        };
-        let definition = &job.definition;
-        let retries_spent = self.actual.spent.retries.get(&at.job).copied().unwrap_or(0);
-        let dependencies = definition.dependencies(&at.job);
-        let fit = self.target.fit(job, &self.actual.compute);
-        let inherited = resumed.and_then(|earlier| earlier.claim.as_ref()?.checkpoints.clone());
-        let folder = desired.stack.folder(Folder::Checkpoints);
-        // The job writes there, whatever the claim has been made to say.
-        let checkpoints = inherited
-            .filter(|place| Folder::Checkpoints.owns(place.file_name()) && *place == folder.join(place.file_name()))
-            .unwrap_or_else(|| folder.join(Digest::of(at.to_string()).half()));
-        let context = job::Context {
-            job: definition,
-            attempt: &at,
-            records: at.records(&desired.stack),
-            label: format!("{} {at}", desired.stack.label()),
-            capabilities: &desired.capabilities,
-            fit: &fit,
-            output: at.output(&desired.stack),
-            result_file: definition.result_file(),
-            checkpoints: checkpoints.clone(),
-            uri_of: &uri_of,
-            input_of: &input_of,
-            files_of: &files_of,
-        };
-        NewAttempt {
-            command: job::command(&context),
-            checkpoints: definition.work.has_checkpoints().then_some(checkpoints),
-            fit,
-            needs: runs.pending().filter(|other| dependencies.contains(other.job.as_str())).cloned().collect(),
-            at,
-            key: key.digest,
-            key_inputs: key.key_inputs,
-            settings: job.settings.clone(),
-            watches: key.watches,
-            timeout: definition.timeout,
-            retries: definition.retries.saturating_sub(retries_spent),
-            share: None,
+    pub fn make_current(&mut self, at: &AttemptRef) {
+        let history = self.history(&at.job);
+        if history.current().is_some_and(|current| current.at != *at) {
+            let current = Current { attempt: at.id.clone(), newest: history.newest_number() };
+            self.plan.add(Operation::Choose { job: at.job.clone(), current });
         }
     }
 }
 
-fn explain_run(
+pub fn explain_run(
     at: &AttemptRef,
     now: &KeyInputs,
     history: &JobHistory,
@@ -214,7 +196,7 @@ fn explain_run(
     Change::new(Action::Run, at.address(), reason).with(fields)
 }
 
-fn outdated_limits(live: &Attempt, Job { definition, .. }: &Job) -> Option<Diagnostic> {
+pub fn outdated_limits(live: &Attempt, Job { definition, .. }: &Job) -> Option<Diagnostic> {
     let (claim, job) = (live.claim.as_ref()?, &live.at.job);
     let key = [("timeout", claim.timeout != definition.timeout), ("retries", claim.retries != definition.retries)];
     let (key, _) = key.into_iter().find(|(_, differs)| *differs)?;
@@ -223,7 +205,7 @@ fn outdated_limits(live: &Attempt, Job { definition, .. }: &Job) -> Option<Diagn
     Some(Diagnostic::warning(Code::AttemptUnderWay, message, help).at(KeyPath::job(job).child(key)))
 }
 
-fn unknown_outcome(lost: &Attempt) -> Diagnostic {
+pub fn unknown_outcome(lost: &Attempt) -> Diagnostic {
     let AttemptRef { job, id } = &lost.at;
     let why = lost.outcome.as_ref().and_then(|outcome| outcome.reason.as_deref()).unwrap_or_default();
     let message = format!("attempt {} of `{job}` left no outcome, and {why}", id.number);

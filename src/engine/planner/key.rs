@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::sources::Sources;
 use crate::engine::observe::Actual;
 use crate::model::blueprint::Reference;
-use crate::model::desired::{Desired, Source};
+use crate::model::desired::{Desired, Job, Source};
 use crate::model::inputs::Inputs;
 use crate::model::job::{self, Launch};
 use crate::model::run::{AttemptId, KeyInputs, Planned, Watch};
@@ -26,21 +26,22 @@ impl RunKey {
     /// `chosen` has the attempt that stands for each job that this one depends on.
     pub fn of(
         name: &str,
+        job: &Job,
         desired: &Desired,
         target: &Target,
         inputs: &Inputs,
         actual: &Actual,
         chosen: &BTreeMap<String, AttemptId>,
     ) -> Self {
-        let definition = &desired.jobs[name].definition;
+        let definition = &job.definition;
         let mut key_inputs = job::definition(definition);
         target.describe_runtime(definition, &actual.compute, &mut key_inputs);
         for dependency in definition.dependencies(name) {
             key_inputs.add(format!("jobs.{dependency}"), chosen[dependency].to_string());
         }
-        let in_release_1 = release_1(key_inputs.clone(), name, desired, inputs);
+        let in_release_1 = release_1(key_inputs.clone(), job, desired, inputs);
 
-        let Sources { identities, watches } = Sources::of(name, desired, inputs, actual);
+        let Sources { identities, watches } = Sources::of(name, job, desired, inputs, actual);
         identities.into_iter().for_each(|(path, identity)| key_inputs.add(path, identity));
         // Its program then gets a URI in place of a path.
         for reference in definition.references().filter(|_| matches!(definition.work.launch(), Launch::Command(_))) {
@@ -55,8 +56,8 @@ impl RunKey {
 }
 
 /// Every artifact counted by all of its files, and the cluster did not count.
-fn release_1(mut key_inputs: KeyInputs, name: &str, desired: &Desired, inputs: &Inputs) -> Digest {
-    let definition = &desired.jobs[name].definition;
+fn release_1(mut key_inputs: KeyInputs, job: &Job, desired: &Desired, inputs: &Inputs) -> Digest {
+    let definition = &job.definition;
     for reference in definition.references() {
         let Reference::Artifact(artifact) = reference else { continue };
         let listed = inputs.listings.get(artifact).map(|listing| {

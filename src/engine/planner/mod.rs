@@ -1,9 +1,12 @@
 //! From what is desired and what exists to what must be done. Nothing here does I/O or reads a clock.
 
+mod attempt;
+mod gate;
 mod jobs;
 mod key;
 mod order;
 mod publish;
+mod search;
 pub mod sources;
 mod unpinned;
 mod uploads;
@@ -54,8 +57,9 @@ impl Plan {
         let (job_changes, job_diagnostics) = (plan.changes.split_off(changes), plan.diagnostics.split_off(diagnostics));
         let Actual { history, compute, .. } = actual;
         plan.diagnostics.extend(target.check_nodes(compute));
-        for fit in runs.new.iter().map(|attempt| &attempt.fit) {
-            plan.diagnostics.extend(fit.diagnostics.iter().cloned());
+        plan.diagnostics.extend(runs.new.iter().flat_map(|attempt| attempt.fit.diagnostics.iter().cloned()));
+        // A search's first trial stands for the rest.
+        for fit in runs.by_job().map(|attempts| &attempts[0].fit) {
             plan.unchecked.extend(fit.unchecked.iter().cloned());
             plan.fits.extend(fit.has_arithmetic().then(|| fit.clone()));
         }
@@ -68,6 +72,7 @@ impl Plan {
         );
         plan.changes.extend(job_changes);
         plan.diagnostics.extend(job_diagnostics);
+        search::explain(&mut plan);
         order(plan)
     }
 

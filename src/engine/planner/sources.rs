@@ -20,8 +20,7 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn of(name: &str, desired: &Desired, inputs: &Inputs, actual: &Actual) -> Self {
-        let job = &desired.jobs[name];
+    pub fn of(name: &str, job: &Job, desired: &Desired, inputs: &Inputs, actual: &Actual) -> Self {
         let mut finder =
             Finder { name, job, desired, inputs, actual, uploads: BTreeSet::new(), found: Self::default() };
         for reference in job.definition.references() {

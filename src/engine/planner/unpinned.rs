@@ -13,7 +13,7 @@ pub const UNPINNED: &str = "unpinned-input";
 
 pub fn note(plan: &mut Plan, desired: &Desired, target: &Target, inputs: &Inputs, actual: &Actual) {
     let mut readers: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for (name, job) in desired.jobs.iter().filter(|(_, job)| job.definition.rerun_on.is_none()) {
+    for (name, job) in desired.variants().filter(|(_, job)| job.definition.rerun_on.is_none()) {
         for input in of(job, desired, target, inputs, actual) {
             readers.entry(input).or_default().push(format!("`{name}`"));
         }

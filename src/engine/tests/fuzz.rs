@@ -204,7 +204,7 @@ fn stored_records() {
         let original = fs::read(record).unwrap();
         folder.write(record.to_str().unwrap(), mutator.bytes(&[&original]));
         let world = world_of(&checked);
-        let results = runtime.block_on(Outputs::after_apply(&checked, &world));
+        let results = runtime.block_on(Outputs::after_apply(&checked, &world, true));
         let planned = runtime.block_on(Box::pin(plan(&checked, Some(&world), &[], Purpose::Review)));
         folder.write(record.to_str().unwrap(), original);
         drop(results.map(|results| results.to_string()));

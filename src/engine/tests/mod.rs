@@ -13,6 +13,7 @@ mod order;
 mod policy;
 mod purchasing;
 mod releases;
+mod searches;
 mod sizing_derived;
 mod sizing_refused;
 

@@ -15,12 +15,14 @@ const BYTECODE: &str = "__pycache__";
 const DOTENV: &str = ".env";
 /// Near the start of every page of `gpuplan report`.
 pub const REPORT_MARK: &str = r#"<meta name="generator" content="gpuplan">"#;
+/// It starts a report in Markdown.
+pub const COMMENT_MARK: &str = "<!-- gpuplan report -->";
 
 pub fn is_report(path: &Path) -> bool {
     let mut start = Vec::new();
     path.is_file()
         && File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)).is_ok()
-        && String::from_utf8_lossy(&start).contains(REPORT_MARK)
+        && (String::from_utf8_lossy(&start).contains(REPORT_MARK) || start.starts_with(COMMENT_MARK.as_bytes()))
 }
 
 /// Only `.gitignore` files count. Git's other lists differ from one machine to the next.

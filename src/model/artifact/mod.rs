@@ -7,7 +7,7 @@ mod remote;
 mod selection;
 
 pub use self::content::{Content, Fingerprint};
-pub use self::ignored::{Ignored, REPORT_MARK, is_report};
+pub use self::ignored::{COMMENT_MARK, Ignored, REPORT_MARK, is_report};
 pub use self::listing::{DRAFT_PREFIX, Entry, Listing, LocalFile, Version};
 pub use self::remote::{RemoteFiles, digest_of_listing, is_marker};
 pub use self::selection::{Globs, Selection, is_clutter};

@@ -11,7 +11,10 @@ use super::limits::{Budget, MAX_DEPTH, Metered, compile, steps, too_deep};
 use super::text::{JobResult, Reference};
 use crate::model::diagnostic::{Code, Diagnostic, suggest};
 
-const ROOTS: [&str; 3] = ["vars", "artifacts", "jobs"];
+const ROOTS: [&str; 4] = ["vars", "artifacts", "jobs", "trial"];
+
+const WITHOUT_TRIAL: &str =
+    "only a job with a `search` has trials, and all of them share its `kind`, `after`, `require` and `publish`";
 
 /// Everything that a template can name.
 pub struct Scope {
@@ -103,7 +106,7 @@ impl Scope {
             match self.look_up(&mention.path) {
                 Ok(node) if node.is_broken() => found.push(node),
                 Ok(node) if mention.is_printed && node.value.scalar_text().is_none() => {
-                    if is_sole_reference && mention.path[0] == "vars" {
+                    if is_sole_reference && matches!(&*mention.path[0], "vars" | "trial") {
                         found.push(node);
                     } else {
                         problems.push(not_text(&mention.path, node));
@@ -140,7 +143,10 @@ impl Scope {
             Value::Broken => Ok(node),
             _ => node.get(key).ok_or_else(|| {
                 let known = node.table().into_iter().flat_map(Table::keys).map(String::as_str);
-                let help = suggest(key, known, &format!("`{}` has nothing inside it", path[..depth].join(".")));
+                let help = match &path[..depth] {
+                    [root] if root == "trial" => suggest(key, known, WITHOUT_TRIAL),
+                    outer => suggest(key, known, &format!("`{}` has nothing inside it", outer.join("."))),
+                };
                 Diagnostic::error(Code::UnknownReference, format!("`{}` is not defined", path.join(".")), help).into()
             }),
         })
@@ -156,10 +162,11 @@ fn not_text(path: &[String], node: &Node) -> Diagnostic {
     Diagnostic::error(Code::BadTemplate, format!("`{path}` is {}, not text", node.value.kind()), help)
 }
 
-pub fn variables_used_by(node: &Node) -> Vec<String> {
+/// The names below `root`, such as `vars`.
+pub fn names_used_by(root: &str, node: &Node) -> Vec<String> {
     let templates = node.descendants().filter_map(|node| compile(node.text().filter(|text| text.contains("{{"))?).ok());
     let paths = templates.flat_map(|template| mentions(&template, true)).map(|mention| mention.path);
-    paths.filter(|path| path[0] == "vars").filter_map(|path| path.into_iter().nth(1)).collect()
+    paths.filter(|path| path[0] == root).filter_map(|path| path.into_iter().nth(1)).collect()
 }
 
 struct Mention {

@@ -1,5 +1,6 @@
 //! The forms that text must have, under the names that the schema's `format` gives them.
 
+use super::condition::Condition;
 use super::values::{Duration, Release};
 use crate::model::diagnostic::{Code, Diagnostic};
 use crate::model::location::Location;
@@ -30,6 +31,20 @@ const FORMATS: &[Format] = &[
         noun: "an address range, starting at its first address",
         example: "203.0.113.0/24",
         accepts: |text| text.parse::<ipnet::IpNet>().is_ok_and(|range| range == range.trunc()),
+    },
+    Format {
+        name: "comparison",
+        noun: "a comparison with a number or with `published`, such as \"<= published + 0.002\"",
+        example: ">= 0.70",
+        accepts: |text| Condition::parse(text).is_some(),
+    },
+    Format {
+        name: "server-url",
+        noun: "an http:// or https:// URL without a password",
+        example: "http://mlflow.example.com:5000",
+        accepts: |text| {
+            url::Url::parse(text).is_ok_and(|url| url.scheme().starts_with("http") && url.password().is_none())
+        },
     },
     Format { name: "region", noun: "an AWS region", example: "us-east-1", accepts: is_region },
     Format {

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::condition::Condition;
 use super::env_var::{EnvVar, Secret};
+use super::search::Search;
 use super::spark::Spark;
 use super::text::Text;
 use super::values::{Duration, Scalar};
@@ -35,6 +37,11 @@ pub struct JobDefinition {
     /// A stable place for a copy of the result: a file for a model or predictions, a folder for any other
     /// output. A file's extension decides its format.
     pub publish: Option<String>,
+    /// What the held-out metrics must be for the result to be published or used, as in { auc = ">= 0.70" }.
+    #[serde(default)]
+    pub require: IndexMap<String, Condition>,
+    /// Run the job once for each of several settings, and take the best result.
+    pub search: Option<Search>,
     /// On Kubernetes: this job's image, instead of the one in [kubernetes].
     #[schemars(extend("format" = "image"))]
     pub image: Option<String>,

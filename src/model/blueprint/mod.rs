@@ -1,6 +1,7 @@
 //! Reads a blueprint: parse, overlay the environment, settle the variables, expand, and hold it to the schema.
 
 mod command;
+mod condition;
 mod document;
 mod emr;
 mod env_var;
@@ -17,9 +18,13 @@ mod policy;
 pub mod properties;
 mod s3;
 pub mod schema;
+mod search;
 mod secret;
+mod space;
 mod spark;
 mod text;
+mod tracking;
+mod trials;
 mod validate;
 mod values;
 mod variables;
@@ -27,6 +32,7 @@ mod variables;
 use std::path::{Path, PathBuf};
 
 pub use self::command::Command;
+pub use self::condition::{Comparison, Condition};
 use self::document::{Node, Value};
 pub use self::emr::{Bootstrap, Emr, Iam, Market, NodeGroup, Pool, SecurityGroups, VolumeType};
 pub use self::env_var::Secret;
@@ -38,8 +44,11 @@ pub use self::kubernetes::{Kubernetes, MinResources, Operator, Volcano, Volume};
 pub use self::memory::Mib;
 pub use self::model::{Artifact, Blueprint, CLUSTER_TABLES, Teardown};
 pub use self::policy::{Policy, TargetKind};
+pub use self::search::{Direction, Objective, Trial};
 pub use self::spark::{Process, Spark};
 pub use self::text::{JobResult, Reference, Text};
+pub use self::tracking::Tracking;
+use self::trials::Templates;
 use self::validate::Validator;
 pub use self::values::{Duration, Release};
 pub use self::variables::{Overrides, Variable, assigned_name};
@@ -88,11 +97,16 @@ pub fn load(path: &Path, environment: Option<&str>, overrides: &Overrides) -> Re
     diagnostics.extend(secret::in_locations(&document, &secret));
     let mut scope = Scope::of(&document);
     let variables = variables::settle(document.take("vars"), &secret, overrides, &mut scope, &mut diagnostics);
+    let templates = Templates::take(&mut document);
     scope.expand(&mut document, &mut diagnostics);
+    let trials = templates.expand(&mut document, &mut scope, schema, &mut diagnostics);
 
     let mut shape = Validator::default();
     let fitted = shape.fit(&document, schema, &KeyPath::default()).unwrap_or_default();
-    let blueprint = serde_json::from_value(fitted).expect("a document that fits the schema deserialises");
+    let mut blueprint: Blueprint =
+        serde_json::from_value(fitted).expect("a document that fits the schema deserialises");
+    blueprint.trials = trials;
+    templates.restore(&mut document, &mut scope);
     diagnostics.extend(shape.diagnostics);
     if diagnostics.len() > limits::MAX_MISTAKES {
         return Err(limits::first_mistakes(diagnostics));
@@ -128,10 +142,7 @@ impl Loaded {
     /// Adds findings, except those about a key whose own mistake is already in the report.
     pub fn report(&mut self, findings: impl IntoIterator<Item = Diagnostic>) {
         for finding in findings {
-            // Several jobs may find the same fault in what they share.
-            let is_known =
-                self.diagnostics.iter().any(|known| (&known.key, &known.message) == (&finding.key, &finding.message));
-            if !is_known && !finding.key.as_ref().is_some_and(|key| self.is_broken(key)) {
+            if !finding.is_among(&self.diagnostics) && !finding.key.as_ref().is_some_and(|key| self.is_broken(key)) {
                 self.diagnostics.push(self.locate(finding));
             }
         }

@@ -10,6 +10,8 @@ use super::job::JobDefinition;
 use super::kubernetes::Kubernetes;
 use super::policy::Policy;
 use super::s3::S3;
+use super::search::Trial;
+use super::tracking::Tracking;
 use super::values::Duration;
 
 const DEFAULT_MAX_RUNTIME: Duration = Duration::from_seconds(4 * 3600);
@@ -46,6 +48,11 @@ pub struct Blueprint {
     /// Limits that fail a plan.
     #[serde(default)]
     pub policy: Policy,
+    /// Where each attempt is also recorded as an MLflow run.
+    pub tracking: Option<Tracking>,
+    /// Of each job that has a search. In `jobs`, the first of them stands for it.
+    #[serde(skip)]
+    pub trials: IndexMap<String, Vec<(Trial, JobDefinition)>>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -56,6 +63,14 @@ pub enum EmrTable {
 }
 
 impl Blueprint {
+    /// Each job, and each further trial of it under the same name.
+    pub fn definitions(&self) -> impl Iterator<Item = (&String, &JobDefinition)> {
+        self.jobs.iter().flat_map(|(name, job)| {
+            let further = self.trials.get(name).into_iter().flatten().skip(1).map(|(_, trial)| trial);
+            [job].into_iter().chain(further).map(move |definition| (name, definition))
+        })
+    }
+
     /// The cluster that gpuplan is to create.
     pub fn own_cluster(&self) -> Option<&Emr> {
         if let Some(EmrTable::Own(emr)) = &self.emr { Some(emr) } else { None }

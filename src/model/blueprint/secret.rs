@@ -28,8 +28,9 @@ pub fn in_locations(document: &Node, secret: &[String]) -> Vec<Diagnostic> {
         let entries = document.get(table).and_then(Node::table).into_iter().flat_map(Table::values);
         entries.map(move |entry| (key, entry.get(key)))
     };
-    let of_stack = ["name", "store"].map(|key| (key, document.get(key)));
-    let locations = of_stack.into_iter().chain(of_each("jobs", "publish")).chain(of_each("artifacts", "destination"));
+    let of_stack = ["name", "store", "tracking"].map(|key| (key, document.get(key)));
+    let of_jobs = ["publish", "search", "require"].into_iter().flat_map(|key| of_each("jobs", key));
+    let locations = of_stack.into_iter().chain(of_jobs).chain(of_each("artifacts", "destination"));
     let objection = |(key, node): (&str, Option<&Node>)| {
         let name = behind(document, node).into_iter().find(|name| secret.contains(name))?;
         let message = format!("`{key}` is printed and recorded as it is, so it cannot hold the secret `{name}`");
@@ -40,11 +41,7 @@ pub fn in_locations(document: &Node, secret: &[String]) -> Vec<Diagnostic> {
 }
 
 fn entries<'a>(node: &'a mut Node, key: &str) -> impl Iterator<Item = (&'a String, &'a mut Node)> {
-    table_of(node).and_then(|table| table_of(table.get_mut(key)?)).into_iter().flatten()
-}
-
-fn table_of(node: &mut Node) -> Option<&mut Table> {
-    if let Value::Table(table) = &mut node.value { Some(table) } else { None }
+    node.table_mut().and_then(|table| table.get_mut(key)?.table_mut()).into_iter().flatten()
 }
 
 fn take_declaration(node: &mut Node, diagnostics: &mut Vec<Diagnostic>) -> bool {

@@ -159,8 +159,7 @@ fn convert(node: &Node, schema: &Json) -> Option<Json> {
     let written = node.value.scalar_text()?;
     let is_text = matches!(node.value, Value::Text(_));
     if schema.get("type").is_none() {
-        // JSON has no `nan` or `inf`, so those stay as they were written.
-        return Some(node.to_json(|written| finite_number(written).unwrap_or_else(|| written.into())));
+        return Some(node.to_json(number_or_text));
     }
     if admits(schema, "string") {
         return (is_text || node.substituted || admits(schema, "number")).then(|| written.into());
@@ -174,6 +173,11 @@ fn convert(node: &Node, schema: &Json) -> Option<Json> {
         "boolean" => written.parse::<bool>().ok().map(Json::from),
         _ => None,
     }
+}
+
+/// JSON has no `nan` or `inf`, so those stay as they were written.
+pub fn number_or_text(written: &str) -> Json {
+    finite_number(written).unwrap_or_else(|| written.into())
 }
 
 fn finite_number(written: &str) -> Option<Json> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use super::document::{Node, Table, Value};
-use super::expand::{Scope, variables_used_by};
+use super::expand::{Scope, names_used_by};
 use super::format::check_name;
 use super::limits::{MAX_VARIABLES, too_large};
 use crate::model::diagnostic::{Code, Diagnostic, Source, suggest};
@@ -59,7 +59,7 @@ pub fn settle(
 pub fn behind<'a>(document: &'a Node, values: impl IntoIterator<Item = &'a Node>) -> Vec<String> {
     let (mut found, mut nodes) = (Vec::new(), Vec::from_iter(values));
     while let Some(node) = nodes.pop() {
-        for name in variables_used_by(node) {
+        for name in names_used_by("vars", node) {
             if !found.contains(&name) {
                 nodes.extend(document.get("vars").and_then(|vars| vars.get(&name)));
                 found.push(name);
@@ -80,7 +80,7 @@ pub fn check_count(document: &Node) -> Result<(), Box<Diagnostic>> {
 pub fn misplaced_keys(document: &Node, schema: &serde_json::Value) -> Vec<Diagnostic> {
     let declared = document.get("vars").and_then(Node::table).into_iter().flatten();
     let namesakes = declared.filter(|(name, _)| schema["properties"][name.as_str()]["type"] == "string");
-    let unused = namesakes.filter(|(name, _)| !variables_used_by(document).contains(name));
+    let unused = namesakes.filter(|(name, _)| !names_used_by("vars", document).contains(name));
     let warn = |(name, node): (&String, &Node)| {
         let message = format!("`{name}` is a variable here, and nothing uses it");
         let help = "to set the blueprint's own key, move it above the first [table]";
@@ -167,7 +167,7 @@ impl Variables<'_> {
     fn expand_into(mut self, scope: &mut Scope) -> Vec<Variable> {
         let mut settled = Vec::new();
         let uses: HashMap<_, _> =
-            self.values.iter().map(|(name, node)| (name.clone(), variables_used_by(node))).collect();
+            self.values.iter().map(|(name, node)| (name.clone(), names_used_by("vars", node))).collect();
         while let Some(ready) = self.values.keys().position(|name| {
             self.overridden.contains_key(name) || !uses[name].iter().any(|used| self.values.contains_key(used))
         }) {

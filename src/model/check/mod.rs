@@ -2,6 +2,7 @@
 
 mod graph;
 mod jar;
+mod metrics;
 mod variables;
 
 pub use self::jar::{EntryPoint, Library, bad_jar, jar};
@@ -15,7 +16,8 @@ pub fn blueprint(loaded: &Loaded, capabilities: &Capabilities) -> Vec<Diagnostic
     for name in blueprint.artifacts.keys() {
         findings.extend(check_name("an artifact", name).map(|problem| problem.at(KeyPath::artifact(name))));
     }
-    for (name, job) in &blueprint.jobs {
+    findings.extend(metrics::check(loaded));
+    for (name, job) in blueprint.definitions() {
         let key = KeyPath::job(name);
         findings.extend(check_name("a job", name).map(|problem| problem.at(key.clone())));
         findings.extend(variables::check(job, &capabilities.secrets, &key));

@@ -1,5 +1,6 @@
 //! Reads each artifact's source and destination, and turns a job's plain paths into artifacts of their own.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -11,6 +12,7 @@ use crate::model::capabilities::Capabilities;
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::model::location::{Location, is_plain, is_webhdfs, scheme};
 use crate::model::stack::Stack;
+use crate::util::digest::Digest;
 
 const GLOB_CHARACTERS: [char; 3] = ['*', '?', '['];
 
@@ -93,8 +95,10 @@ pub struct Resolver<'a> {
     loaded: &'a Loaded,
     stack: &'a Stack,
     capabilities: &'a Capabilities,
-    findings: &'a mut Vec<Diagnostic>,
+    pub findings: &'a mut Vec<Diagnostic>,
     artifacts: IndexMap<String, Artifact>,
+    /// By the name that was asked for, and what was written.
+    adopted: HashMap<(String, String), Text>,
 }
 
 type Problem = Box<Diagnostic>;
@@ -106,7 +110,8 @@ impl<'a> Resolver<'a> {
         capabilities: &'a Capabilities,
         findings: &'a mut Vec<Diagnostic>,
     ) -> Self {
-        let mut resolver = Self { loaded, stack, capabilities, findings, artifacts: IndexMap::new() };
+        let mut resolver =
+            Self { loaded, stack, capabilities, findings, artifacts: IndexMap::new(), adopted: HashMap::new() };
         for (name, written) in &loaded.blueprint.artifacts {
             resolver.declare(name, written);
         }
@@ -173,13 +178,16 @@ impl<'a> Resolver<'a> {
     pub fn adopt(&mut self, name: String, written: &str, key: &KeyPath) -> Text {
         let is_literal = scheme(written).is_none() && self.loaded.folder.join(written).exists();
         let (base, include) = if is_literal { (written, Vec::new()) } else { split_glob(written) };
-        let source = self.source(base, &include, key);
-        self.add(name, source, key)
+        self.add(name, written, key, |resolver| resolver.source(base, &include, key))
             .followed_by(&include.first().map(|pattern| format!("/{pattern}")).unwrap_or_default())
     }
 
     /// A local folder is taken without what .gitignore names.
     pub fn adopt_code(&mut self, name: String, written: &str, key: &KeyPath) -> Text {
+        self.add(name, written, key, |resolver| resolver.code(written, key))
+    }
+
+    fn code(&mut self, written: &str, key: &KeyPath) -> Source {
         let mut source = self.source(written, &[], key);
         if let Source::Local(files) = &mut source {
             files.leave_out(Ignored::new(&files.root, &self.loaded.folder, &self.loaded.files));
@@ -191,21 +199,29 @@ impl<'a> Resolver<'a> {
                 );
             }
         }
-        self.add(name, source, key)
+        source
     }
 
     pub fn adopt_files(&mut self, name: String, root: &Path, include: &[String], key: &KeyPath) -> Text {
-        let source = self.select(root, include).map(Source::Local).unwrap_or_else(|problem| {
-            self.findings.push(problem.at(key.clone()));
-            Source::Missing(self.stack.root())
-        });
-        self.add(name, source, key)
+        self.add(name, &format!("{} {}", root.display(), include.join(" ")), key, |resolver| {
+            resolver.select(root, include).map(Source::Local).unwrap_or_else(|problem| {
+                resolver.findings.push(problem.at(key.clone()));
+                Source::Missing(resolver.stack.root())
+            })
+        })
     }
 
-    fn add(&mut self, name: String, source: Source, key: &KeyPath) -> Text {
-        let marker = Reference::Artifact(name.clone()).marker();
+    /// Trials that name the same files share one artifact, and each that names others gets its own.
+    fn add(&mut self, name: String, written: &str, key: &KeyPath, source: impl FnOnce(&mut Self) -> Source) -> Text {
+        let asked = (name.clone(), written.to_owned());
+        if let Some(known) = self.adopted.get(&asked) {
+            return known.clone();
+        }
+        let is_taken = self.artifacts.contains_key(&name);
+        let name = if is_taken { format!("{name}.{}", Digest::of(written).short()) } else { name };
+        let (text, source) = (Text::from(Reference::Artifact(name.clone()).marker()), source(self));
         self.artifacts.insert(name, Artifact { key: key.clone(), source, destination: None, is_downloaded: true });
-        marker.into()
+        self.adopted.entry(asked).or_insert(text).clone()
     }
 
     fn check_input(&self, input: &Text, runs_trainer: bool) -> Option<Diagnostic> {

@@ -70,7 +70,7 @@ fn adopt_together(resolver: &mut Resolver<'_>, name: String, file: &Path, all: &
 /// Finds the words of each command that name a file which the workers will not have.
 pub fn check(desired: &Desired, loaded: &Loaded) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
-    for (name, job) in &desired.jobs {
+    for (name, job) in desired.variants() {
         let (Launch::Command(command), key) = (job.definition.work.launch(), KeyPath::job(name)) else { continue };
         let workdir = match &command.workdir {
             _ if loaded.is_broken_within(&key) => continue,

@@ -3,14 +3,15 @@
 use crate::model::blueprint::properties::Properties;
 use crate::model::check::Library;
 use crate::model::sizing::{JobResources, Version, Xgboost};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
 
-use super::{Artifact, Desired, Source};
+use super::{Artifact, Desired, Job, Source};
 use crate::model::artifact::Selection;
 use crate::model::blueprint::{Loaded, Reference, Spark, Text};
+use crate::model::capabilities::SparkSupport;
 use crate::model::check;
 use crate::model::check::EntryPoint;
 use crate::model::diagnostic::{Diagnostic, KeyPath};
@@ -23,33 +24,48 @@ const CLASS_PATH_PROPERTIES: [&str; 4] =
 pub fn inspect(desired: &mut Desired, loaded: &Loaded) -> Vec<Diagnostic> {
     let Desired { artifacts, jobs, capabilities, .. } = desired;
     let mut findings = Vec::new();
-    for (name, job) in jobs {
-        let key = KeyPath::job(name);
-        let Some(spark) = job.definition.work.spark() else { continue };
+    for (name, job) in jobs.iter_mut().filter(|(_, job)| job.definition.work.spark().is_some()) {
+        let (key, mut found) = (KeyPath::job(name), HashMap::new());
         // A value that was dropped or made up would lead to findings about something else.
         if ["application", "main_class"].iter().any(|inner| loaded.is_broken(&key.child(inner))) {
             continue;
         }
-
-        job.resources.is_python |= file_name(&spark.application, artifacts).ends_with(".py");
-        for library in libraries(spark, &key, artifacts, capabilities.spark.defaults.as_ref()) {
-            findings.extend(library.check(&capabilities.spark.runtime));
-            if library.file_name.starts_with("xgboost4j-spark") {
-                note_xgboost(&mut job.resources, library.version());
-            }
-            library.jar.iter().for_each(|jar| note_xgboost_in(&mut job.resources, jar));
-        }
-        let Some(file) = jar_file(&spark.application, artifacts) else { continue };
-        let entry = entry_point(spark, capabilities.spark.defaults.as_ref());
-        match Jar::read(&file, entry.main_class) {
-            Ok(jar) => {
-                note_xgboost_in(&mut job.resources, &jar);
-                findings.extend(check::jar(job.jar.insert(jar), entry, &capabilities.spark.runtime, &key));
-            }
-            Err(error) => findings.push(check::bad_jar(&file.display().to_string(), &error, &key)),
-        }
+        job.for_each(|job| {
+            let (jar, is_python, xgboost) = found.entry(job.files_digest()).or_insert_with(|| {
+                inspect_job(job, artifacts, &capabilities.spark, &mut findings);
+                (job.jar.clone(), job.resources.is_python, job.resources.xgboost)
+            });
+            (job.jar, job.resources.is_python) = (jar.clone(), job.resources.is_python || *is_python);
+            xgboost.inspect(|found| note_xgboost(&mut job.resources, found.version));
+        });
     }
     findings
+}
+
+fn inspect_job(
+    job: &mut Job,
+    artifacts: &IndexMap<String, Artifact>,
+    SparkSupport { defaults, runtime, .. }: &SparkSupport,
+    findings: &mut Vec<Diagnostic>,
+) {
+    let (Some(spark), key) = (job.definition.work.spark(), job.resources.key.clone()) else { return };
+    job.resources.is_python |= file_name(&spark.application, artifacts).ends_with(".py");
+    for library in libraries(spark, &key, artifacts, defaults.as_ref()) {
+        findings.extend(library.check(runtime));
+        if library.file_name.starts_with("xgboost4j-spark") {
+            note_xgboost(&mut job.resources, library.version());
+        }
+        library.jar.iter().for_each(|jar| note_xgboost_in(&mut job.resources, jar));
+    }
+    let Some(file) = jar_file(&spark.application, artifacts) else { return };
+    let entry = entry_point(spark, defaults.as_ref());
+    match Jar::read(&file, entry.main_class) {
+        Ok(jar) => {
+            note_xgboost_in(&mut job.resources, &jar);
+            findings.extend(check::jar(job.jar.insert(jar), entry, runtime, &key));
+        }
+        Err(error) => findings.push(check::bad_jar(&file.display().to_string(), &error, &key)),
+    }
 }
 
 fn note_xgboost(resources: &mut JobResources, version: Option<Version>) {

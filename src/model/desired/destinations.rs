@@ -85,7 +85,7 @@ impl Desired {
 
 /// The blueprint, its variable files, and the files that it names other than as artifacts.
 fn files_read(desired: &Desired, Loaded { blueprint, folder, files, .. }: &Loaded) -> Vec<Location> {
-    let pods = blueprint.jobs.values().flat_map(|job| job.work.pod_templates()).map(|(_, path)| path);
+    let pods = blueprint.definitions().flat_map(|(_, job)| job.work.pod_templates()).map(|(_, path)| path);
     let named =
         desired.capabilities.files.iter().chain(pods).filter_map(|written| Location::resolve(written, folder).ok());
     files.iter().chain(&desired.s3.ca_file).filter_map(|file| on_disk(file)).chain(named).collect()

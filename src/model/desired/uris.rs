@@ -1,5 +1,6 @@
 //! The URIs that a Spark or command job is given as plain text. Nothing says whether it reads them or writes them.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -52,6 +53,17 @@ impl Uris {
         let words = texts(job).flat_map(Text::literals).flat_map(|text| text.split(',').flat_map(without_name));
         uris.possible_paths = words.filter_map(|word| as_path(word, folder)).collect();
         uris
+    }
+
+    pub fn of_all<'a>(each: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        fn distinct<'a, T: Ord + Clone + 'a>(all: impl Iterator<Item = &'a T>) -> Vec<T> {
+            BTreeSet::from_iter(all).into_iter().cloned().collect()
+        }
+        Self {
+            in_s3: distinct(each.clone().flat_map(|uris| &uris.in_s3)),
+            others: distinct(each.clone().flat_map(|uris| &uris.others)),
+            possible_paths: distinct(each.flat_map(|uris| &uris.possible_paths)),
+        }
     }
 }
 

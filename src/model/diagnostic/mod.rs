@@ -10,6 +10,9 @@ use serde::Serialize;
 pub use self::code::Code;
 pub use self::place::{KeyPath, Span};
 
+/// Of one kind, about one key of a job.
+const MAX_ALIKE: usize = 5;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -110,5 +113,15 @@ pub fn suggest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, if
         Some(candidate) => format!("did you mean `{candidate}`?"),
         None if candidates.is_empty() => if_none.to_owned(),
         None => format!("use one of: {}", candidates.join(", ")),
+    }
+}
+
+impl Diagnostic {
+    /// Several jobs may find the same fault in what they share, and each trial of a search another wording of it.
+    pub fn is_among(&self, known: &[Self]) -> bool {
+        let mut at_key = known.iter().filter(|known| known.key == self.key);
+        let alike = at_key.clone().filter(|known| known.code == self.code && known.is_error() == self.is_error());
+        let is_of_job = self.key.as_ref().is_some_and(|key| key.keys().len() > 1 && key.keys()[0] == "jobs");
+        (is_of_job && alike.count() >= MAX_ALIKE) || at_key.any(|known| known.message == self.message)
     }
 }

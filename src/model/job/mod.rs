@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use self::canonical::canonical;
 pub use self::spark::WAIT_FOR_COMPLETION;
 pub use self::train::{objective, params, roles};
-pub use self::workload::Launch;
+pub use self::workload::{Launch, Metrics};
 use crate::model::blueprint::{JobDefinition, Reference, Text};
 use crate::model::capabilities::Capabilities;
 use crate::model::location::Location;

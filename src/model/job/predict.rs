@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::trainer::{Flags, check_reading, describe_reading};
-use super::workload::{Launch, Workload};
+use super::workload::{Launch, Metrics, Workload};
 use super::{CommandLine, Context};
 use crate::model::blueprint::{Device, JobResult, Predict, Text};
 use crate::model::capabilities::Capabilities;
@@ -30,6 +30,14 @@ impl Workload for Predict {
 
     fn result_extension(&self, file: &str) -> Option<Result<&'static str, gpuplan_trainer::Error>> {
         Some(gpuplan_trainer::predictions_extension(file))
+    }
+
+    fn metrics(&self) -> Metrics {
+        if self.label.is_some() { Metrics::Any } else { Metrics::NoneHeldOut("add label = \"…\"") }
+    }
+
+    fn run_as_trial(&mut self) {
+        self.spread.workers.get_or_insert(1);
     }
 
     fn check(&self, job: &KeyPath, _: &Capabilities) -> Vec<Diagnostic> {

@@ -6,7 +6,7 @@ use gpuplan_trainer::{DEFAULT_ROUNDS, Roles, check_holdout, check_roles, names_r
 use serde_json::Value as Json;
 
 use super::trainer::{Flags, check_reading, describe_reading, in_blueprint_words};
-use super::workload::{Launch, Workload};
+use super::workload::{Launch, Metrics, Workload};
 use super::{CommandLine, Context};
 use crate::model::blueprint::{Device, Holdout, JobResult, Text, Train, Unlabelled};
 use crate::model::capabilities::Capabilities;
@@ -36,6 +36,17 @@ impl Workload for Train {
 
     fn result_extension(&self, file: &str) -> Option<Result<&'static str, gpuplan_trainer::Error>> {
         Some(gpuplan_trainer::model_extension(file))
+    }
+
+    fn metrics(&self) -> Metrics {
+        if self.eval.is_none() && self.holdout.is_none() && self.folds.is_none() {
+            return Metrics::NoneHeldOut("add holdout = 0.2, folds = 5 or eval = \"…\"");
+        }
+        gpuplan_trainer::reported_metrics(objective(self), &params(self)).map_or(Metrics::Any, Metrics::Known)
+    }
+
+    fn run_as_trial(&mut self) {
+        self.spread.workers.get_or_insert(1);
     }
 
     fn has_checkpoints(&self) -> bool {

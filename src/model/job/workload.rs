@@ -32,6 +32,14 @@ pub trait Workload {
         None
     }
 
+    /// Which metrics a search or a gate can go by.
+    fn metrics(&self) -> Metrics {
+        Metrics::Any
+    }
+
+    /// Leaves room for other trials, where the default would be to take the whole cluster.
+    fn run_as_trial(&mut self) {}
+
     /// Whether it saves its progress, for a retry or a later attempt to go on from.
     fn has_checkpoints(&self) -> bool {
         false
@@ -61,6 +69,15 @@ pub trait Workload {
 
     /// Gives that share one spelling for each meaning.
     fn canonicalize(&self, _key_inputs: &mut KeyInputs) {}
+}
+
+pub enum Metrics {
+    /// Only a run tells.
+    Any,
+    /// Each with whether higher is better.
+    Known(Vec<(String, bool)>),
+    /// None is of rows that the model has not learnt from. This says how to get some.
+    NoneHeldOut(&'static str),
 }
 
 pub enum Launch<'a> {

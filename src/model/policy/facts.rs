@@ -79,7 +79,11 @@ impl<'a> Facts<'a> {
             gpus: estimate.gpus.clone().map(|gpus| Given::new(gpus, estimate.largest.clone())).map_err(Into::into),
             instance_types: Ok(Vec::new()),
             regions: Ok(Vec::new()),
-            images: desired.jobs.values().map(images_named_by).collect::<Known<Vec<_>>>().map(|images| images.concat()),
+            images: desired
+                .variants()
+                .map(|(_, job)| images_named_by(job))
+                .collect::<Known<Vec<_>>>()
+                .map(|images| images.concat()),
             tagged: Ok(Vec::new()),
             ssh_sources: Ok(Given::new(Vec::new(), KeyPath::default())),
             metered: None,

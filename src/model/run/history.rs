@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AttemptId, AttemptRef, Claim, Outcome, Status};
+use super::{AttemptId, AttemptRef, Claim, Leaderboard, Outcome, Status};
 use crate::util::digest::Digest;
 
 /// What a platform says about a claim.
@@ -32,6 +32,8 @@ pub struct Attempt {
     pub claim: Option<Claim>,
     pub outcome: Option<Outcome>,
     pub is_verified: bool,
+    /// The names of the markers that say which tracking servers have it.
+    pub tracked: Vec<String>,
     /// The names of its GPUs' readings, among its records.
     pub usage_files: Vec<String>,
     /// The run key that it stands for, where that need not be the one in its name.
@@ -54,9 +56,15 @@ pub struct JobHistory {
     pub attempts: Vec<Attempt>,
     /// The earlier attempt that the blueprint has gone back to.
     pub chosen: Option<AttemptId>,
+    /// Of the last search that was applied.
+    pub leaderboard: Option<Leaderboard>,
 }
 
 impl JobHistory {
+    pub fn get(&self, id: &AttemptId) -> Option<&Attempt> {
+        self.attempts.binary_search_by(|attempt| attempt.at.id.cmp(id)).ok().map(|index| &self.attempts[index])
+    }
+
     pub fn newest_number(&self) -> u32 {
         self.attempts.last().map_or(0, |newest| newest.at.id.number)
     }

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Status;
 use crate::model::attempt_id::AttemptId;
-use crate::model::blueprint::JobResult;
+use crate::model::blueprint::{JobResult, has_format};
 use crate::model::location::Location;
 use crate::model::stack::{Folder, Stack};
 
 pub const CLAIM_FILE: &str = "claim.json";
+pub const TRACKED_PREFIX: &str = "tracked-";
 pub const VERIFIED_FILE: &str = "verified.json";
 
 impl AttemptId {
@@ -77,6 +78,12 @@ impl AttemptRef {
     /// `format` is as in [`JobResult::file`].
     pub fn result(&self, stack: &Stack, result: JobResult, format: Option<&str>) -> Location {
         self.output(stack).join(result.file(format).unwrap_or_default())
+    }
+
+    /// As it is displayed.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (job, id) = text.split_once('/').filter(|(job, _)| has_format("name", job))?;
+        Some(Self { job: job.to_owned(), id: id.parse().ok()? })
     }
 }
 

@@ -74,6 +74,9 @@ pub struct EmrPlacement {
     /// The cluster's newest step before this one. An older one may have the same name, from before a purge.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous_step: Option<String>,
+    /// The name of the step that it shares with its search's other trials.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_step: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,6 +113,9 @@ pub struct KubernetesPlacement {
     /// Its first worker keeps the log in the store.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub saves_log: bool,
+    /// A search or a gate goes by its metrics.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_judged: bool,
     /// What the plan expected its GPUs to cost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hourly_usd: Option<f64>,

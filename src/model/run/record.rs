@@ -7,14 +7,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use super::placement::Placement;
-use super::{AttemptId, AttemptRef, Before, KeyInputs, benchmarks};
-use crate::model::blueprint::Duration;
+use super::{AttemptId, AttemptRef, Before, KeyInputs, Metrics, Need, benchmarks};
+use crate::model::blueprint::{Duration, JobResult, Trial};
 use crate::model::change::Values;
 use crate::model::location::Location;
 use crate::model::masking::Masker;
 use crate::model::record::Record;
 use crate::model::stack::{CURRENT_FILE, Folder, Stack};
 use crate::util::digest::Digest;
+
+pub const MAX_RUNTIME_PASSED: &str = "max_runtime has passed";
+const APPLY_AGAIN: &str = ": apply again";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -62,9 +65,17 @@ pub struct Claim {
     pub settings: Option<Digest>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub watched: Vec<Before>,
-    /// The attempts that had yet to succeed.
+    /// Of the jobs that had yet to succeed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub needs: Vec<AttemptRef>,
+    pub needs: Vec<Need>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+    /// What a search's trials have in common, however often it is widened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<Digest>,
+    /// Of the repository that held the blueprint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git: Option<Commit>,
     pub timeout: Option<Duration>,
     pub retries: u32,
     pub placement: Placement,
@@ -81,9 +92,33 @@ pub struct Claim {
     pub principal: Option<String>,
 }
 
+/// Its JSON form is public.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Commit {
+    pub commit: String,
+    /// A tracked file differed from the commit, or the blueprint or an upload was not tracked.
+    pub dirty: bool,
+}
+
+impl fmt::Display for Commit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:.12}{}", self.commit, if self.dirty { ", with uncommitted changes" } else { "" })
+    }
+}
+
 impl Claim {
+    /// Such as `jobs.fit` or `jobs.fit[depth=4]`.
+    pub fn address(&self) -> String {
+        format!("jobs.{}", Trial::name(self.trial.as_ref(), &self.attempt.job))
+    }
+
     pub fn kind(&self) -> Option<&str> {
         self.key_inputs.0.get("kind")?.as_str()
+    }
+
+    /// What its job was run for.
+    pub fn result(&self) -> JobResult {
+        JobResult::of_kind(self.kind())[0]
     }
 
     /// The extension of the result's file, unless it is the usual one.
@@ -129,8 +164,22 @@ impl Outcome {
 
     /// A success that does not count.
     pub fn rejected(self, reason: &str) -> Self {
-        let reason = Some(format!("{reason}, so its result does not count: apply again"));
+        let reason = Some(format!("{reason}, so its result does not count{APPLY_AGAIN}"));
         Self { status: Status::Failed, reason, exit_code: None, report: None, benchmarks: Vec::new(), ..self }
+    }
+
+    /// Whether the job itself failed or took too long, and not what it ran on or what it was given.
+    pub fn is_own_failure(&self) -> bool {
+        let reason = self.reason.as_deref().unwrap_or_default();
+        matches!(self.status, Status::Failed | Status::TimedOut)
+            && self.tries.is_some_and(|tries| tries > 0)
+            && self.started_at.is_some()
+            && !reason.starts_with(MAX_RUNTIME_PASSED)
+            && !reason.ends_with(APPLY_AGAIN)
+    }
+
+    pub fn measured(&self) -> Metrics {
+        Metrics { metrics: self.metrics(), metrics_on: self.metrics_on().map(str::to_owned) }
     }
 
     /// Whose the trainer's metrics are, such as `train` or `eval`.

@@ -30,6 +30,12 @@ pub async fn job_start(world: &World, attempt: &AttemptRef, step_start: Timestam
     })
 }
 
+/// When a trial's turn came, within its search's step. `None` if it has not.
+pub async fn trial_start(world: &World, attempt: &AttemptRef) -> Result<Option<Timestamp>> {
+    let marker = world.storage.stat(&attempt.records(&world.stack).join(WAITED)).await?;
+    Ok(marker.map(|marker| marker.modified.unwrap_or_else(|| world.clock.now())))
+}
+
 /// For a step that EMR has accepted, and that may wait long for its turn.
 pub async fn note_arrival(world: &World, attempt: &AttemptRef) -> Result<()> {
     mark(world, attempt, STARTED).await

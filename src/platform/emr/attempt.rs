@@ -8,8 +8,10 @@ use gpuplan_trainer::runner::{LOST_WORKER_STATUS, TERMINATED_STATUS};
 use gpuplan_trainer::usage::{IDLE_REASON, IDLE_STATUS};
 use serde_json::json;
 
+use super::operation::Batch;
 use super::schedule::Schedule;
 use super::script::{COMMON, HDFS, HdfsCopy, Script, Settings, step_name};
+use super::trials;
 use crate::model::blueprint::{Duration, Reference, Secret, Spark};
 use crate::model::desired::{Desired, Job};
 use crate::model::inputs::Inputs;
@@ -17,11 +19,12 @@ use crate::model::job::{CommandLine, Program};
 use crate::model::masking::MASK;
 use crate::model::run::Status;
 use crate::model::stack::Folder;
-use crate::platform::plan::NewAttempt;
+use crate::platform::plan::{NewAttempt, Runs};
 
 /// EMR's default. Its own history server reads the logs there, so they are copied and not redirected.
 const EVENT_LOGS: &str = "hdfs:///var/log/spark/apps";
 const LAUNCHER: &str = include_str!("scripts/launcher.py");
+const NEEDS: &str = include_str!("scripts/needs.py");
 const GPU_USAGE: &str = include_str!("scripts/gpu_usage.py");
 /// Set if YARN gives the executors their GPUs.
 const GPU_DISCOVERY: &str = "spark.executor.resource.gpu.discoveryScript";
@@ -45,14 +48,33 @@ pub struct Steps<'a> {
     pub schedule: &'a Schedule,
 }
 
+/// On a shared cluster, another stack may have an attempt of the same name.
+pub fn name_suffix(Desired { stack, .. }: &Desired, shares_cluster: bool) -> Option<String> {
+    shares_cluster.then(|| format!(" of {} {}", stack.label(), &stack.mark()[..11]))
+}
+
 impl Steps<'_> {
-    /// On a shared cluster, another stack may have an attempt of the same name.
-    pub fn name_suffix(&self) -> Option<String> {
-        let stack = &self.desired.stack;
-        self.shares_cluster.then(|| format!(" of {} {}", stack.label(), &stack.mark()[..11]))
+    /// A step for each job's new attempts.
+    pub fn batch(&self, runs: &Runs) -> Batch {
+        let mut batch = Batch { step_suffix: name_suffix(self.desired, self.shares_cluster), ..Batch::default() };
+        for attempts in runs.by_job() {
+            let (job, mut scripts) = (&attempts[0].at.job, attempts.iter().map(|new| self.script(new)));
+            match self.schedule.shared_step_of(&attempts[0].at) {
+                None => batch.steps.extend(scripts.next()),
+                Some(name) => {
+                    let (parallel, stack) = (self.schedule.parallel(job), &self.desired.stack);
+                    batch.steps.push(trials::script(name.clone(), attempts, scripts.collect(), parallel, stack));
+                    batch.shared_steps.insert(job.clone(), name.clone());
+                }
+            }
+        }
+        batch
+            .attempts
+            .extend(runs.new.iter().map(|new| NewAttempt { share: self.schedule.share_of(&new.at), ..new.clone() }));
+        batch
     }
 
-    pub fn script(&self, attempt: &NewAttempt) -> Script {
+    fn script(&self, attempt: &NewAttempt) -> Script {
         let (secrets, mut masked) = (&self.desired.secrets, attempt.clone());
         secrets.mask_command(&mut masked.command);
         let values = secrets.in_output_of(&attempt.command).for_script();
@@ -63,7 +85,7 @@ impl Steps<'_> {
     /// `values` has the blueprint's own secrets, one on each line.
     fn write(&self, attempt: &NewAttempt, values: Option<&str>) -> Script {
         let (NewAttempt { at, command, .. }, stack) = (attempt, &self.desired.stack);
-        let job = &self.desired.jobs[&at.job];
+        let job = attempt.job(self.desired);
         let references: Vec<&Reference> = job.definition.references().collect();
         let is_needed = |copy: &&HdfsCopy| references.contains(&&Reference::Artifact(copy.artifact.clone()));
         let copies = self.copies.iter().filter(is_needed);
@@ -77,9 +99,14 @@ impl Steps<'_> {
             }
         };
         let gpu_usage = (is_spark && attempt.fit.derived.contains_key(GPU_DISCOVERY)).then(|| {
-    json!({ "records": at.records(stack).to_string(), "idle_seconds": job.definition.gpu_idle_timeout.map(Duration::seconds) })
-});
+            let idle_seconds = job.definition.gpu_idle_timeout.map(Duration::seconds);
+            json!({ "records": at.records(stack).to_string(), "idle_seconds": idle_seconds })
+        });
         files.extend(gpu_usage.as_ref().map(|_| ("gpu_usage.py", GPU_USAGE.to_owned())));
+        let (plain, judged): (Vec<_>, Vec<_>) = attempt.needs.iter().partition(|need| need.is_plain());
+        if !judged.is_empty() {
+            files.extend([("needs.py", NEEDS.to_owned()), ("needs.json", json!(judged).to_string())]);
+        }
         let has_secrets = !secrets.is_empty() || values.is_some();
         files.extend(has_secrets.then(|| ("with_secrets.py", WITH_SECRETS.to_owned())));
         if has_secrets && is_spark {
@@ -107,8 +134,10 @@ impl Steps<'_> {
             .value("GPU_USAGE", gpu_usage.map(|task| task.to_string()).unwrap_or_default())
             .value("MOST_TRIES", attempt.retries + 1)
             .value("DRIVER_IS_ELSEWHERE", job.definition.work.spark().is_some_and(Spark::is_in_cluster_mode))
-            .list("NEEDS", attempt.needs.iter().map(|need| need.outcome(stack, Status::Succeeded)))
-            .list("AHEAD", self.schedule.ahead_of(at).map(|other| other.records(stack)))
+            .value("IS_TRIAL", attempt.trial.is_some())
+            .list("NEEDS", plain.iter().map(|need| need.at.outcome(stack, Status::Succeeded)))
+            .list("JUDGED", judged.iter().map(|need| stack.folder(Folder::Runs).join(&need.at.job)))
+            .list("AHEAD", self.schedule.ahead_of(at))
             .list("DOWNLOADS", command.downloads.iter().flat_map(|(from, name)| [from.to_string(), name.clone()]))
             .list("COPIES", copies.flat_map(HdfsCopy::settings))
             .list("OTHER_COPIES", other_copies.flat_map(HdfsCopy::settings))
@@ -117,7 +146,7 @@ impl Steps<'_> {
             .list("ARGUMENTS", words)
             .list("FILES", files.into_iter().flat_map(|(name, text)| [name.to_owned(), text]));
         Script::new(
-            step_name(at, self.name_suffix().as_deref()),
+            step_name(at, name_suffix(self.desired, self.shares_cluster).as_deref()),
             "attempt.sh",
             settings,
             &[COMMON, HDFS, include_str!("scripts/yarn_logs.sh"), include_str!("scripts/attempt.sh")],
@@ -176,7 +205,7 @@ impl Steps<'_> {
             "workers": fit.workers.unwrap_or(1),
             "follows_cluster": job.resources.workers().is_none(),
             "at_work_lock": AT_WORK_LOCK,
-            "has_neighbours": !self.schedule.beside(at).is_empty(),
+            "has_neighbours": self.schedule.has_neighbours(&at.job),
             "gpus": fit.gpus_each,
             "is_runner": is_runner,
             "agreed_statuses": [LOST_WORKER_STATUS, IDLE_STATUS, TERMINATED_STATUS],

@@ -89,7 +89,7 @@ fn locate(written: &str, folder: &Path, stack: &Stack) -> Result<(String, Option
         local @ Location::Disk { .. } => {
             let (text, name) = (read(Path::new(local.key()))?, plain_name(local.file_name()));
             let location = stack.folder(Folder::Scripts).join(Digest::of(&text).half()).join(&name);
-            Ok((location.to_string(), Some(Script { name, location, text, masked: None })))
+            Ok((location.to_string(), Some(Script { name, location, text, masked: None, parts: Vec::new() })))
         }
     }
 }

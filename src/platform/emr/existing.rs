@@ -1,7 +1,7 @@
 //! A cluster that is not the stack's. gpuplan adds and cancels its own steps there, and does nothing else to it.
 
 use crate::model::blueprint::Release;
-use std::collections::BTreeSet;
+use crate::platform::PendingJobs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -12,7 +12,7 @@ use super::attempt::Steps;
 use super::cost::gpus_of;
 use super::environment::describe_environment;
 use super::observe::Actual;
-use super::operation::{Batch, Operation};
+use super::operation::Operation;
 use super::plan::{copy_change, note_that_hdfs_is_unseen};
 use super::preflight::read_catalogue;
 use super::schedule::Schedule;
@@ -200,7 +200,7 @@ impl Platform for ExistingEmr {
         plan_steps(plan, self, context);
     }
 
-    fn estimate(&self, _: &Desired, jobs: &BTreeSet<String>, _: &History, _: &Compute) -> Estimate {
+    fn estimate(&self, _: &Desired, jobs: &PendingJobs, _: &History, _: &Compute) -> Estimate {
         let basis = format!("{} is an existing cluster, and costs this stack nothing", self.cluster_id);
         Estimate::nothing((!jobs.is_empty()).then_some(basis))
     }
@@ -276,11 +276,10 @@ fn plan_steps(plan: &mut Plan, table: &ExistingEmr, context: &PlanContext<'_>) {
 
     let release = cluster.and_then(|cluster| Release::of_label(cluster.fixed.release.as_ref()?));
     let mut copies = script::hdfs_copies(desired, inputs);
-    let schedule = actual.existing_cluster.as_ref().map(|ExistingCluster { cluster, layout }| {
-        Schedule::new(cluster.step_concurrency, runs, desired, layout, &actual.catalogue)
-    });
-    let schedule = &schedule.unwrap_or_default();
-    schedule.show(plan);
+    let schedule = &match &actual.existing_cluster {
+        Some(ExistingCluster { cluster, layout }) => Schedule::new(cluster.step_concurrency, plan, context, layout),
+        None => Schedule::serial(true, context),
+    };
     let steps = Steps {
         schedule,
         desired,
@@ -291,13 +290,12 @@ fn plan_steps(plan: &mut Plan, table: &ExistingEmr, context: &PlanContext<'_>) {
         release,
         task_nodes_due: None,
     };
-    let (job_steps, step_suffix) = (Vec::from_iter(runs.new.iter().map(|new| steps.script(new))), steps.name_suffix());
+    let mut batch = steps.batch(runs);
     note_that_hdfs_is_unseen(plan, &copies);
     copies.retain(|copy| cluster.is_none_or(|cluster| !copy.is_on(cluster)));
     plan.changes.extend(copies.iter().map(|copy| copy_change(copy, cluster)));
 
-    let steps = copies.iter().map(|copy| script::copy(copy, &desired.stack)).chain(job_steps).collect();
-    let batch = Batch { steps, attempts: runs.new.clone(), step_suffix };
+    batch.steps.splice(..0, copies.iter().map(|copy| script::copy(copy, &desired.stack)));
     let submit =
         Operation::Submit { cluster: table.cluster_id.clone(), batch, releases: Vec::new(), lets_it_end: false };
     plan.add(submit.within(&table.region));

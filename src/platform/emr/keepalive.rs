@@ -3,7 +3,6 @@
 use super::script::{Script, Settings};
 use super::state::Step;
 use crate::model::location::Location;
-use crate::model::run::{AttemptRef, Status};
 use crate::model::stack::{Folder, Stack};
 use crate::util::digest::Digest;
 
@@ -33,8 +32,9 @@ pub struct Keepalives<'a> {
 }
 
 impl<'a> Keepalives<'a> {
-    pub fn new(attempts: impl Iterator<Item = &'a AttemptRef>, newest_first: &'a [Step], stack: &'a Stack) -> Self {
-        let mut successes: Vec<Location> = attempts.map(|attempt| attempt.outcome(stack, Status::Succeeded)).collect();
+    /// `records` are the folders in which their steps say how they ended.
+    pub fn new(records: &[Location], newest_first: &'a [Step], stack: &'a Stack) -> Self {
+        let mut successes: Vec<Location> = records.iter().map(|folder| folder.join("succeeded.json")).collect();
         successes.sort();
         Self { successes, newest_step: newest_first.first().map_or("launch", |step| &step.id), stack }
     }

@@ -51,6 +51,7 @@ mod stranded;
 mod subnets;
 mod target;
 mod trainer;
+mod trials;
 mod unused_gpus;
 mod update;
 mod usage;

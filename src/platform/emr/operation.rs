@@ -1,5 +1,6 @@
 //! EMR's part of a plan, and the requests that each operation stands for.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use anyhow::Result;
@@ -81,6 +82,8 @@ pub struct Batch {
     pub steps: Vec<Script>,
     pub attempts: Vec<NewAttempt>,
     pub step_suffix: Option<String>,
+    /// The name of each search's step, by job.
+    pub shared_steps: BTreeMap<String, String>,
 }
 
 /// A hold that has served its purpose. One that this same plan adds has no id yet.
@@ -220,7 +223,7 @@ impl Operation {
         let actions = spec.into_iter().flat_map(|spec| {
             spec.fixed.bootstrap.iter().filter_map(|action| action.staged.as_ref()).chain(&spec.own_bootstrap)
         });
-        bootstrap.iter().chain(actions).chain(steps)
+        bootstrap.iter().chain(actions).chain(steps.iter().flat_map(|step| [step].into_iter().chain(&step.parts)))
     }
 
     /// What this sends when all goes well. An id that is not assigned yet is described in brackets.

@@ -22,7 +22,7 @@ pub fn order(plan: &mut Plan, common: &CommonSteps) -> Vec<StepId> {
         };
         group.push(id);
     }
-    let CommonSteps { records, uploads, stops, overwrites, removals, follows } = common;
+    let CommonSteps { records, uploads, stops, overwrites, removals, follows, judgements } = common;
     // A bridge keeps the cluster up once its last job has been stopped.
     plan.order(&bridges, &[records, &notes, uploads]);
     plan.order(stops, &[&notes, &bridges]);
@@ -38,6 +38,6 @@ pub fn order(plan: &mut Plan, common: &CommonSteps) -> Vec<StepId> {
     let prepared = [common.before_start(), notes, bridges, grants, groups, updates].concat();
     plan.order(&starts, &[&prepared]);
     plan.order(&waits, &[&prepared, &starts]);
-    plan.order(&teardowns, &[&prepared, &starts, &Vec::from_iter(follows.values().copied())]);
+    plan.order(&teardowns, &[&prepared, &starts, judgements, &Vec::from_iter(follows.values().copied())]);
     [prepared, starts].concat()
 }

@@ -9,7 +9,7 @@ use super::deadline::Shortfall;
 use super::diff::{diff, flatten};
 use super::keepalive::Keepalives;
 use super::observe::Actual;
-use super::operation::{Batch, Operation};
+use super::operation::Operation;
 use super::records::Place;
 use super::schedule::{Schedule, step_concurrency};
 use super::script::{HdfsCopy, Script};
@@ -21,7 +21,7 @@ use super::{groups, roles, script, script_versions};
 use crate::model::blueprint::Teardown;
 use crate::model::change::{Action, Change, Field, changed};
 use crate::model::diagnostic::{Code, Diagnostic, Unchecked};
-use crate::platform::plan::{NewAttempt, Plan};
+use crate::platform::plan::Plan;
 use crate::platform::traits::PlanContext;
 
 pub const ADDRESS: &str = "emr.cluster";
@@ -72,9 +72,7 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, layout: &Layout, context: &Plan
     let in_force = kept.filter(|_| !runs.attached.is_empty()).map(|cluster| cluster.step_concurrency);
     let wanted = step_concurrency(desired, spec.version, layout, &actual.catalogue);
     let spec = &ClusterSpec { step_concurrency: if in_force == Some(1) { 1 } else { wanted }, ..spec.clone() };
-    let schedule =
-        Schedule::new(spec.step_concurrency.max(in_force.unwrap_or(1)), runs, desired, layout, &actual.catalogue);
-    schedule.show(plan);
+    let schedule = Schedule::new(spec.step_concurrency.max(in_force.unwrap_or(1)), plan, context, layout);
     roles::plan(plan, spec, actual);
     groups::plan(plan, spec, actual, kept);
 
@@ -89,8 +87,6 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, layout: &Layout, context: &Plan
     }
 
     let mut copies = script::hdfs_copies(desired, inputs);
-    let with_share = |new: &NewAttempt| NewAttempt { share: schedule.share_of(&new.at), ..new.clone() };
-    let mut batch = Batch { attempts: runs.new.iter().map(with_share).collect(), ..Batch::default() };
     let steps = Steps {
         desired,
         inputs,
@@ -101,15 +97,16 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, layout: &Layout, context: &Plan
         task_nodes_due: spec.task_nodes_due(),
         schedule: &schedule,
     };
-    let job_steps: Vec<Script> = runs.new.iter().map(|new| steps.script(new)).collect();
+    let mut batch = steps.batch(runs);
     if let Some(cluster) = kept {
         script_versions::pin_to_launch(&mut batch.attempts, &inputs.scripts, cluster, desired);
         note_that_hdfs_is_unseen(plan, &copies);
         copies.retain(|copy| !copy.is_on(cluster));
     }
     let copy_steps: Vec<Script> = copies.iter().map(|copy| script::copy(copy, &desired.stack)).collect();
-    batch.steps = copy_steps.iter().cloned().chain(job_steps).collect();
-    let holds = Keepalives::new(runs.pending(), kept.map_or(&[], |cluster| &cluster.details.steps), &desired.stack);
+    batch.steps.splice(..0, copy_steps.clone());
+    let records = schedule.records_of(runs.pending(), &desired.stack);
+    let holds = Keepalives::new(&records, kept.map_or(&[], |cluster| &cluster.details.steps), &desired.stack);
     match kept {
         Some(cluster) => Update { spec, cluster, holds, runs }.plan(plan, diff(spec, cluster, &actual.groups), batch),
         None => {

@@ -14,6 +14,7 @@ use super::spec::ClusterSpec;
 use crate::model::desired::Desired;
 use crate::model::diagnostic::Unchecked;
 use crate::model::run::{ClusterRef, EmrPlacement, History, Placement};
+use crate::platform::PendingJobs;
 use crate::platform::World;
 
 /// For a plan that runs or follows `jobs`.
@@ -21,7 +22,7 @@ pub async fn read_pricing(
     world: &World,
     spec: &ClusterSpec,
     desired: &Desired,
-    jobs: &BTreeSet<String>,
+    jobs: &PendingJobs,
     history: &History,
 ) -> (Pricing, Option<Unchecked>) {
     let client = &*world.emr.of(&spec.region);
@@ -57,10 +58,10 @@ async fn read_price(world: &World, client: &Client, product: &Product) -> Result
 async fn last_cluster_cost(
     world: &World,
     desired: &Desired,
-    jobs: &BTreeSet<String>,
+    jobs: &PendingJobs,
     history: &History,
 ) -> Result<Option<f64>> {
-    let tokens = desired.jobs.keys().filter(|job| jobs.is_empty() || jobs.contains(*job)).filter_map(|job| {
+    let tokens = desired.jobs.keys().filter(|job| jobs.is_empty() || jobs.contains_key(*job)).filter_map(|job| {
         match &history.0.get(job)?.current().filter(|attempt| !attempt.status.is_live())?.claim.as_ref()?.placement {
             Placement::Emr(EmrPlacement { cluster: ClusterRef::Launch(token), .. }) => Some(token),
             _ => None,

@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::SignedDuration;
 use tokio::time::Instant;
 
-use super::arrival::{has_arrived, job_start};
+use super::arrival::{has_arrived, job_start, trial_start};
 use super::client::{Client, backoff, look_for};
 use super::observe::cluster_of;
 use super::records::{Answer, Launch};
@@ -33,13 +33,19 @@ pub enum Found {
 }
 
 pub async fn probe(world: &World, claim: &Claim, placement: &EmrPlacement) -> Result<Probe> {
-    let mut found = find_step(world, claim, placement).await?;
+    let (mut found, is_trial) = (find_step(world, claim, placement).await?, placement.shared_step.is_some());
     if let Found::Step(cluster, step) = &mut found
-        && let Some(start) = step.started_at.filter(|_| cluster.step_concurrency > 1)
+        && let Some(start) = step.started_at.filter(|_| cluster.step_concurrency > 1 || is_trial)
     {
-        step.started_at = job_start(world, &claim.attempt, start).await?;
-        if step.started_at.is_none() && step.state == StepState::Running {
-            step.state = StepState::Pending;
+        step.started_at = match is_trial {
+            true => trial_start(world, &claim.attempt).await?,
+            false => job_start(world, &claim.attempt, start).await?,
+        };
+        match step.state {
+            StepState::Running if step.started_at.is_none() => step.state = StepState::Pending,
+            // How a search's step ended says nothing of a trial that has left no outcome.
+            StepState::Completed | StepState::Failed(_) if is_trial => step.state = StepState::Interrupted,
+            _ => {}
         }
     }
     Ok(match found {
@@ -86,7 +92,8 @@ pub async fn find_step(world: &World, claim: &Claim, placement: &EmrPlacement) -
             }
         }
     };
-    let name = step_name(&claim.attempt, placement.step_suffix.as_deref());
+    let name =
+        placement.shared_step.clone().unwrap_or_else(|| step_name(&claim.attempt, placement.step_suffix.as_deref()));
     let observe_step = || client.observe_step(&id, &name, placement.previous_step.as_ref());
     if let Some((cluster, step)) = look_for(&*world.clock, claim.claimed_at, observe_step).await? {
         return Ok(Found::Step(Box::new(cluster), step));

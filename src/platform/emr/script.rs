@@ -23,6 +23,8 @@ pub struct Script {
     pub text: String,
     /// The same with its command masked, if it has one.
     pub masked: Option<String>,
+    /// The scripts that it fetches and runs.
+    pub parts: Vec<Script>,
 }
 
 impl Script {
@@ -31,7 +33,7 @@ impl Script {
             parts.iter().map(|part| part.trim_start_matches("#!/bin/bash\n")).collect::<Vec<_>>().join("\n");
         let text = format!("#!/bin/bash\n{}\n{bodies}", settings.0);
         let location = stack.folder(Folder::Scripts).join(Digest::of(&text).half()).join(file);
-        Self { name, location, text, masked: None }
+        Self { name, location, text, masked: None, parts: Vec::new() }
     }
 
     pub fn masked_text(&self) -> &str {

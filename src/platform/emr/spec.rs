@@ -2,6 +2,7 @@
 
 use super::cost::START_UP_MINUTES;
 use crate::model::diagnostic::KeyPath;
+use crate::platform::PendingJobs;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
@@ -207,7 +208,7 @@ impl ClusterSpec {
         self.node_sets.iter().flat_map(|set| set.nodes.types()).map(String::as_str).collect()
     }
 
-    pub fn is_needed_for(&self, jobs: &BTreeSet<String>) -> bool {
+    pub fn is_needed_for(&self, jobs: &PendingJobs) -> bool {
         self.teardown == Teardown::Manual || !jobs.is_empty()
     }
 

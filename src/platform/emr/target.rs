@@ -3,8 +3,8 @@
 use super::failure::loss;
 use super::release::check_release;
 use super::unused_gpus::unused_gpus;
+use crate::platform::PendingJobs;
 use crate::platform::traits::Loss;
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -111,7 +111,7 @@ impl OwnCluster {
         Layout { configurations, ..self.layout.clone() }
     }
 
-    fn estimate_at(&self, quotes: &Pricing, jobs: &BTreeSet<String>, compute: &Compute) -> Estimate {
+    fn estimate_at(&self, quotes: &Pricing, jobs: &PendingJobs, compute: &Compute) -> Estimate {
         let mut estimate = match self.spec.is_needed_for(jobs) {
             true => cost::estimate(&self.spec, &compute.emr.catalogue, quotes),
             false => Estimate::nothing(None),
@@ -225,7 +225,7 @@ impl Platform for OwnCluster {
         loss(reason, self.spec.own_roles.is_some())
     }
 
-    fn estimate(&self, _: &Desired, jobs: &BTreeSet<String>, _: &History, compute: &Compute) -> Estimate {
+    fn estimate(&self, _: &Desired, jobs: &PendingJobs, _: &History, compute: &Compute) -> Estimate {
         self.estimate_at(&Pricing::default(), jobs, compute)
     }
 
@@ -286,7 +286,7 @@ impl Platform for OwnCluster {
         &self,
         world: &World,
         desired: &Desired,
-        jobs: &BTreeSet<String>,
+        jobs: &PendingJobs,
         history: &History,
         compute: &Compute,
     ) -> (Estimate, Option<Unchecked>) {

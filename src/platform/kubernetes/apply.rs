@@ -21,7 +21,7 @@ use super::removal::address_of;
 use super::state::{BatchJob, Object, Queue};
 use crate::model::run::{AttemptRef, KubernetesPlacement, Outcome, Place, Placement, Status};
 use crate::platform::World;
-use crate::platform::attempts::claim_all;
+use crate::platform::attempts::{claim_all, settle_all};
 use crate::platform::plan::NewAttempt;
 use crate::platform::traits::{LiveLog, LogSink};
 use crate::store::{Condition, Signed, Store, record_outcome, recorded_outcome};
@@ -62,7 +62,7 @@ pub async fn perform(world: &World, operation: &Operation, progress: &Progress) 
             Ok(())
         }
         Operation::Start { attempt, placement, bundle, .. } => {
-            start(world, attempt, placement, bundle).await.with_context(|| attempt.at.address())
+            start(world, attempt, placement, bundle).await.with_context(|| attempt.address())
         }
         Operation::Clean { attempt, placement, teardown } => {
             let namespace = Namespace::at(world, &placement.place).await?;
@@ -99,18 +99,15 @@ pub async fn stop(world: &World, attempt: &AttemptRef, placement: &KubernetesPla
 async fn start(world: &World, attempt: &NewAttempt, placement: &KubernetesPlacement, bundle: &Bundle) -> Result<()> {
     let Store { storage, stack, .. } = &world.store;
     let namespace = Namespace::at(world, &placement.place).await?;
-    let mut unmet = None;
-    for need in &attempt.needs {
-        let outcome = recorded_outcome(storage, stack, need).await?;
-        unmet = unmet.or(outcome.is_none_or(|outcome| outcome.status != Status::Succeeded).then_some(need));
-    }
+    let chosen = settle_all(world, &attempt.needs).await?;
     if let Some(queue) = bundle.pod_group().and_then(|group| group.body["spec"]["queue"].as_str()) {
         namespace.await_opening(queue).await;
     }
-    claim_all(world, std::slice::from_ref(attempt), &Placement::Kubernetes(placement.clone())).await?;
-    if let Some(need) = unmet {
-        let skipped = Outcome::because(Status::Skipped, format!("`{}` did not succeed", need.job));
-        return record_outcome(storage, stack, &attempt.at, skipped).await.map(drop);
+    claim_all(world, std::slice::from_ref(attempt), |_| Placement::Kubernetes(placement.clone())).await?;
+    let mut bundle = bundle.clone();
+    match chosen {
+        Ok(chosen) => chosen.iter().for_each(|(need, attempt)| bundle.bind(need, attempt)),
+        Err(skipped) => return record_outcome(storage, stack, &attempt.at, skipped).await.map(drop),
     }
     let mut companions = bundle.companions.clone();
     for secret in companions.iter_mut().filter(|object| object.kind == Kind::Secret) {

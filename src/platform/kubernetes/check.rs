@@ -37,7 +37,7 @@ const OWN_PROPERTIES: [(&str, &str); 7] = [
 pub fn check(loaded: &Loaded, desired: &Desired) -> Vec<Diagnostic> {
     let blueprint = &loaded.blueprint;
     let Some(kubernetes) = &blueprint.kubernetes else {
-        return blueprint.jobs.iter().flat_map(|(name, job)| misplaced_keys(job, &KeyPath::job(name))).collect();
+        return blueprint.definitions().flat_map(|(name, job)| misplaced_keys(job, &KeyPath::job(name))).collect();
     };
     let mut findings = volumes(kubernetes);
     findings.extend(placement(kubernetes));
@@ -54,7 +54,7 @@ pub fn check(loaded: &Loaded, desired: &Desired) -> Vec<Diagnostic> {
         let help = "keep one, and move the other into an [environments.NAME]";
         findings.push(Diagnostic::error(Code::ConflictingKeys, message, help).at("kubernetes"));
     }
-    for (name, definition) in &blueprint.jobs {
+    for (name, definition) in blueprint.definitions() {
         let key = KeyPath::job(name);
         findings.extend(missing_image(definition, kubernetes, &key, loaded));
         findings.extend(missing_runner(definition, kubernetes, &key, loaded));

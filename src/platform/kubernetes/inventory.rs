@@ -170,7 +170,7 @@ fn references(spec: &Spec, desired: &Desired) -> Vec<Named> {
         let kind = kinds.into_iter().find(|(key, _)| *key == source);
         kind.iter().for_each(|&(_, kind)| add(kind, name, top.child("volumes").child(volume).child(source)));
     }
-    for job in desired.jobs.values() {
+    for (_, job) in desired.variants() {
         for (variable, name) in
             job.definition.secrets().filter_map(|(variable, from)| Some((variable, from.secret.as_ref()?)))
         {

@@ -11,7 +11,7 @@ use super::manifest::{Bundle, Manifest};
 use super::observe::Found;
 use super::places::Note;
 use crate::model::blueprint::Teardown;
-use crate::model::run::{Activity, AttemptRef, KubernetesPlacement, Place};
+use crate::model::run::{Activity, AttemptRef, KubernetesPlacement, Need, Place};
 use crate::platform;
 use crate::platform::dispatch::{Assigned, PlatformOperation, Previewer, World};
 use crate::platform::plan::{CommonSteps, NewAttempt, Plan, StepId};
@@ -75,7 +75,8 @@ pub fn order(plan: &mut Plan, common: &CommonSteps) -> Vec<StepId> {
             Operation::Remove { .. } => &mut removals,
             Operation::Prepare { .. } => &mut preparations,
             Operation::Start { attempt, ahead, .. } => {
-                edges.extend(attempt.needs.iter().chain(ahead).map(|need| (id, common.follows[need])));
+                let awaited = attempt.needs.iter().flat_map(Need::attempts).chain(ahead.iter().cloned());
+                edges.extend(awaited.filter_map(|other| Some((id, *common.follows.get(&other)?))));
                 edges.push((common.follows[&attempt.at], id));
                 &mut of_attempts
             }
@@ -93,7 +94,7 @@ pub fn order(plan: &mut Plan, common: &CommonSteps) -> Vec<StepId> {
     plan.order(&removals, &[&common.records, &notes, &common.stops]);
     plan.order(&preparations, &[&common.records, &notes, &common.stops, &common.removals]);
     plan.order(&of_attempts, &[&common.before_start(), &notes, &preparations]);
-    edges.into_iter().for_each(|(step, earlier)| plan.order(&[step], &[&[earlier]]));
+    plan.order_pairs(edges);
     [notes, preparations].concat()
 }
 

@@ -1,6 +1,5 @@
 //! Decides what happens in the blueprint's namespace, given the jobs that are pending.
 
-use super::turns::{Demand, turns};
 use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
@@ -12,6 +11,7 @@ use super::observe::{Found, Namespace, Site};
 use super::operation::Operation;
 use super::removal::address_of;
 use super::spec::Spec;
+use super::turns::take_turns;
 use super::{manifest, removal};
 use crate::model::blueprint::Teardown;
 use crate::model::change::{Action, Change, Field};
@@ -54,14 +54,12 @@ pub fn plan(plan: &mut Plan, spec: &Spec, context: &PlanContext<'_>) {
     plan.add_all((!standing.is_empty()).then(|| Operation::Prepare { place: site.place.clone(), manifests: standing }));
 
     let teardown = spec.teardown;
-    let demands = runs.new.iter().zip(&bundles).enumerate().map(|(index, (attempt, bundle))| Demand {
-        amounts: bundle.demand(),
-        needs: (0..index).filter(|&earlier| attempt.needs.contains(&runs.new[earlier].at)).collect(),
-    });
-    let turns = turns(&Vec::from_iter(demands), &site.quota);
+    let turns = take_turns(plan, spec, desired, runs, &bundles, &site.quota);
+    let mut shown = BTreeSet::new();
     for ((attempt, bundle), ahead) in runs.new.iter().zip(bundles).zip(turns) {
-        let ahead = ahead.into_iter().map(|earlier| runs.new[earlier].at.clone()).collect();
-        plan.changes.extend(bundle.pod_group().map(|group| {
+        // A search's first trial stands for the rest.
+        let is_first = shown.insert(&attempt.at.job);
+        plan.changes.extend(bundle.pod_group().filter(|_| is_first).map(|group| {
             let change = Change::new(
                 Action::Create,
                 format!("kubernetes.pod_groups.{}", attempt.at.job),
@@ -69,7 +67,7 @@ pub fn plan(plan: &mut Plan, spec: &Spec, context: &PlanContext<'_>) {
             );
             change.with(fields("", &group.body["spec"], &Json::Null))
         }));
-        plan.unchecked.extend(connector(attempt));
+        plan.unchecked.extend(connector(attempt).filter(|_| is_first));
         let (place, name) = (site.place.clone(), bundle.job.name().to_owned());
         let placement = KubernetesPlacement {
             place,
@@ -77,7 +75,8 @@ pub fn plan(plan: &mut Plan, spec: &Spec, context: &PlanContext<'_>) {
             pending_timeout: spec.pending_timeout(),
             needs_every_executor: bundle.is_gang,
             saves_log: attempt.command.program == Program::Runner,
-            hourly_usd: hourly_in_pods(spec, &desired.jobs[&attempt.at.job]),
+            is_judged: attempt.trial.is_some() || !attempt.job(desired).definition.require.is_empty(),
+            hourly_usd: hourly_in_pods(spec, attempt.job(desired)),
         };
         let clean = Operation::Clean { attempt: attempt.at.clone(), placement: placement.clone(), teardown };
         plan.add_all([

@@ -6,13 +6,12 @@ use gpuplan_trainer::runner::REPORT_START;
 use jiff::SignedDuration;
 use std::time::Duration;
 
-use super::api::{Kind, Selector};
+use super::api::{Error, Kind, Reply, Selector};
 use super::client::Client;
 use super::job_status::{Evidence, Verdict, Wait};
 use super::names::{RUN_LABEL, Role};
 use super::state::{BatchJob, Pod};
 use crate::model::location::Location;
-use crate::model::masking::Masker;
 use crate::model::run::{AttemptRef, Claim, KubernetesPlacement, Outcome, Probe, Status, benchmarks};
 use crate::model::stack::Stack;
 use crate::platform::World;
@@ -48,7 +47,7 @@ pub async fn probe(world: &World, claim: &Claim, placement: &KubernetesPlacement
         }
     };
     Ok(match evidence.verdict() {
-        Verdict::Ended(outcome) => Probe::Ended(run.complete(outcome, &pods, &world.secrets.in_stored_logs()).await),
+        Verdict::Ended(outcome) => Probe::Ended(run.complete(outcome, &pods, world).await?),
         // It is only starting.
         Verdict::Waiting(Wait { pod: Some(pod), is_overdue: false })
             if pod.role() == Role::Executor && pod.pending_reason().is_none() =>
@@ -72,7 +71,7 @@ pub async fn probe(world: &World, claim: &Claim, placement: &KubernetesPlacement
                     .and_then(|stamp| stamp.parse().ok())
                     .is_some_and(|time| evidence.now.duration_since(time) < RECENTLY)
             };
-            let lines = run.lines_with(&pods, &["is forbidden: ", "Registered executor"]).await;
+            let lines = run.lines_with(&pods, &["is forbidden: ", "Registered executor"]).await.unwrap_or_default();
             let refusal = lines.last().filter(is_recent).and_then(|line| line.split_once("is forbidden: "));
             refusal.map_or(Probe::Running, |(_, why)| overdue(format!("its executors are refused: {why}")))
         }
@@ -121,49 +120,57 @@ impl Run<'_> {
     }
 
     /// Adds what the job itself reported.
-    async fn complete(&self, mut outcome: Outcome, pods: &[Pod], masker: &Masker) -> Outcome {
+    async fn complete(&self, mut outcome: Outcome, pods: &[Pod], world: &World) -> Result<Outcome> {
         let report = |line: &String| {
             serde_json::from_str(&line[REPORTS.iter().filter_map(|start| line.find(start)).min()?..]).ok()
         };
         if outcome.status == Status::Succeeded {
             let lines = self.lines_with(pods, &[&[benchmarks::MARK][..], &REPORTS].concat()).await;
+            // The metrics are nowhere else, so a read that may work next time is no word on them.
+            let is_recent = outcome.finished_at.is_some_and(|end| world.clock.now().duration_since(end) < RECENTLY);
+            let may_pass = |error: &Error| match error.status {
+                None | Some(401 | 429) => true,
+                Some(403) => self.placement.is_judged,
+                // A node that has gone takes its logs with it.
+                Some(_) => is_recent && error.is_transient(),
+            };
+            let lines = lines.or_else(|error| if may_pass(&error) { Err(error) } else { Ok(Vec::new()) });
+            let lines = lines.context("cannot read its metrics from its log")?;
             match pods.iter().any(|pod| pod.role() == Role::Driver) {
                 true => outcome.benchmarks = benchmarks_of(pods, &lines.join("\n")),
-                false => outcome.set_report(lines.iter().rev().find_map(report), masker),
+                false => outcome.set_report(lines.iter().rev().find_map(report), &world.secrets.in_stored_logs()),
             }
         } else if self.placement.saves_log
             && outcome.status == Status::Failed
             && !pods.iter().any(Pod::was_out_of_memory)
         {
             // The first worker's pod fails for whichever worker has.
-            let said = self.lines_with(pods, &[REPORT_START]).await.last().and_then(report);
+            let said = self.lines_with(pods, &[REPORT_START]).await.unwrap_or_default().last().and_then(report);
             outcome.reason = said.as_ref().and_then(Outcome::failure_in).or(outcome.reason);
-        } else if !self.lines_with(pods, &["termination reason: OOMKilled"]).await.is_empty() {
+        } else if !self.lines_with(pods, &["termination reason: OOMKilled"]).await.unwrap_or_default().is_empty() {
             // Spark deletes a dead executor's pod, and only quotes its status.
             let cause = "an executor ran out of memory, and was killed (OOMKilled): raise `executors.memory_overhead`";
             outcome.reason = Some(format!("{}; {cause}", outcome.reason.unwrap_or_default()));
         }
-        outcome
+        Ok(outcome)
     }
 
-    /// The lines with one of `texts`, from the latest driver or first worker. A node that has gone takes its logs with it.
-    async fn lines_with(&self, pods: &[Pod], texts: &[&str]) -> Vec<String> {
+    /// The lines with one of `texts`, from the latest driver or first worker.
+    async fn lines_with(&self, pods: &[Pod], texts: &[&str]) -> Reply<Vec<String>> {
         let is_leader = |pod: &&Pod| pod.role() != Role::Executor && pod.index().unwrap_or(0) == 0 && pod.has_started();
         let Some(leader) = pods.iter().rfind(is_leader) else {
-            return Vec::new();
+            return Ok(Vec::new());
         };
-        let Ok(mut lines) = self.client.log(&self.placement.place.namespace, leader, false).await else {
-            return Vec::new();
-        };
+        let mut lines = self.client.log(&self.placement.place.namespace, leader, false).await?;
         let mut found = Vec::new();
-        while let Some(Ok(line)) = lines.next().await {
+        while let Some(line) = lines.next().await.transpose()? {
             found.extend(
                 Some(String::from_utf8_lossy(&line))
                     .filter(|line| texts.iter().any(|text| line.contains(text)))
                     .map(|line| line.trim_end().to_owned()),
             );
         }
-        found
+        Ok(found)
     }
 }
 

@@ -48,7 +48,7 @@ impl Spec {
                 }
             }
         };
-        for (name, job) in &loaded.blueprint.jobs {
+        for (name, job) in loaded.blueprint.definitions() {
             for (role, path) in job.work.pod_templates() {
                 load(path, KeyPath::job(name).child(role).child("pod_template"), &|path| {
                     let pod = template::read_pod(path)?;

@@ -1,7 +1,7 @@
 //! A namespace as a blueprint's target.
 
 use crate::model::job::Program;
-use std::collections::BTreeSet;
+use crate::platform::PendingJobs;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -131,7 +131,7 @@ impl Platform for Spec {
         plan(into, self, context);
     }
 
-    fn estimate(&self, desired: &Desired, jobs: &BTreeSet<String>, history: &History, _: &Compute) -> Estimate {
+    fn estimate(&self, desired: &Desired, jobs: &PendingJobs, history: &History, _: &Compute) -> Estimate {
         let mut estimate = if jobs.is_empty() { Estimate::nothing(None) } else { cost::estimate(self, desired, jobs) };
         estimate.cost.last_run_usd = cost::last_run(self, desired, jobs, history).map(rounded);
         estimate
@@ -139,7 +139,7 @@ impl Platform for Spec {
 
     fn facts<'a>(&self, desired: &Desired, estimate: &'a Estimate, _: Option<(&Compute, SshSources)>) -> Facts<'a> {
         let facts = Facts::new(Given::new(TargetKind::Kubernetes, "kubernetes"), self.teardown(), desired, estimate);
-        let jobs = Vec::from_iter(desired.jobs.values().map(|job| (job, footprint(self, job))));
+        let jobs = Vec::from_iter(desired.variants().map(|(_, job)| (job, footprint(self, job))));
         let tagged = |pods: &Footprint| Tagged {
             key: pods.key.child("pod_template"),
             subject: format!("`{}`", pods.key),

@@ -3,9 +3,13 @@
 
 use super::api::Kind;
 use super::client::Client;
+use super::manifest::Bundle;
 use super::spec::Spec;
 use super::state::{ClusterQueue, LocalQueue, Queue};
-use crate::util::quantity::{Amounts, sum};
+use crate::model::desired::{Desired, Job};
+use crate::model::run::AttemptRef;
+use crate::platform::plan::{NewAttempt, Plan, Runs};
+use crate::util::quantity::{Amounts, largest, sum};
 
 /// The most that Volcano's or Kueue's queue gives out at once, as far as it has a limit and that can be read.
 pub async fn read_quota(client: &Client, spec: &Spec) -> Option<Amounts> {
@@ -22,14 +26,57 @@ pub async fn read_quota(client: &Client, spec: &Spec) -> Option<Amounts> {
     queue.spec.cohort_name.is_none().then(|| sum(quotas.map(|quota| (quota.name, quota.nominal_quota))))
 }
 
-pub struct Demand {
-    pub amounts: Amounts,
+/// Where no queue says what fits, this many trials are created at once, and the scheduler packs them.
+const DEFAULT_PARALLEL: usize = 16;
+
+/// The most trials of a job that exist at once, whatever its queue holds.
+pub fn most_at_once(spec: &Spec, job: &Job) -> usize {
+    let Some(search) = &job.search else { return 1 };
+    // Without a queue, trials of several pods could each get some, and wait for the rest for ever.
+    let is_one_pod = |trial: &Job| trial.resources.has_workers && trial.resources.workers().unwrap_or(1) == 1;
+    let has_queue = spec.table.volcano.is_some() || spec.table.kueue_queue.is_some();
+    let default = if has_queue || search.trials.iter().all(is_one_pod) { DEFAULT_PARALLEL } else { 1 };
+    search.parallel.map_or(default, |parallel| parallel as usize)
+}
+
+/// For each new attempt, those that must first leave the queue. A search takes its turn as one job.
+pub fn take_turns(
+    plan: &mut Plan,
+    spec: &Spec,
+    desired: &Desired,
+    runs: &Runs,
+    bundles: &[Bundle],
+    quota: &Amounts,
+) -> Vec<Vec<AttemptRef>> {
+    let (jobs, mut bundles) = (Vec::from_iter(runs.by_job()), bundles.iter());
+    let demand = |attempts: &&[NewAttempt]| {
+        let (first, each) = (&attempts[0], largest(bundles.by_ref().take(attempts.len()).map(Bundle::demand)));
+        let times = |count: usize| sum(std::iter::repeat_n(each.clone(), count).flatten());
+        let fits =
+            |count: &usize| times(*count).iter().all(|(name, all)| quota.get(name).is_none_or(|most| all <= most));
+        let most = (1..=most_at_once(spec, &desired.jobs[&first.at.job])).take_while(fits).count();
+        let is_needed = |other: &usize| first.needs.iter().any(|need| need.at.job == jobs[*other][0].at.job);
+        let parallel = plan.limit_trials(&first.at.job, most);
+        (Demand { amounts: times(parallel), needs: (0..jobs.len()).filter(is_needed).collect() }, parallel)
+    };
+    let (demands, parallel): (Vec<_>, Vec<_>) = jobs.iter().map(demand).unzip();
+    let mut all = Vec::new();
+    for ((attempts, ahead), parallel) in jobs.iter().zip(turns(&demands, quota)).zip(parallel) {
+        let others = ahead.iter().flat_map(|&other| jobs[other]).map(|other| &other.at);
+        let own = attempts.iter().map(|new| runs.trial_ahead_of(&new.at, parallel));
+        all.extend(own.map(|sibling| others.clone().chain(sibling).cloned().collect()));
+    }
+    all
+}
+
+struct Demand {
+    amounts: Amounts,
     /// The earlier jobs that it waits for anyway.
-    pub needs: Vec<usize>,
+    needs: Vec<usize>,
 }
 
 /// For each job, the other earlier ones that must end first.
-pub fn turns(jobs: &[Demand], quota: &Amounts) -> Vec<Vec<usize>> {
+fn turns(jobs: &[Demand], quota: &Amounts) -> Vec<Vec<usize>> {
     let rival = |index: usize, beside: &[Vec<usize>]| {
         let mut beside = beside.concat();
         beside.sort_unstable();

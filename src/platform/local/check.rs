@@ -8,7 +8,7 @@ use crate::model::location::scheme;
 const S3_CONNECTOR: &str = "spark.hadoop.fs.s3.impl";
 
 pub fn check(Loaded { blueprint, .. }: &Loaded, desired: &Desired) -> Vec<Diagnostic> {
-    let jobs = blueprint.jobs.iter().filter(|_| desired.capabilities.is_local);
+    let jobs = blueprint.definitions().filter(|_| desired.capabilities.is_local);
     let sparks = jobs.filter_map(|(name, job)| Some((KeyPath::job(name), job.work.spark()?)));
     sparks.flat_map(|(key, job)| spark(job, blueprint, &key)).collect()
 }

@@ -20,6 +20,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 #[cfg(test)]
@@ -35,7 +36,7 @@ use super::plan::NewAttempt;
 use crate::model::blueprint::Duration;
 use crate::model::job::CommandLine;
 use crate::model::masking::Masker;
-use crate::model::run::{AttemptRef, Claim, LocalPlacement, Outcome, Placement, Probe, Status};
+use crate::model::run::{AttemptRef, Claim, LocalPlacement, Need, Outcome, Placement, Probe, Status};
 use crate::model::s3_settings::S3Settings;
 use crate::model::stack::{Folder, Stack};
 use crate::util::machine::{cache_folder, host};
@@ -60,7 +61,9 @@ struct Task {
     masker: Masker,
     /// The blueprint's folder, where Spark jobs start.
     folder: PathBuf,
-    needs: Vec<AttemptRef>,
+    needs: Vec<Need>,
+    /// The trial that must end first, however it does.
+    ahead: Option<AttemptRef>,
     request: LocalRequest,
     timeout: Option<Duration>,
     deadline: Option<Timestamp>,
@@ -75,11 +78,17 @@ fn work_folder(stack: &Stack, attempt: &AttemptRef) -> Result<PathBuf> {
     Ok(root.join(attempt.to_string()))
 }
 
-async fn start(world: &World, Start { attempts, requests, folder, max_runtime }: &Start) -> Result<()> {
+async fn start(world: &World, Start { attempts, turns, folder, max_runtime }: &Start) -> Result<()> {
     let deadline = max_runtime.and_then(|limit| world.clock.now().checked_add(SignedDuration::from(limit)).ok());
+    // Each holds a file open until all are claimed, and macOS allows 256 by default.
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = current.map(|current| (current + attempts.len() as u64).min(maximum.unwrap_or(u64::MAX)));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: wanted, maximum });
     // Locked before they are claimed, so that nobody ever sees a claim without its supervisor.
     let mut tasks = Vec::new();
-    for (NewAttempt { at, command, needs, timeout, retries, .. }, &request) in attempts.iter().cloned().zip(requests) {
+    for (NewAttempt { at, command, needs, timeout, retries, .. }, (request, ahead)) in
+        attempts.iter().cloned().zip(turns.clone())
+    {
         let work = work_folder(&world.stack, &at)?;
         let task = Task {
             stack: world.stack.clone(),
@@ -89,6 +98,7 @@ async fn start(world: &World, Start { attempts, requests, folder, max_runtime }:
             command,
             folder: folder.into(),
             needs,
+            ahead,
             request,
             timeout,
             deadline,
@@ -96,7 +106,7 @@ async fn start(world: &World, Start { attempts, requests, folder, max_runtime }:
         };
         tasks.push((write_task(&task, &work).with_context(|| format!("cannot prepare {}", work.display()))?, work));
     }
-    claim_all(world, attempts, &Placement::Local(LocalPlacement { host: host(), deadline })).await?;
+    claim_all(world, attempts, |_| Placement::Local(LocalPlacement { host: host(), deadline })).await?;
 
     for (locked_task, work) in tasks {
         let mut supervisor = std::process::Command::new(std::env::current_exe()?);

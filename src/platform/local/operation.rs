@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use super::sizing::LocalRequest;
 use super::start;
 use crate::model::blueprint::Duration;
+use crate::model::run::AttemptRef;
 use crate::platform::dispatch::{Assigned, PlatformOperation, Previewer};
 use crate::platform::plan::{CommonSteps, NewAttempt, Plan, StepId};
 use crate::platform::traits::{Effect, Execution, Perform};
@@ -16,8 +17,8 @@ use crate::platform::traits::{Effect, Execution, Perform};
 #[derive(Clone, Debug)]
 pub struct Start {
     pub attempts: Vec<NewAttempt>,
-    /// What each queues for.
-    pub requests: Vec<LocalRequest>,
+    /// What each queues for, and the trial that must end first.
+    pub turns: Vec<(LocalRequest, Option<AttemptRef>)>,
     pub folder: PathBuf,
     pub max_runtime: Option<Duration>,
 }
@@ -35,7 +36,7 @@ impl Perform for Start {
     }
 
     async fn effects(&self, _: &Assigned, _: Previewer) -> Result<Vec<Effect>> {
-        let effect = |new: &NewAttempt| Effect::Command { address: new.at.address(), command: new.command.clone() };
+        let effect = |new: &NewAttempt| Effect::Command { address: new.address(), command: new.command.clone() };
         Ok(self.attempts.iter().map(effect).collect())
     }
 

@@ -15,7 +15,7 @@ use futures::stream::FuturesUnordered;
 use serde::{Deserialize, Serialize};
 
 use super::locks;
-use super::sizing::LocalRequest;
+use super::sizing::{LocalRequest, VISIBLE_GPUS};
 use crate::util::machine::{cache_folder, host};
 use crate::util::text::counted;
 
@@ -55,17 +55,30 @@ impl fmt::Display for Resources {
     }
 }
 
+/// At once, on this machine with nothing else running.
+pub fn how_many_fit(request: LocalRequest) -> usize {
+    let machine = Resources::of_this_machine();
+    let by_cores = request.cores.map_or(1, |cores| machine.cores / u64::from(cores.max(1)));
+    let by_memory = machine.memory_mib.checked_div(request.memory_mib).unwrap_or(u64::MAX);
+    let by_gpus = if request.gpus > 0 { VISIBLE_GPUS.len() / request.gpus } else { usize::MAX };
+    by_gpus.min(by_cores.min(by_memory) as usize)
+}
+
 /// What a file of the queue holds.
 #[derive(Serialize, Deserialize)]
 struct Entry {
     job: String,
     takes: Resources,
+    #[serde(default)]
+    gpus: Vec<String>,
 }
 
 /// A place in the queue, until it is dropped.
 pub struct Ticket {
     path: PathBuf,
     _locked: File,
+    /// Those that the job has to itself, as `CUDA_VISIBLE_DEVICES` names them.
+    pub gpus: Vec<String>,
 }
 
 impl Drop for Ticket {
@@ -91,32 +104,45 @@ impl Queue {
     /// Returns once the job may run. One that is larger than the machine runs alone.
     pub async fn enter(&self, job: String, request: LocalRequest, mut say_why: impl FnMut(String)) -> Result<Ticket> {
         let cores = request.cores.map_or(self.machine.cores, u64::from);
-        let entry = Entry { job, takes: Resources { cores, memory_mib: request.memory_mib } };
+        let mut entry = Entry { job, takes: Resources { cores, memory_mib: request.memory_mib }, gpus: Vec::new() };
         let entered = async {
             let (number, _waiting) = self.add(WAITING, &entry)?;
             while let Some(earlier) = self.waiting_before(number)? {
                 say_why(format!("waiting for {} of this machine, behind other jobs", entry.takes));
                 locks::released(earlier).await?;
             }
-            self.await_room(entry.takes, say_why).await?;
+            entry.gpus = self.await_room(entry.takes, request.gpus, say_why).await?;
             io::Result::Ok(self.add(RUNNING, &entry)?.1)
         };
         entered.await.with_context(|| format!("cannot use {}", self.folder.display()))
     }
 
-    /// Only the first in the queue can start, so no job joins those that run meanwhile.
-    async fn await_room(&self, wanted: Resources, mut say_why: impl FnMut(String)) -> io::Result<()> {
+    /// Only the first in the queue can start, so no job joins those that run meanwhile. Returns its GPUs.
+    async fn await_room(
+        &self,
+        wanted: Resources,
+        gpus: usize,
+        mut say_why: impl FnMut(String),
+    ) -> io::Result<Vec<String>> {
         let (mut running, mut ends) = (BTreeMap::new(), FuturesUnordered::new());
         for (index, file) in self.running()?.into_iter().enumerate() {
             running.insert(index, serde_json::from_reader::<_, Entry>(BufReader::new(&file))?);
             ends.push(async move { locks::released(file).await.map(|()| index) });
         }
-        while !running.is_empty() && !self.machine.holds(running.values().map(|other| other.takes).chain([wanted])) {
+        loop {
+            let is_free = |gpu: &&String| running.values().all(|other| !other.gpus.contains(gpu));
+            let free = Vec::from_iter(
+                (gpus > 0).then(|| VISIBLE_GPUS.iter().filter(is_free).take(gpus).cloned()).into_iter().flatten(),
+            );
+            let fits = self.machine.holds(running.values().map(|other| other.takes).chain([wanted]));
+            if running.is_empty() || (fits && free.len() == gpus) {
+                return Ok(free);
+            }
+            let wanted = if fits { counted(gpus, "GPU") } else { wanted.to_string() };
             let others = Vec::from_iter(running.values().map(|other| other.job.as_str())).join(", ");
             say_why(format!("waiting for {wanted} of this machine, which runs {others}"));
             running.remove(&ends.next().await.expect("each running job has an end")?);
         }
-        Ok(())
     }
 
     fn add(&self, state: &str, entry: &Entry) -> io::Result<(u64, Ticket)> {
@@ -126,7 +152,7 @@ impl Queue {
         let mut file = File::create_new(&path)?;
         file.lock()?;
         file.write_all(&serde_json::to_vec(entry)?)?;
-        Ok((number, Ticket { path, _locked: file }))
+        Ok((number, Ticket { path, _locked: file, gpus: entry.gpus.clone() }))
     }
 
     fn waiting_before(&self, number: u64) -> io::Result<Option<File>> {
@@ -190,7 +216,7 @@ mod tests {
     /// The ticket of a job that may run at once, or else its wait.
     fn enter(queue: &Queue, cores: Option<u32>, memory_mib: u64) -> Result<Ticket, Entering<'_>> {
         let mut entering: Entering<'_> =
-            Box::pin(queue.enter("a".to_owned(), LocalRequest { cores, memory_mib }, drop));
+            Box::pin(queue.enter("a".to_owned(), LocalRequest { cores, memory_mib, gpus: 0 }, drop));
         match (&mut entering).now_or_never() {
             Some(ticket) => Ok(ticket.unwrap()),
             None => Err(entering),

@@ -1,10 +1,14 @@
 //! What a job takes of this machine while it runs.
 
+use std::sync::LazyLock;
+
 use gpuplan_trainer::usage::visible_gpus;
 use serde::{Deserialize, Serialize};
 
 use crate::model::blueprint::Mib;
 use crate::model::sizing::{JobResources, value};
+
+pub static VISIBLE_GPUS: LazyLock<Vec<String>> = LazyLock::new(visible_gpus);
 
 /// Spark's default for the driver.
 const HEAP: Mib = Mib(1024);
@@ -15,19 +19,34 @@ pub struct LocalRequest {
     /// `None` for a job that starts a thread for each core.
     pub cores: Option<u32>,
     pub memory_mib: u64,
+    /// How many a trial gets for itself. Any other job sees them all.
+    pub gpus: usize,
 }
 
 pub fn on_this_machine(resources: &JobResources, spark_master: &str) -> LocalRequest {
     if resources.has_workers { of_workers(resources) } else { of_spark(resources, spark_master) }
 }
 
+/// A trial takes only its own GPUs. Its cores keep it apart from the jobs that take them all.
+pub fn as_trial(resources: &JobResources, spark_master: &str) -> LocalRequest {
+    let (request, workers) = (on_this_machine(resources, spark_master), resources.workers().unwrap_or(1));
+    let each = value(&resources.executor.gpus).unwrap_or(resources.prefers_gpus.into());
+    match each.saturating_mul(workers) as usize {
+        gpus if resources.has_workers && (1..=VISIBLE_GPUS.len()).contains(&gpus) => {
+            LocalRequest { cores: Some(resources.threads.unwrap_or(1).saturating_mul(workers)), gpus, ..request }
+        }
+        _ => request,
+    }
+}
+
 fn of_workers(resources: &JobResources) -> LocalRequest {
     let workers = resources.workers().unwrap_or(1);
     // Jobs that use this machine's GPUs take all of its cores, and so never get the same ones.
-    let uses_gpus = resources.gpu_request().is_some() || (resources.prefers_gpus && !visible_gpus().is_empty());
+    let uses_gpus = resources.gpu_request().is_some() || (resources.prefers_gpus && !VISIBLE_GPUS.is_empty());
     LocalRequest {
         cores: resources.threads.filter(|_| !uses_gpus).map(|threads| threads.saturating_mul(workers)),
         memory_mib: value(&resources.executor.overhead).map_or(0, |each| each.0 * u64::from(workers)),
+        gpus: 0,
     }
 }
 
@@ -43,7 +62,7 @@ fn of_spark(resources: &JobResources, master: &str) -> LocalRequest {
         }
         _ => (Some(driver.cores), 0),
     };
-    LocalRequest { cores, memory_mib: driver.memory().0.saturating_add(beside_driver) }
+    LocalRequest { cores, memory_mib: driver.memory().0.saturating_add(beside_driver), gpus: 0 }
 }
 
 #[cfg(test)]
@@ -62,7 +81,7 @@ mod tests {
             ("spark://elsewhere:7077", Some(1), 1408),
         ] {
             let request = on_this_machine(&JobResources::default(), master);
-            assert_eq!(request, LocalRequest { cores, memory_mib }, "{master}");
+            assert_eq!(request, LocalRequest { cores, memory_mib, gpus: 0 }, "{master}");
         }
     }
 
@@ -70,10 +89,10 @@ mod tests {
     fn a_trainer_takes_its_threads_and_memory_for_each_worker() {
         let mut resources = JobResources::default();
         resources.has_workers = true;
-        assert_eq!(on_this_machine(&resources, "local"), LocalRequest { cores: None, memory_mib: 0 });
+        assert_eq!(on_this_machine(&resources, "local"), LocalRequest { cores: None, memory_mib: 0, gpus: 0 });
         resources.threads = Some(2);
         resources.gang_size = Some(Given { value: 3, key: "workers".into() });
         resources.executor.overhead = Some(Given { value: Mib(100), key: "memory".into() });
-        assert_eq!(on_this_machine(&resources, "local"), LocalRequest { cores: Some(6), memory_mib: 300 });
+        assert_eq!(on_this_machine(&resources, "local"), LocalRequest { cores: Some(6), memory_mib: 300, gpus: 0 });
     }
 }

@@ -22,14 +22,14 @@ use super::queue::{Queue, Ticket};
 use super::waiting::{WAKE_SIGNAL, Waiting};
 use super::{LOG_FILE, OUTCOME_FILE, RESERVE_FILE, TASK_FILE, Task, locks, work_folder};
 use crate::model::artifact::{Content, Selection};
-use crate::model::job::Program;
 use crate::model::job::trainer::OUTPUT_FOLDER;
-use crate::model::run::{Claim, Outcome, Status, benchmarks};
+use crate::model::job::{CommandLine, Program};
+use crate::model::run::{Claim, MAX_RUNTIME_PASSED, Need, Outcome, Status, benchmarks};
 use crate::model::s3_settings::S3Settings;
 use crate::model::stack::Stack;
 use crate::platform::World;
-use crate::platform::attempts::conclude;
-use crate::store::{Condition, Store, record_outcome, recorded_outcome, verify};
+use crate::platform::attempts::{conclude, settle_all};
+use crate::store::{Condition, Store, record_outcome, verify};
 use crate::util::aws_error::is_transient;
 use crate::util::retry::Backoff;
 
@@ -74,8 +74,8 @@ struct Supervisor<'a> {
 enum Turn {
     /// A job that it needs did not succeed.
     Skip(Outcome),
-    /// Without a ticket if the queue cannot be used.
-    Run(Option<Ticket>),
+    /// The command names the best trial of each search that it needs. There is no ticket if the queue cannot be used.
+    Run(Box<CommandLine>, Option<Ticket>),
 }
 
 fn cancelled() -> Outcome {
@@ -88,7 +88,7 @@ impl Supervisor<'_> {
         let mut stop = Box::pin(async {
             tokio::select! {
                 () = sleep_for(self.task.deadline.map(|end| end.duration_since(self.world.clock.now()))) => {
-                    Outcome::because(Status::TimedOut, "max_runtime has passed")
+                    Outcome::because(Status::TimedOut, MAX_RUNTIME_PASSED)
                 }
                 _ = terminate.recv() => Outcome::because(Status::Interrupted, "its supervisor was told to end"),
             }
@@ -98,10 +98,10 @@ impl Supervisor<'_> {
             watched = self.await_cancel() => return watched.map(|()| cancelled()),
             turn = self.await_turn() => turn?,
         };
-        let _ticket = match turn {
+        let (command, _ticket) = match turn {
             _ if self.is_cancelled().await => return Ok(cancelled()),
             Turn::Skip(skipped) => return Ok(skipped),
-            Turn::Run(ticket) => ticket,
+            Turn::Run(command, ticket) => (command, ticket),
         };
 
         let Store { storage, stack, .. } = &self.world.store;
@@ -116,7 +116,7 @@ impl Supervisor<'_> {
         let mut tries = 0;
         let outcome = loop {
             tries += 1;
-            let mut job = match self.spawn(tries).await {
+            let mut job = match self.spawn(&command, tries).await {
                 Ok(job) => job,
                 Err(error) => break Outcome::because(Status::Failed, format!("{error:#}")),
             };
@@ -138,16 +138,21 @@ impl Supervisor<'_> {
 
     /// A job joins the queue only after those that it needs, so nothing in the queue waits for what is behind it.
     async fn await_turn(&self) -> Result<Turn> {
-        let Task { stack, attempt, needs, request, .. } = &self.task;
+        let Task { stack, attempt, needs, ahead, request, command, .. } = &self.task;
         let mut waiting = Waiting::new(self.work);
-        for need in needs {
-            if let Some(task) = locks::open(&work_folder(stack, need)?.join(TASK_FILE))? {
-                waiting.because(format!("waiting for {}", need.address()));
+        for other in needs.iter().flat_map(Need::attempts).chain(ahead.clone()) {
+            if let Some(task) = locks::open(&work_folder(stack, &other)?.join(TASK_FILE))? {
+                waiting.because(format!("waiting for {}", other.address()));
                 locks::released(task).await?;
             }
-            let outcome = with_retries(|| recorded_outcome(&self.world.storage, stack, need)).await?;
-            if outcome.is_none_or(|outcome| outcome.status != Status::Succeeded) {
-                return Ok(Turn::Skip(Outcome::because(Status::Skipped, format!("`{}` did not succeed", need.job))));
+        }
+        let mut command = Box::new(command.clone());
+        match with_retries(|| settle_all(&self.world, needs)).await? {
+            Err(skipped) => return Ok(Turn::Skip(skipped)),
+            Ok(chosen) => {
+                for text in command.args.iter_mut().chain(command.env.values_mut()) {
+                    chosen.iter().for_each(|(need, attempt)| need.bind(text, attempt));
+                }
             }
         }
         let job = format!("{} of {}", attempt.address(), stack.label());
@@ -156,7 +161,10 @@ impl Supervisor<'_> {
         if let Err(error) = &entered {
             writeln!(self.open_log()?, "gpuplan: this job does not wait for others on this machine: {error:#}")?;
         }
-        Ok(Turn::Run(entered.ok()))
+        if let Some(ticket) = entered.as_ref().ok().filter(|ticket| !ticket.gpus.is_empty()) {
+            command.env.entry("CUDA_VISIBLE_DEVICES".to_owned()).or_insert(ticket.gpus.join(","));
+        }
+        Ok(Turn::Run(command, entered.ok()))
     }
 
     /// The store being out of reach for a while is no reason to stop the job.
@@ -199,8 +207,8 @@ impl Supervisor<'_> {
         OpenOptions::new().create(true).append(true).open(self.work.join(LOG_FILE))
     }
 
-    async fn spawn(&self, tries: u32) -> Result<Processes> {
-        let Task { command, attempt, stack, .. } = &self.task;
+    async fn spawn(&self, command: &CommandLine, tries: u32) -> Result<Processes> {
+        let Task { attempt, stack, .. } = &self.task;
         let mut log = self.open_log()?;
         if tries > 1 {
             writeln!(log, "gpuplan: try {tries} of {}", self.task.retries + 1)?;

@@ -1,7 +1,8 @@
 //! This machine as a blueprint's target.
 
 use super::operation::Start;
-use super::sizing::on_this_machine;
+use super::queue::how_many_fit;
+use super::sizing::{as_trial, on_this_machine};
 use crate::model::blueprint::properties::Given;
 use crate::model::blueprint::{Blueprint, JobDefinition, TargetKind};
 use crate::model::capabilities::{Capabilities, SecretSources, SparkSupport, TrainerSupport};
@@ -50,11 +51,19 @@ impl Platform for Machine {
     }
 
     fn plan(&self, plan: &mut Plan, PlanContext { desired, runs, .. }: &PlanContext<'_>) {
-        let request = |new: &NewAttempt| on_this_machine(&desired.jobs[&new.at.job].resources, &self.spark_master);
+        let turn = |new: &NewAttempt| {
+            let size = if new.trial.is_some() { as_trial } else { on_this_machine };
+            let request = size(&new.job(desired).resources, &self.spark_master);
+            plan.limit_trials(&new.at.job, how_many_fit(request));
+            // The machine's own queue sees to what fits.
+            let parallel = desired.jobs[&new.at.job].search.as_ref().and_then(|search| search.parallel);
+            (request, parallel.and_then(|most| runs.trial_ahead_of(&new.at, most as usize)).cloned())
+        };
+        let turns = runs.new.iter().map(turn).collect();
         if !runs.new.is_empty() {
             plan.add(Operation::Platform(PlatformOperation::Local(Start {
                 attempts: runs.new.clone(),
-                requests: runs.new.iter().map(request).collect(),
+                turns,
                 folder: desired.folder.clone(),
                 max_runtime: desired.max_runtime,
             })));

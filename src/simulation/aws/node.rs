@@ -5,12 +5,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
+use serde_json::Value as Json;
 use tokio::time::{Instant, sleep};
 
 use crate::model::location::Location;
 use crate::model::record::Record;
-use crate::model::run::{Outcome, Status};
+use crate::model::run::{Need, Outcome, Status};
 use crate::platform::emr::interface::StepState;
 use crate::simulation::cloud::{Cloud, Safeguard};
 use crate::simulation::fault_rates::{JobOutcome, chance, seconds};
@@ -47,10 +50,10 @@ pub fn deadline(script: &str) -> Duration {
 pub async fn run_step(cloud: &Arc<Cloud>, cluster: usize, step: usize) -> Option<StepState> {
     let location = cloud.state().emr.clusters[cluster].steps[step].script.clone();
     let Some(script) = cloud.state().s3.text(&location) else { return Some(failed()) };
-    let needs = setting(&script, "NEEDS").into_iter().map(|need| Run::at(need.rsplit_once('/').unwrap().0).unwrap());
-    let step = Step { cloud, cluster, step, needs: needs.collect(), script };
+    let step = Step::new(cloud, cluster, step, script);
     match location.file_name() {
-        "attempt.sh" => step.run(&Run::at(&setting(&step.script, "RECORDS")[0]).unwrap()).await,
+        "attempt.sh" => step.run().await,
+        "trials.sh" => step.run_trials().await,
         "hold.sh" => Some(step.hold().await),
         other => panic!("no simulated blueprint calls for {other}"),
     }
@@ -69,7 +72,8 @@ struct Step<'a> {
     cluster: usize,
     step: usize,
     script: String,
-    needs: Vec<Run>,
+    /// The records of the attempts or the searches that it needs.
+    needs: Vec<Location>,
 }
 
 enum Wait {
@@ -78,7 +82,25 @@ enum Wait {
     Signalled,
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    fn new(cloud: &'a Arc<Cloud>, cluster: usize, step: usize, script: String) -> Self {
+        let needs = script.contains("\nNEEDS=").then(|| setting(&script, "NEEDS")).into_iter().flatten();
+        let needs = needs.map(|need| need.rsplit_once('/').unwrap().0.parse().unwrap()).collect();
+        Self { cloud, cluster, step, needs, script }
+    }
+
+    fn is_trial(&self) -> bool {
+        setting(&self.script, "IS_TRIAL") == ["true"]
+    }
+
+    fn status_in(&self, records: &Location) -> Option<Status> {
+        Status::FINAL.into_iter().find(|status| self.has(&records.join(format!("{status}.json"))))
+    }
+
+    fn mark(&self, file: Location) {
+        self.cloud.state().s3.write(file.key(), Default::default());
+    }
+
     fn has(&self, at: &Location) -> bool {
         self.cloud.state().s3.has(at)
     }
@@ -120,8 +142,11 @@ impl Step<'_> {
     async fn hold(&self) -> StepState {
         let (release, is_needed) = (setting(&self.script, "RELEASE")[0].parse().unwrap(), std::sync::OnceLock::new());
         let judge_needs = || {
-            !self.needs.iter().any(|need| self.has(&need.record("abandoned")))
-                && !self.needs.iter().all(|need| self.has(&need.outcome(Status::Succeeded)))
+            !self.needs.iter().any(|need| self.has(&need.join("abandoned")))
+                && !self
+                    .needs
+                    .iter()
+                    .all(|need| matches!(self.status_in(need), Some(Status::Succeeded | Status::Skipped)))
         };
         let is_free = || !is_needed.get_or_init(judge_needs) || self.has(&release);
         match self.wait(limit(&self.script, "MOST_SECONDS"), is_free).await {
@@ -130,8 +155,57 @@ impl Step<'_> {
         }
     }
 
-    /// What comes before the job. Fails with how the step ends instead.
-    async fn prepare(&self, run: &Run) -> Result<(), StepState> {
+    async fn run_trials(&self) -> Option<StepState> {
+        let (job, words) = (&setting(&self.script, "JOB_RECORDS")[0], setting(&self.script, "TRIALS"));
+        let trials = Vec::from_iter(
+            words.chunks(2).map(|pair| (Run::at(&format!("{job}/{}", pair[0])).unwrap(), pair[1].clone())),
+        );
+        let is_signalled = || self.cloud.state().emr.clusters[self.cluster].steps[self.step].is_signalled;
+        let (mut waiting, mut running) = (trials.iter(), FuturesUnordered::new());
+        let parallel: usize = setting(&self.script, "PARALLEL")[0].parse().unwrap();
+        loop {
+            while running.len() < parallel
+                && let Some((run, script)) = waiting.find(|(run, _)| !self.has_outcome(run) && !is_signalled())
+            {
+                running.push(self.run_trial(run, script));
+            }
+            match running.next().await {
+                Some(ending) => ending?,
+                None if is_signalled() => return Some(StepState::Cancelled),
+                None => break,
+            }
+        }
+        let any = |status| trials.iter().any(|(run, _)| self.has(&run.outcome(status)));
+        let status = match () {
+            () if any(Status::Succeeded) => Status::Succeeded,
+            () if any(Status::Failed) || any(Status::TimedOut) => Status::Failed,
+            () => Status::Skipped,
+        };
+        let records: Location = setting(&self.script, "RECORDS")[0].parse().unwrap();
+        if self.with_retries().await {
+            if trials.iter().any(|(run, _)| self.has(&run.record("abandoned"))) {
+                self.mark(records.join("abandoned"));
+            }
+            self.mark(records.join(format!("{status}.json")));
+        }
+        Some(if status == Status::Succeeded { StepState::Completed } else { failed() })
+    }
+
+    async fn run_trial(&self, run: &Run, script: &str) -> Option<()> {
+        let script = self.cloud.state().s3.text(&script.parse().unwrap());
+        let ending = match script {
+            Some(script) => Step::new(self.cloud, self.cluster, self.step, script).run().await?,
+            None => failed(),
+        };
+        if ending == failed() && self.with_retries().await && !self.has_outcome(run) {
+            let outcome = Outcome::because(Status::Interrupted, "its script ended without an outcome");
+            self.cloud.state().s3.write(run.outcome(outcome.status).key(), outcome.encode());
+        }
+        Some(())
+    }
+
+    /// What comes before the job. Returns its command, or fails with how the step ends instead.
+    async fn prepare(&self, run: &Run) -> Result<String, StepState> {
         let with_retries = async || if self.with_retries().await { Ok(()) } else { Err(failed()) };
         let heeds_markers = self.cloud.has(Safeguard::LateStepStops);
         let (cancel, abandoned) = (run.record("cancel"), run.record("abandoned"));
@@ -139,10 +213,15 @@ impl Step<'_> {
         if self.cloud.has(Safeguard::StartMarker) {
             self.cloud.state().s3.write(run.record("started").key(), Default::default());
         }
-        let ahead = Vec::from_iter(setting(&self.script, "AHEAD").iter().map(|other| Run::at(other).unwrap()));
+        let ahead = Vec::from_iter(setting(&self.script, "AHEAD").iter().map(|other| other.parse().unwrap()));
         if !ahead.is_empty() {
             let is_unwanted = || self.has(&cancel) || self.has(&abandoned) || self.has_outcome(run);
-            self.wait(WAIT_FOR_NEED, || ahead.iter().all(|other| self.has_outcome(other)) || is_unwanted()).await;
+            self.wait(WAIT_FOR_NEED, || ahead.iter().all(|other| self.status_in(other).is_some()) || is_unwanted())
+                .await;
+        }
+        if self.is_trial() {
+            with_retries().await?;
+            self.mark(run.record("waited"));
         }
         with_retries().await?;
         match () {
@@ -153,17 +232,33 @@ impl Step<'_> {
         }
         for need in &self.needs {
             with_retries().await?;
-            if !self.has(&need.outcome(Status::Succeeded)) {
+            if !self.has(&need.join("succeeded.json")) {
                 return Err(self.finish(run, Status::Skipped).await);
             }
         }
-        Ok(())
+        // `tests/it/emr/needs.rs` holds the nodes' own program to the same rules.
+        let (mut command, file) = (self.script.clone(), self.script.split_once("\n  needs.json\n  "));
+        let file = file.map(|(_, rest)| shlex::split(rest.lines().next().unwrap()).unwrap().remove(0));
+        for need in file.map_or(Vec::new(), |text| serde_json::from_str::<Vec<Need>>(&text).unwrap()) {
+            with_retries().await?;
+            let outcome_of = |at| {
+                let (other, state) = (Run { identity: run.identity, at }, self.cloud.state());
+                Outcome::decode(state.s3.text(&other.outcome(state.recorded_status(&other)?))?.as_bytes()).ok()
+            };
+            match need.judge(&Vec::from_iter(need.attempts().into_iter().map(outcome_of))) {
+                Ok(chosen) => need.bind(&mut command, &chosen),
+                Err(_) => return Err(self.finish(run, Status::Skipped).await),
+            }
+        }
+        Ok(command)
     }
 
-    async fn run(&self, run: &Run) -> Option<StepState> {
-        if let Err(ending) = self.prepare(run).await {
-            return Some(ending);
-        }
+    async fn run(&self) -> Option<StepState> {
+        let run = &Run::at(&setting(&self.script, "RECORDS")[0]).unwrap();
+        let command = match self.prepare(run).await {
+            Ok(command) => command,
+            Err(ending) => return Some(ending),
+        };
         let (cloud, cancel) = (self.cloud, run.record("cancel"));
         let _life = cloud.start(run);
         let (began, timeout) = (Instant::now(), limit(&self.script, "TIMEOUT_SECONDS"));
@@ -173,7 +268,7 @@ impl Step<'_> {
             let ((fate, length), time_left) =
                 (cloud.state().fault_rates.fate(), timeout.saturating_sub(began.elapsed()));
             let work =
-                Work::begin(&cloud.state(), run, &self.script, &settings).filter(|_| fate == JobOutcome::Succeeds);
+                Work::begin(&mut cloud.state(), run, &command, &settings).filter(|_| fate == JobOutcome::Succeeds);
             cloud.trace(format_args!("{run} starts on cluster {}, and {fate:?}", self.cluster));
             let status = match (self.wait(length.min(time_left), is_unwanted).await, work) {
                 (Wait::Found, _) if self.has(&cancel) => Status::Cancelled,
@@ -181,7 +276,7 @@ impl Step<'_> {
                 _ if time_left < length => Status::TimedOut,
                 (_, Some(work)) => {
                     work.write(&mut cloud.state());
-                    Status::Succeeded
+                    return Some(self.report(run, Status::Succeeded, work.report()).await);
                 }
                 _ if fate == JobOutcome::LosesItsNode && cloud.state().emr.clusters[self.cluster].is_own => {
                     return None;
@@ -194,15 +289,22 @@ impl Step<'_> {
     }
 
     async fn finish(&self, run: &Run, status: Status) -> StepState {
+        self.report(run, status, None).await
+    }
+
+    async fn report(&self, run: &Run, status: Status, report: Option<Json>) -> StepState {
         // Its log goes first.
         sleep(seconds(0..2)).await;
         let mut state = self.cloud.state();
-        if !chance(state.fault_rates.lost_record) {
+        let is_recorded = !chance(state.fault_rates.lost_record);
+        if is_recorded {
             let started_at = state.emr.clusters[self.cluster].steps[self.step].seen.started_at.map(whole_second);
             let finished_at = Some(whole_second(self.cloud.now()));
             let outcome = Outcome {
                 started_at,
                 finished_at,
+                tries: Some(1),
+                report,
                 exit_code: (status == Status::Succeeded).then_some(0),
                 ..Outcome::because(status, "its script says so")
             };
@@ -211,7 +313,10 @@ impl Step<'_> {
         if status != Status::Succeeded {
             return failed();
         }
-        state.ledger.finish(run);
+        // A step of its own vouches for a job, and a shared one does not.
+        if is_recorded || !self.is_trial() {
+            state.ledger.finish(run);
+        }
         StepState::Completed
     }
 }

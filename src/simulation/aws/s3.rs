@@ -189,11 +189,22 @@ impl StoreRoot for S3 {
         Ok(())
     }
 
-    async fn copy(&self, source: &Location, entry: &Entry, key: &str) -> Result<Option<Version>> {
+    async fn copy(
+        &self,
+        source: &Location,
+        entry: &Entry,
+        key: &str,
+        condition: Condition<'_>,
+    ) -> Result<Option<Version>> {
         let copy = |state: &mut State| {
             let bucket = self.changing(state, key)?;
             let source = bucket.objects.get(source.key()).filter(|(_, found)| found.version == entry.version).cloned();
-            Ok(source.map(|(bytes, _)| bucket.write(key, bytes)))
+            let holds = condition.expected().is_none_or(|expected| expected.as_deref() == bucket.version(key));
+            let Some((bytes, _)) = source.filter(|_| holds) else { return Ok(None) };
+            if key.starts_with(PUBLISHED) {
+                state.check_publication(key, &String::from_utf8_lossy(&bytes));
+            }
+            Ok(Some(state.s3.write(key, bytes)))
         };
         Ok(call(&self.0, ("CopyObject", Write), key, copy).await?)
     }

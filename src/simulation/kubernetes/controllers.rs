@@ -94,7 +94,8 @@ async fn run_pod(cloud: &Arc<Cloud>, job: &Json, key: &Key, life: &mut Option<Li
     if !is_given_up {
         life.get_or_insert_with(|| cloud.start(&run));
     }
-    let work = Work::begin(&cloud.state(), &run, &container.to_string(), "").filter(|_| fate == JobOutcome::Succeeds);
+    let work =
+        Work::begin(&mut cloud.state(), &run, &container.to_string(), "").filter(|_| fate == JobOutcome::Succeeds);
     report("Running", json!({ "running": { "startedAt": started_at } }));
     sleep(length).await;
     let exit =
@@ -103,6 +104,7 @@ async fn run_pod(cloud: &Arc<Cloud>, job: &Json, key: &Key, life: &mut Option<Li
         Some(work) => {
             work.write(&mut cloud.state());
             report("Succeeded", exit(0));
+            cloud.state().kubernetes.all.get_mut(key).unwrap()["log"] = json!(work.report());
         }
         None if fate == JobOutcome::LosesItsNode => drop(cloud.state().kubernetes.all.remove(key)),
         None => report("Failed", exit(1)),

@@ -164,10 +164,21 @@ impl Api for Server {
         self.call(("delete", class_of_write(scope.kind)), scope.kind, delete).await
     }
 
-    async fn log(&self, _: &str, _: &str, _: &str, follow: bool) -> Reply<BoxStream<'static, Reply<Vec<u8>>>> {
-        let lines = stream::iter([Ok(b"2027-01-15T08:00:00Z working".to_vec())]);
-        let lines = if follow { lines.chain(stream::pending()).boxed() } else { lines.boxed() };
-        self.call(("log", Read), Kind::Pod, |_| Ok(lines)).await
+    async fn log(
+        &self,
+        namespace: &str,
+        pod: &str,
+        _: &str,
+        follow: bool,
+    ) -> Reply<BoxStream<'static, Reply<Vec<u8>>>> {
+        let read = |state: &mut State| {
+            let pod = state.kubernetes.all.get(&(Kind::Pod, namespace.to_owned(), pod.to_owned()));
+            let report = pod.map(|pod| &pod["log"]).filter(|report| !report.is_null()).map(Json::to_string);
+            let lines = ["working".to_owned()].into_iter().chain(report);
+            let lines = stream::iter(lines.map(|line| Ok(format!("2027-01-15T08:00:00Z {line}").into_bytes())));
+            Ok(if follow { lines.chain(stream::pending()).boxed() } else { lines.boxed() })
+        };
+        self.call(("log", Read), Kind::Pod, read).await
     }
 
     async fn contents(&self, namespace: &str) -> Reply<Vec<(String, Json)>> {

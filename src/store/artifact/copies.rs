@@ -17,17 +17,17 @@ use crate::util::digest::Digest;
 const MAX_BYTES_COMPARED: u64 = 64 << 20;
 const MIN_BYTES_COMPARED_PER_FILE: u64 = 64 << 10;
 
-/// The paths of those `files` at `destination` that any attempt's output has too.
+/// The paths of those `files` at `destination` that any attempt's output has too, each with that attempt.
 pub async fn copies_of_results(
     storage: &Storage,
     stack: &Stack,
     destination: &Location,
     files: &Listing,
-) -> Result<Vec<String>> {
+) -> Result<Vec<(String, String)>> {
     if files.is_empty() {
         return Ok(Vec::new());
     }
-    let outputs = stack.folder(Folder::Outputs);
+    let outputs = &stack.folder(Folder::Outputs);
     let stored = storage.list(&outputs).await?;
     // A single file has the empty path, and is published under any name.
     let is_folder = !files.contains_key("");
@@ -42,35 +42,37 @@ pub async fn copies_of_results(
     let candidates =
         files.iter().filter_map(|(path, entry)| Some((path, entry, originals.get(&(path.as_str(), entry.size))?)));
     let comparisons = stream::iter(candidates).map(|(path, entry, originals)| async move {
-        let is_copy = is_copy(storage, &destination.join(path), entry, originals, length).await?;
-        anyhow::Ok(is_copy.then(|| path.clone()))
+        let original = original_of(storage, &destination.join(path), entry, originals, length).await?;
+        let attempt = original
+            .and_then(|it| Some(Vec::from_iter(it.path_below(outputs)?.to_str()?.split('/').take(2)).join("/")));
+        anyhow::Ok(attempt.map(|attempt| (path.clone(), attempt)))
     });
     let copies: Vec<_> = comparisons.buffer_unordered(CONCURRENCY).try_collect().await?;
     Ok(copies.into_iter().flatten().collect())
 }
 
 /// `originals` have the same size as the file.
-async fn is_copy(
+pub async fn original_of<'a>(
     storage: &Storage,
     at: &Location,
     entry: &Entry,
-    originals: &[(Location, &Entry)],
+    originals: &'a [(Location, &Entry)],
     length: u64,
-) -> Result<bool> {
-    let has_same_etag = |(_, original): &(Location, &Entry)| original.version == entry.version;
-    if entry.size == 0 || (at.bucket().is_some() && originals.iter().any(has_same_etag)) {
-        return Ok(true);
+) -> Result<Option<&'a Location>> {
+    let has_same_etag = |original: &Entry| at.bucket().is_some() && original.version == entry.version;
+    if let Some((original, _)) = originals.iter().find(|(_, original)| entry.size == 0 || has_same_etag(original)) {
+        return Ok(Some(original));
     }
     let is_local = at.is_on_disk() && originals.iter().all(|(original, _)| original.is_on_disk());
     let digest = async |file: &Location| match is_local {
         true => anyhow::Ok(Some(LocalFile::read(file.key().into(), ProgressBar::hidden()).await?.digest)),
         false => Ok(storage.tail(file, length).await?.map(Digest::of)),
     };
-    let Some(published) = digest(at).await? else { return Ok(false) };
+    let Some(published) = digest(at).await? else { return Ok(None) };
     for (original, _) in originals {
         if digest(original).await?.as_ref() == Some(&published) {
-            return Ok(true);
+            return Ok(Some(original));
         }
     }
-    Ok(false)
+    Ok(None)
 }

@@ -19,6 +19,9 @@ pub struct Receipt {
     /// What an upload was about to write, and may have. Version 1 noted only paths, which prove nothing.
     #[serde(default)]
     pub sending: BTreeMap<String, Sending>,
+    /// The attempt that was published before this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,7 +45,7 @@ impl Record for Receipt {
 impl Receipt {
     /// Of a transfer that has ended.
     pub fn new(destination: &Location, subject: String, files: BTreeMap<String, Sent>) -> Self {
-        Self { destination: destination.clone(), subject, files, sending: BTreeMap::new() }
+        Self { destination: destination.clone(), subject, files, sending: BTreeMap::new(), replaced: None }
     }
 
     pub fn location(stack: &Stack, destination: &Location) -> Location {

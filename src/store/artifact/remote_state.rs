@@ -24,6 +24,8 @@ pub struct RemoteState {
     pub files: Listing,
     /// The files that the stack wrote, and that nobody has changed since.
     own: BTreeSet<String>,
+    /// The attempt that the largest file without a receipt is a copy from.
+    copied_from: Option<String>,
     /// The place is named after its content, so a file that is there at all is the right one.
     pub is_addressed_by_content: bool,
     /// One of the files, if any is a record or a result in the store.
@@ -40,6 +42,7 @@ impl RemoteState {
             resolved: destination.clone(),
             files: Listing::new(),
             own: BTreeSet::new(),
+            copied_from: None,
             is_addressed_by_content,
             store_file: None,
             other_upload: None,
@@ -90,7 +93,9 @@ impl RemoteState {
     /// with its checkout, but each such file is a copy of a result in the store.
     pub async fn recognize_results(&mut self, storage: &Storage, stack: &Stack, destination: &Location) -> Result<()> {
         let copies = copies_of_results(storage, stack, destination, &self.foreign_data()).await?;
-        self.own.extend(copies);
+        self.copied_from =
+            copies.iter().max_by_key(|(path, _)| (self.files[path].size, path)).map(|(_, from)| from.clone());
+        self.own.extend(copies.into_iter().map(|(path, _)| path));
         Ok(())
     }
 
@@ -131,6 +136,21 @@ impl RemoteState {
     pub fn foreign_data(&self) -> Listing {
         let data = self.foreign_files().filter(|(path, _)| !is_clutter(path));
         data.map(|(path, entry)| (path.clone(), entry.clone())).collect()
+    }
+
+    pub fn is_vacant(&self) -> bool {
+        self.files.keys().all(|path| is_clutter(path))
+    }
+
+    /// The attempt that the stack's own files there come from.
+    pub fn subject(&self) -> Option<&str> {
+        let sent = self.receipt.as_ref().filter(|_| !self.own.is_empty()).map(|receipt| receipt.subject.as_str());
+        self.copied_from.as_deref().or(sent)
+    }
+
+    /// The attempt that the last one to be published there took the place of.
+    pub fn replaced(&self) -> Option<&str> {
+        self.receipt.as_ref()?.replaced.as_deref()
     }
 
     /// Whether the place holds all of `subject` as it was sent, and nothing else.

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
+use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use tokio::sync::{Mutex, OnceCell};
 
+use super::copies::original_of;
 use super::receipt::{Sending, Sent};
 use super::remote_state::ensure_planned;
 use super::unfinished::upload_or_resume;
@@ -15,7 +17,7 @@ use super::{Receipt, RemoteState};
 use crate::model::artifact::{Content, Entry, Listing, LocalFile, Version, is_clutter};
 use crate::model::location::Location;
 use crate::model::stack::{Folder, Stack};
-use crate::store::{CONCURRENCY, Storage};
+use crate::store::{CONCURRENCY, Condition, Storage};
 use crate::util::digest::Digest;
 
 #[derive(Clone, Debug)]
@@ -124,14 +126,33 @@ impl<'a> Transfers<'a> {
         }
         self.delete_all(destination, replaced().filter(in_the_way)).await?;
         let obsolete = Vec::from_iter(replaced().filter(|file| !in_the_way(file)));
-        let copies = stream::iter(listing).map(|(path, entry)| async move {
-            let copied = self.storage.copy(&result.join(&path), &entry, &destination.join(&path)).await?;
-            let version =
-                copied.with_context(|| format!("{} changed while it was being published", result.join(&path)))?;
+        let copy = async |(path, entry): (String, Entry)| {
+            let (source, to) = (result.join(&path), destination.join(&path));
+            let unchanged = Condition::unchanged(remote_state.files.get(&path));
+            let version = match self.storage.copy(&source, &entry, &to, unchanged).await? {
+                Some(version) => version,
+                None => self.confirm_copy(source, &entry, &to).await?,
+            };
             anyhow::Ok((path, Sent { size: entry.size, version, digest: None }))
-        });
-        let files: BTreeMap<_, _> = copies.buffer_unordered(CONCURRENCY).try_collect().await?;
-        self.conclude(Receipt::new(destination, subject.to_owned(), files), obsolete.into_iter()).await
+        };
+        // The first goes alone, so that of two publishers one gives way before it has changed anything.
+        let (mut rest, mut files) = (listing.into_iter(), BTreeMap::new());
+        files.extend(OptionFuture::from(rest.next().map(copy)).await.transpose()?);
+        files.extend(stream::iter(rest).map(copy).buffer_unordered(CONCURRENCY).try_collect::<Vec<_>>().await?);
+        let replaced = remote_state.subject().filter(|earlier| *earlier != subject).or(remote_state.replaced());
+        let receipt =
+            Receipt { replaced: replaced.map(str::to_owned), ..Receipt::new(destination, subject.to_owned(), files) };
+        self.conclude(receipt, obsolete.into_iter()).await
+    }
+
+    /// If a reply is lost, the request that is sent again collides with this very write.
+    async fn confirm_copy(&self, source: Location, entry: &Entry, to: &Location) -> Result<Version> {
+        if let Some(found) = self.storage.stat(to).await?.filter(|found| found.size == entry.size)
+            && original_of(self.storage, to, &found, &[(source.clone(), entry)], entry.size).await?.is_some()
+        {
+            return Ok(found.version);
+        }
+        bail!("someone else has just changed {to}, or {source}, so it was not replaced: plan again")
     }
 
     /// Notes what is about to be written, so that whatever arrives is known as gpuplan's even if the upload is cut short.
@@ -183,7 +204,7 @@ impl<'a> Transfers<'a> {
         while let Some(newest) = copies.iter().rposition(|(source, _)| source.is_near(to)) {
             let (source, entry) = &copies[newest];
             // A copy only saves time: if it cannot be made, the upload says what is wrong.
-            if let Ok(Some(version)) = self.storage.copy(source, entry, to).await {
+            if let Ok(Some(version)) = self.storage.copy(source, entry, to, Condition::Always).await {
                 progress.inc(file.size);
                 return Ok(version);
             }

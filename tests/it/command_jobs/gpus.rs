@@ -37,6 +37,21 @@ fn each_worker_sees_and_reads_only_its_own() {
 }
 
 #[test]
+fn trials_that_run_at_once_have_gpus_of_their_own() {
+    let Some(project) = project("1") else { return };
+    // A folder cannot be made twice, so a trial fails if another has its GPU.
+    let held = format!("{}/$CUDA_VISIBLE_DEVICES", project.path("").display());
+    let report = r#"echo "{\"gpu\": $CUDA_VISIBLE_DEVICES}" >$GPUPLAN_OUTPUT/metrics.json"#;
+    let script = format!("mkdir {held} && sleep 1 && rmdir {held} && {report}");
+    project.set("jobs/app/command", &json!(["sh", "-c", script, "{{trial.n}}"]).to_string());
+    project.set("jobs/app/search", "{ space.n = [1, 2, 3, 4, 5], minimize = 'gpu' }");
+    let at_once = std::thread::available_parallelism().unwrap().get().min(3);
+    project.apply().says(&format!("5 trials, {at_once} at a time")).says("5 succeeded");
+    let trials = project.output("app")["trials"].take();
+    assert!(trials.as_array().unwrap().iter().all(|trial| [3, 1, 0].iter().any(|gpu| trial["metrics"]["gpu"] == *gpu)));
+}
+
+#[test]
 fn an_idle_command_is_ended() {
     project("3000").iter().for_each(an_idle_gpu_ends_the_job);
 }

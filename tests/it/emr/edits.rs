@@ -217,6 +217,14 @@ const EDITS: &[(&str, &str, Effect)] = &[
     ("jobs/fit", "{ kind = 'train', data = 'train.csv', label = 'y', eval = 'train.csv' }", Shows("eval = ")),
     ("jobs/fit", "{ kind = 'train', data = 'train.csv', label = 'y', folds = 3 }", Shows("folds = 3")),
     ("jobs/fit/holdout", "{ column = 'size', from = 150 }", Reruns("fit")),
+    ("jobs/fit/require/auc", "'> 0.5'", Shows("require.auc = ")),
+    (
+        "jobs/fit",
+        "{ kind = 'train', data = 'train.csv', label = 'y', folds = 2, rounds = '{{trial.n}}', \
+         search = { space.n = { min = 1, max = 99, log = true }, trials = 3, seed = 1, parallel = 1, minimize = 'rmse' } }",
+        Shows("3 trials, 1 at a time"),
+    ),
+    ("jobs/fit/search", "{ space.n = [1], maximize = 'auc' }", Shows("does not use `n`")),
     ("jobs/fit/label", "'late'", Reruns("fit")),
     ("jobs/fit/objective", "", Reruns("fit")),
     ("jobs/fit/group", "'size'", Reruns("fit")),
@@ -326,10 +334,14 @@ fn the_edits_cover_every_key_in_the_schema() {
             *name = "*";
         }
         edited.extend((1..=parts.len()).map(|depth| parts[..depth].join("/")));
-        let inline = value.parse::<toml::Value>().ok().and_then(|value| value.as_table().cloned()).unwrap_or_default();
-        edited.extend(inline.keys().map(|inner| format!("{}/{inner}", parts.join("/"))));
+        let mut inline = Vec::from_iter(value.parse::<toml::Value>().ok().map(|value| (parts.join("/"), value)));
+        while let Some((path, value)) = inline.pop() {
+            let name = |key: &String| format!("{path}/{}", if path.ends_with("/space") { "*" } else { key });
+            inline.extend(value.as_table().into_iter().flatten().map(|(key, inner)| (name(key), inner.clone())));
+            edited.insert(path);
+        }
     }
-    in_schema.retain(|key| !matches!(key.split('/').next(), Some("s3" | "kubernetes")));
+    in_schema.retain(|key| !matches!(key.split('/').next(), Some("s3" | "kubernetes" | "tracking")));
     let not_about_own_clusters = [
         "emr/cluster_id",
         "emr/resource_manager_url",

@@ -7,6 +7,7 @@ mod lifecycle;
 mod operations;
 mod pods;
 mod preflight;
+mod searches;
 mod spark;
 mod stranded;
 mod trainer;

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::github::{GitHub, HEAD, comment};
+use super::github::{GitHub, HEAD, MERGE, comment};
 use super::{LOCAL, commit};
 use crate::support::{Project, Ran, repository};
 
@@ -21,7 +21,7 @@ fn step(project: &Project, github: &GitHub, inputs: &[(&str, &str)]) -> Ran {
     shell.args(["-c", step["run"].as_str().unwrap()]).current_dir(project.path("")).env_clear();
     shell.env("PATH", std::env::var_os("PATH").unwrap()).env("AWS_EC2_METADATA_DISABLED", "true");
     shell.env("GITHUB_ACTION_PATH", repository("")).env("GITHUB_EVENT_PATH", project.path("event.json"));
-    shell.env("GITHUB_API_URL", &github.url).env("GITHUB_REPOSITORY", "acme/ml");
+    shell.env("GITHUB_API_URL", &github.url).env("GITHUB_REPOSITORY", "acme/ml").env("GITHUB_SHA", MERGE);
     for (variable, file) in [("GITHUB_OUTPUT", "outputs"), ("GITHUB_STEP_SUMMARY", "summary")] {
         project.write(file, "");
         shell.env(variable, project.path(file));
@@ -94,6 +94,25 @@ fn the_merge_applies_the_saved_plan_or_fails() {
     step(&project, &github, &apply).exits(0).says("rounds = 3");
     step(&project, &github, &apply).exits(4).says("the saved plan is stale");
     assert_eq!(project.read("outputs"), "exit-status=4\n");
+}
+
+#[test]
+fn the_results_are_posted_on_the_merged_pull_request_also_when_a_gate_fails() {
+    let (project, github) = (Project::new(LOCAL), GitHub::start());
+    let apply = |token| step(&project, &github, &[("command", "apply"), ("plan-file", "plan.json"), ("token", token)]);
+    let plan = |rounds| step(&project, &github, &[("plan-file", "plan.json"), ("variables", rounds)]).exits(0);
+    project.set("jobs/fit/holdout", "0.2");
+    plan("rounds=3");
+    apply("writer").exits(0);
+    assert!(body(&github, 1).contains("2 of 2 jobs succeeded") && body(&github, 1).contains(MERGE));
+    assert!(body(&github, 0).contains("2 to run") && project.read("summary").contains("| metric |"));
+
+    project.set("jobs/fit/require", "{ rmse = '< 0' }");
+    plan("rounds=4");
+    apply("writer").exits(3);
+    assert!(body(&github, 1).contains("1 gate failed") && github.comments().len() == 2);
+    plan("rounds=5");
+    apply("reader").exits(3).says("the token needs pull-requests: write");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 pub const HEAD: &str = "0123456789abcdef0123456789abcdef01234567";
+pub const MERGE: &str = "fedcba9876543210fedcba9876543210fedcba98";
 
 pub struct GitHub {
     pub url: String,
@@ -51,6 +52,11 @@ fn serve(mut stream: &TcpStream, comments: &Mutex<Vec<Value>>) {
         (_, "GET", "/pulls/", Ok(7)) => (200, json!({ "head": { "sha": HEAD } })),
         (_, "GET", "/issues/7/comments?per_page=100&page=", Ok(page)) => {
             (200, comments.iter().skip((page - 1) * 100).take(100).cloned().collect())
+        }
+        // It lists open pull requests that have the commit too.
+        (_, "GET", _, Ok(1)) if path.starts_with(&format!("/commits/{MERGE}/pulls?")) => {
+            let pull = |number, merge, time| json!({ "number": number, "head": { "sha": HEAD }, "merge_commit_sha": merge, "merged_at": time });
+            (200, json!([pull(9, HEAD, None), pull(7, MERGE, Some("2027-01-01T00:00:00Z"))]))
         }
         (_, "POST", "/issues/7/comments", _) => {
             let id = comments.len();

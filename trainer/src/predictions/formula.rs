@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 /// With an apostrophe in front, if it would run. Numbers, and keys such as `@name` or `-x7Qz`, can call nothing, and
 /// are left as they are so that the file still joins with its source.
-pub(super) fn as_text(cell: &str) -> Cow<'_, str> {
+pub fn as_text(cell: &str) -> Cow<'_, str> {
     let start = cell.trim_start();
     let is_in_keys = |character: char| character.is_alphanumeric() || " _-.,:/@#%$€£".contains(character);
     let would_run = match start.split_at_checked(1) {

@@ -3,7 +3,7 @@
 //! Workers write delimited text, which the leader joins. Any other format is made from that, so its bytes too are the
 //! same for any number of workers.
 
-mod formula;
+pub mod formula;
 mod parquet;
 
 use std::borrow::Cow;

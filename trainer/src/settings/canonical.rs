@@ -25,3 +25,9 @@ fn spell(entry: &str) -> String {
     let whole = entry.parse::<i64>().map(|number| number.to_string());
     whole.or_else(|_| entry.parse::<f64>().map(|number| number.to_string())).unwrap_or_else(|_| entry.to_owned())
 }
+
+/// The metrics that training reports, each with whether higher is better. `None` if there is a mistake.
+pub fn reported_metrics(objective: &str, params: &[(String, String)]) -> Option<Vec<(String, bool)>> {
+    let metrics = Settings::parse(objective, params).ok()?.metrics;
+    Some(metrics.iter().map(|metric| (metric.to_string(), metric.is_maximised())).collect())
+}

@@ -3,7 +3,7 @@
 mod canonical;
 mod params;
 
-pub use self::canonical::canonical_settings;
+pub use self::canonical::{canonical_settings, reported_metrics};
 pub use self::params::{names_rounds, names_threads};
 use crate::error::{Error, Result, did_you_mean, listed, quoted};
 use crate::metric::Metric;

@@ -15,7 +15,7 @@ impl Comment<'_> {
             _ => "Created or updated",
         };
         let section = |wanted| {
-            let changes = self.report.changes.iter().filter(|change| title(change) == wanted);
+            let changes = self.report.shown_changes().filter(|change| title(change) == wanted);
             self.section(wanted, changes.map(|change| self.change(change)))
         };
         let sections = ["Replaced or deleted", "Jobs", "Created or updated"].into_iter().map(section);

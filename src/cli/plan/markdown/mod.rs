@@ -2,18 +2,14 @@
 
 mod changes;
 mod cost;
-mod escape;
 
-use self::escape::Pen;
 use super::Mode;
+use crate::cli::markdown::{MAX_BYTES, Pen};
 use crate::engine::PlanReport;
 use crate::model::change::Action;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::sizing::Sizing;
 use crate::util::text::counted;
-
-/// GitHub takes 65,536 characters. This leaves room for what a workflow adds.
-const MAX_BYTES: usize = 64_000;
 
 /// How much is said. The last of these is short enough for any plan.
 const DETAILS: [Detail; 6] = [
@@ -87,7 +83,7 @@ impl Comment<'_> {
 
     fn verdict(&self) -> String {
         let Self { report, pen, .. } = self;
-        let count = |action| report.changes.iter().filter(|change| change.action == action).count();
+        let count = |action| report.shown_changes().filter(|change| change.action == action).count();
         let actions = [Action::Replace, Action::Delete, Action::Create, Action::Update, Action::Run, Action::Attach];
         let counts = actions.into_iter().filter(|&action| count(action) > 0);
         let counts = Vec::from_iter(counts.map(|action| format!("{} to {action}", count(action)))).join(", ");
@@ -145,7 +141,7 @@ impl Comment<'_> {
         });
         let fits = report.fit.iter().map(|fit| fit.to_string().lines().map(str::to_owned).collect());
         [
-            self.fold("Settings and digests", "diff", report.changes.iter().filter_map(changes::every_field)),
+            self.fold("Settings and digests", "diff", report.shown_changes().filter_map(changes::every_field)),
             self.fold("Commands", "sh", commands),
             self.fold("How the jobs fit", "text", fits),
         ]

@@ -152,7 +152,7 @@ impl StoreBackend for Bucket {
     }
 
     async fn upload(&self, file: &LocalFile, key: &str, progress: &ProgressBar) -> Result<Version> {
-        self.send_file(file, key, progress).await
+        self.send_file(file, key, Condition::Always, progress).await
     }
 
     async fn abandon_uploads(&self) {
@@ -231,8 +231,21 @@ impl StoreRoot for Bucket {
         Ok(())
     }
 
-    async fn copy(&self, source: &Location, entry: &Entry, key: &str) -> Result<Option<Version>> {
-        match self.copy_object(source, entry, key).await {
+    async fn copy(
+        &self,
+        source: &Location,
+        entry: &Entry,
+        key: &str,
+        condition: Condition<'_>,
+    ) -> Result<Option<Version>> {
+        let copied = match source {
+            Location::Disk { path } => {
+                let file = LocalFile::read(path.into(), ProgressBar::hidden()).await?;
+                self.send_file(&file, key, condition, &ProgressBar::hidden()).await
+            }
+            _ => self.copy_object(source, entry, key, condition).await,
+        };
+        match copied {
             Err(error) if error.downcast_ref().is_some_and(is_lost_race) => Ok(None),
             result => result.map(Some),
         }

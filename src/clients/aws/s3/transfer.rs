@@ -19,7 +19,7 @@ use super::{Bucket, DIGEST_METADATA, if_present};
 use crate::clients::aws::During;
 use crate::model::artifact::{Entry, LocalFile, Version};
 use crate::model::location::Location;
-use crate::store::InParts;
+use crate::store::{Condition, InParts};
 use crate::util::digest::Digest;
 
 pub const UPLOAD_PART_SIZE: u64 = 8 << 20;
@@ -51,6 +51,11 @@ fn parts(size: u64, least_part_size: u64) -> impl Iterator<Item = (i32, Range<u6
     (1..).zip((0..size.div_ceil(part_size)).map(move |index| index * part_size..size.min((index + 1) * part_size)))
 }
 
+/// `If-Match` and `If-None-Match`.
+fn headers(condition: Condition<'_>) -> (Option<String>, Option<String>) {
+    (condition.expected().flatten(), matches!(condition, Condition::IfAbsent).then(|| "*".to_owned()))
+}
+
 async fn open(file: &LocalFile) -> Result<tokio::fs::File> {
     tokio::fs::File::open(&file.path).await.with_context(|| format!("cannot read {}", file.path.display()))
 }
@@ -64,7 +69,7 @@ impl InParts for Bucket {
     async fn finish(&self, file: &LocalFile, key: &str, id: &str, progress: &ProgressBar) -> Result<Option<Version>> {
         let Some(stored) = self.stored_parts(key, id).await? else { return Ok(None) };
         self.transfers.unfinished.lock().await.insert(id.to_owned(), key.to_owned());
-        self.send_parts(file, key, id, &stored, progress).await.map(Some)
+        self.send_parts(file, key, id, &stored, Condition::Always, progress).await.map(Some)
     }
 
     async fn abort(&self, key: &str, id: &str) -> Result<()> {
@@ -76,14 +81,25 @@ impl InParts for Bucket {
 }
 
 impl Bucket {
-    pub(super) async fn send_file(&self, file: &LocalFile, key: &str, progress: &ProgressBar) -> Result<Version> {
+    pub(super) async fn send_file(
+        &self,
+        file: &LocalFile,
+        key: &str,
+        condition: Condition<'_>,
+        progress: &ProgressBar,
+    ) -> Result<Version> {
         if file.size > UPLOAD_PART_SIZE {
-            return self.send_parts(file, key, &self.begin(file, key).await?, &BTreeMap::new(), progress).await;
+            return self
+                .send_parts(file, key, &self.begin(file, key).await?, &BTreeMap::new(), condition, progress)
+                .await;
         }
         let (bytes, _buffer) = self.read_part(&mut open(file).await?, file.size).await?;
         file.confirm(&Digest::of(&bytes))?;
         let request = self.client_for(bytes.len()).await?.put_object().bucket(&self.name).key(key);
+        let (if_match, if_none_match) = headers(condition);
         let request = request
+            .set_if_match(if_match)
+            .set_if_none_match(if_none_match)
             .checksum_sha256(checksum(&bytes))
             .metadata(DIGEST_METADATA, file.digest.to_string())
             .body(bytes.into());
@@ -109,6 +125,7 @@ impl Bucket {
         key: &str,
         id: &str,
         stored: &BTreeMap<i32, Part>,
+        condition: Condition<'_>,
         progress: &ProgressBar,
     ) -> Result<Version> {
         let client = self.transfer_client().await?;
@@ -135,7 +152,7 @@ impl Bucket {
         });
         let parts = sent.boxed().try_buffer_unordered(PARTS_IN_FLIGHT).try_collect().await?;
         file.confirm(&reading.lock().await.1.clone().into())?;
-        self.complete(key, id, parts).await
+        self.complete(key, id, parts, condition).await
     }
 
     async fn read_part(&self, source: &mut tokio::fs::File, length: u64) -> Result<(Vec<u8>, OwnedSemaphorePermit)> {
@@ -145,12 +162,20 @@ impl Bucket {
         Ok((bytes, buffer))
     }
 
-    pub(super) async fn copy_object(&self, source: &Location, entry: &Entry, key: &str) -> Result<Version> {
+    pub(super) async fn copy_object(
+        &self,
+        source: &Location,
+        entry: &Entry,
+        key: &str,
+        condition: Condition<'_>,
+    ) -> Result<Version> {
         let client = self.transfer_client().await?;
         let source = format!("{}/{}", source.bucket().unwrap_or_default(), source.key());
         let source = &utf8_percent_encode(&source, RESERVED_IN_KEYS).to_string();
         if entry.size <= COPY_PART_SIZE {
             let request = client.copy_object().bucket(&self.name).key(key).copy_source(source);
+            let (if_match, if_none_match) = headers(condition);
+            let request = request.set_if_match(if_match).set_if_none_match(if_none_match);
             let copied = request.copy_source_if_match(&entry.version).send().await.during("CopyObject")?;
             return Ok(copied.copy_object_result.and_then(|result| result.e_tag).unwrap_or_default());
         }
@@ -163,7 +188,7 @@ impl Bucket {
             let e_tag = request.send().await.during("UploadPartCopy")?.copy_part_result.and_then(|part| part.e_tag);
             anyhow::Ok(CompletedPart::builder().part_number(number).set_e_tag(e_tag).build())
         });
-        self.complete(key, upload_id, copies.buffer_unordered(PARTS_IN_FLIGHT).try_collect().await?).await
+        self.complete(key, upload_id, copies.buffer_unordered(PARTS_IN_FLIGHT).try_collect().await?, condition).await
     }
 
     async fn create_upload(
@@ -180,11 +205,19 @@ impl Bucket {
         Ok(upload_id)
     }
 
-    async fn complete(&self, key: &str, upload_id: &str, mut parts: Vec<CompletedPart>) -> Result<Version> {
+    async fn complete(
+        &self,
+        key: &str,
+        upload_id: &str,
+        mut parts: Vec<CompletedPart>,
+        condition: Condition<'_>,
+    ) -> Result<Version> {
         parts.sort_by_key(CompletedPart::part_number);
         let request =
             self.transfer_client().await?.complete_multipart_upload().bucket(&self.name).key(key).upload_id(upload_id);
         let request = request.multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts)).build());
+        let (if_match, if_none_match) = headers(condition);
+        let request = request.set_if_match(if_match).set_if_none_match(if_none_match);
         let stored = request.send().await.during("CompleteMultipartUpload")?;
         self.transfers.unfinished.lock().await.remove(upload_id);
         Ok(stored.e_tag.unwrap_or_default())

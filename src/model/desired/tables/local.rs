@@ -1,6 +1,6 @@
 //! The tables on this machine, as the trainer will find them once they have been uploaded.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use gpuplan_trainer::{Error, Files};
@@ -35,13 +35,19 @@ pub fn check_local(desired: &mut Desired, loaded: &Loaded) -> Vec<Diagnostic> {
         let is_broken = |key: &&str| loaded.is_broken(&KeyPath::job(job).child(*key));
         if READING_KEYS.iter().chain([&key]).any(is_broken) { None } else { files(desired, input) }
     };
-    let checked = Vec::from_iter(desired.jobs.keys().map(|name| check_job(desired, name, &open)));
-    let mut all = Vec::new();
-    for (job, Checked { findings, unchecked, table }) in desired.jobs.values_mut().zip(checked) {
-        job.table = table.and_then(|(table, features)| Some(TableSize { rows: table.rows().ok()?, features }));
-        desired.unchecked.extend(unchecked);
-        all.extend(findings);
+    let (mut all, mut skipped, mut sizes) = (Vec::new(), Vec::new(), HashMap::new());
+    for (name, job) in desired.variants() {
+        sizes.entry((name.clone(), job.files_digest())).or_insert_with(|| {
+            let Checked { findings, unchecked, table } = check_job(desired, name, job, &open);
+            all.extend(findings);
+            skipped.extend(unchecked);
+            table.and_then(|(table, features)| Some(TableSize { rows: table.rows().ok()?, features }))
+        });
     }
+    for (name, job) in &mut desired.jobs {
+        job.for_each(|job| job.table = sizes.get(&(name.clone(), job.files_digest())).copied().flatten());
+    }
+    desired.unchecked.extend(skipped);
     all
 }
 

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use gpuplan_trainer::{Error, Files, Labels, Prospect, Roles, SavedModel, TablePreview};
 
 pub use self::local::{check_local, files as local_files};
-use super::Desired;
+use super::{Desired, Job};
 use crate::model::blueprint::{Holdout, JobResult, Predict, Reading, Reference, Text, Train, Work};
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath, Unchecked, closest};
 use crate::model::job::trainer::in_blueprint_words;
@@ -44,9 +44,9 @@ pub struct Checked {
     table: Option<(Rc<TablePreview>, usize)>,
 }
 
-pub fn check_job(desired: &Desired, name: &str, open: Open<'_>) -> Checked {
+pub fn check_job(desired: &Desired, name: &str, job: &Job, open: Open<'_>) -> Checked {
     let mut checker = Checker { desired, open, name, findings: Vec::new(), unchecked: Vec::new() };
-    let table = match &desired.jobs[name].definition.work {
+    let table = match &job.definition.work {
         Work::Train(train) => checker.train(train),
         Work::Predict(predict) => checker.predict(predict).and(None),
         _ => None,

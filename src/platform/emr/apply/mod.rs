@@ -12,13 +12,15 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::api::ClusterRequest;
+use super::arrival::trial_start;
 use super::client::Client;
 use super::operation::{AssignedIds, Operation};
 use super::probe::{Found, find_step};
 use super::state::StepState;
 use super::usage::reprice;
-use crate::model::run::{Claim, EmrPlacement};
+use crate::model::run::{Claim, EmrPlacement, Outcome};
 use crate::platform::World;
+use crate::store::record_outcome;
 use crate::util::aws_error::FailureKind;
 use crate::util::progress::Progress;
 
@@ -93,6 +95,13 @@ impl<'a> Applier<'a> {
 ///
 /// A running script cleans up after itself once it finds its cancel marker, so it is left alone until `is_overdue`.
 pub async fn cancel_step(world: &World, claim: &Claim, placement: &EmrPlacement, is_overdue: bool) -> Result<bool> {
+    // Other trials have the same step. One whose turn comes from now on sees its cancel marker first.
+    if placement.shared_step.is_some() {
+        if trial_start(world, &claim.attempt).await?.is_none() {
+            record_outcome(&world.storage, &world.stack, &claim.attempt, Outcome::cancelled()).await?;
+        }
+        return Ok(true);
+    }
     let Found::Step(cluster, step) = find_step(world, claim, placement).await? else { return Ok(false) };
     if !cluster.is_alive() || !(step.state == StepState::Pending || is_overdue) {
         return Ok(false);

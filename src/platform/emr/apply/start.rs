@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Applier;
 use super::roles::{explain_refused_role, is_role_lag};
@@ -22,7 +22,8 @@ use crate::platform::emr::records::{Answer, Launch, Place};
 use crate::platform::emr::script::Script;
 use crate::platform::emr::spec::ClusterSpec;
 use crate::platform::emr::subnets::suitable_subnets;
-use crate::store::{Condition, Store, record_outcome};
+use crate::platform::plan::NewAttempt;
+use crate::store::{CONCURRENCY, Condition, Store, record_outcome};
 use crate::util::aws_error::FailureKind;
 use crate::util::text::counted;
 
@@ -32,7 +33,7 @@ impl Applier<'_> {
             let (location, text) = (script.location.clone(), script.text.clone());
             async move { self.world.storage.put(&location, text.into(), Condition::Always).await }
         };
-        try_join_all(operation.scripts().map(stage)).await.map(drop)
+        stream::iter(operation.scripts()).map(stage).buffer_unordered(CONCURRENCY).map_ok(drop).try_collect().await
     }
 
     pub(super) async fn launch(
@@ -119,7 +120,8 @@ impl Applier<'_> {
             found.ok_or_else(|| Outdated(format!("{error}, and EMR lists no such steps")))?;
         }
         task.finish(format!("added {} to {cluster}", counted(batch.steps.len(), "step")));
-        try_join_all(batch.attempts.iter().map(|attempt| note_arrival(self.world, &attempt.at))).await.map(drop)
+        let notes = stream::iter(&batch.attempts).map(|attempt| note_arrival(self.world, &attempt.at));
+        notes.buffer_unordered(CONCURRENCY).try_collect().await
     }
 
     pub(super) async fn release(&self, cluster: &str, holds: &[Release]) -> Result<()> {
@@ -140,8 +142,15 @@ impl Applier<'_> {
             cluster,
             step_suffix: batch.step_suffix.clone(),
             previous_step,
+            shared_step: None,
         };
-        claim_all(self.world, &batch.attempts, &Placement::Emr(placement)).await
+        let place = |new: &NewAttempt| {
+            Placement::Emr(EmrPlacement {
+                shared_step: batch.shared_steps.get(&new.at.job).cloned(),
+                ..placement.clone()
+            })
+        };
+        claim_all(self.world, &batch.attempts, place).await
     }
 
     /// Closes the claims of a request that certainly had no effect.

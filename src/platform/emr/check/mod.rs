@@ -22,7 +22,7 @@ pub fn check(loaded: &Loaded) -> Vec<Diagnostic> {
     if blueprint.emr.is_none() {
         return Vec::new();
     }
-    let sparks = blueprint.jobs.iter().filter_map(|(name, job)| Some((KeyPath::job(name), job, job.work.spark()?)));
+    let sparks = blueprint.definitions().filter_map(|(name, job)| Some((KeyPath::job(name), job, job.work.spark()?)));
     let mut findings = Vec::from_iter(sparks.flat_map(|(key, job, spark)| spark::on_yarn(spark, job, &key)));
     if blueprint.s3.is_some() {
         let message = "EMR reads its bootstrap actions from Amazon S3, so its store cannot be on another server";

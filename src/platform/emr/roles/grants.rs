@@ -60,7 +60,11 @@ impl Grants {
             written: iam.clone(),
             read: outermost(read),
             write,
-            secrets: blueprint.jobs.values().flat_map(|job| job.secrets()).map(|(_, secret)| secret.clone()).collect(),
+            secrets: blueprint
+                .definitions()
+                .flat_map(|(_, job)| job.secrets())
+                .map(|(_, secret)| secret.clone())
+                .collect(),
             subnets: if spec.fixed.subnets.is_empty() { vec!["*".to_owned()] } else { spec.fixed.subnets.clone() },
             additional_groups: spec.fixed.additional_groups.iter().flatten().cloned().collect(),
             existing_groups: spec.fixed.groups.clone(),
@@ -187,7 +191,7 @@ impl Grants {
             findings.push(Diagnostic::error(Code::BadValue, message, help).at("emr.iam"));
         }
         let mut texts: Vec<(KeyPath, String)> = Vec::new();
-        for (name, job) in &blueprint.jobs {
+        for (name, job) in blueprint.definitions() {
             let key = KeyPath::job(name);
             texts
                 .extend(job.plain_variables().map(|(name, text)| (key.child("env_vars").child(name), text.symbolic())));

@@ -147,11 +147,6 @@ END
   exit
 }
 
-# A script holds this file locked for as long as it lives. What could outlive it does not inherit the descriptor.
-sign_of_life() {
-  echo "/tmp/gpuplan-$(cksum <<<"$1" | tr ' ' -).lock"
-}
-
 # Where steps run side by side, those that this one needs, or needs the room of, have started and may not have ended.
 # One that was killed leaves no outcome, and must not keep this one waiting.
 await_turn() {
@@ -186,6 +181,24 @@ exit_unless_wanted() {
   ! has "$names" abandoned || finish interrupted
 }
 
+# Skips the job unless what it needs passes its gate, and puts each search's best trial into its command.
+judge_needs() {
+  local job verdict search best
+  for job in "${JUDGED[@]}"; do
+    persist aws s3 cp --only-show-errors --recursive --exclude '*' --include '*/succeeded.json' \
+      --include '*/failed.json' --include '*/timed_out.json' "$job/" "needs/${job##*/}/" || exit_without_store "$job"
+  done
+  if ! verdict=$(python3 needs.py needs.json needs 2>>log.txt); then
+    reason=${verdict:-'"what it needs could not be judged"'}
+    finish skipped
+  fi
+  while read -r search best; do
+    ARGUMENTS=("${ARGUMENTS[@]//$search/$best}")
+    VARIABLES=("${VARIABLES[@]//$search/$best}")
+    DOWNLOADS=("${DOWNLOADS[@]//$search/$best}")
+  done <<<"$verdict"
+}
+
 stay_busy
 exec 8>"$(sign_of_life "$RECORDS")" && flock --wait 5 8
 # This comes before the look for `abandoned`, and gpuplan does the reverse, so one of the two sees the other's marker.
@@ -196,13 +209,15 @@ persist upload started "$RECORDS/started" || exit_without_store "$RECORDS"
 # Their own steps may be running beside this one, and report a failure. Later, a copy could undo a newer apply's.
 ((${#OTHER_COPIES[@]} == 0)) || { exit_unless_wanted; copy_into_hdfs "${OTHER_COPIES[@]}" 8>&-; }
 await_turn
+# Before the look for `cancel`, and gpuplan does the reverse for a trial that has not had its turn.
+[[ $IS_TRIAL == false && ${#AHEAD[@]} == 0 ]] || persist upload started "$RECORDS/waited" || exit_without_store "$RECORDS"
 exit_unless_wanted
 for need in "${NEEDS[@]}"; do
   names=$(persist list "${need%/*}") || exit_without_store "${need%/*}"
   has "$names" 'succeeded\.json' || finish skipped
 done
+((${#JUDGED[@]} == 0)) || judge_needs
 
-((${#AHEAD[@]} == 0)) || persist upload started "$RECORDS/waited" || exit_without_store "$RECORDS"
 keep_in_touch 8>&- &
 companion=$!
 SECONDS=0

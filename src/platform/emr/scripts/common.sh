@@ -30,6 +30,11 @@ has() {
   grep -qxE "$2" <<<"$1"
 }
 
+# A script holds this file locked for as long as it lives. What could outlive it does not inherit the descriptor.
+sign_of_life() {
+  echo "/tmp/gpuplan-$(cksum <<<"$1" | tr ' ' -).lock"
+}
+
 # EMR takes a cluster with no YARN application for idle. From 6.4, this file's time says otherwise.
 stay_busy() {
   local file=/emr/metricscollector/isbusy

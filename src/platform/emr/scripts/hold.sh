@@ -1,6 +1,7 @@
 #!/bin/bash
 # Keeps the cluster from ending until its jobs have succeeded, an apply releases it, or its time is up.
 
+# A job is skipped for a failure that counts by itself, or by a gate, which leaves nothing to look into.
 # Sets `is_needed`, unless a read fails or a job beside this step may still succeed.
 judge_needs() {
   local need names verdict=false
@@ -10,7 +11,7 @@ judge_needs() {
     ! has "$names" abandoned || exit 0
     if ! has "$names" "$OUTCOME"; then
       [[ $verdict == true ]] || verdict=
-    elif ! has "$names" 'succeeded\.json'; then
+    elif ! has "$names" '(succeeded|skipped)\.json'; then
       verdict=true
     fi
   done

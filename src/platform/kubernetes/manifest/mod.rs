@@ -24,6 +24,7 @@ use crate::model::blueprint::Duration;
 use crate::model::desired::{Desired, Job};
 use crate::model::job::Launch;
 use crate::model::location::Location;
+use crate::model::run::{AttemptRef, Need};
 use crate::platform::plan::NewAttempt;
 use crate::util::quantity::{Amounts, largest};
 
@@ -121,6 +122,27 @@ impl Bundle {
         self.companions.iter().chain([&self.job]).chain(&self.timer)
     }
 
+    /// With the best trial in the place of its search.
+    pub fn bind(&mut self, need: &Need, chosen: &AttemptRef) {
+        let mut values = Vec::from_iter(self.companions.iter_mut().chain([&mut self.job]).map(|it| &mut it.body));
+        while let Some(value) = values.pop() {
+            match value {
+                Json::String(text) => need.bind(text, chosen),
+                Json::Array(items) => values.extend(items),
+                Json::Object(entries) => values.extend(entries.values_mut()),
+                _ => {}
+            }
+        }
+        for value in &mut self.confidential {
+            let Confidential::Downloads(files) = value else { continue };
+            for (from, _) in files {
+                let mut key = from.key().to_owned();
+                need.bind(&mut key, chosen);
+                *from = from.at_key(&key);
+            }
+        }
+    }
+
     pub fn pod_group(&self) -> Option<&Manifest> {
         self.companions.iter().find(|object| object.kind == Kind::PodGroup)
     }
@@ -154,13 +176,7 @@ struct Run<'a> {
 }
 
 pub fn bundle(spec: &Spec, desired: &Desired, attempt: &NewAttempt) -> Bundle {
-    let run = Run {
-        spec,
-        desired,
-        job: &desired.jobs[&attempt.at.job],
-        attempt,
-        name: run_name(&desired.stack, &attempt.at),
-    };
+    let run = Run { spec, desired, job: attempt.job(desired), attempt, name: run_name(&desired.stack, &attempt.at) };
     let Parts { pods, mut files, confidential } = match run.job.definition.work.launch() {
         Launch::Spark(application) => spark::parts(&run, application),
         Launch::Trainer(spread) => workers::parts(&run, &spread.worker),

@@ -50,12 +50,18 @@ pub async fn preflight(
     admission.check_references(|key| starts().any(|(attempt, ..)| key.is_within(&KeyPath::job(&attempt.at.job))));
     admission.check_permissions(&kinds, starts().any(|(attempt, ..)| attempt.command.program == Program::SparkSubmit));
     let client = world.kubernetes.of(&site.place).await?;
+    // Trials whose pods ask for the same get the same answers.
+    let mut seen = BTreeSet::new();
     for (attempt, bundle, ahead) in starts() {
+        let images = Vec::from_iter(bundle.pods.iter().map(|pods| &pods.template["spec"]["containers"][0]["image"]));
+        if !seen.insert((&attempt.at.job, format!("{:?} {images:?}", bundle.demand()))) {
+            continue;
+        }
         let request = Request { job: &KeyPath::job(&attempt.at.job), bundle };
         admission.check_pod_security(&client, &request).await;
         let mut now = admission.check_capacity(&request);
         if !ahead.is_empty() {
-            let names = Vec::from_iter(ahead.iter().map(|other| other.address())).join(", ");
+            let names = Vec::from_iter(BTreeSet::from_iter(ahead.iter().map(|other| other.address()))).join(", ");
             now = Some(format!("it starts after {names}, since the queue does not hold them together"));
         }
         admission.found.room.extend(now.map(|now| (attempt.at.clone(), now)));

@@ -5,6 +5,9 @@
 
 use crate::util::text::printable;
 
+/// GitHub takes 65,536 characters in a comment. This leaves room for what a workflow adds.
+pub const MAX_BYTES: usize = 64_000;
+
 /// Writes foreign text, cut to a number of characters.
 #[derive(Clone, Copy)]
 pub struct Pen {

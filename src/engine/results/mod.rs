@@ -1,28 +1,33 @@
 //! Finds each job's attempt for the blueprint as it is now, and checks that its result still holds.
 
+mod trials;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::engine::observe::Actual;
 use crate::engine::planner::RunKey;
 use crate::engine::planner::sources::Sources;
 use crate::model::artifact::{Listing, RemoteFiles};
-use crate::model::desired::Desired;
+use crate::model::desired::{Desired, Job};
 use crate::model::inputs::Inputs;
 use crate::model::location::Location;
 use crate::model::run::{
-    Access, After, Attempt, AttemptId, Decision, JobHistory, Objection, Status, Verified, Watch, Writer, Written,
-    decide,
+    Access, After, Attempt, AttemptId, Decision, JobHistory, Leaderboard, Objection, Status, Verified, Watch, Writer,
+    Written, decide,
 };
 use crate::platform::{Operation, Target, World};
-use crate::store::{Store, verify};
+use crate::store::{CONCURRENCY, Store, verify};
 
 #[derive(Debug, Default)]
 pub struct Results {
     /// Each job's attempt with today's run key, if it has one. It may have failed, or be out of date.
     pub matching: BTreeMap<String, AttemptId>,
+    /// Of the jobs whose searches have any trial with today's run keys.
+    pub searches: BTreeMap<String, Leaderboard>,
     /// What an apply is to write down of these findings.
     pub records: Vec<Operation>,
     /// The URIs in plain text that could not be listed.
@@ -37,10 +42,11 @@ pub async fn check(
     inputs: &Inputs,
     actual: &mut Actual,
 ) -> Result<()> {
-    let watches = desired.jobs.keys().flat_map(|name| Sources::of(name, desired, inputs, actual).watches);
+    let watches = desired.variants().flat_map(|(name, job)| Sources::of(name, job, desired, inputs, actual).watches);
     let watches = watches.filter(|(watch, _)| watch.access != Access::Pinned);
     let watches = BTreeMap::from_iter(watches.map(|(watch, _)| (watch.files.clone(), watch)));
-    let listed = try_join_all(watches.values().map(|watch| verify::list(&world.storage, watch))).await?;
+    let listed = stream::iter(watches.values()).map(|watch| verify::list(&world.storage, watch));
+    let listed: Vec<_> = listed.buffered(CONCURRENCY).try_collect().await?;
     let mut listings = BTreeMap::new();
     for (files, listing) in watches.into_keys().zip(listed) {
         actual.results.unlisted.extend(listing.is_none().then(|| files.location.clone()));
@@ -58,15 +64,29 @@ pub async fn check(
         }
         let checker = &Checker { world, desired, target, actual, listings: &listings };
         let checks = ready.iter().map(|name| async move {
-            let key = RunKey::of(name, desired, target, inputs, checker.actual, matching);
-            checker.check_job(name, &key).await.with_context(|| format!("cannot check the result of `{name}`"))
+            let (job, key_of) =
+                (&desired.jobs[*name], |job| RunKey::of(name, job, desired, target, inputs, checker.actual, matching));
+            let found = match &job.search {
+                Some(search) => checker.check_search(name, search, search.trials.iter().map(key_of).collect()).await,
+                None => checker.check_job(name, job, &key_of(job)).await,
+            };
+            found.with_context(|| format!("cannot check the result of `{name}`"))
         });
-        for (name, (history, found, record)) in ready.iter().zip(try_join_all(checks).await?) {
+        for (name, Found { history, id, leaderboard, records }) in ready.iter().zip(try_join_all(checks).await?) {
             actual.history.0.insert(name.to_string(), history);
-            actual.results.matching.extend(found.map(|id| (name.to_string(), id)));
-            actual.results.records.extend(record);
+            actual.results.matching.extend(id.map(|id| (name.to_string(), id)));
+            actual.results.searches.extend(leaderboard.map(|board| (name.to_string(), board)));
+            actual.results.records.extend(records);
         }
     }
+}
+
+/// Of one job.
+struct Found {
+    history: JobHistory,
+    id: Option<AttemptId>,
+    leaderboard: Option<Leaderboard>,
+    records: Vec<Operation>,
 }
 
 struct Checker<'a> {
@@ -79,8 +99,8 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    async fn check_job(&self, name: &str, key: &RunKey) -> Result<(JobHistory, Option<AttemptId>, Vec<Operation>)> {
-        let (job, known) = (&self.desired.jobs[name].definition, &self.actual.history.0[name]);
+    async fn check_job(&self, name: &str, job: &Job, key: &RunKey) -> Result<Found> {
+        let (job, known) = (&job.definition, &self.actual.history.0[name]);
         let (mut history, mut records, mut of_older_trainer) = (known.clone(), Vec::new(), None);
         let is_current = |attempt: &Attempt| known.current().is_some_and(|current| current.at == attempt.at);
         // The current one may be of 0.1.0, and stand for a key that has been respelled since.
@@ -101,16 +121,19 @@ impl Checker<'_> {
             } else if attempt.has_key(&key.digest) && attempt.status == Status::Succeeded {
                 records.extend(self.check_success(attempt, verified, key).await?);
                 if attempt.status == Status::Succeeded {
+                    if !job.require.is_empty() {
+                        attempt.complete(self.world).await?;
+                    }
                     break;
                 }
             }
         }
         let can_go_on = |attempt: &Attempt| self.actual.can_go_on(attempt, self.target);
-        let found = match decide(&history, &key.digest, false, can_go_on) {
+        let id = match decide(&history, &key.digest, false, can_go_on) {
             Decision::Run { previous, .. } => previous.map(|attempt| attempt.at.id.clone()).or(of_older_trainer),
             standing => Some(standing.id().clone()),
         };
-        Ok((history, found, records))
+        Ok(Found { history, id, leaderboard: None, records })
     }
 
     /// What an attempt of 0.1.0 did not record counts as unchanged, until an apply has noted how it is now.
@@ -146,7 +169,7 @@ impl Checker<'_> {
         stored: Option<Verified>,
         key: &RunKey,
     ) -> Result<Option<Operation>> {
-        let number = attempt.at.id.number;
+        let (number, is_trial) = (attempt.at.id.number, self.desired.jobs[&attempt.at.job].search.is_some());
         let verified = match (&stored, attempt.claim.as_ref().zip(attempt.outcome.as_ref())) {
             (Some(stored), _) => stored.clone(),
             (None, None) => return Ok(None),
@@ -175,13 +198,19 @@ impl Checker<'_> {
                 Some(left) => left.clone(),
                 None => self.first_look(attempt, watch, now).await?,
             };
+            // Where one trial writes, so may the others. Its result is its metrics and its own output.
+            if is_trial && left.written != Written::Nothing {
+                watched.push(left);
+                continue;
+            }
             watched.push(self.renew(attempt, &left, watch, now).await?.unwrap_or_else(|| {
                 attempt.out_of_date = Some(format!("{} changed after attempt {number}", watch.files.location));
                 left
             }));
         }
         let job = &self.desired.jobs[&attempt.at.job].definition;
-        let is_result_watched = !job.work.result().is_folder()
+        let is_result_watched = is_trial
+            || !job.work.result().is_folder()
             || job.names_its_output(&attempt.at.job)
             || watched.iter().any(|left| left.written != Written::Nothing);
         if !is_result_watched && attempt.out_of_date.is_none() {
