@@ -24,8 +24,8 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> Result<Exit> {
-    let Selected { checked, job } = &args.selection.read()?;
+    let Selected { checked, job, trial } = &args.selection.read()?;
     let (world, frontend) = (&world_of(checked), &Console { format: args.format, ..Console::default() });
     let engine = Engine { checked, world, frontend, lock_timeout: Duration::ZERO, take_over: args.take_over.take_over };
-    engine.cancel(job.as_deref()).await
+    engine.cancel(job.as_deref(), trial.as_deref()).await
 }

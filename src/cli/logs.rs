@@ -47,12 +47,14 @@ pub async fn run(args: &Args) -> Result<Exit> {
     let selected = args.selection.read()?;
     let world = world_of(&selected.checked);
     // A lock that cannot be read is no reason to withhold a log.
-    let waits = args.follow && args.attempt.is_none();
+    let waits = args.follow && args.attempt.is_none() && selected.trial.is_none();
     let applier = if waits { applier(&world).await.unwrap_or_default() } else { None };
     let history = History::recorded(&world.storage, &world.stack).await?;
     selected.checked.check_job(selected.job.as_deref(), history.0.keys())?;
     let jobs: Vec<_> = history.0.iter().filter(|(name, _)| selected.includes(name)).collect();
-    let mut runs = Entry::read_all(&world, choose(&jobs, args.attempt)?).await?;
+    let mut runs =
+        Entry::read_all(&world, choose(&jobs, args.attempt.or(selected.trial_attempt(&world, &history).await?))?)
+            .await?;
     runs.sort_by_key(Entry::submitted_at);
     let awaited = applier.map(|applier| set_aside_unstarted(&selected, &mut runs, &applier)).unwrap_or_default();
 
@@ -98,7 +100,7 @@ fn set_aside_unstarted<'a>(selected: &'a Selected, runs: &mut Vec<Entry>, applie
 
 fn choose<'a>(jobs: &[(&String, &'a JobHistory)], number: Option<u32>) -> Result<Vec<&'a Attempt>> {
     match (jobs, number) {
-        ([], _) | (_, None) => Ok(jobs.iter().filter_map(|(_, job)| job.current()).collect()),
+        ([], _) | (_, None) => Ok(jobs.iter().filter_map(|(_, job)| job.open_trial().or(job.current())).collect()),
         ([(name, job)], Some(number)) => Ok(vec![numbered(name, job, number)?]),
         ([(first, _), ..], Some(number)) => {
             bail!("each job numbers its own attempts, so name one, as in: gpuplan logs {first} --attempt {number}")

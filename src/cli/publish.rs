@@ -1,4 +1,4 @@
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::args::LockArgs;
 use super::console::Console;
@@ -20,7 +20,8 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> Result<Exit> {
-    let Selected { checked, job } = &args.selection.read()?;
+    let Selected { checked, job, trial } = &args.selection.read()?;
+    ensure!(trial.is_none(), "name the job alone, and the trial by its --attempt, which `gpuplan runs` shows");
     let job = job.as_deref().context("name the job, as in: gpuplan publish fit --attempt 3")?;
     let (world, console) = (world_of(checked), Console { assumes_yes: args.lock.yes, ..Console::default() });
     // Only the checks of the whole blueprint say that `publish` is a place that may be written.

@@ -1,6 +1,6 @@
 //! Stops a stack's running attempts. It needs no lock.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use futures::future::join_all;
 use serde::Serialize;
 
@@ -25,26 +25,31 @@ pub struct Stopped {
 }
 
 impl Engine<'_> {
-    /// Without a `job`, all of them.
-    pub async fn cancel(&self, job: Option<&str>) -> Result<Exit> {
+    /// Without a `job`, all of them. `trial` is the address of one of that job's.
+    pub async fn cancel(&self, job: Option<&str>, trial: Option<&str>) -> Result<Exit> {
         let exit_summary = ExitSummary { engine: self, is_apply: false };
         if let Err(exit) = exit_summary.check_place(None).await {
             return Ok(exit);
         }
-        let result = unless_interrupted(self.world, self.stop_runs(job)).await?;
+        let result = unless_interrupted(self.world, self.stop_runs(job, trial)).await?;
         let exit = result.unwrap_or(Ok(Exit::Interrupted)).unwrap_or_else(|error| self.frontend.fail(&error));
         exit_summary.report_what_stays().await;
         Ok(exit)
     }
 
-    async fn stop_runs(&self, job: Option<&str>) -> Result<Exit> {
+    async fn stop_runs(&self, job: Option<&str>, trial: Option<&str>) -> Result<Exit> {
         let (Self { checked, world, frontend, .. }, progress) = (self, self.frontend.progress());
         let activity = Activity::read(world, checked.located_target()).await;
         if let Some(failure) = activity.unread.first().filter(|_| activity.runs.is_empty()) {
             return Err(anyhow!("{failure}"));
         }
         checked.check_job(job, activity.runs.iter().map(|run| &run.at.job))?;
-        let chosen = || activity.runs.iter().filter(|run| job.is_none_or(|job| job == run.at.job));
+        let is_named =
+            |run: &Entry| trial.is_none_or(|trial| run.claim.as_ref().is_some_and(|it| it.address() == trial));
+        let chosen = || activity.runs.iter().filter(|run| job.is_none_or(|job| job == run.at.job) && is_named(run));
+        if let Some(trial) = trial.filter(|_| chosen().next().is_none()) {
+            bail!("{trial} is not running: `gpuplan runs` lists the trials");
+        }
 
         let mut late = Vec::new();
         for run in chosen().filter(|run| !run.is_recorded && run.status == Status::Interrupted) {

@@ -1,24 +1,23 @@
 //! Every attempt's status: from its records if it has ended, and from its platform if it may not have.
 
 use anyhow::{Context, Result};
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::model::run::{Claim, History, Outcome, Probe, Status};
+use crate::model::run::{Attempt, Claim, History, Outcome, Probe, Status};
 use crate::platform::World;
-use crate::store::recorded_outcome;
+use crate::store::{CONCURRENCY, recorded_outcome};
 
 impl History {
     pub async fn read(world: &World) -> Result<Self> {
         let mut history = Self::recorded(&world.storage, &world.stack).await?;
-        try_join_all(history.0.values_mut().map(async |job| {
-            for attempt in job.attempts.iter_mut().filter(|attempt| !attempt.is_recorded) {
-                if let Some(claim) = &attempt.claim {
-                    (attempt.status, attempt.outcome, attempt.is_recorded) = ask_platform(world, claim).await?;
-                }
+        let open = history.0.values_mut().flat_map(|job| &mut job.attempts).filter(|attempt| !attempt.is_recorded);
+        let ask = async |attempt: &mut Attempt| {
+            if let Some(claim) = &attempt.claim {
+                (attempt.status, attempt.outcome, attempt.is_recorded) = ask_platform(world, claim).await?;
             }
             anyhow::Ok(())
-        }))
-        .await?;
+        };
+        stream::iter(open).map(ask).buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
         Ok(history)
     }
 }

@@ -170,7 +170,7 @@ impl Actual {
             let Some(remote_state) = actual.remote_state.get_mut(to) else { continue };
             remote_state.recognize_results(&world.storage, &world.stack, to).await?;
             if job.definition.require.values().any(Condition::is_relative) {
-                actual.published.insert(name.clone(), Published::read(world, remote_state).await?);
+                actual.published.insert(name.clone(), Published::read(world, to, remote_state).await?);
             }
         }
 

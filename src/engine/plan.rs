@@ -76,7 +76,8 @@ pub async fn plan_from(
 ) -> Planned {
     let Checked { desired, target, .. } = checked;
     let mut report = checked.report(if world.is_some() { Mode::Live } else { Mode::Offline });
-    let names = || desired.variants().map(|(name, job)| Trial::name(job.trial.as_ref(), name));
+    let failed = desired.jobs.iter().filter(|(_, job)| job.search.is_some()).map(|(name, _)| Trial::failed_of(name));
+    let names = || desired.variants().map(|(name, job)| Trial::name(job.trial.as_ref(), name)).chain(failed.clone());
     let unknown_jobs =
         rerun.iter().filter(|job| !desired.jobs.contains_key(*job) && !names().any(|name| name == **job)).map(|job| {
             let known =

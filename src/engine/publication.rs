@@ -24,6 +24,8 @@ pub struct Publication {
     /// The result that is there or, if that is this one, the one that it replaced.
     #[serde(skip)]
     pub rival: Option<Incumbent>,
+    #[serde(skip)]
+    is_out_of_date: bool,
 }
 
 impl Publication {
@@ -32,6 +34,7 @@ impl Publication {
         let Some(job) = checked.desired.jobs.get(&attempt.at.job) else { return Ok(Self::default()) };
         let (require, mut attempt) = (&job.definition.require, attempt.clone());
         let (mut found, mut published) = (Self { publish: job.publish.clone(), ..Self::default() }, Published::Nothing);
+        found.is_out_of_date = attempt.out_of_date.is_some();
         if let Some(to) = &job.publish {
             let needs_rival = compares || require.values().any(Condition::is_relative);
             let is_folder = job.definition.work.result().is_folder();
@@ -62,13 +65,13 @@ impl Publication {
         let mut published = Published::Nothing;
         if needs_rival {
             place.recognize_results(&world.storage, &world.stack, to).await?;
-            published = Published::read(world, &place).await?;
+            published = Published::read(world, to, &place).await?;
             self.rival = match is_own {
                 true => Incumbent::read(world, place.replaced()).await?,
                 false => published.incumbent().cloned(),
             };
         }
-        self.published_run = place.subject().map(str::to_owned);
+        self.published_run = published.incumbent().map(|it| it.at.to_string()).or(place.subject().map(str::to_owned));
         Ok(published)
     }
 
@@ -83,6 +86,7 @@ impl Publication {
             (Some(true), _) => to.to_string(),
             (Some(false), Some(other)) if self.has_failed_gate() => format!("no: {to} is still the result of {other}"),
             (Some(false), None) if self.has_failed_gate() => "no: it did not pass its gate".to_owned(),
+            (Some(false), _) if self.is_out_of_date => "no".to_owned(),
             (Some(false), _) => format!("not yet: the next apply copies it to {to}"),
             (None, _) => format!("unknown: {to} cannot be read"),
         })

@@ -87,7 +87,7 @@ async fn failed_need<'a>(world: &World, claim: &'a Claim) -> Result<Option<&'a N
     for need in &claim.needs {
         let ends = stream::iter(need.attempts()).map(async |at| Box::pin(end_of(world, &at)).await);
         let ends: Vec<_> = ends.buffered(CONCURRENCY).try_collect().await?;
-        if !ends.iter().flatten().all(|outcome| need.can_do_with(outcome)) {
+        if need.can_do_with(&ends).any(|will_do| will_do == Some(false)) {
             return Ok(Some(need));
         }
     }

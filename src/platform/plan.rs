@@ -12,7 +12,9 @@ use crate::model::desired::{Desired, Job};
 use crate::model::diagnostic::{Diagnostic, Unchecked};
 use crate::model::job::CommandLine;
 use crate::model::location::Location;
-use crate::model::run::{AttemptRef, Claim, Current, KeyInputs, Leaderboard, Need, Outcome, Planned, Verified, Watch};
+use crate::model::run::{
+    AttemptId, AttemptRef, Claim, Current, KeyInputs, Leaderboard, Need, Outcome, Planned, Verified, Watch,
+};
 use crate::model::sizing::Sizing;
 use crate::store::artifact::Upload;
 use crate::util::digest::Digest;
@@ -40,6 +42,9 @@ pub struct PendingSearch {
     pub to_run: usize,
     /// The most that run at once.
     pub parallel: usize,
+    /// Its pending trials, and the best of the rest.
+    #[serde(skip)]
+    pub among: Vec<AttemptId>,
 }
 
 /// The jobs that a plan runs or follows, each with its number of attempts.
@@ -259,6 +264,11 @@ impl Plan {
             .iter_mut()
             .filter(|fit| fit.address == attempt.address())
             .for_each(|fit| fit.now = Some(now.to_owned()));
+    }
+
+    /// How many of a job's trials run at once. Another job is one.
+    pub fn parallel(&self, job: &str) -> usize {
+        self.searches.get(job).map_or(1, |search| search.parallel)
     }
 
     /// Says how many of a job's trials run at once, and returns that. Another job is one.

@@ -36,7 +36,7 @@ impl Commands {
     }
 
     pub async fn cancel(&self, world: &World, job: Option<&str>) -> Exit {
-        exit(self.engine(world, &Transcript::default()).cancel(job).await)
+        exit(self.engine(world, &Transcript::default()).cancel(job, None).await)
     }
 
     fn engine<'a>(&'a self, world: &'a World, frontend: &'a Transcript) -> Engine<'a> {

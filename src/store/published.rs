@@ -1,18 +1,26 @@
 //! Which result is at a job's `publish`, and how good it is.
 
 use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::artifact::RemoteState;
-use super::{Store, recorded_outcome};
+use super::{CONCURRENCY, Store, recorded_outcome};
+use crate::model::location::Location;
 use crate::model::run::{AttemptRef, Incumbent, Published};
 
 impl Published {
-    pub async fn read(store: &Store, place: &RemoteState) -> Result<Self> {
+    /// `place` is what is at `at`, with its results recognised.
+    pub async fn read(store: &Store, at: &Location, place: &RemoteState) -> Result<Self> {
         if place.is_vacant() {
             return Ok(Self::Nothing);
         }
-        let incumbent = Incumbent::read(store, place.subject()).await?;
-        Ok(incumbent.map_or(Self::Unknown, |incumbent| Self::Result(incumbent.into())))
+        let subjects = place.possible_subjects(&store.storage, &store.stack, at).await?;
+        let reads = stream::iter(&subjects).map(|subject| Incumbent::read(store, Some(subject)));
+        let found: Vec<_> = reads.buffered(CONCURRENCY).try_collect().await?;
+        // Attempts with the same files may have been measured on other rows.
+        let mut found = found.into_iter().flatten();
+        let agreed = found.next().filter(|first| found.all(|other| other.metrics == first.metrics));
+        Ok(agreed.map_or(Self::Unknown, |incumbent| Self::Result(incumbent.into())))
     }
 }
 

@@ -55,6 +55,7 @@ fn a_worse_result_is_kept_and_neither_published_nor_used() {
         .says("| auc | 0.58000 | 0.66000 | -0.080000 |");
 
     project.assert_settled();
+    project.run("plan --format markdown").exits(0).says("no changes, and a result does not pass its gate");
     project.run("apply --yes").exits(3).says("gate-failed");
     apply(&project, 0.7).exits(0);
     project.run("report --format markdown").exits(0).says("published before (attempt 1)").says("| +0.040000 |");
@@ -70,6 +71,8 @@ fn loosening_or_tightening_runs_nothing_again() {
     // The published result is not asked to beat itself.
     project.set("jobs/fit/require/auc", "'> published'");
     assert_eq!(project.changes(), ["update jobs.fit", "run jobs.use"]);
+    project.write("earlier.toml", BLUEPRINT);
+    project.run("plan --against earlier.toml").exits(0).says("require.auc changed, which does not run it again");
     project.apply();
     project.apply();
     project.set("jobs/fit/require", "{ auc = '> 0.9', f1 = '> 0' }");
@@ -96,7 +99,7 @@ fn a_job_that_waits_is_held_to_a_gate_that_is_tightened_meanwhile() {
 #[test]
 fn a_comparison_on_other_rows_is_said_to_be_so() {
     let project = Project::new("version = 1\nname = 'rows'\n");
-    project.write("eval.csv", project.read("train.csv"));
+    project.write("eval.csv", project.read("train.csv") + "1,blue,0\n");
     project
         .set("jobs/fit", "{ kind = 'train', data = 'train.csv', eval = 'eval.csv', label = 'y', publish = 'm.json' }");
     project.set("jobs/fit/require", "{ rmse = '<= published + 1' }");
@@ -105,6 +108,8 @@ fn a_comparison_on_other_rows_is_said_to_be_so() {
     project.write("train.csv", project.read("train.csv") + "3,red,1\n");
     assert!(!says_so(project.apply()) && !says_so(project.run("report --format markdown").exits(0)));
     project.write("eval.csv", project.read("train.csv"));
+    project.run("plan").exits(1).says("`eval` has the same rows as `data`");
+    project.write("eval.csv", project.read("train.csv") + "2,blue,0\n");
     assert!(says_so(project.apply()) && says_so(project.run("report --format markdown").exits(0)));
     project.write("eval.csv", project.read("train.csv") + "4,red,1\n");
     project.set("jobs/fit/require/rmse", "'<= published - 1'");
@@ -127,6 +132,20 @@ fn a_result_whose_receipt_was_never_written_still_counts_as_published() {
     std::fs::remove_dir_all(project.path(".gpuplan/gated/receipts")).unwrap();
     project.write("prod/metrics.json", project.read("prod/metrics.json"));
     apply(&project, 0.58).exits(3).says("published is 0.66000");
+}
+
+#[test]
+fn a_file_that_all_results_share_does_not_say_which_is_published() {
+    let project = Project::new(&BLUEPRINT.replace("/metrics.json", "/metrics.json; seq 99 >$GPUPLAN_OUTPUT/words"));
+    apply(&project, 0.1).exits(0);
+    apply(&project, 0.9).exits(0);
+    // As a fresh checkout does.
+    for file in ["prod/words", "prod/metrics.json"] {
+        project.write(file, project.read(file));
+        apply(&project, 0.5).exits(3).says("published is 0.90000");
+    }
+    project.write("prod/metrics.json", "edited");
+    project.run("apply --yes --take-over --var auc=0.6").exits(1).says("unknown-published");
 }
 
 #[test]

@@ -63,6 +63,19 @@ pub fn scripted(values: &str) -> Project {
     project
 }
 
+#[test]
+fn a_version_1_search_opens() {
+    let project = Project::new("");
+    project.copy_in(&crate::support::repository("tests/samples/v1/search"), "");
+    assert_eq!(to_run(&project), [""; 0]);
+    let fit = project.output("fit");
+    assert_eq!(
+        [&fit["trial"]["x"], &fit["trials"][0]["status"], &fit["gate"]["passed"]],
+        [&json!(3), &json!("failed"), &json!(true)]
+    );
+    assert_eq!(runs(&project, "use")[0]["parameters"]["jobs.fit"], fit["run"]);
+}
+
 fn to_run(project: &Project) -> Vec<String> {
     project.changes().iter().filter_map(|change| Some(change.strip_prefix("run jobs.")?.to_owned())).collect()
 }
@@ -97,11 +110,16 @@ fn twelve_trials_are_chosen_from_gated_published_and_used() {
 fn a_wider_search_runs_only_what_is_new_and_a_narrower_one_nothing() {
     let project = scripted("[5, 3]");
     project.apply();
+    project.write("earlier.toml", project.read("gpuplan.toml"));
     project.set("jobs/fit/search/space/x", "[2, 5, 3, 9]");
+    project.run("plan --against earlier.toml").exits(0).says("search.space.x changed, which adds 2 trials");
     assert_eq!(to_run(&project), ["fit", "fit[x=2]", "fit[x=9]", "use"]);
     assert!(project.output("fit")["out_of_date"].as_str().unwrap().contains("2 trials still to run"));
     project.run("apply --yes").exits(0).says("2 of its 4 trials");
     assert_eq!((runs(&project, "fit").len(), &project.output("use")["metrics"]["loss"]), (4, &json!(2)));
+
+    let given = Vec::from_iter(runs(&project, "use").iter().map(|run| run["parameters"]["jobs.fit"].clone()));
+    assert_eq!(given, ["3", "2"].map(|x| runs(&project, &format!("'fit[x={x}]'"))[0]["run"].clone()));
 
     project.set("jobs/fit/search/space/x", "[9, 2]");
     project.assert_settled();
@@ -130,12 +148,37 @@ fn of_equals_the_first_is_best() {
 #[test]
 fn a_failed_trial_holds_nothing_back_and_runs_again_only_under_other_settings() {
     let project = scripted("['bad', 4]");
-    project.run("apply --yes").exits(0).says("1 succeeded, 1 failed");
+    project
+        .run("apply --yes")
+        .exits(0)
+        .says("1 succeeded, 1 failed")
+        .says("warning: jobs.fit[x=bad]: attempt 1 failed");
     assert_eq!(project.output("fit")["trials"][0]["status"], "failed");
     assert_eq!(project.output("use")["metrics"]["loss"], 4);
-    project.assert_settled();
+    project.set("jobs/fit/publish", "'elsewhere'");
+    project.run("plan").exits(0).says("1 trial of `fit` failed").says("1 to update.");
+    project.run("plan --rerun 'fit[failed]'").exits(0).says("1 of its 2 trials");
+    project.run("logs 'fit[x=bad]'").exits(0).says("bad");
+    project.run("report --format markdown").exits(0).says("### ⚠️");
     project.set("jobs/fit/timeout", "'1h'");
     assert_eq!(to_run(&project), ["fit", "fit[x=bad]", "use"]);
+}
+
+#[test]
+fn a_rerun_of_the_best_trial_that_fails_lets_no_worse_one_take_its_place() {
+    let project = scripted("[2, 1]");
+    project.write(
+        "code/fit.sh",
+        format!("test ! -e {} && {}", project.path("broken").display(), project.read("code/fit.sh")),
+    );
+    project.apply();
+    project.write("broken", "");
+    project.run("apply --yes --rerun 'fit[x=1]'").exits(3);
+    assert_eq!(
+        (project.read("best/metrics.json").trim(), runs(&project, "use --filter status=succeeded").len()),
+        ("{\"loss\": 1}", 1)
+    );
+    project.assert_settled();
 }
 
 #[test]
@@ -164,6 +207,8 @@ fn a_search_that_is_cut_short_publishes_nothing_and_goes_on_where_it_ended() {
     let statuses = || Vec::from_iter(runs(&project, "fit").iter().map(|run| run["status"].clone()));
     crate::support::eventually("the second trial runs", || statuses() == ["succeeded", "running", "pending"]);
     project.run("status").exits(0).says("1 succeeded, 1 running, 1 pending");
+    project.run("cancel 'fit[x=2]'").exits(0);
+    assert_eq!(statuses(), ["succeeded", "running", "cancelled"]);
     project.run("cancel fit").exits(0);
     project.await_status("use", "skipped");
     assert_eq!(to_run(&project), ["fit", "fit[x=1]", "fit[x=2]", "use"]);

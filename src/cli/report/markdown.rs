@@ -42,7 +42,11 @@ impl Page<'_> {
         let has_failure = count(|job| !job.attempt.status.is_live() && job.attempt.status != Status::Succeeded) > 0;
         let sign = match () {
             () if refused > 0 || has_failure || lacks_best => "❌",
-            () if succeeded == all => "✅",
+            () if succeeded == all
+                && count(|job| job.leaderboard.iter().flat_map(|it| it.failures()).next().is_some()) == 0 =>
+            {
+                "✅"
+            }
             () => "⚠️",
         };
         let gates = if refused > 0 { format!(", {} failed", counted(refused, "gate")) } else { String::new() };

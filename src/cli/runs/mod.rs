@@ -17,7 +17,7 @@ use crate::cli::terminal::{print, print_error, print_json, warn};
 use crate::clients::world_of;
 use crate::engine::Entry;
 use crate::model::diagnostic::suggest;
-use crate::model::run::{Attempt, AttemptId, History, JobHistory};
+use crate::model::run::{Attempt, AttemptId, Claim, History, JobHistory};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,7 +57,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
     let history = History::recorded(&world.storage, &world.stack).await?;
     selected.checked.check_job(selected.job.as_deref(), history.0.keys())?;
 
-    let run_of = |entry: &Entry| Run::of(entry, &world.stack, secrets);
+    let run_of = |entry: &Entry| Run::of(entry, &world.stack, secrets).naming_best_trials(&history);
     let entries = if let [first, second] = &args.compare[..] {
         let entries = Entry::read_all(&world, [find(first, &history, &selected)?, find(second, &history, &selected)?]);
         let entries = entries.await?;
@@ -71,9 +71,10 @@ pub async fn run(args: &Args) -> Result<Exit> {
     } else {
         let most = args.last.map_or(usize::MAX, |last| last as usize);
         let jobs = history.0.iter().filter(|(name, _)| selected.includes(name));
-        let read = if args.filter.is_empty() { most } else { usize::MAX };
+        let read = if args.filter.is_empty() && selected.trial.is_none() { most } else { usize::MAX };
         let newest = jobs.flat_map(|(_, job)| &job.attempts[job.attempts.len().saturating_sub(read)..]);
         let mut entries = Entry::read_all(&world, newest).await?;
+        entries.retain(|entry| selected.trial.is_none() || selected.trial == entry.claim.as_ref().map(Claim::address));
         entries.sort_by_key(Entry::submitted_at);
         entries.drain(..entries.len().saturating_sub(read));
         let mut table = Table::of(entries.iter().map(run_of));

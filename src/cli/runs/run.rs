@@ -8,7 +8,7 @@ use crate::model::blueprint::Trial;
 use crate::model::change::Values;
 use crate::model::cost::{GpuSummary, at_most};
 use crate::model::location::Location;
-use crate::model::run::{AttemptId, Claim, Commit, Outcome, Placement, Status, metric_label};
+use crate::model::run::{AttemptId, Claim, Commit, History, Outcome, Placement, Status, metric_label};
 use crate::model::secrets::{Fingerprints, Secrets};
 use crate::model::stack::Stack;
 use crate::util::digest::LABEL;
@@ -81,6 +81,17 @@ impl Run {
             output: at.output(stack),
             log: at.log(stack),
         }
+    }
+
+    /// A run key knows a search by an id of its own. This puts the trial that the run was given in its place.
+    pub fn naming_best_trials(mut self, history: &History) -> Self {
+        for (path, value) in &mut self.parameters {
+            let board = path.strip_prefix("jobs.").and_then(|job| history.0.get(job)?.leaderboard.as_ref());
+            if let Some(best) = board.and_then(|board| board.winners.get(&value.as_str()?.parse().ok()?)) {
+                *value = json!(best);
+            }
+        }
+        self
     }
 
     /// What it can be sorted and filtered by, and what CSV has of it.

@@ -10,6 +10,7 @@ use crate::model::change::{Action, Change, Field, Values, changed};
 use crate::model::diagnostic::KeyPath;
 use crate::model::inputs::TRAINER_ADDRESS;
 use crate::platform::Target;
+use crate::util::text::counted;
 
 pub struct Side<'a> {
     pub target: &'a Target,
@@ -71,7 +72,9 @@ pub fn compare(old: Option<&Side<'_>>, new: &Side<'_>, edited: &[(String, String
 
 /// A destination may be a path within either checkout, so it is compared as it was written.
 fn values(change: &Change) -> Values {
-    let fields = change.fields.iter().filter(|field| !field.is_destination());
+    // These only choose among results, and so are left to `add_settings`.
+    let chooses = |path: &str| ["require.", "search."].iter().any(|start| path.starts_with(start));
+    let fields = change.fields.iter().filter(|field| !field.is_destination() && !chooses(&field.path));
     fields.map(|field| (field.path.clone(), field.after.clone())).collect()
 }
 
@@ -113,6 +116,12 @@ fn add_settings(changes: &mut Vec<Change>, address: &str, old: &Side<'_>, new: &
     }
     if let Some(change) = changes.iter_mut().find(|change| change.address == address) {
         return change.fields.extend(fields);
+    }
+    let is_its_trial =
+        |change: &&Change| change.address.strip_prefix(address).is_some_and(|rest| rest.starts_with('['));
+    if let trials @ 1.. = changes.iter().filter(is_its_trial).count() {
+        let reason = format!("{}, which adds {}", changed(&fields), counted(trials, "trial"));
+        return changes.push(Change::new(Action::Run, address, reason).with(fields));
     }
     let reason = match () {
         () if before.is_empty() => "it is new to the blueprint".to_owned(),

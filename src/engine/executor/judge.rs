@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Executor;
 use crate::model::blueprint::Trial;
 use crate::model::run::{AttemptRef, Current, Leaderboard, Need, Unmet};
-use crate::store::Store;
+use crate::store::{Store, log_tail};
 
 impl Executor<'_> {
     pub(super) async fn judge(&self, need: &Need, leaderboard: Option<&Leaderboard>) -> Result<()> {
@@ -35,16 +35,30 @@ impl Executor<'_> {
         let Store { storage, stack, .. } = &self.world.store;
         for (claim, outcome) in self.trials.borrow().iter().filter(|(claim, _)| claim.attempt.job == job) {
             let own = board.trials.iter_mut().filter(|standing| standing.attempt.as_ref() == Some(&claim.attempt.id));
-            own.for_each(|standing| standing.conclude(outcome, claim.settings.as_ref()));
+            let is_excused = self.searches[job].excuses(&claim.attempt.id, outcome);
+            own.for_each(|standing| standing.conclude(outcome, claim.settings.as_ref().filter(|_| is_excused)));
         }
+        board.note_winner();
         storage.write(&Leaderboard::location(stack, job), &board).await?;
         let Some((best, id)) = board.best().and_then(|best| Some((best, best.attempt.clone()?))) else { return Ok(()) };
         let address = AttemptRef { job: job.to_owned(), id: id.clone() }.address();
         let newest = board.trials.iter().filter_map(|standing| Some(standing.attempt.as_ref()?.number)).max();
         let current = Current { attempt: id, newest: newest.unwrap_or_default() };
         storage.write(&Current::location(stack, job), &current).await?;
+        if !board.is_finished() {
+            return Ok(());
+        }
         let name = Trial::name(Some(&best.trial), job);
         self.progress.note(&format!("{address}: of its trials, {}. The best is {name}", board.tally()));
+        let failure =
+            self.trials.borrow().iter().find(|(claim, end)| claim.attempt.job == job && end.is_own_failure()).cloned();
+        if let Some((claim, outcome)) = failure {
+            let reason = outcome.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+            let tail = log_tail(storage, &claim.attempt.log(stack)).await;
+            let ending = format!("{}: {}{reason}{tail}", claim.address(), claim.attempt.id.describe(outcome.status));
+            let ending = self.world.secrets.mask_prose(&ending);
+            format!("warning: {ending}").lines().for_each(|line| self.progress.note(line));
+        }
         Ok(())
     }
 }

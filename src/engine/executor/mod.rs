@@ -14,7 +14,7 @@ use futures::stream::FuturesUnordered;
 
 pub use self::attempts::{close, stop};
 pub use self::outdated::Scope;
-use crate::model::run::{AttemptRef, Claim, Current, Leaderboard, Outcome, Status, Unmet};
+use crate::model::run::{AttemptRef, Choice, Claim, Current, Leaderboard, Outcome, Status, Unmet};
 use crate::model::stack::Folder;
 use crate::platform::{Assigned, Execution, Operation, Outdated, Step, World};
 use crate::store::artifact::{Transfers, abort_unfinished};
@@ -32,8 +32,9 @@ pub struct Summary {
 }
 
 pub async fn execute(world: &World, steps: &[Step], detach: bool, progress: &Progress) -> Summary {
-    let search = |step: &Step| {
-        if let Operation::Judge(need, Some(_)) = &step.operation { Some(need.at.job.clone()) } else { None }
+    let search = |step: &Step| match &step.operation {
+        Operation::Judge(need, _) => Some((need.at.job.clone(), need.choice.clone()?)),
+        _ => None,
     };
     let executor = Executor {
         searches: steps.iter().filter_map(search).collect(),
@@ -80,7 +81,7 @@ struct Executor<'a> {
     assigned: Assigned,
     summary: RefCell<Summary>,
     /// The jobs whose attempts are trials.
-    searches: BTreeSet<String>,
+    searches: BTreeMap<String, Choice>,
     /// Those that have been followed to their end.
     trials: RefCell<Vec<(Claim, Outcome)>>,
     /// The attempt that stands for each job that has been judged, if any does.
@@ -127,11 +128,11 @@ impl Executor<'_> {
             Operation::Follow(attempt) => {
                 let followed = attempts::follow(world, attempt, progress).await;
                 let (claim, outcome) = followed.with_context(|| attempt.address())?;
-                let is_trial = self.searches.contains(&attempt.job);
-                if !is_trial || !outcome.is_own_failure() {
+                let choice = self.searches.get(&attempt.job);
+                if !choice.is_some_and(|choice| choice.excuses(&attempt.id, &outcome)) {
                     self.summary.borrow_mut().outcomes.push((attempt.clone(), outcome.clone()));
                 }
-                self.trials.borrow_mut().extend(is_trial.then_some((claim, outcome)));
+                self.trials.borrow_mut().extend(choice.map(|_| (claim, outcome)));
                 Ok(())
             }
             Operation::Publish { attempt, .. } if self.has_failure(|followed, _| followed == attempt) => Ok(()),

@@ -5,7 +5,7 @@ use super::publish;
 use crate::model::change::Field;
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::model::run::{
-    AttemptId, AttemptRef, Gate, KeyInputs, Leaderboard, Metrics, Need, OTHER_DATA, Published, Unmet,
+    AttemptId, AttemptRef, Choice, Gate, KeyInputs, Leaderboard, Metrics, Need, OTHER_DATA, Published, Unmet,
 };
 use crate::platform::Operation;
 
@@ -40,14 +40,15 @@ impl Planner<'_> {
     }
 
     /// For a result that is to come. The job's change must be in the plan.
-    pub fn await_result(&mut self, at: AttemptRef, leaderboard: Option<Leaderboard>) {
+    pub fn await_result(&mut self, at: AttemptRef, search: Option<(Choice, Leaderboard)>) {
+        let (choice, leaderboard) = search.unzip();
         let (name, gate) = (&at.job, self.gate_of(&at.job));
         for limit in gate.unknown_limits() {
             let message = match self.published(name).incumbent() {
                 Some(incumbent) => {
                     format!("the published result, {}, has no held-out `{}`", incumbent.at, limit.metric)
                 }
-                None => "what is at `publish` is no result of this stack, so its metrics are not known".to_owned(),
+                None => "what is at `publish` is no one result of this stack, so its metrics are not known".to_owned(),
             };
             let help = "apply once with a number in place of `published`, or move what is there";
             self.plan
@@ -62,12 +63,24 @@ impl Planner<'_> {
                 Field::set(format!("require.{}", limit.metric), format!("{}{published}", limit.require))
             }));
         }
-        let need = Need { at: at.clone(), choice: leaderboard.as_ref().map(Leaderboard::choice), gate };
+        let need = Need { at: at.clone(), choice, gate };
         self.plan.add_all((!need.is_plain()).then(|| Operation::Judge(need.clone().into(), leaderboard)));
         self.chosen.insert(name.clone(), at.id.clone());
         self.results.insert(name.clone(), at.id.clone());
         self.needs.insert(name.clone(), need);
         publish::plan(&mut self.plan, self.desired, at, self.actual);
+    }
+
+    /// Only their digests show that two tables are one.
+    pub fn check_held_out(&mut self, name: &str, key_inputs: &KeyInputs) {
+        let job = &self.desired.jobs[name];
+        if (job.search.is_some() || !job.definition.require.is_empty()) && key_inputs.evaluates_on_training_rows() {
+            let message = "`eval` has the same rows as `data`, so its metrics would favour overfitting";
+            let help = "give `eval` other rows, or use holdout = 0.2 in its place";
+            self.plan
+                .diagnostics
+                .push(Diagnostic::error(Code::BadMetric, message, help).at(KeyPath::job(name).child("eval")));
+        }
     }
 
     fn other_data(&self, job: &str, own: &KeyInputs, gate: &Gate) -> Option<Diagnostic> {

@@ -139,6 +139,7 @@ impl<'a> Planner<'a> {
 
     fn plan_single(&mut self, name: &str, job: &Job) {
         let (history, key, rerun) = (self.history(name), self.key_of(name, job), self.rerun.contains(name));
+        self.check_held_out(name, &key.key_inputs);
         let decision = decide(history, &key.digest, rerun, |attempt| self.can_go_on(attempt));
         let at = AttemptRef { job: name.to_owned(), id: decision.id().clone() };
         if let Decision::Done(_) | Decision::Attach(_) = decision {

@@ -24,6 +24,7 @@ impl Planner<'_> {
         let keys = Vec::from_iter(search.trials.iter().map(|trial| self.key_of(name, trial)));
         let (first, varied) = (keys[0].key_inputs.clone(), varied_paths(&keys));
         let lineage = lineage(job, &first);
+        self.check_comparable(name, job, &keys);
         let (mut trials, mut by_key) = (Vec::<Standing>::new(), BTreeMap::new());
         for (trial, key) in search.trials.iter().zip(keys) {
             // Values that mean the same, or that do not bear on the result, share an attempt.
@@ -43,6 +44,7 @@ impl Planner<'_> {
                 return self.lack_best(at(&board.id), &board);
             };
             self.make_current(&at(id));
+            self.plan.diagnostics.extend(failed_trials(name, &board));
             return self.use_result(board.id.clone(), at(id), &best.metrics);
         }
 
@@ -55,14 +57,22 @@ impl Planner<'_> {
         fields.retain(|field| to_run > 0 && !varied.contains(&field.path));
         fields.extend(describe(job));
         self.plan.changes.insert(first_change, Change::new(action, &address, "").with(fields));
-        let trials = search.trials.len();
-        self.plan.searches.insert(name.to_owned(), PendingSearch { address, trials, to_run, parallel });
-        self.await_result(at(&board.id), Some(board));
+        let is_repeat = |id: &&AttemptId| {
+            let mut earlier =
+                history.attempts.iter().filter(|other| other.at.id < **id && other.at.id.has_same_key(id));
+            earlier.any(|other| other.status == Status::Succeeded && other.out_of_date.is_none())
+        };
+        let mut choice = board.choice();
+        choice.repeats = choice.among.iter().filter(is_repeat).cloned().collect();
+        let (trials, among) = (search.trials.len(), choice.among.clone());
+        self.plan.searches.insert(name.to_owned(), PendingSearch { address, trials, to_run, parallel, among });
+        self.await_result(at(&board.id), Some((choice, board)));
     }
 
     fn plan_trial(&mut self, name: &str, job: &Job, key: RunKey, lineage: &Digest) -> Standing {
         let (history, full_name) = (self.history(name), Trial::name(job.trial.as_ref(), name));
         let rerun = self.rerun.contains(name) || self.rerun.contains(&full_name);
+        let keeps_failure = !rerun && !self.rerun.contains(&Trial::failed_of(name));
         let decision = decide(history, &key.digest, rerun, |attempt| self.can_go_on(attempt));
         let known = self.actual.results.searches.get(name).map_or(&[][..], |board| &board.trials);
         let standing_of = |id: &AttemptId| known.iter().find(|standing| standing.attempt.as_ref() == Some(id));
@@ -70,7 +80,7 @@ impl Planner<'_> {
         let has_hope = || known.iter().any(|other| other.status == Some(Status::Succeeded) || other.is_live());
         let ended = match &decision {
             Decision::Done(done) => standing_of(&done.at.id),
-            Decision::Run { previous: Some(failed), .. } if !rerun => standing_of(&failed.at.id)
+            Decision::Run { previous: Some(failed), .. } if keeps_failure => standing_of(&failed.at.id)
                 .filter(|standing| standing.failed_under.as_ref() == Some(&job.settings) && has_hope()),
             _ => None,
         };
@@ -110,6 +120,18 @@ impl Planner<'_> {
         Standing::new(Trial::default(), Some(at.id), Some(Status::Pending))
     }
 
+    fn check_comparable(&mut self, name: &str, job: &Job, keys: &[RunKey]) {
+        let first = keys[0].key_inputs.evaluation();
+        let overlap = keys.iter().find(|key| key.key_inputs.evaluates_on_training_rows());
+        overlap.inspect(|key| self.check_held_out(name, &key.key_inputs));
+        if job.definition.work.runs_trainer() && keys.iter().any(|key| key.key_inputs.evaluation() != first) {
+            let message = "its trials are measured on different rows, so the best may only have had the easiest";
+            let help = "measure all on one `eval` table";
+            let key = KeyPath::job(name).child("search");
+            self.plan.diagnostics.push(Diagnostic::warning(Code::OtherEvaluationData, message, help).at(key));
+        }
+    }
+
     fn note_once(&mut self, finding: Option<Diagnostic>) {
         let is_new =
             |new: &Diagnostic| self.plan.diagnostics.iter().all(|it| (it.code, &it.key) != (new.code, &new.key));
@@ -128,6 +150,17 @@ impl Planner<'_> {
         let need = Need { at, choice: Some(board.choice()), gate: Gate::default() };
         self.plan.add(Operation::Judge(need.into(), None));
     }
+}
+
+fn failed_trials(job: &str, board: &Leaderboard) -> Option<Diagnostic> {
+    let first = board.failures().next()?.attempt.as_ref()?.number;
+    let message =
+        format!("{} of `{job}` failed, and the best is of the rest", counted(board.failures().count(), "trial"));
+    let help = format!(
+        "see `gpuplan logs {job} --attempt {first}`; to try them again, add --rerun '{}'",
+        Trial::failed_of(job)
+    );
+    Some(Diagnostic::warning(Code::FailedTrials, message, help).at(KeyPath::job(job).child("search")))
 }
 
 /// The key inputs in which the trials differ.
@@ -152,7 +185,7 @@ fn describe(job: &Job) -> Vec<Field> {
 
 /// Once the platform has said how many trials run at once.
 pub fn explain(plan: &mut Plan) {
-    for PendingSearch { address, trials, to_run, parallel } in plan.searches.values() {
+    for PendingSearch { address, trials, to_run, parallel, .. } in plan.searches.values() {
         let all = counted(*trials, "trial");
         let reason = match to_run {
             0 => format!("some of its {all} are under way"),

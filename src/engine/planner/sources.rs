@@ -9,7 +9,7 @@ use crate::model::blueprint::Reference;
 use crate::model::desired::{Artifact, Desired, Destination, Job, Source, uris};
 use crate::model::inputs::Inputs;
 use crate::model::location::Location;
-use crate::model::run::{Access, Planned, Watch};
+use crate::model::run::{Access, NOT_READ, Planned, Watch};
 use crate::util::digest::Digest;
 
 #[derive(Default)]
@@ -93,7 +93,7 @@ impl<'a> Finder<'a> {
         }
         let listed = self.inputs.listings.get(name).map(|listing| files.digest_of_included(listing));
         let Some(digest) = listed.or(self.inputs.artifacts[name].digest().cloned()) else {
-            return "not read".to_owned();
+            return NOT_READ.to_owned();
         };
         self.watch(files, Access::Pinned, Some(Planned::Listing(digest.clone())));
         digest.labelled()
@@ -181,7 +181,7 @@ impl<'a> Finder<'a> {
                 Fingerprint::Local(content) => Some(content.digest_of_data()),
                 other => other.digest().cloned(),
             };
-            let identity = digest.map_or_else(|| "not read".to_owned(), |digest| digest.labelled());
+            let identity = digest.map_or_else(|| NOT_READ.to_owned(), |digest| digest.labelled());
             self.found.identities.insert(format!("artifacts.{name}"), identity);
         }
         // Unlike an upload into the store, one to a destination can be overwritten, and can have neighbours.

@@ -82,6 +82,7 @@ fn mistakes_in_a_search_are_found_at_their_lines() {
         "minimize = 'x'\nspace.x = [1]\nspace.y = [1] #! unused-variable",
         "space.x = [1]\nmaximize = 'x'\nminimize = 'x' #! conflicting-keys",
         "space.x = [1]\nminimize = 'train_loss' #! bad-metric",
+        "minimize = 'x'\nspace.x = ['a', 'postgres://me:Sup3rS3cret@db/x'] #! bad-variable",
     ] {
         check(&[LOCAL, SCRIPT, "[jobs.fit.search]\n", table]);
     }
@@ -95,6 +96,11 @@ fn mistakes_in_a_search_are_found_at_their_lines() {
     check(&[LOCAL, TRAIN, rounds, "\nsearch = { space.x = [5], maximize = 'auc' } #! bad-metric"]);
     let publish = "\npublish = '{{trial.x}}.json' #! unknown-reference";
     check(&[LOCAL, TRAIN, rounds, publish, "\nsearch = { space.x = [5], minimize = 'rmse' }"]);
+    let token = SCRIPT.replace("'echo',", "'echo', '--api-token',");
+    check(&[LOCAL, &token, "search.minimize = 'x'\nsearch.space.x = ['abcdef123456'] #! bad-variable"]);
+    let words =
+        "[jobs.fit]\nkind = 'command'\ncommand = ['a', '--tokenizer={{trial.tokenizer}}', '{{trial.max_tokens}}']\n";
+    check(&[LOCAL, words, "search = { space = { tokenizer = ['bpe'], max_tokens = [128] }, minimize = 'x' }"]);
     let secret = "vars.x = { secret = true, default = 'hunter2' }\n";
     check(&[LOCAL, secret, SCRIPT, "search = { space.x = ['{{vars.x}}'], minimize = 'x' } #! bad-variable"]);
 
@@ -133,6 +139,8 @@ fn five_hundred_trials_are_one_step_and_a_few_lines() {
     few.set("jobs/fit/search/parallel", "5");
     few.set("jobs/fit/workers", "2");
     few.plan().says("5 trials, 2 at a time");
+    many.set("emr/core", "{ instance_type = 'g4dn.12xlarge', count = 16 }");
+    many.plan().passes().says("the primary node has memory for 8 trials at once, and the other nodes for 64");
 }
 
 #[test]

@@ -94,6 +94,11 @@ impl Trial {
         trial.map_or_else(|| job.to_owned(), |trial| format!("{job}[{trial}]"))
     }
 
+    /// As `--rerun` takes them all. No trial's name lacks a `=`.
+    pub fn failed_of(job: &str) -> String {
+        format!("{job}[failed]")
+    }
+
     pub fn spell(value: &Json) -> String {
         match value {
             Json::String(text) if !text.is_empty() && !text.contains([',', '=', '[', ']', '"']) => text.clone(),

@@ -176,6 +176,9 @@ fn digests_by_job(loaded: &Loaded) -> BTreeMap<String, Digest> {
         let table = match key.keys() {
             // These choose among results, and bear on none.
             [table, _, key, ..] if table == "jobs" && (key == "search" || key == "require") => continue,
+            [table, name, key] if table == "jobs" && key == "publish" && loaded.blueprint.trials.contains_key(name) => {
+                continue;
+            }
             [table, name, ..] if table == "jobs" => name.to_string(),
             [table, ..] if table == "artifacts" || CLUSTER_TABLES.contains(&table.as_str()) => String::new(),
             _ => continue,

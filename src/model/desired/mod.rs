@@ -7,6 +7,7 @@ mod destinations;
 mod job;
 mod requirements;
 mod s3;
+mod space;
 mod spark_files;
 pub mod tables;
 pub mod uris;
@@ -72,6 +73,7 @@ impl Desired {
             artifacts,
             unchecked: Vec::new(),
         };
+        findings.extend(space::check(&desired));
         findings.extend(code::check(&desired, loaded));
         findings.extend(contents::inspect(&mut desired, loaded));
         findings.extend(tables::check_local(&mut desired, loaded));

@@ -41,6 +41,7 @@ pub enum Code {
     BadTable,
     TrainerSetting,
     BadMetric,
+    FailedTrials,
     GateFailed,
     UnknownPublished,
     OtherEvaluationData,

@@ -65,6 +65,12 @@ impl JobHistory {
         self.attempts.binary_search_by(|attempt| attempt.at.id.cmp(id)).ok().map(|index| &self.attempts[index])
     }
 
+    /// The first of a search's trials that has yet to end. They start in that order.
+    pub fn open_trial(&self) -> Option<&Attempt> {
+        let is_trial = |attempt: &&Attempt| self.leaderboard.as_ref().is_some_and(|board| board.has(&attempt.at.id));
+        self.attempts.iter().filter(|attempt| !attempt.is_recorded).find(is_trial)
+    }
+
     pub fn newest_number(&self) -> u32 {
         self.attempts.last().map_or(0, |newest| newest.at.id.number)
     }

@@ -1,5 +1,7 @@
 //! How a search's trials stand. The store keeps the last apply's, so that a plan need not read each trial's records.
 
+use std::collections::BTreeMap;
+
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +20,9 @@ pub struct Leaderboard {
     pub objective: Objective,
     /// In the search's order.
     pub trials: Vec<Standing>,
+    /// The best trial behind each id that the search has had, by which a later job's result is traced to it.
+    #[serde(default)]
+    pub winners: BTreeMap<AttemptId, AttemptId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -65,16 +70,25 @@ impl Leaderboard {
             Digest::of_json(&(objective, Vec::from_iter(trials.iter().map(|standing| &standing.attempt))))
         };
         let own = digest(objective.clone(), &trials);
-        let mut board = Self { id: AttemptId::new(0, &own), objective, trials };
-        let winner = |board: &Self| board.best().filter(|_| board.is_finished())?.attempt.clone();
+        let winners = earlier.map(|earlier| earlier.winners.clone()).unwrap_or_default();
+        let mut board = Self { id: AttemptId::new(0, &own), objective, trials, winners };
         let is_alike = |earlier: &&Self| {
             digest(earlier.objective.clone(), &earlier.trials) == own
-                || winner(earlier).is_some_and(|it| Some(it) == winner(&board))
+                || earlier.winner().is_some_and(|it| Some(it) == board.winner())
         };
         if let Some(earlier) = earlier.filter(is_alike) {
             board.id = earlier.id.clone();
         }
+        board.note_winner();
         board
+    }
+
+    fn winner(&self) -> Option<&AttemptId> {
+        self.best().filter(|_| self.is_finished())?.attempt.as_ref()
+    }
+
+    pub fn note_winner(&mut self) {
+        self.winners.extend(self.winner().map(|winner| (self.id.clone(), winner.clone())));
     }
 
     pub fn location(stack: &Stack, job: &str) -> Location {
@@ -83,6 +97,11 @@ impl Leaderboard {
 
     pub fn is_finished(&self) -> bool {
         self.trials.iter().all(Standing::is_finished)
+    }
+
+    /// Those that failed by themselves.
+    pub fn failures(&self) -> impl Iterator<Item = &Standing> {
+        self.trials.iter().filter(|standing| standing.failed_under.is_some())
     }
 
     pub fn has(&self, attempt: &AttemptId) -> bool {
@@ -111,7 +130,7 @@ impl Leaderboard {
         let best = self.best();
         let open = self.trials.iter().filter(|standing| !standing.is_finished() || Some(*standing) == best);
         let among = IndexSet::<_>::from_iter(open.filter_map(|standing| standing.attempt.clone()));
-        Choice { objective: self.objective.clone(), among: among.into_iter().collect() }
+        Choice { objective: self.objective.clone(), among: among.into_iter().collect(), repeats: Vec::new() }
     }
 
     /// Such as "10 succeeded, 2 failed".

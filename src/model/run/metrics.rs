@@ -7,6 +7,9 @@ use super::KeyInputs;
 use crate::model::blueprint::Objective;
 use crate::model::change::Values;
 
+/// An input's share of a run key, in an offline plan.
+pub const NOT_READ: &str = "not read";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Metrics {
     pub metrics: Map<String, Json>,
@@ -48,12 +51,20 @@ impl KeyInputs {
         let paths = ["label", "weight", "group", "positive_class"].iter().chain(also);
         let mut values =
             Values::from_iter(paths.filter_map(|path| Some((path.to_string(), self.0.get(*path)?.clone()))));
-        // By content, whatever the artifact is called.
-        let written = self.0.get(table).and_then(Json::as_str).unwrap_or_default();
-        let (reference, rest) = written.trim_start_matches("{{").split_once("}}").unwrap_or(("", written));
-        let source = self.0.get(reference).or_else(|| self.0.get(reference.rsplit_once('.')?.0));
-        values.insert("table".to_owned(), serde_json::json!([source, rest]));
+        values.insert("table".to_owned(), serde_json::json!(self.table(table)));
         values
+    }
+
+    pub fn evaluates_on_training_rows(&self) -> bool {
+        self.table("eval").is_some_and(|eval| Some(eval) == self.table("data"))
+    }
+
+    /// By content, whatever its artifact is called, and with the path within that. One that was not read has its name.
+    fn table(&self, key: &str) -> Option<(&str, &str)> {
+        let written = self.0.get(key)?.as_str()?;
+        let (reference, rest) = written.trim_start_matches("{{").split_once("}}").unwrap_or(("", written));
+        let source = self.0.get(reference).or_else(|| self.0.get(reference.rsplit_once('.')?.0)).and_then(Json::as_str);
+        Some((source.filter(|it| *it != NOT_READ).unwrap_or(reference), rest))
     }
 }
 

@@ -21,7 +21,7 @@ pub use self::history::{Attempt, History, JobHistory, Probe};
 pub use self::id::{AttemptRef, CLAIM_FILE, TRACKED_PREFIX, VERIFIED_FILE};
 pub use self::key::KeyInputs;
 pub use self::leaderboard::{Leaderboard, Standing};
-pub use self::metrics::{Metrics, is_input};
+pub use self::metrics::{Metrics, NOT_READ, is_input};
 pub use self::need::{Choice, Need, Unmet};
 pub use self::placement::{
     ClusterRef, EmrPlacement, KubernetesPlacement, LocalPlacement, Place, Placement, WAITING_FOR_JOBS,

@@ -22,6 +22,9 @@ pub struct Choice {
     pub objective: Objective,
     /// The trials that may yet be best, in their search's order.
     pub among: Vec<AttemptId>,
+    /// Those that repeat a success. If one fails that success stands again, so no other may be chosen meanwhile.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repeats: Vec<AttemptId>,
 }
 
 #[derive(Debug)]
@@ -31,6 +34,13 @@ pub enum Unmet {
     /// No trial has this metric.
     NoBest(String),
     Gate(Verdict),
+}
+
+impl Choice {
+    /// A trial that fails by itself holds nothing back.
+    pub fn excuses(&self, attempt: &AttemptId, outcome: &Outcome) -> bool {
+        outcome.is_own_failure() && !self.repeats.contains(attempt)
+    }
 }
 
 impl Need {
@@ -45,16 +55,23 @@ impl Need {
         self.choice.is_none() && self.gate.is_open()
     }
 
-    /// A trial that fails holds nothing back.
-    pub fn can_do_with(&self, outcome: &Outcome) -> bool {
-        outcome.status == Status::Succeeded || (self.choice.is_some() && outcome.is_own_failure())
+    /// For each of the outcomes of [`Self::attempts`] that is known.
+    pub fn can_do_with(&self, outcomes: &[Option<Outcome>]) -> impl Iterator<Item = Option<bool>> {
+        self.attempts().into_iter().zip(outcomes).map(|(at, outcome)| {
+            let outcome = outcome.as_ref()?;
+            Some(
+                outcome.status == Status::Succeeded
+                    || self.choice.as_ref().is_some_and(|it| it.excuses(&at.id, outcome)),
+            )
+        })
     }
 
     /// The attempt whose result stands, given the outcomes of [`Self::attempts`]. `scripts/needs.py` does the same on EMR.
     pub fn judge(&self, outcomes: &[Option<Outcome>]) -> Result<AttemptRef, Unmet> {
-        let ended: Option<Vec<&Outcome>> =
-            outcomes.iter().map(|outcome| outcome.as_ref().filter(|it| self.can_do_with(it))).collect();
-        let ended = self.attempts().into_iter().zip(ended.ok_or(Unmet::Unfinished)?);
+        if !self.can_do_with(outcomes).all(|will_do| will_do == Some(true)) {
+            return Err(Unmet::Unfinished);
+        }
+        let ended = self.attempts().into_iter().zip(outcomes.iter().flatten());
         let mut successes = ended.filter(|(_, it)| it.status == Status::Succeeded).map(|(at, it)| (at, it.measured()));
         let (at, metrics) = match &self.choice {
             None => successes.next().ok_or(Unmet::Unfinished)?,

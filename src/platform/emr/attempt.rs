@@ -59,11 +59,12 @@ impl Steps<'_> {
         let mut batch = Batch { step_suffix: name_suffix(self.desired, self.shares_cluster), ..Batch::default() };
         for attempts in runs.by_job() {
             let (job, mut scripts) = (&attempts[0].at.job, attempts.iter().map(|new| self.script(new)));
-            match self.schedule.shared_step_of(&attempts[0].at) {
+            match self.schedule.shared_step_of(&attempts[0].at).zip(self.schedule.search(job)) {
                 None => batch.steps.extend(scripts.next()),
-                Some(name) => {
-                    let (parallel, stack) = (self.schedule.parallel(job), &self.desired.stack);
-                    batch.steps.push(trials::script(name.clone(), attempts, scripts.collect(), parallel, stack));
+                Some((name, search)) => {
+                    let (limit, stack) =
+                        (self.desired.max_runtime.filter(|_| self.shares_cluster), &self.desired.stack);
+                    batch.steps.push(trials::script(name.clone(), attempts, scripts.collect(), search, limit, stack));
                     batch.shared_steps.insert(job.clone(), name.clone());
                 }
             }

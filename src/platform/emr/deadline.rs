@@ -15,7 +15,7 @@ use super::state::Cluster;
 use crate::model::diagnostic::{Code, Diagnostic};
 use crate::model::run::{ClusterRef, EmrPlacement, History, Status};
 use crate::platform::World;
-use crate::platform::plan::Runs;
+use crate::platform::plan::{Plan, Runs};
 use crate::store::Lease;
 use crate::util::progress::Progress;
 use crate::util::text::layout::length;
@@ -79,10 +79,11 @@ pub struct Shortfall {
 }
 
 impl Shortfall {
-    pub fn of(cluster: &Cluster, runs: &Runs, history: &History) -> Option<Self> {
+    pub fn of(cluster: &Cluster, runs: &Runs, history: &History, plan: &Plan) -> Option<Self> {
         let limit = SignedDuration::from(cluster.fixed.max_runtime.filter(|_| !runs.new.is_empty())?);
         let left = cluster.earliest_deadline()?.duration_since(cluster.details.observed_at?);
-        let times = runs.new.iter().map(|new| match new.timeout {
+        let in_turn = runs.by_job().flat_map(|attempts| attempts.iter().step_by(plan.parallel(&attempts[0].at.job)));
+        let times = in_turn.map(|new| match new.timeout {
             Some(timeout) => (timeout.into(), true),
             None => last_run(history, &new.at.job).unwrap_or_default(),
         });

@@ -21,6 +21,7 @@ use super::ssh_sources::{as_fact, read_ssh_sources};
 use super::state::{Activity, Cluster, InstanceGroup, Role, Step};
 use super::target::{instance_types, is_guess, tagged};
 use super::trainer::{NodePlatform, find_trainer};
+use super::trials::fit_trials;
 use super::yarn::Layout;
 use super::{capacity, script};
 use crate::model::blueprint::properties::Given;
@@ -277,8 +278,11 @@ fn plan_steps(plan: &mut Plan, table: &ExistingEmr, context: &PlanContext<'_>) {
     let release = cluster.and_then(|cluster| Release::of_label(cluster.fixed.release.as_ref()?));
     let mut copies = script::hdfs_copies(desired, inputs);
     let schedule = &match &actual.existing_cluster {
-        Some(ExistingCluster { cluster, layout }) => Schedule::new(cluster.step_concurrency, plan, context, layout),
-        None => Schedule::serial(true, context),
+        Some(ExistingCluster { cluster, layout }) => {
+            fit_trials(plan, context, layout);
+            Schedule::new(cluster.step_concurrency, plan, context, layout)
+        }
+        None => Schedule::serial(true, plan, context),
     };
     let steps = Steps {
         schedule,

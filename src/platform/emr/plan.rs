@@ -15,6 +15,7 @@ use super::schedule::{Schedule, step_concurrency};
 use super::script::{HdfsCopy, Script};
 use super::spec::ClusterSpec;
 use super::state::{Cluster, Phase, Role, SecurityGroup};
+use super::trials::fit_trials;
 use super::update::Update;
 use super::yarn::Layout;
 use super::{groups, roles, script, script_versions};
@@ -60,9 +61,10 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, layout: &Layout, context: &Plan
     plan.add_all(
         place.filter(|place| !actual.places.contains(place)).map(|place| Operation::Note(place).within(&spec.region)),
     );
+    fit_trials(plan, context, layout);
     let fitting = cluster_to_keep(spec, actual);
     let objection = fitting.and_then(|cluster| {
-        let shortfall = || Some(Shortfall::of(cluster, runs, history)?.objection(cluster));
+        let shortfall = || Some(Shortfall::of(cluster, runs, history, plan)?.objection(cluster));
         script_versions::objection(cluster, &runs.new, &inputs.scripts, plan, desired).or_else(shortfall)
     });
     // It is replaced, unless that would stop jobs that are still wanted.

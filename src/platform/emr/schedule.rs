@@ -14,7 +14,7 @@ use crate::model::location::Location;
 use crate::model::run::{AttemptRef, EmrPlacement, Placement};
 use crate::model::sizing::Sizing;
 use crate::model::stack::Stack;
-use crate::platform::plan::Plan;
+use crate::platform::plan::{PendingSearch, Plan};
 use crate::platform::traits::PlanContext;
 use crate::platform::turns::{Turn, turns};
 
@@ -30,7 +30,7 @@ pub struct Schedule {
     /// This and the rest are by job.
     ahead: BTreeMap<String, Vec<Location>>,
     beside: BTreeMap<String, Vec<String>>,
-    parallel: BTreeMap<String, usize>,
+    searches: BTreeMap<String, PendingSearch>,
     /// Each attempt's part of all that may run at once, by GPUs.
     shares: BTreeMap<String, f64>,
 }
@@ -44,7 +44,7 @@ struct Contender<'a> {
 
 impl Schedule {
     /// One step at a time, on a cluster of which nothing is known.
-    pub fn serial(is_shared: bool, PlanContext { desired, history, runs, .. }: &PlanContext<'_>) -> Self {
+    pub fn serial(is_shared: bool, plan: &Plan, PlanContext { desired, history, runs, .. }: &PlanContext<'_>) -> Self {
         let mut shared_steps = BTreeMap::new();
         for claim in history.open_claims() {
             let Placement::Emr(EmrPlacement { shared_step: Some(name), .. }) = &claim.placement else { continue };
@@ -54,24 +54,19 @@ impl Schedule {
             let name = shared_step_name(&trials[0].at, name_suffix(desired, is_shared).as_deref());
             shared_steps.extend(trials.iter().map(|trial| (trial.at.clone(), name.clone())));
         }
-        Self { shared_steps, ..Self::default() }
+        Self { shared_steps, searches: plan.searches.clone(), ..Self::default() }
     }
 
     /// For a cluster that runs this many steps at once.
     pub fn new(concurrency: u32, plan: &mut Plan, context: &PlanContext<'_>, layout: &Layout) -> Self {
         let (PlanContext { desired, runs, .. }, catalogue) = (*context, &context.compute.emr.catalogue);
-        let mut schedule = Self { is_concurrent: concurrency > 1, ..Self::serial(layout.is_shared, context) };
-        let (groups, yarn) = (Vec::from_iter(runs.by_job()), layout.yarn(catalogue));
-        let mut jobs = Vec::new();
+        let mut schedule = Self { is_concurrent: concurrency > 1, ..Self::serial(layout.is_shared, plan, context) };
+        let (groups, mut jobs) = (Vec::from_iter(runs.by_job()), Vec::new());
         for attempts in &groups {
             let largest = attempts.iter().max_by_key(|new| size(&new.fit)).unwrap_or(&attempts[0]);
-            let (name, fit) = (largest.at.job.as_str(), &largest.fit);
-            let fits = |count: &usize| yarn.holds_together(&vec![(&largest.job(desired).resources, fit); *count]);
-            let most = Vec::from_iter(1..=attempts.len()).partition_point(fits);
-            let parallel = plan.limit_trials(name, most);
-            schedule.parallel.insert(name.to_owned(), parallel);
-            schedule.shares.insert(name.to_owned(), 1.0 / parallel as f64);
-            jobs.push(Contender { name, job: &desired.jobs[name], fit });
+            let name = largest.at.job.as_str();
+            schedule.shares.insert(name.to_owned(), 1.0 / plan.parallel(name) as f64);
+            jobs.push(Contender { name, job: &desired.jobs[name], fit: &largest.fit });
         }
         if !schedule.is_concurrent {
             // The owner of an existing cluster can raise its concurrency at any time.
@@ -121,13 +116,12 @@ impl Schedule {
         self.ahead.get(&attempt.job).into_iter().flatten()
     }
 
-    /// How many of its trials run at once.
-    pub fn parallel(&self, job: &str) -> usize {
-        self.parallel.get(job).copied().unwrap_or(1)
+    pub fn search(&self, job: &str) -> Option<&PendingSearch> {
+        self.searches.get(job)
     }
 
     pub fn has_neighbours(&self, job: &str) -> bool {
-        self.beside.contains_key(job) || self.parallel(job) > 1
+        self.beside.contains_key(job) || self.search(job).is_some_and(|search| search.parallel > 1)
     }
 
     /// Of the cluster's price, unless all of it is the attempt's.
@@ -170,7 +164,7 @@ fn take_turns(jobs: &[Contender<'_>], desired: &Desired, layout: &Layout, catalo
 }
 
 /// Its GPUs, and then its memory.
-fn size(fit: &Sizing) -> (u64, u64) {
+pub fn size(fit: &Sizing) -> (u64, u64) {
     let (count, each) = (u64::from(fit.executors.unwrap_or(1)), fit.executor.clone().unwrap_or_default());
     (count * u64::from(each.gpus), count.saturating_mul(each.memory().0))
 }

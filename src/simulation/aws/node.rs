@@ -162,10 +162,12 @@ impl<'a> Step<'a> {
         );
         let is_signalled = || self.cloud.state().emr.clusters[self.cluster].steps[self.step].is_signalled;
         let (mut waiting, mut running) = (trials.iter(), FuturesUnordered::new());
+        let (began, most) = (Instant::now(), limit(&self.script, "MOST_SECONDS"));
         let parallel: usize = setting(&self.script, "PARALLEL")[0].parse().unwrap();
         loop {
             while running.len() < parallel
-                && let Some((run, script)) = waiting.find(|(run, _)| !self.has_outcome(run) && !is_signalled())
+                && let Some((run, script)) =
+                    waiting.find(|(run, _)| !self.has_outcome(run) && !is_signalled() && began.elapsed() < most)
             {
                 running.push(self.run_trial(run, script));
             }
@@ -175,7 +177,9 @@ impl<'a> Step<'a> {
                 None => break,
             }
         }
-        let any = |status| trials.iter().any(|(run, _)| self.has(&run.outcome(status)));
+        let among =
+            Vec::from_iter(setting(&self.script, "AMONG").iter().map(|id| Run::at(&format!("{job}/{id}")).unwrap()));
+        let any = |status| among.iter().any(|run| self.has(&run.outcome(status)));
         let status = match () {
             () if any(Status::Succeeded) => Status::Succeeded,
             () if any(Status::Failed) || any(Status::TimedOut) => Status::Failed,
@@ -183,7 +187,7 @@ impl<'a> Step<'a> {
         };
         let records: Location = setting(&self.script, "RECORDS")[0].parse().unwrap();
         if self.with_retries().await {
-            if trials.iter().any(|(run, _)| self.has(&run.record("abandoned"))) {
+            if among.iter().any(|run| self.has(&run.record("abandoned"))) {
                 self.mark(records.join("abandoned"));
             }
             self.mark(records.join(format!("{status}.json")));

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Receipt;
-use super::copies::copies_of_results;
+use super::copies::{attempts_with, copies_of_results};
 use crate::model::artifact::{Content, Entry, Listing, LocalFile, is_clutter};
 use crate::model::location::Location;
 use crate::model::stack::{Folder, Stack};
@@ -24,8 +24,6 @@ pub struct RemoteState {
     pub files: Listing,
     /// The files that the stack wrote, and that nobody has changed since.
     own: BTreeSet<String>,
-    /// The attempt that the largest file without a receipt is a copy from.
-    copied_from: Option<String>,
     /// The place is named after its content, so a file that is there at all is the right one.
     pub is_addressed_by_content: bool,
     /// One of the files, if any is a record or a result in the store.
@@ -42,7 +40,6 @@ impl RemoteState {
             resolved: destination.clone(),
             files: Listing::new(),
             own: BTreeSet::new(),
-            copied_from: None,
             is_addressed_by_content,
             store_file: None,
             other_upload: None,
@@ -93,9 +90,7 @@ impl RemoteState {
     /// with its checkout, but each such file is a copy of a result in the store.
     pub async fn recognize_results(&mut self, storage: &Storage, stack: &Stack, destination: &Location) -> Result<()> {
         let copies = copies_of_results(storage, stack, destination, &self.foreign_data()).await?;
-        self.copied_from =
-            copies.iter().max_by_key(|(path, _)| (self.files[path].size, path)).map(|(_, from)| from.clone());
-        self.own.extend(copies.into_iter().map(|(path, _)| path));
+        self.own.extend(copies);
         Ok(())
     }
 
@@ -142,10 +137,37 @@ impl RemoteState {
         self.files.keys().all(|path| is_clutter(path))
     }
 
-    /// The attempt that the stack's own files there come from.
+    /// The attempt that the stack last published there, whatever has become of its files.
+    pub fn last_subject(&self) -> Option<&str> {
+        self.receipt.as_ref().filter(|_| !self.is_vacant()).map(|receipt| receipt.subject.as_str())
+    }
+
+    /// The same, if the place still holds just that.
     pub fn subject(&self) -> Option<&str> {
-        let sent = self.receipt.as_ref().filter(|_| !self.own.is_empty()).map(|receipt| receipt.subject.as_str());
-        self.copied_from.as_deref().or(sent)
+        self.last_subject().filter(|subject| self.is_intact_copy_of(subject))
+    }
+
+    /// The attempts that the result there may be of, after [`Self::recognize_results`]. Files may have been copied with
+    /// their checkout, or be the first of a result whose publishing was cut short. Others' files beside them do not count.
+    pub async fn possible_subjects(
+        &self,
+        storage: &Storage,
+        stack: &Stack,
+        destination: &Location,
+    ) -> Result<BTreeSet<String>> {
+        let sent = |path: &String| self.receipt.as_ref().and_then(|receipt| receipt.files.get(path));
+        let is_in_doubt = |(path, entry): &(&String, &Entry)| {
+            sent(path).map_or(self.is_own(path), |sent| sent.version != entry.version)
+        };
+        let in_doubt = Listing::from_iter(
+            self.files.iter().filter(is_in_doubt).map(|(path, entry)| (path.clone(), entry.clone())),
+        );
+        let last = self.last_subject().filter(|_| !self.own.is_empty()).map(str::to_owned);
+        if in_doubt.is_empty() {
+            return Ok(last.into_iter().collect());
+        }
+        let found = attempts_with(storage, stack, destination, &in_doubt).await?;
+        Ok(last.filter(|last| found.contains(last)).map_or(found, |last| [last].into()))
     }
 
     /// The attempt that the last one to be published there took the place of.

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::copies::original_of;
+use super::copies::is_copy;
 use super::receipt::{Sending, Sent};
 use super::remote_state::ensure_planned;
 use super::unfinished::upload_or_resume;
@@ -139,7 +139,7 @@ impl<'a> Transfers<'a> {
         let (mut rest, mut files) = (listing.into_iter(), BTreeMap::new());
         files.extend(OptionFuture::from(rest.next().map(copy)).await.transpose()?);
         files.extend(stream::iter(rest).map(copy).buffer_unordered(CONCURRENCY).try_collect::<Vec<_>>().await?);
-        let replaced = remote_state.subject().filter(|earlier| *earlier != subject).or(remote_state.replaced());
+        let replaced = remote_state.last_subject().filter(|earlier| *earlier != subject).or(remote_state.replaced());
         let receipt =
             Receipt { replaced: replaced.map(str::to_owned), ..Receipt::new(destination, subject.to_owned(), files) };
         self.conclude(receipt, obsolete.into_iter()).await
@@ -148,7 +148,7 @@ impl<'a> Transfers<'a> {
     /// If a reply is lost, the request that is sent again collides with this very write.
     async fn confirm_copy(&self, source: Location, entry: &Entry, to: &Location) -> Result<Version> {
         if let Some(found) = self.storage.stat(to).await?.filter(|found| found.size == entry.size)
-            && original_of(self.storage, to, &found, &[(source.clone(), entry)], entry.size).await?.is_some()
+            && is_copy(self.storage, to, &found, &[(source.clone(), entry)], entry.size).await?
         {
             return Ok(found.version);
         }

@@ -54,6 +54,11 @@ fn a_failed_trial_and_a_failed_gate_hold_no_cluster() {
     assert_eq!(project.output("next")["reason"], "`app` did not pass its gate: rmse is not < 0.1");
     project.run("apply --yes").exits(3).says("rmse 0.50000 is not < 0.1");
     assert_eq!(bed.clusters().len(), 1);
+
+    // Nor does a wider search whose only new trial fails.
+    project.set("jobs/app/search/space/x", "['bad', 0.5, 'worse']");
+    project.run("apply --yes --detach").exits(0).says("1 of its 3 trials");
+    eventually("the second cluster has ended", || bed.states() == ["TERMINATED"; 2]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::Mode;
 use crate::cli::markdown::{MAX_BYTES, Pen};
 use crate::engine::PlanReport;
 use crate::model::change::Action;
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::{Code, Diagnostic};
 use crate::model::sizing::Sizing;
 use crate::util::text::counted;
 
@@ -89,6 +89,9 @@ impl Comment<'_> {
         let counts = Vec::from_iter(counts.map(|action| format!("{} to {action}", count(action)))).join(", ");
         let (sign, summary) = match report.error_count() {
             0 if report.is_incomplete() => ("❌", "incomplete, since not everything could be read".to_owned()),
+            0 if report.changes.is_empty() && report.diagnostics.iter().any(|found| found.code == Code::GateFailed) => {
+                ("⚠️", "no changes, and a result does not pass its gate".to_owned())
+            }
             0 if report.changes.is_empty() => ("✅", "no changes".to_owned()),
             0 if count(Action::Replace) + count(Action::Delete) > 0 => ("⚠️", counts + &self.price()),
             0 => ("📋", counts + &self.price()),

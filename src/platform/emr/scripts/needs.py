@@ -50,7 +50,9 @@ def judge(need: Dict[str, Any], records: Path) -> str:
         folder = records / job / attempt
         if (folder / "succeeded.json").exists():
             successes[attempt] = json.loads((folder / "succeeded.json").read_text(encoding="utf-8"))
-        elif not (choice and any((folder / name).exists() for name in ("failed.json", "timed_out.json"))):
+            continue
+        has_failed = any((folder / name).exists() for name in ("failed.json", "timed_out.json"))
+        if not (choice and has_failed) or attempt in choice.get("repeats", []):
             raise UnmetError(f"`{job}` did not succeed")
 
     chosen: str = need["attempt"]

@@ -9,6 +9,7 @@ trap 'stop=signalled' INT TERM HUP
 # shellcheck disable=SC2329 # xargs calls it.
 run_trial() {
   local names
+  ((LAST_START == 0 || $(date +%s) < LAST_START)) || return 0
   persist aws s3 cp --only-show-errors "$2" "$1.sh" && bash "$1.sh" >"$1.txt" 2>&1 && return
   tail -n 20 "$1.txt"
   names=$(persist list "$JOB_RECORDS/$1") && ! has "$names" "$OUTCOME" || return 0
@@ -28,23 +29,24 @@ stay_busy
 exec 8>"$(sign_of_life "$RECORDS")" && flock --wait 5 8
 : >marker
 printf '%s\n' "${TRIALS[@]}" | paste - - >trials
-cut -f 1 trials | sed 's|$|/|' >attempts
+printf '%s/\n' "${AMONG[@]}" >attempts
 # Those that were cancelled while the step waited are not even fetched.
 persist records "$OUTCOME" | cut -d / -f 1 >ended
 
 export -f run_trial persist upload list has
-export JOB_RECORDS OUTCOME
+export JOB_RECORDS OUTCOME LAST_START=$((MOST_SECONDS ? $(date +%s) + MOST_SECONDS : 0))
 awk 'FILENAME == "ended" { ended[$1]; next } !($1 in ended)' ended trials | tr '\t\n' '\0\0' >queue
+[[ -z $stop ]] || exit 1
 xargs -0 -r -n 2 -P "$PARALLEL" bash -c 'run_trial "$@"' bash <queue 8>&- &
 pool=$!
-wait "$pool"
+[[ -n $stop ]] || wait "$pool"
 if [[ -n $stop ]]; then
   kill -TERM -- "-$pool"
   while kill -0 -- "-$pool" 2>/dev/null; do sleep 0.2; done
   exit 1
 fi
 
-# The steps that wait for this one read it as they read an attempt.
+# The steps that wait for this one read it as they read an attempt. An earlier apply's trials count too.
 found=$(persist records 'succeeded\.json|failed\.json|timed_out\.json|abandoned')
 status=skipped
 ! has "$found" '.*/(failed|timed_out)\.json' || status=failed

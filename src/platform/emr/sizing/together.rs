@@ -15,17 +15,21 @@ impl Yarn {
         self.place(jobs).is_some()
     }
 
+    /// Their drivers may have half of it. Hadoop's own services need the rest.
+    pub fn primary_holds<'a>(&self, jobs: impl Iterator<Item = &'a JobResources>) -> bool {
+        let memory = |job: &JobResources| match job.has_workers || job.is_in_cluster_mode {
+            true => LAUNCHER_MEMORY.0,
+            false => value(&job.driver.heap).unwrap_or(DRIVER_HEAP).0,
+        };
+        self.primary_memory.is_some_and(|all| jobs.map(memory).fold(0, u64::saturating_add) <= all.0 / 2)
+    }
+
     fn place(&self, jobs: &[(&JobResources, &Sizing)]) -> Option<()> {
-        let (mut executors, mut masters, mut on_primary) = (Vec::new(), Vec::new(), Mib(0));
+        let (mut executors, mut masters) = (Vec::new(), Vec::new());
         for &(resources, fit) in jobs {
             self.can_share(resources, fit).then_some(())?;
             executors.push((fit.executor.as_ref()?, fit.executors?));
             masters.push(fit.driver.as_ref().or(fit.application_master.as_ref())?);
-            on_primary = on_primary
-                + match resources.has_workers || resources.is_in_cluster_mode {
-                    true => LAUNCHER_MEMORY,
-                    false => value(&resources.driver.heap).unwrap_or(DRIVER_HEAP),
-                };
         }
         let mut free = Vec::new();
         for nodes in &self.nodes {
@@ -34,12 +38,11 @@ impl Yarn {
                 MAX_NODES.min(nodes.count as usize),
             ));
         }
-        // Hadoop's own services need the rest of the primary node, and EMR lets masters have half of the cluster.
+        // EMR lets masters have half of the cluster.
         let memory_of_masters: u64 = masters.iter().map(|master| master.memory().0).sum();
-        let is_within_half = |part: u64, all: u64| part <= all / 2;
-        (is_within_half(on_primary.0, self.primary_memory?.0)
-            && is_within_half(memory_of_masters, free.iter().map(|(room, _)| room.memory.0).sum()))
-        .then_some(())?;
+        (self.primary_holds(jobs.iter().map(|(resources, _)| *resources))
+            && memory_of_masters <= free.iter().map(|(room, _)| room.memory.0).sum::<u64>() / 2)
+            .then_some(())?;
 
         let mut take = |container: &Container, is_master: bool| {
             let has_room = |(room, hosts_masters): &&mut (NodeCapacity, bool)| {
