@@ -16,6 +16,7 @@ pub(crate) enum Purpose {
     Groups,
     Holdout,
     Folds,
+    ExtraTrees,
 }
 
 impl Key {

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::fixed::Sums;
 use crate::model::{Condition, Fork, Node, Tree};
 use crate::peers::Peers;
-use crate::random::{Key, Purpose};
+use crate::random::{Key, Purpose, RowSample};
 use crate::settings::Settings;
 
 /// How a device wants its work. None of it changes the tree.
@@ -47,6 +47,8 @@ pub(super) struct Grower<'a, D: Device> {
     peers: &'a dyn Peers,
     plan: TreePlan<'a>,
     tree_features: Vec<u32>,
+    /// Whether it is one of the `extra_trees`.
+    is_extra: bool,
     nodes: Vec<GrowingNode>,
     /// Leaves that have a split, oldest first.
     frontier: Vec<Candidate<D::Histogram>>,
@@ -97,7 +99,8 @@ impl<'a, D: Device> Grower<'a, D> {
             fork: None,
         };
         let (nodes, schedule) = (vec![root], Schedule::new(plan.settings));
-        let mut grower = Self { device, peers, plan, tree_features, nodes, frontier: Vec::new(), schedule };
+        let is_extra = RowSample::new(key(Purpose::ExtraTrees), plan.settings.extra_trees).takes(0);
+        let mut grower = Self { device, peers, plan, tree_features, is_extra, nodes, frontier: Vec::new(), schedule };
 
         grower.find_splits(vec![(0, histogram)])?;
         while let batch = grower.next_batch()
@@ -197,8 +200,8 @@ impl<'a, D: Device> Grower<'a, D> {
         }
         let features: Vec<Vec<u32>> = leaves.iter().map(|(node, _)| self.features_of(&self.nodes[*node])).collect();
         let queries = leaves.iter().zip(&features).map(|((node, histogram), features)| {
-            let GrowingNode { sums, bounds, .. } = self.nodes[*node];
-            (histogram, Query { sums, bounds, features })
+            let GrowingNode { sums, bounds, key, .. } = self.nodes[*node];
+            (histogram, Query { sums, bounds, features, draw: self.is_extra.then(|| key.with(u64::MAX / 2 + 1)) })
         });
         let splits = self.device.best_splits(&self.plan.rules, &queries.collect::<Vec<_>>())?;
 
@@ -238,6 +241,28 @@ impl<'a, D: Device> Grower<'a, D> {
         device_leaves.into_iter().unzip()
     }
 
+    /// Shortens the step from a node to its children by `eta_bylevel` for each level above it.
+    ///
+    /// The result is a weighted mean of the tree cut off at each depth, so it keeps to the monotone constraints.
+    fn shrink_by_level(&self, mut weights: Vec<f64>) -> Vec<f64> {
+        let forks = || self.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.fork.as_ref()?)));
+        if self.plan.settings.loss().leaf_quantile().is_some() {
+            // Only the leaves have quantiles.
+            for (id, (split, left)) in forks().rev() {
+                let share = split.right.hessian as f64 / (split.left + split.right).hessian as f64;
+                weights[id] = weights[*left] + share * (weights[left + 1] - weights[*left]);
+            }
+        }
+        let (mut shrunk, mut rates) = (weights.clone(), vec![1.0; weights.len()]);
+        for (id, &(_, left)) in forks() {
+            for child in [left, left + 1] {
+                shrunk[child] = shrunk[id] + rates[id] * (weights[child] - weights[id]);
+                rates[child] = rates[id] * self.plan.settings.eta_bylevel;
+            }
+        }
+        shrunk
+    }
+
     fn finish(mut self) -> Result<Tree> {
         let TreePlan { settings, rules, .. } = self.plan;
         let (parts, leaves) = self.prune();
@@ -250,6 +275,9 @@ impl<'a, D: Device> Grower<'a, D> {
             for (leaf, quantile) in weighted_quantiles(residuals, &leaves, share, rules.scales.hessian, self.peers)? {
                 weights[leaf] = self.nodes[leaf].bounds.clamp(quantile);
             }
+        }
+        if settings.eta_bylevel < 1.0 {
+            weights = self.shrink_by_level(weights);
         }
         let value = |node: NodeId| (weights[node] * settings.eta) as f32;
         self.device.add_leaves(&parts.into_iter().zip(leaves.into_iter().map(value)).collect::<Vec<_>>())?;

@@ -8,6 +8,7 @@
 use crate::bins::FeatureBins;
 use crate::fixed::{Scales, Sums};
 use crate::math::ln_factorial;
+use crate::random::Key;
 use crate::settings::Settings;
 
 /// A smaller gain is taken for rounding noise, as in XGBoost.
@@ -83,6 +84,18 @@ pub(crate) struct Query<'a> {
     pub bounds: Bounds,
     /// The features that it may use, in ascending order.
     pub features: &'a [u32],
+    /// In one of the `extra_trees`: what draws each feature's candidate.
+    pub draw: Option<Key>,
+}
+
+impl Query<'_> {
+    /// In one of the `extra_trees`: how many of a feature's `count` non-empty bins go left. Beside that, only none may,
+    /// which sets missing values apart.
+    #[inline(always)]
+    pub fn drawn_bins(&self, feature: usize, count: usize) -> Option<usize> {
+        let gaps = count.saturating_sub(1) as u64;
+        self.draw.map(|key| (1 + (((key.with(feature as u64).bits() >> 32) * gaps) >> 32)).min(gaps) as usize)
+    }
 }
 
 /// The parameters that weigh on every gain.

@@ -36,6 +36,7 @@ impl Search {
             let count =
                 if bins.is_text() { self.order_categories(rules, values, query.sums) } else { self.order_bins(values) };
             let direction = f64::from(rules.criteria.directions[feature]);
+            let drawn = query.drawn_bins(feature, count);
 
             for missing_left in [false, true].into_iter().take(1 + usize::from(missing.is_some())) {
                 let extra = missing.filter(|_| missing_left).unwrap_or_default();
@@ -46,21 +47,32 @@ impl Search {
                 let gain =
                     |[left, right]: [Sums; 2]| rules.gain::<BOUNDED>(left, right, baseline, query.bounds, direction);
 
-                let merits = &mut self.merits[..count];
-                for ((merit, &gradient), &hessian) in merits.iter_mut().zip(&self.gradients).zip(&self.hessians) {
-                    *merit = gain(sides(gradient, hessian));
-                }
-                if bins.is_text() {
-                    merits
-                        .iter_mut()
-                        .enumerate()
-                        .for_each(|(left, merit)| *merit = rules.category_merit(*merit, left, count));
-                }
-                // Merits are not negative, so their bits sort as they do, and an integer maximum vectorises.
-                let greatest = merits.iter().fold(0, |greatest, merit| greatest.max(merit.to_bits() as i64));
-                let merit = f64::from_bits(greatest as u64);
-                if merit > best.as_ref().map_or(0.0, |(merit, _)| *merit) {
-                    let left = merits.iter().take_while(|&&other| other != merit).count();
+                let as_merit = |gain, left| if bins.is_text() { rules.category_merit(gain, left, count) } else { gain };
+                let least = best.as_ref().map_or(0.0, |(merit, _)| *merit);
+
+                let better = if let Some(drawn) = drawn {
+                    let mut better = None;
+                    for left in [0, drawn].into_iter().skip(usize::from(!missing_left)).filter(|&left| left < count) {
+                        let merit = as_merit(gain(sides(self.gradients[left], self.hessians[left])), left);
+                        if merit > better.map_or(least, |(merit, _)| merit) {
+                            better = Some((merit, left));
+                        }
+                    }
+                    better
+                } else {
+                    let merits = &mut self.merits[..count];
+                    for ((merit, &gradient), &hessian) in merits.iter_mut().zip(&self.gradients).zip(&self.hessians) {
+                        *merit = gain(sides(gradient, hessian));
+                    }
+                    if bins.is_text() {
+                        merits.iter_mut().enumerate().for_each(|(left, merit)| *merit = as_merit(*merit, left));
+                    }
+                    // Merits are not negative, so their bits sort as they do, and an integer maximum vectorises.
+                    let greatest = merits.iter().fold(0, |greatest, merit| greatest.max(merit.to_bits() as i64));
+                    let merit = f64::from_bits(greatest as u64);
+                    (merit > least).then(|| (merit, merits.iter().take_while(|&&other| other != merit).count()))
+                };
+                if let Some((merit, left)) = better {
                     let sums = sides(self.gradients[left], self.hessians[left]);
                     let missing_left = missing.map(|_| missing_left);
                     best = Some((

@@ -12,6 +12,7 @@ use crate::bins::FeatureBins;
 use crate::boost::{self, CATEGORY_PRIOR, Criteria, MIN_GAIN, Penalties, Split};
 use crate::error::Result;
 use crate::fixed::Sums;
+use crate::random::Key;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -20,6 +21,8 @@ struct Query {
     bounds: [f64; 2],
     baseline: f64,
     histogram: Address,
+    is_extra: u64,
+    draw: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -229,7 +232,14 @@ impl<'a> Search<'a> {
         let (mut queries, mut allowed) = (Vec::new(), vec![0u32; nodes.len() * words]);
         for ((slot, query), allowed) in nodes.iter().zip(allowed.chunks_mut(words)) {
             let bounds = [query.bounds.lower, query.bounds.upper];
-            queries.push(Query { sums: query.sums, bounds, baseline: rules.baseline(query), histogram: slot.address });
+            queries.push(Query {
+                sums: query.sums,
+                bounds,
+                baseline: rules.baseline(query),
+                histogram: slot.address,
+                is_extra: query.draw.is_some().into(),
+                draw: query.draw.map_or(0, Key::bits),
+            });
             query.features.iter().for_each(|feature| allowed[*feature as usize / 32] |= 1 << (feature % 32));
         }
         let [queries, allowed] = queue.staging.send([cast_slice(&queries), cast_slice(&allowed)])?;

@@ -33,6 +33,8 @@ pub(crate) struct Settings {
     pub objective: Objective,
     pub metrics: Vec<Metric>,
     pub eta: f64,
+    /// What each level of a tree keeps of the level above's learning rate.
+    pub eta_bylevel: f64,
     pub gamma: f64,
     /// Zero for no limit, here and for `max_leaves` and `max_delta_step`.
     pub max_depth: u32,
@@ -47,6 +49,8 @@ pub(crate) struct Settings {
     pub colsample_bytree: f64,
     pub colsample_bylevel: f64,
     pub colsample_bynode: f64,
+    /// The share of the trees in which a node tries one random split for each feature.
+    pub extra_trees: f64,
     pub scale_pos_weight: f64,
     pub base_score: Option<f32>,
     pub num_class: Option<usize>,
@@ -82,6 +86,7 @@ impl Settings {
             objective,
             metrics: Metric::defaults(loss),
             eta: 0.3,
+            eta_bylevel: 1.0,
             gamma: 0.0,
             max_depth: 6,
             max_leaves: 0,
@@ -95,6 +100,7 @@ impl Settings {
             colsample_bytree: 1.0,
             colsample_bylevel: 1.0,
             colsample_bynode: 1.0,
+            extra_trees: 0.0,
             scale_pos_weight: 1.0,
             base_score: None,
             num_class: None,

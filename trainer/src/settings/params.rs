@@ -27,6 +27,7 @@ pub fn names_threads(param: &str) -> bool {
 /// Each parameter's name, then its aliases.
 const PARAMS: &[(&[&str], Setter)] = &[
     (&["eta", "learning_rate"], |s, _, value| positive(value).map(|v| s.eta = v)),
+    (&["eta_bylevel"], |s, _, value| share(value).map(|v| s.eta_bylevel = v)),
     (&["gamma", "min_split_loss"], |s, _, value| non_negative(value).map(|v| s.gamma = v)),
     (&["max_depth"], |s, _, value| whole(value, 0..=i32::MAX as usize).map(|v| s.max_depth = v as u32)),
     (&["max_leaves"], |s, _, value| whole(value, 0..=i32::MAX as usize).map(|v| s.max_leaves = v as u32)),
@@ -40,6 +41,7 @@ const PARAMS: &[(&[&str], Setter)] = &[
     (&["colsample_bytree"], |s, _, value| share(value).map(|v| s.colsample_bytree = v)),
     (&["colsample_bylevel"], |s, _, value| share(value).map(|v| s.colsample_bylevel = v)),
     (&["colsample_bynode"], |s, _, value| share(value).map(|v| s.colsample_bynode = v)),
+    (&["extra_trees"], extra_trees),
     (&["scale_pos_weight"], scale_pos_weight),
     (&["base_score"], base_score),
     (&["num_class"], num_class),
@@ -198,6 +200,15 @@ pub(super) fn entries(value: &str) -> impl Iterator<Item = &str> {
 fn grow_policy(settings: &mut Settings, _: Option<Objective>, value: &str) -> Result<(), String> {
     one_of(value, &["depthwise", "lossguide"])?;
     settings.grow_policy = if value == "lossguide" { GrowPolicy::Lossguide } else { GrowPolicy::Depthwise };
+    Ok(())
+}
+
+/// LightGBM's takes only `true` and `false`.
+fn extra_trees(settings: &mut Settings, _: Option<Objective>, value: &str) -> Result<(), String> {
+    settings.extra_trees = match value.to_lowercase().parse::<bool>() {
+        Ok(all) => all.into(),
+        Err(_) => number(value, |share| (0.0..=1.0).contains(&share), "a share of the trees, from 0 to 1")?,
+    };
     Ok(())
 }
 

@@ -21,6 +21,8 @@ const PARAMS: &[(&str, &str)] = &[
     ("colsample_bylevel", "0.8"),
     ("colsample_bynode", "0.7"),
     ("colsample_bytree", "0.8"),
+    ("eta_bylevel", "0.6"),
+    ("extra_trees", "0.7"),
     ("gamma", "0.2"),
     ("grow_policy", "lossguide"),
     ("lambda", "0"),

@@ -61,6 +61,9 @@ impl<'a> Reference<'a> {
             for (missing_left, count) in
                 sides.into_iter().flat_map(|side| (0..order.len()).map(move |count| (side, count)))
             {
+                if count > 0 && query.drawn_bins(feature, order.len()).is_some_and(|drawn| drawn != count) {
+                    continue;
+                }
                 let values: Sums = order[..count].iter().map(|&bin| sums(bin)).sum();
                 let left = if missing_left == Some(true) { values + missing } else { values };
                 let right = query.sums - left;

@@ -75,6 +75,7 @@ fn every_parameter() {
         "max_delta_step=1.6 scale_pos_weight=3.5 base_score=0.2",
         "monotone_constraints=smooth:1,gappy:-1,steps:1 alpha=0.3",
         "colsample_bytree=0.8 colsample_bylevel=0.7 colsample_bynode=0.6",
+        "extra_trees=true eta_bylevel=0.6",
         "grow_policy=lossguide max_depth=0 max_leaves=23",
         "max_leaves=11",
         "max_depth=0 max_bin=2",

@@ -87,6 +87,13 @@ __device__ inline void add_globally(Sums* total, Sums sums) {
     atomicAdd(reinterpret_cast<u64*>(&total->hessian), u64(sums.hessian));
 }
 
+__device__ inline u64 split_mix(u64 key, u64 index) {
+    u64 mixed = key + (index + 1) * 0x9e3779b97f4a7c15;
+    mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9;
+    mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
+    return mixed ^ (mixed >> 31);
+}
+
 template <class T> __device__ T warp_max(T value) {
     for (u32 distance = WARP / 2; distance > 0; distance /= 2) {
         value = max(value, __shfl_xor_sync(ALL_LANES, value, distance));

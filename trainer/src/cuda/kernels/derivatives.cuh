@@ -28,13 +28,6 @@ __device__ inline float portable_exp(float x) {
     return series * __uint_as_float((__float_as_uint(rounded) + 127) << 23);
 }
 
-__device__ inline u64 split_mix(u64 key, u64 index) {
-    u64 mixed = key + (index + 1) * 0x9e3779b97f4a7c15;
-    mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9;
-    mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
-    return mixed ^ (mixed >> 31);
-}
-
 struct Magnitude {
     u64 largest, negated_least, exponents, nonzero;
 };

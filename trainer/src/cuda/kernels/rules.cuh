@@ -17,6 +17,12 @@ struct Query {
     Bounds bounds;
     double baseline;
     const Sums* histogram;
+    u64 is_extra, draw;
+
+    // In one of the extra trees: how many of a feature's `count` filled bins go left.
+    __device__ u32 drawn_bins(u32 feature, u32 count) const {
+        return 1 + u32(((split_mix(draw, feature) >> 32) * (count - 1)) >> 32);
+    }
 };
 
 struct Rules {

@@ -64,6 +64,7 @@ KERNEL(SEARCH_THREADS, SEARCH_BLOCKS_PER_MULTIPROCESSOR) search_features(const S
     u32 left_bins = warp_sum_before(own_filled);
     const u32 filled_bins = __shfl_sync(ALL_LANES, left_bins + own_filled, WARP - 1);
     const Sums missing = feature.bins > feature.value_bins ? bins[feature.value_bins] : Sums{0, 0};
+    const u32 drawn_bins = query.drawn_bins(feature_index, filled_bins);
 
     Candidate best = {};
     const auto consider = [&](Sums sums, u32 last_left_bin, Missing side) {
@@ -80,6 +81,7 @@ KERNEL(SEARCH_THREADS, SEARCH_BLOCKS_PER_MULTIPROCESSOR) search_features(const S
         if (sums.is_zero()) continue;
         left = left + sums;
         if (++left_bins == filled_bins) break;
+        if (query.is_extra && left_bins != drawn_bins) continue;
         consider(left, bin, missing.is_zero() ? Missing::Absent : Missing::Right);
         if (!missing.is_zero()) consider(left + missing, bin, Missing::Left);
     }
