@@ -48,10 +48,11 @@ mod settings;
 mod storage;
 #[cfg(test)]
 mod testing;
+mod tune;
 pub mod usage;
 pub mod webhdfs;
 
-pub use cli::{DEFAULT_ROUNDS, PredictArgs, TrainArgs};
+pub use cli::{DEFAULT_ROUNDS, PredictArgs, TrainArgs, check_tune};
 pub use credentials::{CredentialSource, Credentials};
 pub use cuda::{GpuMemory, estimate_gpu_memory};
 pub use data::{Labels, Prospect, Roles, check_roles};

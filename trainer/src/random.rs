@@ -39,12 +39,15 @@ impl Key {
 
     /// A `share` of `items`, rounded down but at least one, in ascending order.
     pub fn choose(self, items: &[u32], share: f64) -> Vec<u32> {
-        let mut chosen = items.to_vec();
-        if share < 1.0 {
-            chosen.sort_by_cached_key(|&item| self.with(item.into()).0);
-            chosen.truncate(((items.len() as f64 * share) as usize).max(1));
-            chosen.sort_unstable();
+        let count = ((items.len() as f64 * share) as usize).max(1);
+        if count >= items.len() {
+            return items.to_vec();
         }
+        // No two items have the same draw.
+        let draw = |item: u32| self.with(item.into()).0;
+        let last = *Vec::from_iter(items.iter().map(|&item| draw(item))).select_nth_unstable(count - 1).1;
+        let mut chosen = items.to_vec();
+        chosen.retain(|&item| draw(item) <= last);
         chosen
     }
 }

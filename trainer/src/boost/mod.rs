@@ -45,6 +45,13 @@ pub(crate) struct Run<'a> {
     pub peers: &'a dyn Peers,
 }
 
+/// What is worked out once for all of a run's rounds.
+pub(crate) struct Prepared {
+    queries: Option<Queries>,
+    precision: Precision,
+    budget: Budget,
+}
+
 pub(crate) struct Outcome {
     /// With early stopping, the trees up to the best round.
     pub forest: Forest,
@@ -94,15 +101,12 @@ impl Run<'_> {
     ) -> Result<Outcome> {
         let mut evaluation = self.evaluation.map(|data| Evaluation::new(data, &state.forest));
         let (first_round, watched) = (state.rounds(), *self.settings.metrics.last().expect("settings have a metric"));
-        let queries = self.settings.objective.ranks().then(|| Queries::new(self.targets, self.peers)).transpose()?;
         let is_spent = |state: &State| {
             state.best.zip(self.patience).is_some_and(|(best, patience)| state.rounds() - best.rounds >= patience)
         };
-        let least_leaf = self.settings.min_child_weight + self.settings.lambda;
-        let precision = Precision::new(self.targets, self.settings.loss(), least_leaf, self.peers)?;
-        let budget = self.budget.agree(self.peers)?;
+        let prepared = self.prepare()?;
         while state.rounds() < self.rounds && !is_spent(&state) {
-            let trees = self.round(device, state.rounds(), queries.as_ref(), precision, budget)?;
+            let trees = self.round(device, state.rounds(), &prepared)?;
             state.forest.trees.extend(trees);
             let is_milestone =
                 (state.rounds() - first_round).is_multiple_of((self.rounds - first_round).div_ceil(MILESTONES));
@@ -140,15 +144,17 @@ impl Run<'_> {
         metrics.iter().map(|&metric| Ok((metric, metric.measure(&predictions, targets, self.peers)?))).collect()
     }
 
-    fn round(
-        &self,
-        device: &mut impl Device,
-        round: usize,
-        queries: Option<&Queries>,
-        precision: Precision,
-        budget: Budget,
-    ) -> Result<Vec<(usize, Tree)>> {
+    pub fn prepare(&self) -> Result<Prepared> {
+        let queries = self.settings.objective.ranks().then(|| Queries::new(self.targets, self.peers)).transpose()?;
+        let least_leaf = self.settings.min_child_weight + self.settings.lambda;
+        let precision = Precision::new(self.targets, self.settings.loss(), least_leaf, self.peers)?;
+        Ok(Prepared { queries, precision, budget: self.budget.agree(self.peers)? })
+    }
+
+    /// Grows a tree for each output, and adds them to the device's margins. Rounds count from 0.
+    pub fn round(&self, device: &mut impl Device, round: usize, prepared: &Prepared) -> Result<Vec<(usize, Tree)>> {
         let Self { settings, features, criteria, peers, .. } = *self;
+        let Prepared { ref queries, precision, budget } = *prepared;
         let overflow = || {
             Error::new(format!("the numbers overflowed in round {}", round + 1))
                 .help("scale down very large labels or weights, lower `eta`, or raise `lambda`")

@@ -12,32 +12,38 @@ use crate::{fixed, progress};
 const MIN_MEAN_WEIGHT: f64 = 0.1;
 
 /// Multiplies all weights by one factor, which changes no metric.
-pub(crate) fn scale_weights(targets: &mut Targets, settings: &Settings, peers: &dyn Peers) -> Result<()> {
-    let factor = for_small_weights(targets, settings, peers)?
-        * for_large_residuals(targets, settings, peers)?
-        * for_tails(settings);
+///
+/// Returns the mean of the weights as they came, unless the factor holds only for the default penalties.
+pub(crate) fn scale_weights(targets: &mut Targets, settings: &Settings, peers: &dyn Peers) -> Result<Option<f64>> {
+    let (rows, total) = match &targets.weights {
+        Some(weights) => (
+            peers.count(weights.iter().filter(|&&weight| weight > 0.0).count())?,
+            fixed::sum(peers, weights.len(), |row| weights[row].into())?,
+        ),
+        None => (1, 1.0),
+    };
+    let for_small = for_small_weights(rows, total, settings);
+    let factor = for_small * for_large_residuals(targets, settings, peers)? * for_tails(settings);
     if factor != 1.0 {
         targets.weights =
             Some((0..targets.rows()).map(|row| (f64::from(targets.weight(row)) * factor) as f32).collect());
     }
-    Ok(())
+    Ok((for_small == 1.0).then(|| total / rows as f64))
 }
 
-fn for_small_weights(targets: &Targets, settings: &Settings, peers: &dyn Peers) -> Result<f64> {
-    let Some(weights) = &targets.weights else { return Ok(1.0) };
-    let rows = peers.count(weights.iter().filter(|&&weight| weight > 0.0).count())?;
-    let total = fixed::sum(peers, weights.len(), |row| weights[row].into())?;
+/// `rows` have a weight above 0, and `total` is their sum.
+fn for_small_weights(rows: u64, total: f64, settings: &Settings) -> f64 {
     if total >= MIN_MEAN_WEIGHT * rows as f64 {
-        return Ok(1.0);
+        return 1.0;
     }
     let (total_shown, least) = (format!("{total:.2e}").parse().unwrap_or(total), settings.min_child_weight);
     let finding = format!("the weights of {rows} rows sum to only {total_shown}, and `min_child_weight` is {least}");
     if settings.has_default_penalties() {
         progress::note(format_args!("{finding}, so they are scaled to a mean of 1"));
-        return Ok(rows as f64 / total);
+        return rows as f64 / total;
     }
     progress::note(format_args!("{finding}; it, `lambda`, `alpha` and `gamma` count in the weights as they are"));
-    Ok(1.0)
+    1.0
 }
 
 /// The pseudo-Huber loss's hessian falls as the residual grows, so labels in the thousands would fill no leaf.

@@ -1,4 +1,4 @@
-//! Boosts one model, on a CPU or a GPU, from a checkpoint if there is one.
+//! Tunes and boosts one model, on a CPU or a GPU, from a checkpoint if there is one.
 
 use std::time::{Duration, Instant};
 
@@ -16,11 +16,15 @@ use crate::peers::Peers;
 use crate::run_signature::RunSignature;
 use crate::settings::Settings;
 use crate::storage::Storage;
+use crate::tune::{Tuned, Tuner};
 use crate::{memory, progress};
 
 /// What all models of one run have in common.
+#[derive(Clone, Copy)]
 pub(super) struct Fitter<'a> {
     pub args: &'a TrainArgs,
+    /// The parameters, and what they say.
+    pub params: &'a [(String, String)],
     pub settings: &'a Settings,
     pub task: &'a Task,
     pub gpu: Option<&'a Gpu>,
@@ -33,8 +37,8 @@ pub(super) struct Fit<'a> {
     pub training: Dataset,
     pub features: Vec<FeatureBins>,
     pub evaluation: Option<&'a Dataset>,
-    /// On top of those of an earlier model.
-    pub rounds: usize,
+    /// On top of those of an earlier model. `None` leaves them to tuning.
+    pub rounds: Option<usize>,
     pub checkpoint_folder: Option<String>,
 }
 
@@ -44,6 +48,8 @@ pub(super) struct Fitted {
     /// The most that any worker sent in an average round.
     pub bytes_sent_per_round: u64,
     pub binning: Duration,
+    /// What tuning chose, and how long it took.
+    pub tuned: Option<(Tuned, Duration)>,
 }
 
 impl Fitter<'_> {
@@ -52,7 +58,35 @@ impl Fitter<'_> {
         self.task.earlier.as_ref().map_or(0, |(forest, _)| forest.rounds())
     }
 
-    pub fn fit(&self, Fit { training, features, evaluation, rounds, checkpoint_folder }: Fit<'_>) -> Result<Fitted> {
+    pub fn fit(&self, fit: Fit<'_>) -> Result<Fitted> {
+        let Self { args, params, settings, task, simd, peers, .. } = *self;
+        if let (None, Some(rounds)) = (args.tune, fit.rounds) {
+            return self.train(fit, rounds);
+        }
+        let tuner = Tuner {
+            given: params,
+            rounds: fit.rounds,
+            settings,
+            features: &fit.features,
+            directions: &task.directions,
+            outputs: task.outputs,
+            classes: task.classes(settings),
+            mean_weight: task.mean_weight,
+            simd,
+        };
+        let started = Instant::now();
+        let tuned = tuner.run(&fit.training, peers)?;
+        let ((params, settings), took) = (tuner.complete(&tuned.params)?, started.elapsed());
+        let rounds = fit.rounds.or(tuned.rounds).expect("tuning chooses the rounds that are not given");
+        let fitted = Fitter { params: &params, settings: &settings, ..*self }.train(fit, rounds)?;
+        Ok(Fitted { tuned: Some((tuned, took)), ..fitted })
+    }
+
+    fn train(
+        &self,
+        Fit { training, features, evaluation, checkpoint_folder, .. }: Fit<'_>,
+        rounds: usize,
+    ) -> Result<Fitted> {
         let Self { args, settings, task, peers, .. } = *self;
         let (started, rounds) = (Instant::now(), self.earlier_rounds() + rounds);
         // For each output, a row has at last a prediction, and on a CPU a margin and two derivatives.
@@ -92,14 +126,14 @@ impl Fitter<'_> {
             let device = Cpu::new(&features, &columns, &targets, &base_margins, first_row, self.simd);
             (started.elapsed(), boost(&run, device, start)?)
         };
-        Ok(Fitted { outcome, rounds_resumed, bytes_sent_per_round, binning })
+        Ok(Fitted { outcome, rounds_resumed, bytes_sent_per_round, binning, tuned: None })
     }
 
     fn checkpoints(&self, folder: &str, training: &Dataset, evaluation: Option<&Dataset>) -> Result<Checkpoints<'_>> {
         let Self { args, settings, task: Task { schema, earlier, .. }, storage, peers, .. } = *self;
         let watched = evaluation.filter(|_| args.early_stopping_rounds.is_some());
         let signature = args
-            .with_learning_signature(RunSignature::default())
+            .with_learning_signature(RunSignature::default(), self.params)
             .with("the training data", training.describe(schema, peers)?)
             .with_all("the evaluation data", watched.map(|data| data.describe(schema, peers)).transpose()?)
             .with_all("--init-model", earlier.iter().map(|(_, digest)| digest));

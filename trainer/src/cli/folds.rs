@@ -1,4 +1,6 @@
 //! Cross-validation: a model for each fold, measured on the rows that it did not see.
+//!
+//! With `--tune`, each fold is tuned on its own training rows, so that the rows it is measured on choose nothing.
 
 use super::fit::{Fit, Fitter};
 use crate::data::{Dataset, assign_folds};
@@ -15,7 +17,7 @@ pub(super) struct Folds {
 }
 
 impl Folds {
-    pub fn run(fitter: &Fitter<'_>, data: &Dataset, count: u32, rounds: usize) -> Result<Self> {
+    pub fn run(fitter: &Fitter<'_>, data: &Dataset, count: u32, rounds: Option<usize>) -> Result<Self> {
         let Fitter { args, settings, task, peers, .. } = *fitter;
         let folds = assign_folds(&data.targets, count.into(), task.classes(settings), settings.seed, peers)?;
         let rows_of =

@@ -27,6 +27,8 @@ pub(super) struct Task {
     pub schema: Schema,
     pub outputs: usize,
     pub directions: Vec<i8>,
+    /// See [`scale_weights`].
+    pub mean_weight: Option<f64>,
     /// The trees to continue from, and their file's digest.
     pub earlier: Option<(Forest, String)>,
 }
@@ -76,10 +78,10 @@ impl Inputs {
         let evaluation =
             eval_table.map(|table| data::load_evaluation(&table, roles, &settings, &schema, outputs, peers));
         let evaluation = evaluation.transpose()?.or(held_out);
-        scale_weights(&mut training.targets, &settings, peers)?;
+        let mean_weight = scale_weights(&mut training.targets, &settings, peers)?;
 
         let earlier = earlier.map(|(model, digest)| (model.into_forest_for(&schema), digest));
-        let task = Task { schema, outputs, directions, earlier };
+        let task = Task { schema, outputs, directions, mean_weight, earlier };
         let charts =
             Charts::sample(&training, evaluation.as_ref(), task.classes(&settings), settings.objective, peers)?;
         let features = bins::choose(&training.features, &task.schema, &settings, peers)?;

@@ -14,7 +14,7 @@ mod workers;
 use std::io::{self, Write};
 
 pub use predict::PredictArgs;
-pub use train::{DEFAULT_ROUNDS, TrainArgs};
+pub use train::{DEFAULT_ROUNDS, TrainArgs, check_tune};
 pub(crate) use workers::{Job, WorkerArgs};
 
 use crate::data::Schema;

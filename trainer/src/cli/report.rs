@@ -13,6 +13,7 @@ use crate::metric::{Charts, Metric};
 use crate::model::Model;
 use crate::objective::Objective;
 use crate::progress::{self, counted};
+use crate::tune::Tuned;
 
 const FEATURES_SHOWN: usize = 10;
 
@@ -32,6 +33,7 @@ pub(super) struct Report<'a> {
     pub metrics: Vec<(Metric, f64)>,
     pub metrics_on: &'a str,
     pub folds: Option<Folds>,
+    pub tuned: Option<Tuned>,
     pub seconds: Seconds,
     pub charts: Charts,
     pub simd: Simd,
@@ -42,6 +44,8 @@ pub(super) struct Seconds {
     pub load: f64,
     /// For the GPU to start, once the data is loaded.
     pub wait: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tune: Option<f64>,
     pub bin: f64,
     pub train: f64,
 }
@@ -71,6 +75,7 @@ impl Report<'_> {
             "metrics": metric_object(&self.metrics),
             "metrics_on": self.metrics_on,
             "folds": folds,
+            "tuned": self.tuned.as_ref().map(tuned_object),
             "seconds": self.seconds,
             "model": self.path.to_string_lossy(),
             "rows": self.rows,
@@ -89,13 +94,13 @@ impl Report<'_> {
     }
 
     fn text(&self) -> String {
-        let Seconds { load, wait, bin, train } = self.seconds;
-        let load = load + wait;
+        let Seconds { load, wait, tune, bin, train } = self.seconds;
+        let (load, tune) = (load + wait, tune.map(|tune| format!("tune {tune:.2} s, ")).unwrap_or_default());
         let (rounds, rows, device) = (counted(self.rounds_kept(), "round"), counted(self.rows, "row"), self.device);
         let mut lines = vec![
             format!("Model: {}", self.path.display()),
             format!(
-                "Trained {rounds} on {rows} with the device {device} (load {load:.2} s, bin {bin:.2} s, train {train:.2} s)"
+                "Trained {rounds} on {rows} with the device {device} (load {load:.2} s, {tune}bin {bin:.2} s, train {train:.2} s)"
             ),
         ];
         if self.workers > 1 {
@@ -108,6 +113,7 @@ impl Report<'_> {
         if let (Objective::Logistic, Some([_, positive])) = (self.objective, self.model.schema.classes.as_deref()) {
             lines.push(format!("A prediction is the probability of {}", quoted(positive)));
         }
+        lines.extend(self.tuned.iter().flat_map(tuned_lines));
         lines.push(match (self.metrics_on, &self.folds) {
             (_, Some(folds)) => format!("\nMetrics over {} folds, mean ± standard deviation:", folds.scores[0].1.len()),
             ("eval", _) => "\nMetrics on the evaluation data:".to_owned(),
@@ -126,6 +132,26 @@ impl Report<'_> {
         lines.extend(shares);
         lines.join("\n")
     }
+}
+
+fn tuned_object(Tuned { params, rounds, trials, rows, folds }: &Tuned) -> Value {
+    let number = |value: f64| if value == f64::from(value as u32) { json!(value as u32) } else { json!(value) };
+    let params: Map<_, _> = params.iter().map(|(name, value)| (name.clone(), number(*value))).collect();
+    json!({ "params": params, "rounds": rounds, "trials": trials, "rows": rows, "folds": folds })
+}
+
+fn tuned_lines(Tuned { params, rounds, trials, .. }: &Tuned) -> Vec<String> {
+    let keys = Vec::from_iter(params.iter().map(|(name, value)| format!("{name} = {value}")));
+    let flags = params.iter().map(|(name, value)| format!("--param {name}={value}"));
+    let flags = Vec::from_iter(rounds.map(|rounds| format!("--rounds {rounds}")).into_iter().chain(flags));
+    let lines = [
+        Some(format!("\nTuned in {}. For the same model, replace --tune with:", counted(*trials, "trial"))),
+        Some(format!("  {}", flags.join(" "))),
+        Some("or, in a blueprint, `tune` with:".to_owned()),
+        rounds.map(|rounds| format!("  rounds = {rounds}")),
+        Some(format!("  params = {{ {} }}", keys.join(", "))),
+    ];
+    lines.into_iter().flatten().filter(|_| !flags.is_empty()).collect()
 }
 
 pub(super) fn metric_object(metrics: &[(Metric, f64)]) -> Value {

@@ -54,6 +54,10 @@ pub struct TrainArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) rounds: Option<u32>,
 
+    /// Choose the parameters and the rounds that are not given, by cross-validation on the training rows
+    #[arg(long, value_name = "CHOICE")]
+    pub(super) tune: Option<Tune>,
+
     /// A parameter under XGBoost's name, such as max_depth=8; repeatable
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = name_and_value)]
     pub(super) params: Vec<(String, String)>,
@@ -123,6 +127,11 @@ pub(super) enum DeviceChoice {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Tune {
+    Auto,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Unlabelled {
     Error,
     Skip,
@@ -142,6 +151,19 @@ fn one_spelling(value: &str) -> String {
     number.unwrap_or_else(|_| value.to_owned())
 }
 
+/// What cannot go with tuning, each with its key in a blueprint.
+pub fn check_tune(stops_early: bool, has_init_model: bool) -> Vec<(&'static str, Error)> {
+    let stopping = Error::new("--tune chooses the rounds, and so does --early-stopping-rounds")
+        .help("leave --early-stopping-rounds out: tuning stops early on folds of the training rows");
+    let continuing = Error::new("--tune cannot go on from --init-model, which may have seen the rows to validate on")
+        .help("tune a new model, or continue with the parameters that tuning reported for the first");
+    let all = [
+        stops_early.then_some(("early_stopping_rounds", stopping)),
+        has_init_model.then_some(("init_model", continuing)),
+    ];
+    all.into_iter().flatten().collect()
+}
+
 impl TrainArgs {
     /// Trains and saves the model, printing the result on stdout and progress on stderr.
     ///
@@ -159,10 +181,17 @@ impl TrainArgs {
         if self.rounds.is_some() && settings.rounds.is_some() {
             return Err(Error::new("--rounds and a parameter both give the number of rounds").help("keep one"));
         }
+        if self.tune.is_some() {
+            let conflicts = check_tune(self.early_stopping_rounds.is_some(), self.init_model.is_some());
+            conflicts.into_iter().try_for_each(|(_, error)| Err(error))?;
+        }
         let inputs = [Some(&self.data), self.eval.as_ref(), self.init_model.as_ref()];
         Output::check_is_none_of(&self.model, &Vec::from_iter(inputs.into_iter().flatten().map(String::as_str)))?;
-        let rounds = self.rounds.or(settings.rounds).unwrap_or(DEFAULT_ROUNDS);
-        self.workers.run(&Training { args: &self, settings, rounds }, &Storage::new(credentials))
+        let rounds = self.rounds.or(settings.rounds).or(self.tune.is_none().then_some(DEFAULT_ROUNDS));
+        self.workers.run(
+            &Training { args: &self, settings, rounds: rounds.map(|rounds| rounds as usize) },
+            &Storage::new(credentials),
+        )
     }
 
     pub(super) fn model_format(&self) -> Result<ModelFormat> {
@@ -190,12 +219,12 @@ impl TrainArgs {
     }
 
     /// Adds what decides each round's trees, given the rows as numbers. Checkpoints store it.
-    pub(super) fn with_learning_signature(&self, signature: RunSignature) -> RunSignature {
+    pub(super) fn with_learning_signature(&self, signature: RunSignature, params: &[(String, String)]) -> RunSignature {
         let signature = signature
             .with(ALGORITHM_KEY, ALGORITHM_VERSION)
             .with("--objective", &self.objective)
             .with_all("--early-stopping-rounds", self.early_stopping_rounds);
-        self.params
+        params
             .iter()
             .filter(|(name, _)| !names_rounds(name) && !names_threads(name))
             .fold(signature, |signature, (name, value)| signature.with(&format!("--param {name}"), one_spelling(value)))

@@ -24,7 +24,8 @@ use crate::storage::{Output, Storage};
 pub(super) struct Training<'a> {
     pub args: &'a TrainArgs,
     pub settings: Settings,
-    pub rounds: u32,
+    /// `None` leaves them to tuning.
+    pub rounds: Option<usize>,
 }
 
 impl Job for Training<'_> {
@@ -32,9 +33,10 @@ impl Job for Training<'_> {
     fn signature(&self) -> RunSignature {
         let args = self.args;
         let given = |path: &Option<String>| path.as_ref().map(|_| "given");
-        args.with_learning_signature(args.common.signature())
+        args.with_learning_signature(args.common.signature(), &args.params)
             .with("--label", &args.label)
-            .with("--rounds", self.rounds)
+            .with_all("--rounds", self.rounds)
+            .with_all("--tune", args.tune.map(|_| "auto"))
             .with_all("--feature", &args.features)
             .with_all("--exclude", &args.exclude)
             .with_all("--text", &args.text)
@@ -80,16 +82,18 @@ impl Job for Training<'_> {
         let device = announce(gpu.as_ref(), simd, &training, peers)?;
         let rows = peers.count(training.targets.rows())? as usize;
 
-        let fitter = Fitter { args, settings, task: &task, gpu: gpu.as_ref(), simd, storage, peers };
-        let folds = args.folds.map(|count| Folds::run(&fitter, &training, count, self.rounds as usize)).transpose()?;
-        let rounds = folds.as_ref().map_or(self.rounds as usize, |folds| folds.rounds);
+        let fitter =
+            Fitter { args, params: &args.params, settings, task: &task, gpu: gpu.as_ref(), simd, storage, peers };
+        let folds = args.folds.map(|count| Folds::run(&fitter, &training, count, self.rounds)).transpose()?;
+        let rounds = folds.as_ref().filter(|_| args.tune.is_none()).map(|folds| folds.rounds).or(self.rounds);
         let (evaluation, checkpoint_folder) = (evaluation.as_ref(), args.checkpoint.clone());
         let fitted = fitter.fit(Fit { training, features, evaluation, rounds, checkpoint_folder })?;
         if !peers.leads() {
             return Ok(());
         }
         let bin = fitted.binning.as_secs_f64();
-        let seconds = Seconds { load, wait, bin, train: lap() - bin };
+        let tune = fitted.tuned.as_ref().map(|(_, took)| took.as_secs_f64());
+        let seconds = Seconds { load, wait, tune, bin, train: lap() - bin - tune.unwrap_or(0.0) };
 
         note_if_constant(&fitted.outcome.forest, settings);
         let model = Model { schema: task.schema, forest: fitted.outcome.forest, loss: Some(settings.loss()) };
@@ -110,6 +114,7 @@ impl Job for Training<'_> {
             metrics: folds.as_ref().map_or(fitted.outcome.metrics, Folds::means),
             metrics_on: args.metrics_on(),
             folds,
+            tuned: fitted.tuned.map(|(tuned, _)| tuned),
             seconds,
             charts,
             simd,

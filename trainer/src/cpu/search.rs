@@ -33,8 +33,11 @@ impl Search {
             let bins = &features[feature];
             let (values, missing) = histogram[bins.range()].split_at(bins.value_bins);
             let missing = missing.first().copied().filter(|sums| *sums != Sums::default());
-            let count =
-                if bins.is_text() { self.order_categories(rules, values, query.sums) } else { self.order_bins(values) };
+            let count = match (bins.is_text(), query.draw) {
+                (true, _) => self.order_categories(rules, values, query.sums),
+                (false, Some(_)) => self.order_drawn_bins(values, |count| query.drawn_bins(feature, count)),
+                (false, None) => self.order_bins(values),
+            };
             let direction = f64::from(rules.criteria.directions[feature]);
             let drawn = query.drawn_bins(feature, count);
 
@@ -90,6 +93,43 @@ impl Search {
         self.accumulate(values.iter().copied().zip(0..), values.len())
     }
 
+    /// The same in an extra tree, where all but one place are passed over. So the bins on either side of it can be
+    /// summed in vectors, and count as one.
+    #[inline(always)]
+    fn order_drawn_bins(&mut self, values: &[Sums], draw: impl Fn(usize) -> Option<usize>) -> usize {
+        const RUN: usize = 16;
+        let is_filled = |sums: &Sums| usize::from(sums.gradient | sums.hessian != 0);
+        let count = values.iter().map(is_filled).sum();
+        let Some(drawn @ 1..) = draw(count) else { return self.order_bins(values) };
+        let (mut end, mut filled) = (0, 0);
+        for run in values.as_chunks::<RUN>().0 {
+            let with_run = filled + run.iter().map(is_filled).sum::<usize>();
+            if with_run >= drawn {
+                break;
+            }
+            (end, filled) = (end + RUN, with_run);
+        }
+        while filled < drawn {
+            (end, filled) = (end + 1, filled + is_filled(&values[end]));
+        }
+        self.reserve(2);
+        let left: Sums = values[..end].iter().copied().sum();
+        self.order[0] = end as u32 - 1;
+        self.gradients[..2].copy_from_slice(&[0, left.gradient]);
+        self.hessians[..2].copy_from_slice(&[0, left.hessian]);
+        2
+    }
+
+    #[inline(always)]
+    fn reserve(&mut self, len: usize) {
+        if self.order.len() < len {
+            self.order.resize(len, 0);
+            self.gradients.resize(len, 0);
+            self.hessians.resize(len, 0);
+            self.merits.resize(len, 0.0);
+        }
+    }
+
     #[inline(always)]
     fn order_categories(&mut self, rules: Rules<'_>, values: &[Sums], node: Sums) -> usize {
         let mut categories = std::mem::take(&mut self.categories);
@@ -111,12 +151,7 @@ impl Search {
     /// Fills `order` and the running sums from `len` bins, and returns how many are not empty.
     #[inline(always)]
     fn accumulate(&mut self, bins: impl Iterator<Item = (Sums, u32)>, len: usize) -> usize {
-        if self.order.len() < len {
-            self.order.resize(len, 0);
-            self.gradients.resize(len, 0);
-            self.hessians.resize(len, 0);
-            self.merits.resize(len, 0.0);
-        }
+        self.reserve(len);
         let (order, gradients, hessians) =
             (&mut self.order[..len], &mut self.gradients[..len], &mut self.hessians[..len]);
         let (mut count, mut before) = (0, Sums::default());

@@ -8,6 +8,7 @@ mod feature;
 mod infer;
 mod load;
 mod roles;
+mod sample;
 mod split;
 mod target;
 
@@ -16,6 +17,7 @@ pub(crate) use encode::Encoder;
 pub use load::Prospect;
 pub(crate) use load::{Loaded, check_start, load_evaluation, load_training, prospect};
 pub use roles::{Roles, check_roles};
+pub(crate) use sample::Sampling;
 pub(crate) use split::{Holdout, assign_folds};
 pub(crate) use target::{TargetColumns, TargetReader, count_outputs};
 

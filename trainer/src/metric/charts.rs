@@ -5,23 +5,19 @@
 
 use std::ops::RangeInclusive;
 
-use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
 use super::{Metric, curve};
 use crate::cpu::Simd;
-use crate::data::{Dataset, Targets};
+use crate::data::{Dataset, Sampling, Targets};
 use crate::error::Result;
 use crate::model::{Explainer, Forest, Model, add_trees};
 use crate::objective::Objective;
 use crate::peers::{Alone, Peers};
-use crate::random::{Key, Purpose, RowSample};
 
 const SAMPLE_ROWS: usize = 10_000;
 /// A wide table gives fewer rows.
 const SAMPLE_CELLS: usize = 4 << 20;
-/// However rare a class is, about this many of its rows are taken.
-const ROWS_PER_CLASS: usize = 1000;
 const CURVE_POINTS: usize = 40;
 const ROC_CLASSES: usize = 6;
 const RESIDUAL_BINS: usize = 40;
@@ -44,9 +40,11 @@ impl Charts {
         objective: Objective,
         peers: &dyn Peers,
     ) -> Result<Self> {
+        let rows = SAMPLE_ROWS.min(SAMPLE_CELLS / training.features.len().max(1));
+        let sampling = Sampling { rows, classes, by_query: objective.ranks() };
         Ok(Self {
-            training: sample(training, classes, objective.ranks(), peers)?,
-            evaluation: evaluation.map(|data| sample(data, classes, objective.ranks(), peers)).transpose()?,
+            training: sampling.take(training, peers)?,
+            evaluation: evaluation.map(|data| sampling.take(data, peers)).transpose()?,
         })
     }
 
@@ -93,54 +91,6 @@ impl Charts {
             means.into_iter().map(|(name, sum)| (name.to_owned(), json!(brief(sum / total)))).collect();
         json!({ "rows": targets.rows(), "mean_absolute": means })
     }
-}
-
-/// Rows are taken by their numbers in the whole table, so any number of workers gives the same ones. A rare class gives
-/// more than its share of them, which then weigh less. A query is taken whole or not at all.
-fn sample(
-    Dataset { features, targets }: &Dataset,
-    classes: usize,
-    by_query: bool,
-    peers: &dyn Peers,
-) -> Result<Dataset> {
-    let class_of = |row: usize| (targets.labels[row].round() as usize).min(classes - 1);
-    let rows = || (0..targets.rows()).into_par_iter().with_min_len(1 << 16);
-    let count = |mut counts: Vec<i64>, row| {
-        counts[class_of(row)] += 1;
-        counts
-    };
-    let add =
-        |first: Vec<i64>, second: Vec<i64>| first.iter().zip(second).map(|(first, second)| first + second).collect();
-    let mut class_rows = rows().fold(|| vec![0; classes], count).reduce(|| vec![0; classes], add);
-    peers.sum(&mut class_rows)?;
-
-    let wanted = SAMPLE_ROWS.min(SAMPLE_CELLS / features.len().max(1));
-    let common_rate = (wanted as f64 / class_rows.iter().sum::<i64>() as f64).min(1.0);
-    let least = ROWS_PER_CLASS.min(wanted / classes) as f64;
-    let rates: Vec<f64> = class_rows.iter().map(|&rows| (least / rows.max(1) as f64).clamp(common_rate, 1.0)).collect();
-
-    // The draw of a round that never comes.
-    let (key, first_row) = (Key::new(0, Purpose::Rows).with(u64::MAX), peers.first_row(targets.rows())?);
-    let number =
-        |row: usize| targets.groups.as_ref().filter(|_| by_query).map_or(first_row + row as u64, |all| all[row] as u64);
-    let rows: Vec<usize> = rows().filter(|&row| RowSample::new(key, rates[class_of(row)]).takes(number(row))).collect();
-    let cells = |row: usize| {
-        let weight = targets.weight(row) * (common_rate / rates[class_of(row)]) as f32;
-        [targets.labels[row], weight].into_iter().chain(features.iter().map(move |column| column[row]))
-    };
-    let all = to_leader(&rows.iter().copied().flat_map(cells).collect::<Vec<f32>>(), peers)?;
-    let groups = targets.groups.as_ref().map(|all| to_leader(&Vec::from_iter(rows.iter().map(|&row| all[row])), peers));
-    let column = |index: usize| all.iter().skip(index).step_by(2 + features.len()).copied().collect::<Vec<f32>>();
-    Ok(Dataset {
-        targets: Targets { labels: column(0), weights: Some(column(1)), groups: groups.transpose()? },
-        features: (2..2 + features.len()).map(column).collect(),
-    })
-}
-
-fn to_leader<T: bytemuck::Pod>(own: &[T], peers: &dyn Peers) -> Result<Vec<T>> {
-    let mut shares = vec![&own[..0]; peers.workers()];
-    shares[0] = own;
-    peers.deal(&shares)
 }
 
 /// The first round and the last, and others evenly between them.

@@ -4,6 +4,7 @@ mod canonical;
 mod params;
 
 pub use self::canonical::canonical_settings;
+pub(crate) use self::params::own_name;
 pub use self::params::{names_rounds, names_threads};
 use crate::error::{Error, Result, did_you_mean, listed, quoted};
 use crate::metric::Metric;

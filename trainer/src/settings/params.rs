@@ -123,7 +123,8 @@ pub(super) fn apply(
     problems
 }
 
-pub(super) fn own_name(name: &str) -> Option<&'static str> {
+/// The first of the names that a parameter goes by.
+pub(crate) fn own_name(name: &str) -> Option<&'static str> {
     PARAMS.iter().find(|(names, _)| names.contains(&name)).map(|(names, _)| names[0])
 }
 
