@@ -78,7 +78,7 @@ pub struct TrainArgs {
     #[arg(long, value_name = "COLUMN")]
     pub(super) weight: Option<String>,
 
-    /// The column with each row's query, for ranking; --holdout and --folds keep a group together
+    /// The column with each row's query, for ranking; --holdout, --folds and --tune keep a group together
     #[arg(long, value_name = "COLUMN")]
     pub(super) group: Option<String>,
 
@@ -176,7 +176,7 @@ impl TrainArgs {
             let each = problems.into_iter().map(|problem| Error::new(problem.message).help(problem.help).to_string());
             Error::new(each.collect::<Vec<_>>().join("\n"))
         })?;
-        let is_split = self.folds.is_some() || matches!(self.holdout, Some(Holdout::Share(_)));
+        let is_split = self.tune.is_some() || self.folds.is_some() || matches!(self.holdout, Some(Holdout::Share(_)));
         check_roles(self.roles(), &self.objective, is_split).into_iter().try_for_each(|(_, error)| Err(error))?;
         if self.rounds.is_some() && settings.rounds.is_some() {
             return Err(Error::new("--rounds and a parameter both give the number of rounds").help("keep one"));

@@ -29,7 +29,7 @@ pub fn check_roles(roles: Roles<'_>, objective: &str, is_split: bool) -> Vec<(&'
             Error::new(format!("{name} needs each row's query")).help("name its column with --group"),
         ));
     } else if !objective.ranks() && roles.group.is_some() && !is_split {
-        let help = "it is for the rank: objectives, and keeps rows together in --folds or a share of --holdout";
+        let help = "it is for the rank: objectives, and keeps rows together in --tune, --folds or a share of --holdout";
         problems.push(("group", Error::new(format!("--group has no effect with {name}")).help(help)));
     }
     if roles.positive_class.is_some() && objective != Objective::Logistic {

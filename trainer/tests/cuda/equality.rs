@@ -66,6 +66,15 @@ fn folds_and_a_model_to_continue_from() {
 }
 
 #[test]
+fn tuning() {
+    let Some(machine) = machine() else { return };
+    machine.write("mixed.csv", mixed(601, 40));
+    for task in ["--label=yes --objective=binary:logistic", "--label=amount --objective=reg:absoluteerror"] {
+        assert_same_trees(&machine, &format!("{MIXED} {task} --tune=auto --rounds=8"), 2);
+    }
+}
+
+#[test]
 fn every_parameter() {
     let Some(machine) = machine() else { return };
     machine.write("mixed.csv", mixed(3001, 300));

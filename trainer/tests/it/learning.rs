@@ -90,7 +90,38 @@ fn monotone_constraints_hold_for_every_objective() {
             scratch.predictions("grid.csv").chunks(50).all(|line| line.is_sorted() && line[0] < line[49])
         };
         assert!(rises("x:1") && rises("(1,0)") && !rises("0,0"), "{objective}");
+        assert!(rises("x:1 --param=eta_bylevel=0.6 --param=extra_trees=0.5"), "{objective}");
     }
+}
+
+#[test]
+fn each_level_takes_a_share_of_the_step_of_the_one_above() {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", table("x,y", 80, |row| format!("{},{}", row % 8, row % 8)));
+    // The levels step by 2, 1 and 0.5 from the mean.
+    for objective in ["reg:squarederror", "reg:absoluteerror"] {
+        let options = "--rounds=1 --param=eta=1 --param=lambda=0 --param=base_score=3.5 --param=eta_bylevel=0.5";
+        scratch.train(&format!("--data=t.csv --label=y --objective={objective} {options}"));
+        let expected: &[f64] = match objective {
+            "reg:squarederror" => &[0.875, 1.125, 1.875, 2.125, 4.875, 5.125, 5.875, 6.125],
+            // The gradients are only signs, so the one split is the root's, whose step is whole.
+            _ => &[1.5, 1.5, 1.5, 1.5, 5.5, 5.5, 5.5, 5.5],
+        };
+        assert_eq!(scratch.predictions("t.csv")[..8], *expected, "{objective}");
+    }
+}
+
+#[test]
+fn extra_trees_split_anywhere_but_still_set_missing_values_apart() {
+    let scratch = Scratch::new();
+    let thresholds = |more: &str| -> std::collections::BTreeSet<String> {
+        let options = format!("--data=t.csv --label=y --rounds=60 --param=eta=0.001 --param=max_depth=1 {more}");
+        trees(&scratch.model(&options)).iter().map(|tree| tree["split_conditions"][0].to_string()).collect()
+    };
+    scratch.write("t.csv", table("x,y", 200, |row| format!("{},{}", row % 5, row % 5 / 3)));
+    assert_eq!((thresholds("").len(), thresholds("--param=extra_trees=true").len()), (1, 4));
+    scratch.write("t.csv", table("x,y", 200, |row| if row < 50 { ",1".to_owned() } else { format!("{},0", row % 5) }));
+    assert_eq!(thresholds("--param=extra_trees=true"), thresholds(""));
 }
 
 #[test]
@@ -117,7 +148,7 @@ fn sampling_takes_its_share_and_follows_the_seed() {
             nodes.filter(|(_, left)| **left != -1).map(|(feature, _)| feature).collect();
         assert!((1..=2).contains(&used.len()));
     }
-    for name in ["subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"] {
+    for name in ["subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode", "extra_trees"] {
         let seeded = |seed| model(&format!("--param={name}=0.5 --param=seed={seed}"));
         assert!(seeded(1) == seeded(1) && seeded(1) != seeded(2), "{name}");
     }

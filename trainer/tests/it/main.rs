@@ -20,4 +20,5 @@ mod rows;
 mod s3;
 mod shares;
 mod support;
+mod tune;
 mod workers;
