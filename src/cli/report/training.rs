@@ -25,7 +25,14 @@ pub struct Training {
     importance: IndexMap<String, Option<f64>>,
     contributions: Option<Contributions>,
     folds: Option<Folds>,
+    tuned: Option<Tuned>,
     charts: Charts,
+}
+
+#[derive(Deserialize)]
+struct Tuned {
+    params: IndexMap<String, f64>,
+    trials: usize,
 }
 
 #[derive(Deserialize)]
@@ -92,10 +99,15 @@ impl Training {
             format!("{kept}{}{}", stopped.unwrap_or_default(), resumed.unwrap_or_default())
         });
         let stages: Vec<_> = self.seconds.iter().map(|(stage, &took)| format!("{stage} {}", lasting(took))).collect();
+        let tuned = self.tuned.as_ref().map(|Tuned { params, trials }| {
+            let each = Vec::from_iter(params.iter().map(|(name, value)| format!("{} = {value}", printable(name))));
+            format!("params = {{ {} }}, from {}", each.join(", "), counted(*trials, "trial"))
+        });
         let facts = [
             ("Device", self.device.as_ref().map(|device| format!("{device}{workers}"))),
             ("Rows", self.rows.map(grouped)),
             ("Rounds", rounds),
+            ("Tuned", tuned),
             ("Stages", (!stages.is_empty()).then(|| stages.join(", "))),
         ];
         facts.into_iter().filter_map(|(name, value)| Some((name, value?)))

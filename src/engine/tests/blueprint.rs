@@ -118,6 +118,7 @@ fn places() {
 fn jobs() {
     check(&[LOCAL, TRAIN, "objective = 'binary:logistc' #! trainer-setting\nparams.max_dept = 3 #! trainer-setting"]);
     check(&[LOCAL, TRAIN, "early_stopping_rounds = 5 #! missing-key\nfeatures = ['y'] #! conflicting-keys"]);
+    check(&[LOCAL, TRAIN, "tune = 'auto'\nearly_stopping_rounds = 5 #! trainer-setting"]);
     check(&[LOCAL, TRAIN, "timeout = '5h' #! conflicting-keys"]);
     check(&[
         LOCAL,

@@ -67,7 +67,9 @@ pub struct Train {
     pub label: String,
     /// XGBoost's name for the objective. The default is "reg:squarederror".
     pub objective: Option<String>,
-    /// The number of boosting rounds. The default is 100.
+    /// With "auto", the trainer chooses the parameters and the rounds that are not given, on the training rows.
+    pub tune: Option<Tune>,
+    /// The number of boosting rounds. Without `tune`, the default is 100.
     #[schemars(range(min = 1))]
     pub rounds: Option<u32>,
     /// Training parameters, under XGBoost's names.
@@ -84,7 +86,7 @@ pub struct Train {
     pub text_columns: Vec<String>,
     /// The column that holds each row's weight.
     pub weight: Option<String>,
-    /// The column that holds each row's query, for ranking. `holdout` and `folds` keep a group together.
+    /// The column that holds each row's query, for ranking. `holdout`, `folds` and `tune` keep a group together.
     pub group: Option<String>,
     /// Which of the label's two values counts as 1. The default is the later in the alphabet.
     pub positive_class: Option<Scalar>,
@@ -132,6 +134,12 @@ impl std::fmt::Display for Holdout {
 pub enum Unlabelled {
     Error,
     Skip,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Tune {
+    Auto,
 }
 
 /// Apply a model to a table with the embedded trainer.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuplan_trainer::{DEFAULT_ROUNDS, Roles, check_holdout, check_roles, names_rounds, names_threads};
+use gpuplan_trainer::{DEFAULT_ROUNDS, Roles, check_holdout, check_roles, check_tune, names_rounds, names_threads};
 use serde_json::Value as Json;
 
 use super::trainer::{Flags, check_reading, describe_reading, in_blueprint_words};
@@ -48,15 +48,19 @@ impl Workload for Train {
             let key = problem.param.map_or_else(|| job.child("objective"), |param| job.child("params").child(param));
             findings.push(Diagnostic::error(Code::TrainerSetting, problem.message, problem.help).at(key));
         }
-        let is_split = self.folds.is_some() || matches!(self.holdout, Some(Holdout::Share(_)));
-        for (key, error) in check_roles(roles(self), objective(self), is_split) {
+        let is_split = self.tune.is_some() || self.folds.is_some() || matches!(self.holdout, Some(Holdout::Share(_)));
+        let against_tune =
+            self.tune.map(|_| check_tune(self.early_stopping_rounds.is_some(), self.init_model.is_some()));
+        for (key, error) in
+            check_roles(roles(self), objective(self), is_split).into_iter().chain(against_tune.into_iter().flatten())
+        {
             let [message, help] = [error.parts().0, error.parts().1.unwrap_or_default()].map(in_blueprint_words);
             findings.push(Diagnostic::error(Code::TrainerSetting, message, help).at(job.child(key)));
         }
         let held_out =
             [("eval", self.eval.is_some()), ("holdout", self.holdout.is_some()), ("folds", self.folds.is_some())];
         match Vec::from_iter(held_out.iter().filter(|(_, is_given)| *is_given).map(|(key, _)| *key))[..] {
-            [] if self.early_stopping_rounds.is_some() => {
+            [] if self.early_stopping_rounds.is_some() && self.tune.is_none() => {
                 let help = "add eval = \"…\", or holdout = 0.2";
                 let problem = Diagnostic::error(Code::MissingKey, "early stopping needs a table to watch", help);
                 findings.push(problem.at(job.child("early_stopping_rounds")));
@@ -115,6 +119,7 @@ impl Workload for Train {
             .add("folds", self.folds)
             .add("label", [&self.label])
             .add("objective", [objective(self)])
+            .add("tune", self.tune.map(|_| "auto"))
             .add("rounds", rounds(self))
             .add("param", params(self).iter().map(|(name, value)| format!("{name}={value}")))
             .add("feature", &self.features)
@@ -141,6 +146,7 @@ impl Workload for Train {
         key_inputs.add("kind", "train");
         key_inputs.add("label", self.label.as_str());
         key_inputs.add("objective", objective(self));
+        key_inputs.add("tune", self.tune.map(|_| "auto"));
         key_inputs.add("rounds", rounds(self));
         key_inputs.add("features", self.features.as_slice());
         key_inputs.add("exclude", self.exclude.as_slice());
@@ -159,7 +165,9 @@ impl Workload for Train {
     }
 
     fn canonicalize(&self, key_inputs: &mut KeyInputs) {
-        let Some((objective, params)) = gpuplan_trainer::canonical_settings(objective(self), &params(self)) else {
+        let Some((objective, params)) =
+            gpuplan_trainer::canonical_settings(objective(self), &params(self), self.tune.is_some())
+        else {
             return;
         };
         key_inputs.0.retain(|path, _| !path.starts_with("params."));
@@ -177,9 +185,10 @@ pub fn objective(train: &Train) -> &str {
     train.objective.as_deref().unwrap_or("reg:squarederror")
 }
 
-/// `None` if a parameter gives them.
+/// `None` if a parameter gives them, or tuning chooses them.
 fn rounds(train: &Train) -> Option<u32> {
-    train.rounds.or((!train.params.keys().any(|name| names_rounds(name))).then_some(DEFAULT_ROUNDS))
+    let is_default = train.tune.is_none() && !train.params.keys().any(|name| names_rounds(name));
+    train.rounds.or(is_default.then_some(DEFAULT_ROUNDS))
 }
 
 pub fn roles(train: &Train) -> Roles<'_> {

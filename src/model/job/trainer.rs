@@ -18,7 +18,8 @@ pub const OUTPUT_FOLDER: &str = "output";
 pub fn in_blueprint_words(message: &str) -> String {
     static FLAG: LazyLock<Regex> = LazyLock::new(|| {
         let flags = "category-codes|column|date-format|decimal|eval|exclude|feature|folds|group|holdout|init-model|keep|\
-                     label|na|objective|positive-class|rounds|text|threads|unlabelled|weight|workers";
+                     early-stopping-rounds|label|na|objective|positive-class|rounds|text|threads|tune|unlabelled|\
+                     weight|workers";
         Regex::new(&format!(r"`[^`]*`|\B--({flags})\b(?: (skip|point|comma|%[%/a-zA-Z]+))?"))
             .expect("the pattern is valid")
     });

@@ -224,6 +224,7 @@ const EDITS: &[(&str, &str, Effect)] = &[
     ("jobs/fit/unlabelled", "'skip'", Reruns("fit")),
     ("jobs/fit/init_model", "'a.json'", Reruns("fit")),
     ("jobs/fit/date_format", "'%d/%m/%Y'", Reruns("fit")),
+    ("jobs/fit/tune", "'auto'", Reruns("fit")),
     ("jobs/fit/rounds", "5", Reruns("fit")),
     ("jobs/fit/params", "{ eta = 0.1 }", Reruns("fit")),
     ("jobs/fit/features", "['size']", Reruns("fit")),

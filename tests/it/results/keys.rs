@@ -33,6 +33,15 @@ fn another_spelling_runs_nothing() {
 }
 
 #[test]
+fn a_default_that_is_given_to_a_tuned_job_counts() {
+    let project = Project::new(FIT);
+    project.set("jobs/fit/tune", "'auto'");
+    project.apply();
+    project.set("jobs/fit/params", "{ max_depth = 6 }");
+    assert_eq!(runs(&project).len(), 1);
+}
+
+#[test]
 fn a_deleted_result_is_made_again() {
     let project = Project::new(FIT).with_shell_for_spark();
     project.write("app.py", "mkdir -p $1; echo a > $1/a; echo b > $1/b; touch $1/_SUCCESS");
