@@ -38,6 +38,9 @@ struct JobOutput {
     device: Option<String>,
     metrics: Map<String, Json>,
     metrics_on: Option<String>,
+    /// What `tune` chose, as the trainer reported it.
+    #[serde(skip_serializing_if = "Json::is_null")]
+    tuned: Json,
     log: Location,
     publish: Option<Location>,
     published: Option<bool>,
@@ -100,6 +103,7 @@ impl JobOutput {
             device: report["device"].as_str().map(str::to_owned),
             metrics: outcome.as_ref().map(Outcome::metrics).unwrap_or_default(),
             metrics_on: outcome.as_ref().and_then(Outcome::metrics_on).map(str::to_owned),
+            tuned: report["tuned"].clone(),
             log: at.log(stack),
             publish: None,
             published: None,
@@ -126,6 +130,11 @@ impl fmt::Display for Outputs {
             let publish = job.publish.iter().filter(|_| job.status == Status::Succeeded);
             rows.extend(publish.map(|to| row("published", &describe_publication(to, job.published))));
             rows.extend(job.device.iter().map(|device| row("device", device)));
+            rows.extend(job.tuned["rounds"].as_u64().map(|rounds| row("tuned", &format!("rounds = {rounds}"))));
+            rows.extend(job.tuned["params"].as_object().map(|params| {
+                let each = Vec::from_iter(params.iter().map(|(name, value)| format!("{name} = {value}")));
+                row("tuned", &format!("params = {{ {} }}", each.join(", ")))
+            }));
             rows.extend(job.metrics.iter().filter_map(|(name, value)| {
                 Some((metric_label(name, job.metrics_on.as_deref()), format!("{:.5}", value.as_f64()?)))
             }));

@@ -16,6 +16,8 @@ fn the_local_starter_gives_a_model_at_once() {
     project.apply();
     let fit = project.output("fit");
     assert!(fit["metrics"]["auc"].as_f64().unwrap() >= 0.70, "{fit}");
+    assert!(fit["tuned"]["params"]["eta"].is_f64(), "{fit}");
+    project.run("output").exits(0).says("params = { eta = ");
     project.run("report --out report.html").exits(0);
     assert!(project.read("report.html").contains("params = { eta = "));
 }
