@@ -33,9 +33,13 @@ impl Search {
             let bins = &features[feature];
             let (values, missing) = histogram[bins.range()].split_at(bins.value_bins);
             let missing = missing.first().copied().filter(|sums| *sums != Sums::default());
-            let count =
-                if bins.is_text() { self.order_categories(rules, values, query.sums) } else { self.order_bins(values) };
+            let count = match (bins.is_text(), query.draw) {
+                (true, _) => self.order_categories(rules, values, query.sums),
+                (false, Some(_)) => self.order_drawn_bins(values, |count| query.drawn_bins(feature, count)),
+                (false, None) => self.order_bins(values),
+            };
             let direction = f64::from(rules.criteria.directions[feature]);
+            let drawn = query.drawn_bins(feature, count);
 
             for missing_left in [false, true].into_iter().take(1 + usize::from(missing.is_some())) {
                 let extra = missing.filter(|_| missing_left).unwrap_or_default();
@@ -46,21 +50,32 @@ impl Search {
                 let gain =
                     |[left, right]: [Sums; 2]| rules.gain::<BOUNDED>(left, right, baseline, query.bounds, direction);
 
-                let merits = &mut self.merits[..count];
-                for ((merit, &gradient), &hessian) in merits.iter_mut().zip(&self.gradients).zip(&self.hessians) {
-                    *merit = gain(sides(gradient, hessian));
-                }
-                if bins.is_text() {
-                    merits
-                        .iter_mut()
-                        .enumerate()
-                        .for_each(|(left, merit)| *merit = rules.category_merit(*merit, left, count));
-                }
-                // Merits are not negative, so their bits sort as they do, and an integer maximum vectorises.
-                let greatest = merits.iter().fold(0, |greatest, merit| greatest.max(merit.to_bits() as i64));
-                let merit = f64::from_bits(greatest as u64);
-                if merit > best.as_ref().map_or(0.0, |(merit, _)| *merit) {
-                    let left = merits.iter().take_while(|&&other| other != merit).count();
+                let as_merit = |gain, left| if bins.is_text() { rules.category_merit(gain, left, count) } else { gain };
+                let least = best.as_ref().map_or(0.0, |(merit, _)| *merit);
+
+                let better = if let Some(drawn) = drawn {
+                    let mut better = None;
+                    for left in [0, drawn].into_iter().skip(usize::from(!missing_left)).filter(|&left| left < count) {
+                        let merit = as_merit(gain(sides(self.gradients[left], self.hessians[left])), left);
+                        if merit > better.map_or(least, |(merit, _)| merit) {
+                            better = Some((merit, left));
+                        }
+                    }
+                    better
+                } else {
+                    let merits = &mut self.merits[..count];
+                    for ((merit, &gradient), &hessian) in merits.iter_mut().zip(&self.gradients).zip(&self.hessians) {
+                        *merit = gain(sides(gradient, hessian));
+                    }
+                    if bins.is_text() {
+                        merits.iter_mut().enumerate().for_each(|(left, merit)| *merit = as_merit(*merit, left));
+                    }
+                    // Merits are not negative, so their bits sort as they do, and an integer maximum vectorises.
+                    let greatest = merits.iter().fold(0, |greatest, merit| greatest.max(merit.to_bits() as i64));
+                    let merit = f64::from_bits(greatest as u64);
+                    (merit > least).then(|| (merit, merits.iter().take_while(|&&other| other != merit).count()))
+                };
+                if let Some((merit, left)) = better {
                     let sums = sides(self.gradients[left], self.hessians[left]);
                     let missing_left = missing.map(|_| missing_left);
                     best = Some((
@@ -76,6 +91,43 @@ impl Search {
     #[inline(always)]
     fn order_bins(&mut self, values: &[Sums]) -> usize {
         self.accumulate(values.iter().copied().zip(0..), values.len())
+    }
+
+    /// The same in an extra tree, where all but one place are passed over. So the bins on either side of it can be
+    /// summed in vectors, and count as one.
+    #[inline(always)]
+    fn order_drawn_bins(&mut self, values: &[Sums], draw: impl Fn(usize) -> Option<usize>) -> usize {
+        const RUN: usize = 16;
+        let is_filled = |sums: &Sums| usize::from(sums.gradient | sums.hessian != 0);
+        let count = values.iter().map(is_filled).sum();
+        let Some(drawn @ 1..) = draw(count) else { return self.order_bins(values) };
+        let (mut end, mut filled) = (0, 0);
+        for run in values.as_chunks::<RUN>().0 {
+            let with_run = filled + run.iter().map(is_filled).sum::<usize>();
+            if with_run >= drawn {
+                break;
+            }
+            (end, filled) = (end + RUN, with_run);
+        }
+        while filled < drawn {
+            (end, filled) = (end + 1, filled + is_filled(&values[end]));
+        }
+        self.reserve(2);
+        let left: Sums = values[..end].iter().copied().sum();
+        self.order[0] = end as u32 - 1;
+        self.gradients[..2].copy_from_slice(&[0, left.gradient]);
+        self.hessians[..2].copy_from_slice(&[0, left.hessian]);
+        2
+    }
+
+    #[inline(always)]
+    fn reserve(&mut self, len: usize) {
+        if self.order.len() < len {
+            self.order.resize(len, 0);
+            self.gradients.resize(len, 0);
+            self.hessians.resize(len, 0);
+            self.merits.resize(len, 0.0);
+        }
     }
 
     #[inline(always)]
@@ -99,12 +151,7 @@ impl Search {
     /// Fills `order` and the running sums from `len` bins, and returns how many are not empty.
     #[inline(always)]
     fn accumulate(&mut self, bins: impl Iterator<Item = (Sums, u32)>, len: usize) -> usize {
-        if self.order.len() < len {
-            self.order.resize(len, 0);
-            self.gradients.resize(len, 0);
-            self.hessians.resize(len, 0);
-            self.merits.resize(len, 0.0);
-        }
+        self.reserve(len);
         let (order, gradients, hessians) =
             (&mut self.order[..len], &mut self.gradients[..len], &mut self.hessians[..len]);
         let (mut count, mut before) = (0, Sums::default());
