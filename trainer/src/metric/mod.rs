@@ -125,6 +125,11 @@ impl Metric {
         matches!(self, Self::Auc | Self::AucPr)
     }
 
+    /// Whether it goes by the order of the predictions or by a threshold, and so moves in jumps.
+    pub fn is_discrete(self) -> bool {
+        self.is_maximised() || matches!(self, Self::Error | Self::MultiError)
+    }
+
     pub fn is_maximised(self) -> bool {
         matches!(self, Self::Auc | Self::AucPr | Self::Ndcg(_) | Self::Map(_))
     }

@@ -19,6 +19,7 @@ use crate::bins::FeatureBins;
 use crate::cpu::Simd;
 use crate::data::{Dataset, Sampling};
 use crate::error::{Error, Result};
+use crate::metric::Metric;
 use crate::peers::{Peers, out_of_step};
 use crate::progress::{self, counted};
 use crate::settings::{Settings, own_name};
@@ -79,6 +80,11 @@ impl Tuner<'_> {
         Ok((params, settings))
     }
 
+    /// What is tuned for: the one that early stopping would watch.
+    fn metric(&self) -> Metric {
+        *self.settings.metrics.last().expect("settings have a metric")
+    }
+
     fn is_given(&self, name: &str) -> bool {
         self.given.iter().any(|(given, _)| own_name(given) == Some(name))
     }
@@ -95,7 +101,8 @@ impl Tuner<'_> {
 
         let settings =
             |point: &Point, eta| self.complete(&space.params(point, None)).map(|(_, all)| Settings { eta, ..all });
-        let pilot_rounds = Trial::new(&problem, &settings(&start, schedule.search_eta)?, 1..=PILOT_ROUNDS).pilot()?;
+        let pilot_rounds =
+            Trial::new(&problem, &settings(&start, schedule.search_eta)?, schedule.pilot_rounds()).pilot()?;
         let is_noisy = pilot_rounds < PILOT_ROUNDS;
         if is_noisy {
             schedule.shorten_steps(pilot_rounds);

@@ -40,7 +40,7 @@ impl<'a> Problem<'a> {
     /// Folds on which nothing can be learnt or measured are left out.
     pub fn new(tuner: Tuner<'a>, sample: Dataset, peers: &'a dyn Peers) -> Result<Self> {
         let Tuner { settings, features, outputs, classes, .. } = tuner;
-        let metric = *settings.metrics.last().expect("settings have a metric");
+        let metric = tuner.metric();
         let fold_of = assign_folds(&sample.targets, FOLDS, classes, settings.seed, &Alone)?;
         let (mut folds, mut validated) = (Vec::new(), 0);
         for fold in 0..FOLDS {

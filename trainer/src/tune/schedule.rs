@@ -21,12 +21,20 @@ pub(super) struct Schedule {
     eta: Option<f64>,
     rounds: Option<usize>,
     pub search_eta: f64,
+    /// The fewest rounds that the search may find best.
+    least_rounds: usize,
 }
 
 impl Schedule {
     pub fn new(tuner: &Tuner<'_>) -> Self {
         let eta = tuner.is_given("eta").then_some(tuner.settings.eta);
-        Self { eta, rounds: tuner.rounds, search_eta: eta.unwrap_or(0.0).max(SEARCH_ETA) }
+        // Such a metric often peaks by chance within the first rounds.
+        let least_rounds = if tuner.metric().is_discrete() { PILOT_ROUNDS / 2 } else { 1 };
+        Self { eta, rounds: tuner.rounds, least_rounds, search_eta: eta.unwrap_or(0.0).max(SEARCH_ETA) }
+    }
+
+    pub fn pilot_rounds(&self) -> RangeInclusive<usize> {
+        self.least_rounds..=PILOT_ROUNDS
     }
 
     /// For noisy rows, whose `pilot_rounds` are so few that they would tell settings apart by chance.
@@ -41,8 +49,8 @@ impl Schedule {
             |eta: f64, rounds: usize| ((rounds as f64 * eta / self.search_eta) as usize).clamp(1, SEARCH_ROUNDS);
         match (self.eta, self.rounds) {
             (Some(eta), Some(rounds)) => matching(eta, rounds)..=matching(eta, rounds),
-            (None, Some(rounds)) => 1..=matching(MAX_ETA, rounds),
-            (_, None) => 1..=SEARCH_ROUNDS,
+            (None, Some(rounds)) => self.least_rounds.min(matching(MAX_ETA, rounds))..=matching(MAX_ETA, rounds),
+            (_, None) => self.least_rounds..=SEARCH_ROUNDS,
         }
     }
 

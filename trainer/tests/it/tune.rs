@@ -62,6 +62,15 @@ fn the_search_follows_the_noise() {
 }
 
 #[test]
+fn a_metric_that_moves_in_jumps_does_not_stop_at_once() {
+    let scratch = Scratch::new();
+    // The first tree leaves no errors, and yet its chances are far from certain.
+    scratch.write("t.csv", table("x,y", 200, |row| format!("{0},{0}", row % 2)));
+    scratch.train("--data=t.csv --label=y --objective=binary:logistic --param=eval_metric=error --tune=auto");
+    assert!(scratch.predictions("t.csv")[1] > 0.9);
+}
+
+#[test]
 fn every_objective_is_tuned_and_pasted() {
     let scratch = with_noisy(400);
     for task in [
