@@ -100,7 +100,8 @@ impl Report<'_> {
         let mut lines = vec![
             format!("Model: {}", self.path.display()),
             format!(
-                "Trained {rounds} on {rows} with the device {device} (load {load:.2} s, {tune}bin {bin:.2} s, train {train:.2} s)"
+                "Trained {rounds} on {rows} with the device {device} \
+                 (load {load:.2} s, {tune}bin {bin:.2} s, train {train:.2} s)"
             ),
         ];
         if self.workers > 1 {
