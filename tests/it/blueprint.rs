@@ -115,6 +115,7 @@ fn every_example_is_planned() {
         ("emr-train.toml", file!["snapshots/emr-train.plan.txt"]),
         ("kubernetes-spark.toml", file!["snapshots/kubernetes-spark.plan.txt"]),
         ("local.toml", file!["snapshots/local.plan.txt"]),
+        ("search.toml", file!["snapshots/search.plan.txt"]),
     ];
     let files = std::fs::read_dir(repository("blueprints")).unwrap().map(|entry| entry.unwrap().path());
     assert_eq!(files.filter(|path| path.extension().is_some_and(|end| end == "toml")).count(), examples.len());

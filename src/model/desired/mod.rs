@@ -73,7 +73,7 @@ impl Desired {
             artifacts,
             unchecked: Vec::new(),
         };
-        findings.extend(space::check(&desired));
+        findings.extend(space::check(&desired, loaded));
         findings.extend(code::check(&desired, loaded));
         findings.extend(contents::inspect(&mut desired, loaded));
         findings.extend(tables::check_local(&mut desired, loaded));

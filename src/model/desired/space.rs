@@ -5,14 +5,21 @@ use std::collections::BTreeSet;
 use serde_json::{Value as Json, json};
 
 use super::{Desired, Job};
+use crate::model::blueprint::Loaded;
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
 use crate::model::job;
 use crate::model::run::KeyInputs;
 
-pub fn check(desired: &Desired) -> Vec<Diagnostic> {
+pub fn check(desired: &Desired, loaded: &Loaded) -> Vec<Diagnostic> {
+    // Loading has refused these.
+    let is_declared = |value: &Json| loaded.variables.iter().any(|given| given.is_secret && given.value == *value);
     let (mut findings, mut seen) = (Vec::new(), BTreeSet::new());
     for (name, trial) in desired.variants() {
-        let values = trial.trial.iter().flat_map(|values| &values.0).filter(|(_, value)| !value.is_number());
+        let values = trial
+            .trial
+            .iter()
+            .flat_map(|values| &values.0)
+            .filter(|(_, value)| !value.is_number() && !is_declared(value));
         for (dimension, value) in values.filter(|(dimension, value)| seen.insert((name, *dimension, value.to_string())))
         {
             let key = KeyPath::job(name).child("search").child("space").child(dimension);

@@ -79,8 +79,12 @@ impl Steps<'_> {
         let (secrets, mut masked) = (&self.desired.secrets, attempt.clone());
         secrets.mask_command(&mut masked.command);
         let values = secrets.in_output_of(&attempt.command).for_script();
-        let masked = Some(self.write(&masked, values.as_ref().map(|_| MASK)).text);
-        Script { masked, ..self.write(attempt, values.as_deref()) }
+        let script = self.write(attempt, values.as_deref());
+        let masked = match values.is_none() && json!(masked.command) == json!(attempt.command) {
+            true => script.text.clone(),
+            false => self.write(&masked, values.as_ref().map(|_| MASK)).text,
+        };
+        Script { masked: Some(masked), ..script }
     }
 
     /// `values` has the blueprint's own secrets, one on each line.

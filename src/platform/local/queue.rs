@@ -60,7 +60,7 @@ pub fn how_many_fit(request: LocalRequest) -> usize {
     let machine = Resources::of_this_machine();
     let by_cores = request.cores.map_or(1, |cores| machine.cores / u64::from(cores.max(1)));
     let by_memory = machine.memory_mib.checked_div(request.memory_mib).unwrap_or(u64::MAX);
-    let by_gpus = if request.gpus > 0 { VISIBLE_GPUS.len() / request.gpus } else { usize::MAX };
+    let by_gpus = VISIBLE_GPUS.len().checked_div(request.gpus).unwrap_or(usize::MAX);
     by_gpus.min(by_cores.min(by_memory) as usize)
 }
 
