@@ -285,6 +285,19 @@ fn a_publish_that_failed_deletes_nothing_and_what_it_wrote_is_the_stacks_own() {
 }
 
 #[test]
+fn a_table_is_not_marked_as_whole_before_its_parts_are_published() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(table());
+    project.set("jobs/etl/publish", "'s3://store/table'");
+    project.write("theirs", "other\n");
+    bed.aws("s3 mb s3://store");
+    put_theirs(&bed, &project, "table/old.csv");
+    bed.fault(json!({ "operation": "PutObject", "key_contains": "table/part-1", "deny": true, "delay_seconds": 2 }));
+    project.run("apply --yes --take-over").exits(1);
+    assert_eq!(keys(&bed, "table"), "table/old.csv");
+}
+
+#[test]
 fn files_that_a_job_is_given_as_a_uri_cannot_be_taken_over() {
     let Some(bed) = Bed::inert() else { return };
     let project = bed.host(table());

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use tokio::sync::{Mutex, OnceCell};
@@ -14,7 +13,7 @@ use super::receipt::{Sending, Sent};
 use super::remote_state::ensure_planned;
 use super::unfinished::upload_or_resume;
 use super::{Receipt, RemoteState};
-use crate::model::artifact::{Content, Entry, Listing, LocalFile, Version, is_clutter};
+use crate::model::artifact::{Content, Entry, Listing, LocalFile, Version, is_clutter, is_marker};
 use crate::model::location::Location;
 use crate::model::stack::{Folder, Stack};
 use crate::store::{CONCURRENCY, Condition, Storage};
@@ -135,10 +134,13 @@ impl<'a> Transfers<'a> {
             };
             anyhow::Ok((path, Sent { size: entry.size, version, digest: None }))
         };
-        // The first goes alone, so that of two publishers one gives way before it has changed anything.
-        let (mut rest, mut files) = (listing.into_iter(), BTreeMap::new());
-        files.extend(OptionFuture::from(rest.next().map(copy)).await.transpose()?);
-        files.extend(stream::iter(rest).map(copy).buffer_unordered(CONCURRENCY).try_collect::<Vec<_>>().await?);
+        // The first goes alone, so that of two publishers one gives way before it has changed anything. Markers go last,
+        // since readers take `_SUCCESS` to mean that the parts are there.
+        let (markers, mut first): (Vec<_>, Vec<_>) = listing.into_iter().partition(|(path, _)| is_marker(path));
+        let (rest, mut files) = (first.split_off(first.len().min(1)), BTreeMap::new());
+        for batch in [first, rest, markers] {
+            files.extend(stream::iter(batch).map(copy).buffer_unordered(CONCURRENCY).try_collect::<Vec<_>>().await?);
+        }
         let replaced = remote_state.last_subject().filter(|earlier| *earlier != subject).or(remote_state.replaced());
         let receipt =
             Receipt { replaced: replaced.map(str::to_owned), ..Receipt::new(destination, subject.to_owned(), files) };
