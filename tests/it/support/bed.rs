@@ -132,7 +132,7 @@ impl Bed {
         self.control(Method::POST, &format!("clusters/{}/{event}", self.newest_cluster_id()), &json!({}));
     }
 
-    fn list(&self, path: &str) -> Vec<Value> {
+    pub fn list(&self, path: &str) -> Vec<Value> {
         serde_json::from_str(&self.control(Method::GET, path, &json!({}))).unwrap()
     }
 
