@@ -266,14 +266,20 @@ fn environments_that_share_a_destination_name_what_they_overwrite() {
     project.run("plan --env dev").exits(1).says("is part of the store");
 }
 
-#[test]
-fn a_publish_that_failed_deletes_nothing_and_what_it_wrote_is_the_stacks_own() {
-    let Some(bed) = Bed::inert() else { return };
+/// It publishes to a folder in S3 that has someone else's `old.csv`.
+fn table_over_theirs(bed: &Bed) -> Project {
     let project = bed.host(table());
     project.set("jobs/etl/publish", "'s3://store/table'");
     project.write("theirs", "other\n");
     bed.aws("s3 mb s3://store");
-    put_theirs(&bed, &project, "table/old.csv");
+    put_theirs(bed, &project, "table/old.csv");
+    project
+}
+
+#[test]
+fn a_publish_that_failed_deletes_nothing_and_what_it_wrote_is_the_stacks_own() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = table_over_theirs(&bed);
     // The part has arrived by the time that this is refused.
     bed.fault(json!({ "operation": "PutObject", "key_contains": "table/_SUCCESS", "deny": true, "delay_seconds": 2 }));
     project.run("apply --yes --take-over").exits(1);
@@ -287,11 +293,7 @@ fn a_publish_that_failed_deletes_nothing_and_what_it_wrote_is_the_stacks_own() {
 #[test]
 fn a_table_is_not_marked_as_whole_before_its_parts_are_published() {
     let Some(bed) = Bed::inert() else { return };
-    let project = bed.host(table());
-    project.set("jobs/etl/publish", "'s3://store/table'");
-    project.write("theirs", "other\n");
-    bed.aws("s3 mb s3://store");
-    put_theirs(&bed, &project, "table/old.csv");
+    let project = table_over_theirs(&bed);
     bed.fault(json!({ "operation": "PutObject", "key_contains": "table/part-1", "deny": true, "delay_seconds": 2 }));
     project.run("apply --yes --take-over").exits(1);
     assert_eq!(keys(&bed, "table"), "table/old.csv");
