@@ -181,7 +181,7 @@ fn a_file_that_is_replaced_at_the_last_moment_is_left_as_it_is() {
         bed.take_requests();
         let apply = project.spawn("apply --yes");
         crate::support::eventually("the write is sent", || {
-            bed.list("requests").iter().any(|it| it["operation"] == write && it["key"] == key)
+            bed.take_requests().iter().any(|it| it["operation"] == write && it["key"] == key)
         });
         bed.aws(&format!("s3 cp {} s3://prod/{key}", theirs.display()));
         Ran::from(apply.wait_with_output().unwrap()).exits(1).says("someone else has just changed");

@@ -43,9 +43,12 @@ def add_account_routes(app: Flask, world: World) -> None:
         return world.account(account).requests
 
     @app.delete(f"{ACCOUNT}/requests")
-    def clear_requests(account: str) -> Json:
-        world.account(account).requests.clear()
-        return {}
+    def take_requests(account: str) -> list[Json]:
+        """In one call, so that a test that polls misses none."""
+        requests = world.account(account).requests
+        taken = requests.copy()
+        del requests[: len(taken)]
+        return taken
 
     @app.post(f"{ACCOUNT}/settings")
     def change_settings(account: str) -> Json:

@@ -102,8 +102,7 @@ impl Bed {
 
     /// gpuplan's own calls since this was last asked.
     pub fn take_requests(&self) -> Vec<Value> {
-        let requests = self.list("requests");
-        self.control(Method::DELETE, "requests", &json!({}));
+        let requests: Vec<Value> = serde_json::from_str(&self.control(Method::DELETE, "requests", &json!({}))).unwrap();
         requests.into_iter().filter(|request| request["from_node"] == false).collect()
     }
 
@@ -132,7 +131,7 @@ impl Bed {
         self.control(Method::POST, &format!("clusters/{}/{event}", self.newest_cluster_id()), &json!({}));
     }
 
-    pub fn list(&self, path: &str) -> Vec<Value> {
+    fn list(&self, path: &str) -> Vec<Value> {
         serde_json::from_str(&self.control(Method::GET, path, &json!({}))).unwrap()
     }
 
