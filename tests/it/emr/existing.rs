@@ -91,7 +91,8 @@ fn a_job_does_not_wait_for_ever_on_one_that_was_killed() {
     project.set("jobs/app/args", "['-sleep=600']");
     project.set("jobs/later", "{ kind = 'spark', application = 'app.jar', after = ['app'] }");
     project.run("apply --yes --detach").exits(0);
-    project.await_status("later", "running");
+    project.await_status("app", "running");
+    crate::support::eventually("the later step has started", || bed.clusters()[0]["steps"][1]["state"] == "RUNNING");
 
     let step = bed.clusters()[0]["steps"][0]["id"].as_str().unwrap().to_owned();
     let option = "--step-cancellation-option TERMINATE_PROCESS";
