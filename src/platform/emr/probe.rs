@@ -15,7 +15,7 @@ use crate::platform::World;
 use crate::util::retry::Backoff;
 
 /// EMR lists an ended cluster for two months.
-const MIN_RETENTION: SignedDuration = SignedDuration::from_hours(55 * 24);
+pub const MIN_RETENTION: SignedDuration = SignedDuration::from_hours(55 * 24);
 /// A step that has arrived and is unlisted for longer has dropped out of its cluster's listing.
 const MAX_UNLISTED_TIME: SignedDuration = SignedDuration::from_hours(1);
 
@@ -130,9 +130,8 @@ impl Client {
 }
 
 fn status_of(cluster: &Cluster, step: &Step) -> Probe {
-    let ended = |status, reason: String| Probe::Ended(Outcome::because(status, reason));
     let Cluster { id, reason, .. } = cluster;
-    let with_cluster = |status, reason: String| {
+    let ended = |status, reason: String| {
         let finished_at = step.started_at.and(step.ended_at.or(cluster.ended_at));
         Probe::Ended(Outcome { started_at: step.started_at, finished_at, ..Outcome::because(status, reason) })
     };
@@ -156,8 +155,8 @@ fn status_of(cluster: &Cluster, step: &Step) -> Probe {
         // Whether the deadline was the cause is known only once the cluster has ended.
         (_, Phase::Ending) => Probe::Pending(format!("cluster {id} is ending")),
         _ if cluster.ended_at.zip(cluster.earliest_deadline()).is_some_and(|(end, deadline)| end >= deadline) => {
-            with_cluster(Status::TimedOut, format!("cluster {id} ended after its max_runtime had passed: {reason}"))
+            ended(Status::TimedOut, format!("cluster {id} ended after its max_runtime had passed: {reason}"))
         }
-        _ => with_cluster(Status::Interrupted, format!("cluster {id} ended: {reason}")),
+        _ => ended(Status::Interrupted, format!("cluster {id} ended: {reason}")),
     }
 }

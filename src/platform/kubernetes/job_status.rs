@@ -75,8 +75,12 @@ impl<'a> Evidence<'a> {
         if successes >= wanted {
             return Verdict::Running;
         }
-        if failure.is_some_and(|failure| failure.reason == "DeadlineExceeded") {
-            return Verdict::Ended(self.outcome(Status::TimedOut, "its Job's deadline has passed"));
+        if let Some(failure) = failure.filter(|failure| failure.reason == "DeadlineExceeded") {
+            // The deadline deletes the pods that were running, so only the Job may still know when it ran.
+            let outcome = self.outcome(Status::TimedOut, "its Job's deadline has passed");
+            let (started_at, finished_at) =
+                (outcome.started_at.or(self.job.status.start_time), outcome.finished_at.max(failure.since));
+            return Verdict::Ended(Outcome { started_at, finished_at, ..outcome });
         }
         let is_late =
             failure.is_none() && self.timeout.is_some_and(|timeout| self.has_passed(timeout, self.started_at()));
@@ -214,11 +218,15 @@ mod tests {
 
     const EARLIER: &str = "2027-01-15T08:00:00Z";
 
+    fn placement() -> KubernetesPlacement {
+        let placement = json!({ "server": "", "namespace": "ml", "name": "a", "pending_timeout": "15m", "needs_every_executor": false });
+        from_value(placement).unwrap()
+    }
+
     /// An hour after its Job was created.
     fn verdict_on(pods: Vec<Value>) -> &'static str {
         let job = from_value(json!({ "metadata": { "creationTimestamp": EARLIER } })).unwrap();
-        let placement = json!({ "server": "", "namespace": "ml", "name": "a", "pending_timeout": "15m", "needs_every_executor": false });
-        let (pods, placement): (Vec<Pod>, _) = (from_value(pods.into()).unwrap(), from_value(placement).unwrap());
+        let (pods, placement): (Vec<Pod>, _) = (from_value(pods.into()).unwrap(), placement());
         let now = "2027-01-15T09:00:00Z".parse().unwrap();
         match (Evidence { job: &job, pods: &pods, placement: &placement, timeout: None, now }).verdict() {
             Verdict::Running => "running",
@@ -247,6 +255,25 @@ mod tests {
     fn a_pod_on_a_dead_node_does_not_run_for_ever() {
         let on = |deleted| verdict_on(vec![worker(json!({ "running": {} }), deleted)]);
         assert_eq!([on(None), on(Some("2027-01-15T09:00:20Z")), on(Some(EARLIER))], ["running", "running", "overdue"]);
+    }
+
+    #[test]
+    fn a_job_whose_deadline_took_its_pods_still_has_a_running_time() {
+        let end = "2027-01-15T08:30:00Z";
+        let failed =
+            json!({ "type": "Failed", "status": "True", "reason": "DeadlineExceeded", "lastTransitionTime": end });
+        let job =
+            from_value(json!({ "metadata": {}, "status": { "startTime": EARLIER, "conditions": [failed] } })).unwrap();
+        // An earlier try's pod has ended, and stays.
+        let first_try =
+            json!({ "terminated": { "exitCode": 1, "startedAt": EARLIER, "finishedAt": "2027-01-15T08:01:00Z" } });
+        for pods in [Vec::new(), vec![worker(first_try, None)]] {
+            let pods: Vec<Pod> = from_value(pods.into()).unwrap();
+            let evidence =
+                Evidence { job: &job, pods: &pods, placement: &placement(), timeout: None, now: Timestamp::MAX };
+            let Verdict::Ended(outcome) = evidence.verdict() else { panic!("it has ended") };
+            assert_eq!([outcome.started_at, outcome.finished_at], [EARLIER, end].map(|time| time.parse().ok()));
+        }
     }
 
     #[test]
