@@ -7,7 +7,7 @@ use regex::Regex;
 
 /// From the top. A module uses only those after it.
 const LAYERS: &str = "cli import clients engine platform store model util";
-const MODEL: &str = "policy inputs failure saved_plan desired check secrets job cost compute run sizing capabilities \
+const MODEL: &str = "policy spend inputs failure saved_plan desired check secrets job cost compute run sizing capabilities \
                      change artifact stack attempt_id blueprint inspect diagnostic masking s3_settings record location";
 /// Tests may use anything.
 const TEST_FILES: [&str; 3] = ["simulation", "layers", "tests"];

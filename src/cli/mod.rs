@@ -8,6 +8,7 @@ mod console;
 mod destroy;
 mod doctor;
 mod gc;
+mod html;
 mod import;
 mod init;
 mod logs;
@@ -21,6 +22,8 @@ mod report;
 mod runs;
 mod schema;
 mod selection;
+mod spend;
+mod spreadsheet;
 mod status;
 mod terminal;
 mod usage;
@@ -89,6 +92,11 @@ enum Command {
         after_help = "Example:\n  gpuplan runs --last 10\n  gpuplan runs fit --filter 'auc>0.7' --sort auc --reverse --format csv\n  gpuplan runs fit --compare 1 2"
     )]
     Runs(runs::Args),
+    /// Add up the estimated cost and GPU-hours of every stack in a store
+    #[command(
+        after_help = "Example:\n  gpuplan spend\n  gpuplan spend --since 2026-10 --by month,principal --format csv\n  gpuplan spend --store s3://acme-ml/gpuplan --out spend.html"
+    )]
+    Spend(spend::Args),
     /// Go back to an earlier result, by copying it to its job's `publish`
     #[command(after_help = "Example:\n  gpuplan publish fit --attempt 3")]
     Publish(publish::Args),
@@ -161,6 +169,7 @@ fn run(command: Command) -> Result<Exit> {
         Command::Logs(args) => block_on(logs::run(&args)),
         Command::Cancel(args) => block_on(cancel::run(&args)),
         Command::Runs(args) => block_on(runs::run(&args)),
+        Command::Spend(args) => block_on(spend::run(&args)),
         Command::Publish(args) => block_on(publish::run(&args)),
         Command::Gc(args) => block_on(gc::run(&args)),
         Command::Report(args) => block_on(report::run(&args)),

@@ -50,6 +50,11 @@ pub fn connect(stack: Stack, region: Option<String>, s3: S3Settings) -> World {
     }
 }
 
+/// For a command that has no stack.
+pub fn storage_with(s3: S3Settings) -> Storage {
+    storage(Aws::new(None), s3)
+}
+
 fn storage(aws: Aws, s3: S3Settings) -> Storage {
     Storage::new(s3.clone(), Box::new(move |name| aws.open_bucket(&s3, name)))
 }

@@ -49,7 +49,8 @@ impl Activity {
     pub async fn recall(world: &World) -> Result<Self> {
         let (runs, compute) = tokio::try_join!(
             async {
-                Entry::recall_all(world, of_interest(&History::recorded(&world.storage, &world.stack).await?)).await
+                let records = world.records();
+                Entry::recall_all(&records, of_interest(&History::of(&records).await?)).await
             },
             Compute::recall(world)
         )?;

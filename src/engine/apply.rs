@@ -1,7 +1,7 @@
 //! Plans under the lock, asks, executes, and plans again if events overtake it.
 
 use super::relaunch::Spent;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use anyhow::{Result, anyhow, ensure};
@@ -9,12 +9,13 @@ use futures::{FutureExt, StreamExt};
 use indexmap::IndexSet;
 
 use super::exit_summary::ExitSummary;
-use super::locked::{locked, unless_interrupted};
+use super::locked::{locked_with_check, unless_interrupted};
 use super::outputs::Outputs;
 use super::plan::{Planned, Purpose};
 use super::planner::STORE_ADDRESS;
 use super::saved_plan::Reviewed;
-use super::{Engine, Event, Exit, failure, plan, take_over, tracking};
+use super::store_limits::Admission;
+use super::{Engine, Event, Exit, failure, plan, spend, take_over, tracking};
 use crate::engine::executor::{Scope, Summary, execute};
 use crate::model::change::Change;
 use crate::model::failure::Cause;
@@ -40,13 +41,15 @@ pub struct ApplyOptions<'a> {
 
 impl Engine<'_> {
     pub async fn apply(&self, options: ApplyOptions<'_>) -> Result<Exit> {
-        Apply { engine: self, options }.run().await
+        Apply { engine: self, options, admission: RefCell::default() }.run().await
     }
 }
 
 struct Apply<'a> {
     engine: &'a Engine<'a>,
     options: ApplyOptions<'a>,
+    /// Of the plan that is being carried out.
+    admission: RefCell<Option<Admission>>,
 }
 
 /// A plan's steps, from when they start until all of them have succeeded.
@@ -65,7 +68,9 @@ impl Apply<'_> {
             let Some(approved) = unless_interrupted(world, self.create_store()).await? else {
                 return Ok(Exit::Interrupted);
             };
-            locked(world, frontend, "apply", lock_timeout, self.plan_and_act(approved?, &unfinished)).await
+            let work = self.plan_and_act(approved?, &unfinished);
+            locked_with_check(world, frontend, "apply", lock_timeout, work, async || self.confirm_admission().await)
+                .await
         };
         let (result, unfinished) = (result.await, unfinished.take());
         let is_ousted = result.as_ref().is_err_and(anyhow::Error::is::<LockLost>);
@@ -90,6 +95,11 @@ impl Apply<'_> {
         }
         exit_summary.report(exit).await;
         Ok(exit)
+    }
+
+    async fn confirm_admission(&self) -> Result<()> {
+        let Some(admission) = self.admission.borrow().clone() else { return Ok(()) };
+        Box::pin(admission.confirm(self.engine)).await
     }
 
     async fn plan_afresh(&self, rerun: &[String], spent: &Spent) -> Planned {
@@ -140,6 +150,7 @@ impl Apply<'_> {
         checked.record_origin(world).await?;
         let input_names = planned.plan.input_names.clone();
         let (left_out, summary) = self.act(planned, unfinished).await?;
+        self.admission.take();
         if summary.errors.is_empty() {
             unfinished.set(None);
             let has_searches = checked.desired.jobs.values().any(|job| job.search.is_some());
@@ -159,6 +170,7 @@ impl Apply<'_> {
             }
         }
         let exit = self.explain(summary, &input_names).await;
+        Box::pin(spend::update_records(world, frontend.progress())).await;
         if let Some((server, table)) = self.options.tracker.zip(checked.loaded.blueprint.tracking.as_ref()) {
             tracking::catch_up(world, server, table, frontend.progress()).await;
         }
@@ -173,6 +185,10 @@ impl Apply<'_> {
         let (mut plans, mut spent, started_at) = (1, Spent::default(), world.clock.now());
         let most_usd = planned.report.cost.max_usd;
         loop {
+            if let Some(admission) = planned.admission.take() {
+                self.admission.replace(Some(admission.clone()));
+                Box::pin(admission.admit(self.engine)).await?;
+            }
             let left_out = if self.options.detach { planned.plan.detach() } else { Vec::new() };
             let steps: Rc<[Step]> = planned.plan.steps.into();
             unfinished.set(Some(steps.clone()));

@@ -8,7 +8,7 @@ use super::locked::{locked, unless_interrupted};
 use super::plan::Planned;
 use super::report::{Mode, PlanReport};
 use super::saved_plan::Reviewed;
-use super::{Checked, Engine, Exit, StrandedCompute, take_over};
+use super::{Checked, Engine, Exit, StrandedCompute, spend, take_over};
 use crate::engine::executor::execute;
 use crate::engine::observe::Actual;
 use crate::model::stack::Folder;
@@ -34,7 +34,11 @@ impl Engine<'_> {
                 frontend.confirm("Destroy these?").await?;
             }
             let errors = execute(world, &plan.steps, false, frontend.progress()).await.errors;
-            Ok(frontend.fail_on(&errors, if report.is_incomplete() { Exit::Error } else { Exit::Done }))
+            let exit = frontend.fail_on(&errors, if report.is_incomplete() { Exit::Error } else { Exit::Done });
+            if !purge {
+                Box::pin(spend::update_records(world, frontend.progress())).await;
+            }
+            Ok(exit)
         };
         let result = async {
             if world.store.exists().await.context(Unlockable)? {

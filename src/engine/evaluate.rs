@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use jiff::Timestamp;
+
 use super::input::Checked;
 use super::leftovers::StrandedCompute;
 use super::report::PlanReport;
 use super::shared_places::check_shared_places;
+use super::store_limits::Admission;
 use crate::engine::observe::Actual;
 use crate::model::blueprint::{CLUSTER_TABLES, Policy};
 use crate::model::compute::Relation;
@@ -15,6 +18,7 @@ use crate::model::diagnostic::{Diagnostic, Unchecked};
 use crate::model::policy;
 use crate::model::policy::{Facts, PolicyFile};
 use crate::model::run::History;
+use crate::model::spend::Spending;
 use crate::platform::{Compute, Part, PendingJobs, Plan, SshSources, World};
 
 pub fn read_policies(paths: &[PathBuf]) -> Vec<PolicyFile> {
@@ -31,6 +35,8 @@ pub struct Evidence {
     unchecked: Option<Unchecked>,
     ssh_sources: SshSources,
     leftovers: StrandedCompute,
+    /// Read only if limits on the whole store bear on the plan.
+    spending: Option<(anyhow::Result<Spending>, Timestamp)>,
 }
 
 impl Evidence {
@@ -38,17 +44,26 @@ impl Evidence {
         let (Checked { desired, target, .. }, Actual { history, compute, .. }) = (checked, actual);
         let Some(world) = world else {
             let estimate = target.estimate(desired, jobs, history, compute);
-            return Self { estimate, unchecked: None, ssh_sources: None, leftovers: StrandedCompute::default() };
+            return Self {
+                estimate,
+                unchecked: None,
+                ssh_sources: None,
+                leftovers: StrandedCompute::default(),
+                spending: None,
+            };
         };
-        let mut policies =
-            checked.policy_files.iter().map(|file| &file.policy).chain([&checked.loaded.blueprint.policy]);
-        let asks_about_ssh = policies.any(|policy| policy.forbid_open_ssh);
+        let asks_about_ssh = checked.policies().any(|policy| policy.forbid_open_ssh);
         let ((estimate, unchecked), ssh_sources, leftovers) = tokio::join!(
             target.price(world, desired, jobs, history, compute),
             async { if asks_about_ssh { target.ssh_sources(world, compute).await } else { None } },
             StrandedCompute::find(checked, world, compute, !compute.is_empty()),
         );
-        Self { estimate, unchecked, ssh_sources, leftovers }
+        let has_limits = checked.policies().any(|it| it.max_monthly_usd.is_some() || it.max_gpus_in_store.is_some());
+        let spending = match has_limits && !(estimate.cost.lines.is_empty() && leftovers.compute.is_empty()) {
+            true => Some((Box::pin(Spending::read(world)).await, world.clock.now())),
+            false => None,
+        };
+        Self { estimate, unchecked, ssh_sources, leftovers, spending }
     }
 
     pub async fn check_shared_places(&self, world: &World, plan: &Plan) -> anyhow::Result<Vec<Diagnostic>> {
@@ -57,18 +72,36 @@ impl Evidence {
 }
 
 impl Checked {
-    /// `actual` is `None` for an offline plan.
-    pub fn evaluate(&self, plan: &mut Plan, actual: Option<&Actual>, evidence: Evidence, report: &mut PlanReport) {
-        let Evidence { mut estimate, unchecked, ssh_sources, leftovers } = evidence;
-        plan.note_price(estimate.cost.hourly_usd);
+    fn policies(&self) -> impl Iterator<Item = &Policy> {
+        self.policy_files.iter().map(|file| &file.policy).chain([&self.loaded.blueprint.policy])
+    }
+
+    /// `actual` is `None` for an offline plan. Returns what an apply must have admitted before it acts.
+    pub fn evaluate(
+        &self,
+        plan: &mut Plan,
+        actual: Option<&Actual>,
+        evidence: Evidence,
+        report: &mut PlanReport,
+    ) -> Option<Admission> {
+        let Evidence { mut estimate, unchecked, ssh_sources, leftovers, spending } = evidence;
+        plan.note_price(&estimate);
+        let in_store =
+            spending.map(|(read, now)| (Admission::new(self, &estimate, &read, !plan.launches_cluster(), now), read));
         plan.diagnostics.extend(leftovers.warnings());
         plan.unchecked.extend(unchecked.into_iter().chain(leftovers.unchecked));
         for old in leftovers.compute.into_iter().filter(|old| old.relation == Relation::Former) {
             estimate.include(old);
         }
-        let facts = self.target.facts(&self.desired, &estimate, actual.map(|actual| (&actual.compute, ssh_sources)));
-        self.check_policies(&facts, policy::can_stop(&plan.changes), report);
-        report.cost = estimate.cost;
+        let mut facts =
+            self.target.facts(&self.desired, &estimate, actual.map(|actual| (&actual.compute, ssh_sources)));
+        if let Some((admission, spending)) = &in_store {
+            facts.store = admission.facts(spending);
+        }
+        let can_stop = policy::can_stop(&plan.changes);
+        self.check_policies(&facts, can_stop, report);
+        report.cost = estimate.cost.clone();
+        in_store.filter(|_| can_stop).map(|(admission, _)| admission.with_estimate(estimate))
     }
 
     /// For a report that has no plan behind it: as if every job were to run.

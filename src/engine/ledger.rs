@@ -11,7 +11,7 @@ use crate::model::compute::LiveCompute;
 use crate::model::cost::{GpuSummary, Usage, rounded};
 use crate::model::run::{Attempt, AttemptRef, Claim, Outcome, Placement, Probe, Status};
 use crate::platform::World;
-use crate::store::{CONCURRENCY, recorded_outcome};
+use crate::store::{CONCURRENCY, Records, recorded_outcome};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -32,16 +32,24 @@ pub struct Entry {
 impl Entry {
     /// For attempts of [`History::recorded`](super::History::recorded), and in their order.
     pub async fn read_all(world: &World, attempts: impl IntoIterator<Item = &Attempt>) -> Result<Vec<Self>> {
-        let mut entries = Self::recall_all(world, attempts).await?;
+        Self::read_from(world, &world.records(), attempts).await
+    }
+
+    pub async fn read_from(
+        world: &World,
+        records: &Records<'_>,
+        attempts: impl IntoIterator<Item = &Attempt>,
+    ) -> Result<Vec<Self>> {
+        let mut entries = Self::recall_all(records, attempts).await?;
         join_all(entries.iter_mut().map(|entry| entry.ask_platform(world))).await;
         Ok(entries)
     }
 
     /// From the store alone, to which an attempt without an outcome is unknown.
-    pub async fn recall_all(world: &World, attempts: impl IntoIterator<Item = &Attempt>) -> Result<Vec<Self>> {
-        let reads = stream::iter(attempts).map(|attempt| Self::recall(world, attempt)).buffered(CONCURRENCY);
+    pub async fn recall_all(records: &Records<'_>, attempts: impl IntoIterator<Item = &Attempt>) -> Result<Vec<Self>> {
+        let reads = stream::iter(attempts).map(|attempt| Self::recall(records, attempt)).buffered(CONCURRENCY);
         let mut entries: Vec<Self> = reads.try_collect().await?;
-        let price = Placement::prices(world, entries.iter().filter_map(Self::placement).collect()).await;
+        let price = Placement::prices(records, entries.iter().filter_map(Self::placement).collect()).await;
         for entry in &mut entries {
             let end = entry.outcome.as_ref().and_then(|outcome| outcome.finished_at).unwrap_or(Timestamp::MAX);
             let share = entry.claim.as_ref().and_then(|claim| claim.share).unwrap_or(1.0);
@@ -51,15 +59,11 @@ impl Entry {
         Ok(entries)
     }
 
-    async fn recall(world: &World, attempt: &Attempt) -> Result<Self> {
+    async fn recall(records: &Records<'_>, attempt: &Attempt) -> Result<Self> {
         let mut attempt = attempt.clone();
-        attempt.complete(world).await?;
-        let Attempt { at, status, is_recorded, claim, outcome, usage_files, .. } = attempt;
-        // They only inform, so one that cannot be read is left out.
-        let folder = &at.records(&world.stack);
-        let reads =
-            stream::iter(usage_files).map(|name| async move { world.storage.read(&folder.join(name)).await.ok()? });
-        let usage = reads.buffered(CONCURRENCY).filter_map(std::future::ready).collect().await;
+        attempt.complete_from(records).await?;
+        let usage = attempt.usage(records).await;
+        let Attempt { at, status, is_recorded, claim, outcome, .. } = attempt;
         Ok(Self { at, status, is_recorded, claim, outcome, waiting: None, unread: None, hourly_usd: None, usage })
     }
 

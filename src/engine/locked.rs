@@ -35,6 +35,18 @@ pub async fn locked(
     lock_timeout: Duration,
     work: impl Future<Output = Result<Exit>>,
 ) -> Result<Exit> {
+    locked_with_check(world, frontend, command, lock_timeout, work, async || Ok(())).await
+}
+
+/// After a lapse of the lease, `work` goes on only if `after_lapse` succeeds.
+pub async fn locked_with_check(
+    world: &World,
+    frontend: &dyn Frontend,
+    command: &str,
+    lock_timeout: Duration,
+    work: impl Future<Output = Result<Exit>>,
+    after_lapse: impl AsyncFn() -> Result<()>,
+) -> Result<Exit> {
     let (mut interrupts, progress) = (world.interrupts.listen()?, frontend.progress());
     let lock = tokio::select! {
         biased;
@@ -48,7 +60,7 @@ pub async fn locked(
     let exit = tokio::select! {
         biased;
         _ = interrupts.next() => Ok(Exit::Interrupted),
-        exit = lock.guard(work, progress) => exit.flatten(),
+        exit = lock.guard(work, after_lapse, progress) => exit.flatten(),
     };
     let time_limit = if matches!(exit, Ok(Exit::Interrupted)) { INTERRUPTED_RELEASE_TIMEOUT } else { RELEASE_TIMEOUT };
     // Once the lease has lapsed, its next holder may be resuming the very same uploads.

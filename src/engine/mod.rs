@@ -34,6 +34,8 @@ mod republish;
 mod results;
 pub mod saved_plan;
 mod shared_places;
+mod spend;
+mod store_limits;
 mod tables;
 pub mod take_over;
 #[cfg(test)]

@@ -8,6 +8,7 @@ use futures::future::OptionFuture;
 
 use super::evaluate::Evidence;
 use super::report::{Mode, PlanReport};
+use super::store_limits::Admission;
 use super::{Checked, plan_fingerprint, take_over};
 use crate::engine::observe::Actual;
 use crate::model::blueprint::Trial;
@@ -22,6 +23,7 @@ pub struct Planned {
     pub report: PlanReport,
     /// The digests of the inputs that were read.
     pub inputs: Facts,
+    pub admission: Option<Admission>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +58,7 @@ impl Planned {
         attempts.dedup_by_key(|attempt| &attempt.at.job);
         report.commands = attempts.iter().map(|attempt| (attempt.address(), attempt.command.clone())).collect();
         report.mask(&checked.desired.secrets);
-        Self { plan, report, inputs: Facts::new() }
+        Self { plan, report, inputs: Facts::new(), admission: None }
     }
 }
 
@@ -86,7 +88,7 @@ pub async fn plan_from(
             Diagnostic::error(Code::UnknownReference, format!("--rerun: there is no job `{job}`"), help)
         });
     let unknown_jobs: Vec<_> = unknown_jobs.collect();
-    let mut digests = Facts::new();
+    let (mut digests, mut admission) = (Facts::new(), None);
     let plan = async {
         if !unknown_jobs.is_empty() {
             return Ok(Plan { diagnostics: unknown_jobs, ..Plan::default() });
@@ -123,7 +125,7 @@ pub async fn plan_from(
             plan.diagnostics.extend(evidence.check_shared_places(world, &plan).await?);
             take_over::warn(&mut plan, world).await;
         }
-        checked.evaluate(&mut plan, world.map(|_| &actual), evidence, &mut report);
+        admission = checked.evaluate(&mut plan, world.map(|_| &actual), evidence, &mut report);
         Ok(plan)
     };
     let plan = plan.await;
@@ -132,5 +134,5 @@ pub async fn plan_from(
         checked.report_policy_mistakes(true, &mut report);
         report.cost = checked.estimate().cost;
     }
-    Planned { inputs: digests, ..Planned::new(checked, report, plan) }
+    Planned { inputs: digests, admission, ..Planned::new(checked, report, plan) }
 }

@@ -52,7 +52,7 @@ pub async fn of(
     planned: &Planned,
     masking: Masking,
 ) -> Result<PlanFingerprint> {
-    let Planned { plan, inputs, report } = planned;
+    let Planned { plan, inputs, report, .. } = planned;
     let (secrets, assigned) = (secrets(checked, masking), Assigned::default());
     let mut effects =
         Effects { digests: Digests::default(), stack: &checked.desired.stack, assigned, preview, secrets };

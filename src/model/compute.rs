@@ -1,7 +1,7 @@
 //! Compute that is running: a stack's own, and what a blueprint has left behind.
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::blueprint::Duration;
 use crate::model::stack::Stack;
@@ -34,11 +34,20 @@ pub struct Access {
     pub spark_ui: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ComputeKind {
     Cluster,
     Job,
+}
+
+impl ComputeKind {
+    pub fn subject(self, id: &str) -> String {
+        match self {
+            Self::Cluster => format!("cluster {id}"),
+            Self::Job => format!("the Job {id}"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -55,10 +64,6 @@ impl LiveCompute {
     /// What it is, and when it ends by itself.
     pub fn describe(&self) -> String {
         let Self { kind, id, place, state, deadline, ends_with_its_jobs, .. } = self;
-        let noun = match kind {
-            ComputeKind::Cluster => "cluster",
-            ComputeKind::Job => "the Job",
-        };
         let predicate = match state {
             ComputeState::Starting => "is starting",
             ComputeState::Running => "is running",
@@ -72,7 +77,7 @@ impl LiveCompute {
             (_, None, true) => ", until its work is done".to_owned(),
             (_, None, false) => ", with no deadline".to_owned(),
         };
-        format!("{noun} {id} in {place} {predicate}{end}")
+        format!("{} in {place} {predicate}{end}", kind.subject(id))
     }
 }
 
@@ -114,9 +119,6 @@ pub enum Relation {
 
 impl Stranded {
     pub fn subject(&self) -> String {
-        match self.compute.kind {
-            ComputeKind::Cluster => format!("cluster {}", self.compute.id),
-            ComputeKind::Job => format!("the Job {}", self.compute.id),
-        }
+        self.compute.kind.subject(&self.compute.id)
     }
 }

@@ -24,4 +24,5 @@ pub mod s3_settings;
 pub mod saved_plan;
 pub mod secrets;
 pub mod sizing;
+pub mod spend;
 pub mod stack;

@@ -11,6 +11,10 @@ use crate::util::digest::Digest;
 const LOCK_FILE: &str = "lock.json";
 pub const CURRENT_FILE: &str = "current.json";
 pub const SEARCH_FILE: &str = "search.json";
+pub const INDEX_FILE: &str = "index.json.gz";
+pub const RESERVATION_FILE: &str = "reservation.json";
+/// In `runs/`. It is there to outlast a purge, so that folder does not own it.
+pub const SPENT_FILE: &str = "spent.json";
 pub const ORIGIN_PREFIX: &str = "blueprint-";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,7 +66,7 @@ impl Stack {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Folder {
     Uploads,
     Receipts,
@@ -104,9 +108,11 @@ impl Folder {
         match self {
             Self::Uploads | Self::Scripts | Self::Checkpoints => is_digest(first),
             Self::Receipts | Self::Unfinished => first.strip_suffix(".json").is_some_and(is_digest),
+            Self::Runs if path == INDEX_FILE => true,
             Self::Runs | Self::Outputs | Self::Work => {
                 second.is_some_and(|second| is_attempt(second) || [CURRENT_FILE, SEARCH_FILE].contains(&second))
             }
+            Self::Places if path == RESERVATION_FILE => true,
             Self::Places if first.strip_prefix(ORIGIN_PREFIX).is_some_and(is_digest) => true,
             Self::Places => {
                 ["emr-", "kubernetes-"].iter().any(|target| first.starts_with(target)) && first.ends_with(".json")
@@ -122,7 +128,7 @@ impl Folder {
         }
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Uploads => "uploads",
             Self::Receipts => "receipts",

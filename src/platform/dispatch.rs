@@ -7,18 +7,22 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::plan::{CommonSteps, Plan, StepId};
+use super::spend::RecordedRun;
 use super::stranded::Search;
 use super::traits::{Perform, Platform, Runner};
 use super::{emr, kubernetes, local};
 use crate::model::blueprint::{ExistingEmr, Loaded};
 use crate::model::change::{Action, Field};
 use crate::model::compute::{LiveCompute, Stranded};
+use crate::model::cost::Estimate;
 use crate::model::desired::Desired;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::failure::Cause;
 use crate::model::run::{History, Placement};
-use crate::store::Store;
+use crate::model::spend::Rental;
+use crate::store::{Records, Store};
 use crate::util::interrupts::Interrupts;
+use crate::util::progress::Progress;
 use crate::util::unread::Unread;
 
 /// Everything outside the process that one stack touches. The planner never sees it.
@@ -221,8 +225,12 @@ impl Plan {
     }
 
     /// A cluster's record keeps its price, from which a later plan tells what a run cost.
-    pub fn note_price(&mut self, hourly_usd: Option<f64>) {
-        emr::note_price(self, hourly_usd);
+    pub fn note_price(&mut self, estimate: &Estimate) {
+        emr::note_price(self, estimate);
+    }
+
+    pub fn launches_cluster(&self) -> bool {
+        emr::launches_cluster(self)
     }
 }
 
@@ -236,16 +244,33 @@ impl Placement {
     }
 
     /// Gives what an hour at any of `placements` cost, as the last plan before a time priced it.
-    pub async fn prices(world: &World, placements: Vec<&Self>) -> impl Fn(&Self, Timestamp) -> Option<f64> + use<> {
+    pub async fn prices(
+        records: &Records<'_>,
+        placements: Vec<&Self>,
+    ) -> impl Fn(&Self, Timestamp) -> Option<f64> + use<> {
         let on_emr = placements.into_iter().filter_map(|any| if let Self::Emr(own) = any { Some(own) } else { None });
         // A price only informs, so a launch record that cannot be read leaves it unknown.
-        let launches = emr::Launches::behind(world, on_emr.collect()).await.unwrap_or_default();
+        let launches = emr::Launches::behind(records, on_emr.collect()).await.unwrap_or_default();
         move |placement, time| match placement {
             Self::Local(_) => Some(0.0),
             Self::Emr(placement) => launches.hourly_usd(placement, time),
             Self::Kubernetes(placement) => placement.hourly_usd,
         }
     }
+}
+
+/// The compute that a stack has paid for. Tells each run which of it was its own.
+pub(super) async fn rentals(
+    records: &Records<'_>,
+    runs: &mut [RecordedRun],
+    live: Option<&World>,
+) -> Result<Vec<Rental>> {
+    Ok([emr::rentals(records, runs, live).await?, kubernetes::rentals(records, runs, live).await].concat())
+}
+
+/// Writes down the ends of compute that is no one attempt's.
+pub async fn record_ends(world: &World, records: &Records<'_>, progress: &Progress) -> Result<()> {
+    emr::record_ends(world, records, progress).await
 }
 
 /// Whether a platform has failed to answer, as opposed to having refused.

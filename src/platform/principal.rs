@@ -24,7 +24,7 @@ pub async fn other_starter(world: &World, claim: &Claim) -> Option<String> {
 }
 
 /// A pipeline gets a new session name on each run.
-fn without_session(name: &str) -> &str {
+pub fn without_session(name: &str) -> &str {
     match name.split_once(":assumed-role/").and_then(|(_, rest)| rest.split_once('/')) {
         Some((role, session)) if !role.starts_with(SSO_ROLE_PREFIX) => &name[..name.len() - session.len() - 1],
         _ => name,

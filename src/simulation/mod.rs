@@ -18,6 +18,7 @@ mod link;
 mod regressions;
 mod scenario;
 mod searches;
+mod spend;
 mod tests;
 mod trace;
 mod trainer;

@@ -47,7 +47,7 @@ fn play(case: u32, scenario: impl AsyncFn(&Scenario, u32)) -> bool {
 }
 
 #[track_caller]
-fn each(cases: Range<u32>, scenario: impl AsyncFn(&Scenario, u32)) {
+pub fn each(cases: Range<u32>, scenario: impl AsyncFn(&Scenario, u32)) {
     for case in cases {
         assert!(play(case, &scenario), "nothing went wrong in case {case}");
     }
@@ -55,7 +55,7 @@ fn each(cases: Range<u32>, scenario: impl AsyncFn(&Scenario, u32)) {
 
 /// Goes on until the fault is due after the command's last call.
 #[track_caller]
-fn at_every_call(scenario: impl AsyncFn(&Scenario, u32)) {
+pub fn at_every_call(scenario: impl AsyncFn(&Scenario, u32)) {
     assert!((0..).take_while(|&call| play(call, &scenario)).count() > 0);
 }
 

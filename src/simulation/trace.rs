@@ -21,7 +21,11 @@ pub fn recorded<T>(run: impl FnOnce() -> T) -> (T, String) {
 
 /// Whether the history that is being recorded has `text` so far.
 pub fn has_said(text: &str) -> bool {
-    TRACE.with_borrow(|trace| String::from_utf8_lossy(trace.as_ref().unwrap()).contains(text))
+    count_said(text) > 0
+}
+
+pub fn count_said(text: &str) -> usize {
+    TRACE.with_borrow(|trace| String::from_utf8_lossy(trace.as_ref().unwrap()).matches(text).count())
 }
 
 /// Formats `line` only if it is kept.

@@ -1,5 +1,6 @@
 //! The narrow interface to one bucket, one HDFS, or this machine's disk.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -96,6 +97,9 @@ pub trait StoreRoot: StoreBackend {
     async fn create(&self) -> Result<()>;
 
     async fn get(&self, key: &str) -> Result<Option<(Bytes, Version)>>;
+
+    /// The names of the folders directly within one, however many files they hold.
+    async fn folders(&self, within: &str) -> Result<BTreeSet<String>>;
 
     /// The object's last `length` bytes, or all of it.
     async fn tail(&self, key: &str, length: u64) -> Result<Option<Bytes>>;

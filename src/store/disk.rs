@@ -1,5 +1,6 @@
 //! This machine's files as a [`StoreBackend`]. Keys are absolute paths.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -95,6 +96,15 @@ impl StoreRoot for Disk {
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
             Ok(Some((bytes.into(), version(&file.metadata()?))))
+        })
+        .await
+    }
+
+    async fn folders(&self, within: &str) -> Result<BTreeSet<String>> {
+        blocking(within, |within| {
+            let entries: Vec<_> = if_present(fs::read_dir(within))?.into_iter().flatten().collect::<io::Result<_>>()?;
+            let folders = entries.iter().filter(|entry| entry.path().is_dir());
+            Ok(folders.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect())
         })
         .await
     }

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::backend::Condition;
 use super::stack_store::Store;
-use super::{CONCURRENCY, Storage};
+use super::{CONCURRENCY, Records, Storage};
 use crate::model::attempt_id::AttemptId;
 use crate::model::blueprint::has_format;
 use crate::model::cost::Usage;
@@ -32,7 +32,11 @@ struct Listed<'a> {
 impl History {
     /// From the store alone: an attempt without a recorded outcome is unknown, and has none.
     pub async fn recorded(storage: &Storage, stack: &Stack) -> Result<Self> {
-        let listing = storage.list(&stack.folder(Folder::Runs)).await?;
+        Self::of(&Records::new(storage, stack)).await
+    }
+
+    pub async fn of(records: &Records<'_>) -> Result<Self> {
+        let listing = records.list(Folder::Runs).await?;
         let mut jobs: BTreeMap<&str, Listed<'_>> = BTreeMap::new();
         for path in listing.keys() {
             match path.split('/').collect::<Vec<_>>()[..] {
@@ -48,32 +52,44 @@ impl History {
         }
         let reads = jobs
             .into_iter()
-            .map(|(job, listed)| async move { Ok((job.to_owned(), read_job(storage, stack, job, listed).await?)) });
+            .map(|(job, listed)| async move { Ok((job.to_owned(), read_job(records, job, listed).await?)) });
         try_join_all(reads).await.map(|jobs| Self(jobs.into_iter().collect()))
     }
 }
 
 impl Attempt {
     /// Reads the records that the history left out.
-    pub async fn complete(&mut self, Store { storage, stack, .. }: &Store) -> Result<()> {
+    pub async fn complete(&mut self, store: &Store) -> Result<()> {
+        self.complete_from(&store.records()).await
+    }
+
+    pub async fn complete_from(&mut self, records: &Records<'_>) -> Result<()> {
         if self.claim.is_none() {
-            self.claim = storage.read(&self.at.claim(stack)).await?;
+            self.claim = records.read(&self.at.claim(records.stack)).await?;
         }
         if self.is_recorded && self.outcome.is_none() {
-            self.outcome = storage.read(&self.at.outcome(stack, self.status)).await?;
+            self.outcome = records.read(&self.at.outcome(records.stack, self.status)).await?;
         }
         Ok(())
     }
+
+    /// Its GPUs' readings. They only inform, so one that cannot be read is left out.
+    pub async fn usage(&self, records: &Records<'_>) -> Vec<Usage> {
+        let folder = self.at.records(records.stack);
+        let reads = stream::iter(&self.usage_files).map(async |name| records.read(&folder.join(name)).await.ok()?);
+        reads.buffered(CONCURRENCY).filter_map(std::future::ready).collect().await
+    }
 }
 
-async fn read_job(storage: &Storage, stack: &Stack, job: &str, listed: Listed<'_>) -> Result<JobHistory> {
+async fn read_job(records: &Records<'_>, job: &str, listed: Listed<'_>) -> Result<JobHistory> {
+    let stack = records.stack;
     let newest = listed.attempts.keys().last().map_or(0, |id| id.number);
     let current: Option<Current> =
-        if listed.has_current { storage.read(&Current::location(stack, job)).await? } else { None };
+        if listed.has_current { records.read(&Current::location(stack, job)).await? } else { None };
     let chosen = current.filter(|current| current.newest == newest).map(|current| current.attempt);
 
     let leaderboard =
-        if listed.has_leaderboard { storage.read(&Leaderboard::location(stack, job)).await? } else { None };
+        if listed.has_leaderboard { records.read(&Leaderboard::location(stack, job)).await? } else { None };
 
     let read = async |(id, files): (AttemptId, BTreeSet<&str>)| {
         let named =
@@ -82,9 +98,9 @@ async fn read_job(storage: &Storage, stack: &Stack, job: &str, listed: Listed<'_
         let at = AttemptRef { job: job.to_owned(), id };
         let recorded = final_status(|file| files.contains(file));
         let wants_claim = files.contains(CLAIM_FILE) && (is_of_interest || recorded.is_none());
-        let claim: Option<Claim> = if wants_claim { storage.read(&at.claim(stack)).await? } else { None };
+        let claim: Option<Claim> = if wants_claim { records.read(&at.claim(stack)).await? } else { None };
         let (status, outcome, is_recorded) = match (recorded, &claim) {
-            (Some(status), _) if is_of_interest => (status, storage.read(&at.outcome(stack, status)).await?, true),
+            (Some(status), _) if is_of_interest => (status, records.read(&at.outcome(stack, status)).await?, true),
             (Some(status), _) => (status, None, true),
 
             (None, Some(_)) => (Status::Unknown, None, false),

@@ -32,7 +32,7 @@ const OUTAGE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lease {
-    token: String,
+    pub(super) token: String,
     pub holder: String,
     pub command: String,
     pub pid: u32,
@@ -75,7 +75,7 @@ impl Lease {
     }
 
     /// Nobody has to wait out the lease of a process that is visibly gone.
-    fn is_over(&self, now: Timestamp) -> bool {
+    pub(super) fn is_over(&self, now: Timestamp) -> bool {
         let is_gone = |pid| test_kill_process(pid) == Err(Errno::SRCH);
         let pid = i32::try_from(self.pid).ok().and_then(Pid::from_raw);
         now >= self.expires_at || (self.pid_scope == pid_scope() && pid.is_some_and(is_gone))
@@ -180,20 +180,34 @@ impl<'a> Lock<'a> {
     /// Does `work` while the lease is certainly this process's, and fails once it is lost.
     ///
     /// The wall clock is read before each step of the work. After a laptop's sleep or a network outage, nothing more is
-    /// sent until the lease has been renewed, which shows that nobody has held it in between.
-    pub async fn guard<T>(&self, work: impl Future<Output = T>, progress: &Progress) -> Result<T> {
-        let mut work = pin!(work);
+    /// sent until the lease has been renewed, which shows that nobody has held it in between, and until
+    /// `after_lapse` has succeeded.
+    pub async fn guard<T>(
+        &self,
+        work: impl Future<Output = T>,
+        after_lapse: impl AsyncFn() -> Result<()>,
+        progress: &Progress,
+    ) -> Result<T> {
+        let (mut work, mut has_lapsed) = (pin!(work), false);
         loop {
+            let (work, after_lapse) = (work.as_mut(), &after_lapse);
+            let mut resumed = pin!(async move {
+                if has_lapsed {
+                    after_lapse().await?;
+                }
+                Ok(work.await)
+            });
             let until_lapse = poll_fn(|context| match self.is_current() {
-                true => work.as_mut().poll(context).map(Some),
+                true => resumed.as_mut().poll(context).map(Some),
                 false => Poll::Ready(None),
             });
             tokio::select! {
                 biased;
                 lost = self.keep() => return Err(lost),
-                done = until_lapse => if let Some(value) = done { return Ok(value) },
+                done = until_lapse => if let Some(result) = done { return result },
             }
             self.reacquire(progress).await?;
+            has_lapsed = true;
         }
     }
 
@@ -345,7 +359,7 @@ mod tests {
         let world = world(&folder);
         let lock = acquire(&world, 0).await.unwrap();
         tokio::time::sleep(Duration::from_secs(3600)).await;
-        let rival = lock.guard(acquire(&world, 0), &Progress::default()).await.unwrap();
+        let rival = lock.guard(acquire(&world, 0), async || Ok(()), &Progress::default()).await.unwrap();
         assert!(rival.err().unwrap().is::<LockHeld>());
     }
 
@@ -355,7 +369,8 @@ mod tests {
         let world = world(&folder);
         let lapsed = acquire(&world, 0).await.unwrap();
         let _successor = acquire(&world, 600).await.unwrap();
-        let guarded = lapsed.guard(async { panic!("it went on without the lock") }, &Progress::default()).await;
+        let guarded =
+            lapsed.guard(async { panic!("it went on without the lock") }, async || Ok(()), &Progress::default()).await;
         assert!(guarded.unwrap_err().to_string().contains("taken over"));
         lapsed.release().await.unwrap();
         assert!(acquire(&world, 0).await.err().unwrap().is::<LockHeld>());

@@ -6,12 +6,14 @@ mod disk;
 mod history;
 mod lock;
 mod published;
+mod records;
+mod reservation;
 mod stack_store;
 pub mod verify;
 mod webhdfs;
 
 pub use self::backend::Signed;
-use std::collections::{HashMap, hash_map};
+use std::collections::{BTreeSet, HashMap, hash_map};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -25,6 +27,7 @@ use self::disk::Disk;
 pub use self::disk::save;
 pub use self::history::{log_tail, record_outcome, recorded_outcome};
 pub use self::lock::{Lease, Lock, LockHeld, LockLost, Unlockable};
+pub use self::records::Records;
 pub use self::stack_store::Store;
 use self::webhdfs::WebHdfs;
 use crate::model::artifact::{Entry, Listing, LocalFile, Version};
@@ -91,9 +94,12 @@ impl Storage {
     }
 
     pub async fn read_versioned<R: Record>(&self, at: &Location) -> Result<Option<(R, Version)>> {
-        let object = self.store_root(at)?.get(at.key()).await;
-        let decode = |(bytes, version): (Bytes, _)| Ok((R::decode(&bytes)?, version));
-        object.and_then(|object| object.map(decode).transpose()).with_context(|| format!("cannot read {at}"))
+        let Some((bytes, version)) = self.get(at).await? else { return Ok(None) };
+        Ok(Some((R::decode(&bytes).with_context(|| format!("cannot read {at}"))?, version)))
+    }
+
+    async fn get(&self, at: &Location) -> Result<Option<(Bytes, Version)>> {
+        self.store_root(at)?.get(at.key()).await.with_context(|| format!("cannot read {at}"))
     }
 
     pub async fn write(&self, at: &Location, record: &impl Record) -> Result<()> {
@@ -127,6 +133,11 @@ impl Storage {
 
     pub async fn list(&self, folder: &Location) -> Result<Listing> {
         self.backend(folder)?.list(folder.key()).await.with_context(|| format!("cannot list {folder}"))
+    }
+
+    /// The names of those directly within it.
+    pub async fn folders(&self, within: &Location) -> Result<BTreeSet<String>> {
+        self.store_root(within)?.folders(within.key()).await.with_context(|| format!("cannot list {within}"))
     }
 
     pub async fn list_at_most(&self, folder: &Location, limit: usize) -> Result<Listing> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::Storage;
+use super::{Records, Storage};
 use crate::model::run::Commit;
 use crate::model::secrets::Secrets;
 use crate::model::stack::Stack;
@@ -22,6 +22,10 @@ pub struct Store {
 }
 
 impl Store {
+    pub fn records(&self) -> Records<'_> {
+        Records::new(&self.storage, &self.stack)
+    }
+
     pub async fn exists(&self) -> Result<bool> {
         let store = &self.stack.store;
         self.storage.bucket_exists(store).await.with_context(|| format!("cannot reach {store}"))

@@ -32,6 +32,7 @@ mod s3_compatible;
 mod searches;
 mod secrets;
 mod sizing;
+mod spend;
 mod support;
 mod tables;
 mod tracking;

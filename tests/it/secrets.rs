@@ -1,7 +1,9 @@
 //! What a plan masks, no other command shows and no run record holds. `review/secrets.rs` has the plans themselves.
 
 use std::fs;
+use std::io::read_to_string;
 
+use flate2::read::GzDecoder;
 use serde_json::json;
 
 use crate::mistakes::check;
@@ -56,7 +58,12 @@ pub fn assert_folder_is_clean(project: &Project, folder: &str) {
     let entries = walkdir::WalkDir::new(project.path(folder)).into_iter().map(Result::unwrap);
     let files = Vec::from_iter(entries.filter(|entry| entry.file_type().is_file()));
     assert!(files.iter().any(|file| file.file_name() == "log.txt"));
-    files.iter().for_each(|file| assert_clean(&fs::read_to_string(file.path()).unwrap()));
+    for file in &files {
+        let content = fs::File::open(file.path()).unwrap();
+        let is_packed = file.path().extension().is_some_and(|end| end == "gz");
+        let text = if is_packed { read_to_string(GzDecoder::new(content)) } else { read_to_string(content) };
+        assert_clean(&text.unwrap());
+    }
 }
 
 #[test]

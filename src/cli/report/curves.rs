@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::chart::{Axis, Chart, Series};
+use crate::cli::html::chart::{Axis, Chart, Series};
 use crate::model::cost::{Gpu, GpuSummary};
 
 /// The style sheet has this many colours.

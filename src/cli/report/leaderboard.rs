@@ -4,8 +4,8 @@ use indexmap::IndexSet;
 use maud::{Markup, html};
 use serde_json::Value as Json;
 
-use super::chart::{Axis, Chart};
 use super::wording::measure;
+use crate::cli::html::chart::{Axis, Chart};
 use crate::model::blueprint::Trial;
 use crate::model::run::{Leaderboard, Standing};
 

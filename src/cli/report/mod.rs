@@ -1,4 +1,3 @@
-mod chart;
 mod curves;
 mod job;
 mod job_run;
@@ -10,28 +9,25 @@ mod timeline;
 mod training;
 mod wording;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use futures::future::try_join_all;
 
 use self::job_run::JobRun;
 use self::page::Page;
 use self::price::Price;
-use super::Exit;
 use super::args::InputArgs;
 use super::console::read_identity;
-use super::terminal::{print, print_error, warn};
+use super::terminal::{print, warn};
+use super::{Exit, html};
 use crate::clients::world_of;
 use crate::engine::current::{Current, read_history};
 use crate::engine::publication::Publication;
 use crate::engine::saved_plan::Reviewed;
 use crate::engine::{Checked, Entry};
-use crate::model::artifact::is_report;
 use crate::model::diagnostic::suggest;
 use crate::model::run::Attempt;
-use crate::util::text::printable;
 
 #[derive(clap::Args)]
 #[command(mut_arg("blueprint", |file| file.value_name("BLUEPRINT|PLAN").help("The blueprint, or the saved plan that was applied")))]
@@ -60,9 +56,7 @@ pub async fn run(Args { input, job, out, format }: &Args) -> Result<Exit> {
     ensure!(out.is_some() || *format == Format::Markdown, "say where the page goes, as in: --out report.html");
     let input = input.input();
     let checked = read_identity(&Reviewed::open(&input, None)?.map_or(input, |reviewed| reviewed.input))?;
-    if let Some(out) = out {
-        ensure!(!is_another_file(out), "{} is not a report, so it is left as it is: name another --out", out.display());
-    }
+    out.as_deref().map_or(Ok(()), html::check_out)?;
     let world = world_of(&checked);
     let history = read_history(&world).await?;
     if let Some(job) = job.as_ref().filter(|job| !history.0.contains_key(*job)) {
@@ -80,16 +74,15 @@ pub async fn run(Args { input, job, out, format }: &Args) -> Result<Exit> {
         let is_other_trial = |other: &&Attempt| {
             other.at != attempt.at && searches.get(name).is_some_and(|board| board.has(&other.at.id))
         };
-        entries.extend(Entry::recall_all(&world, history.0[name].attempts.iter().filter(is_other_trial)).await?);
+        entries
+            .extend(Entry::recall_all(&world.records(), history.0[name].attempts.iter().filter(is_other_trial)).await?);
     }
     let (price, secrets) = (Price::read(&world, &entries).await, &*checked.desired.secrets);
     let page = Page { stack: &world.stack, jobs: &jobs, not_run, price, secrets, written_at: world.clock.now() };
     let text = if *format == Format::Html { page.html() } else { page.markdown() };
     not_run.iter().for_each(|job| warn(&format!("`{job}` has not run with these settings")));
     let Some(out) = out else { return Ok(print(text).map(|()| Exit::Done)?) };
-    fs::write(out, text).with_context(|| format!("cannot write {}", out.display()))?;
-    print_error(format_args!("Wrote {}", printable(&out.to_string_lossy())));
-    Ok(Exit::Done)
+    html::write_out(out, &text).map(|()| Exit::Done)
 }
 
 fn choose(mut current: Current, checked: &Checked, job: Option<&str>) -> Current {
@@ -102,9 +95,4 @@ fn choose(mut current: Current, checked: &Checked, job: Option<&str>) -> Current
         current.attempts.retain(|name, _| is_in_blueprint(name));
     }
     current
-}
-
-/// A slip of the hand must not cost a blueprint, a table or a page of the user's own.
-fn is_another_file(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0) && !is_report(path)
 }

@@ -1,16 +1,14 @@
-//! A run as one HTML page that loads nothing and runs nothing. The two `read`s do the I/O.
-//!
-//! maud escapes whatever is put into the page, so only the style sheet goes in as it is.
+//! A run as one HTML page.
 
 use jiff::Timestamp;
-use maud::{DOCTYPE, PreEscaped, html};
+use maud::html;
 
 use super::job::Section;
 use super::job_run::JobRun;
 use super::price::Price;
 use super::timeline::Stretch;
-use super::wording::{lasting, moment};
-use crate::model::artifact::REPORT_MARK;
+use super::wording::lasting;
+use crate::cli::html::document;
 use crate::model::run::{Placement, Status};
 use crate::model::secrets::Secrets;
 use crate::model::stack::Stack;
@@ -33,39 +31,25 @@ impl Page<'_> {
         let places: indexmap::IndexSet<String> =
             jobs.iter().filter_map(|job| job.attempt.placement().map(Placement::describe)).collect();
         let places = printable(&secrets.mask_prose(&Vec::from_iter(places).join(" and ")));
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    (PreEscaped(REPORT_MARK))
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                    title { (stack.label()) ": gpuplan report" }
-                    style { (PreEscaped(include_str!("page.css"))) }
-                }
-                body {
-                    header {
-                        h1 { (stack.name) @if let Some(name) = &stack.environment { " " span.status.plain { (name) } } }
-                        p.note { (counted(jobs.len(), "job")) @if !places.is_empty() { " on " (places) } }
-                        @for job in self.not_run { p.reason.plain { "jobs." (job) " has not run with these settings." } }
-                        dl.tiles {
-                            div { dt { "Succeeded" } dd { (succeeded) " of " (jobs.len() + self.not_run.len()) } }
-                            @if !stretches.is_empty() {
-                                div { dt { "Time" } dd { (lasting(stretches.iter().map(Stretch::seconds).sum())) } }
-                            }
-                            div { dt { "Cost" } dd { (self.price.amount) } }
-                        }
-                        p.note { (self.price.basis) }
-                    }
+        let body = html! {
+            header {
+                h1 { (stack.name) @if let Some(name) = &stack.environment { " " span.status.plain { (name) } } }
+                p.note { (counted(jobs.len(), "job")) @if !places.is_empty() { " on " (places) } }
+                @for job in self.not_run { p.reason.plain { "jobs." (job) " has not run with these settings." } }
+                dl.tiles {
+                    div { dt { "Succeeded" } dd { (succeeded) " of " (jobs.len() + self.not_run.len()) } }
                     @if !stretches.is_empty() {
-                        section { h2 { "Timeline" } @for stretch in &stretches { (stretch.draw()) } }
+                        div { dt { "Time" } dd { (lasting(stretches.iter().map(Stretch::seconds).sum())) } }
                     }
-                    @for job in jobs { (Section { job, stack, secrets }.draw()) }
-                    footer.note { "Written by gpuplan " (env!("CARGO_PKG_VERSION")) " at " (moment(written_at)) }
+                    div { dt { "Cost" } dd { (self.price.amount) } }
                 }
+                p.note { (self.price.basis) }
             }
+            @if !stretches.is_empty() {
+                section { h2 { "Timeline" } @for stretch in &stretches { (stretch.draw()) } }
+            }
+            @for job in jobs { (Section { job, stack, secrets }.draw()) }
         };
-        page.into_string() + "\n"
+        document(&format!("{}: gpuplan report", stack.label()), body, written_at)
     }
 }

@@ -4,8 +4,9 @@ use indexmap::IndexMap;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::chart::{Axis, Chart, Series};
 use super::wording::{grouped, lasting, measure};
+use crate::cli::html::chart::{Axis, Chart, Series};
+use crate::cli::html::shares;
 use crate::util::text::{counted, printable};
 
 const FEATURES_SHOWN: usize = 12;
@@ -184,20 +185,13 @@ fn percent(share: f64) -> String {
 
 /// A bar for each of the first features.
 fn bars(title: &str, note: &str, values: &IndexMap<String, Option<f64>>, spell: fn(f64) -> String) -> Markup {
-    let values = values.iter().filter_map(|(name, value)| Some((name, value.filter(|&value| value > 0.0)?)));
-    let values: Vec<(&String, f64)> = values.collect();
+    let values = values.iter().filter_map(|(name, value)| Some((name.as_str(), value.filter(|&value| value > 0.0)?)));
+    let values: Vec<(&str, f64)> = values.collect();
     let (shown, rest) = values.split_at(values.len().min(FEATURES_SHOWN));
-    let greatest = shown.iter().map(|(_, value)| *value).fold(0.0, f64::max);
     html! {
         figure {
             figcaption { h3 { (title) } p { (note) } }
-            .shares {
-                @for (name, value) in shown {
-                    span.name title=(printable(name)) { (printable(name)) }
-                    span { i style={ "width:" (percent(value / greatest)) } {} }
-                    span.figure { (spell(*value)) }
-                }
-            }
+            (shares(shown, spell))
             @if shown.is_empty() { p { "No split was found: the model predicts a constant." } }
             @if !rest.is_empty() {
                 p.note { (counted(rest.len(), "more feature")) ": " (spell(rest.iter().map(|(_, value)| value).sum())) }

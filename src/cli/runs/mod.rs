@@ -18,6 +18,7 @@ use crate::clients::world_of;
 use crate::engine::Entry;
 use crate::model::diagnostic::suggest;
 use crate::model::run::{Attempt, AttemptId, Claim, History, JobHistory};
+use crate::store::Records;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,12 +55,14 @@ enum Format {
 pub async fn run(args: &Args) -> Result<Exit> {
     let selected = args.selection.read()?;
     let (world, secrets) = (world_of(&selected.checked), &selected.checked.desired.secrets);
-    let history = History::recorded(&world.storage, &world.stack).await?;
+    let records = Records::indexed(&world.storage, &world.stack).await;
+    let history = History::of(&records).await?;
     selected.checked.check_job(selected.job.as_deref(), history.0.keys())?;
 
     let run_of = |entry: &Entry| Run::of(entry, &world.stack, secrets).naming_best_trials(&history);
     let entries = if let [first, second] = &args.compare[..] {
-        let entries = Entry::read_all(&world, [find(first, &history, &selected)?, find(second, &history, &selected)?]);
+        let entries =
+            Entry::read_from(&world, &records, [find(first, &history, &selected)?, find(second, &history, &selected)?]);
         let entries = entries.await?;
         let comparison = Comparison::of([&entries[0], &entries[1]], &world.stack, secrets);
         match args.format {
@@ -73,7 +76,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
         let jobs = history.0.iter().filter(|(name, _)| selected.includes(name));
         let read = if args.filter.is_empty() && selected.trial.is_none() { most } else { usize::MAX };
         let newest = jobs.flat_map(|(_, job)| &job.attempts[job.attempts.len().saturating_sub(read)..]);
-        let mut entries = Entry::read_all(&world, newest).await?;
+        let mut entries = Entry::read_from(&world, &records, newest).await?;
         entries.retain(|entry| selected.trial.is_none() || selected.trial == entry.claim.as_ref().map(Claim::address));
         entries.sort_by_key(Entry::submitted_at);
         entries.drain(..entries.len().saturating_sub(read));

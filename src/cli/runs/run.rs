@@ -65,7 +65,7 @@ impl Run {
             exit_code: outcome.and_then(|outcome| outcome.exit_code),
             tries: outcome.and_then(|outcome| outcome.tries),
             place: entry.placement().map(Placement::describe),
-            started_by: claim.as_ref().map(|claim| claim.principal.as_ref().unwrap_or(&claim.claimed_by).clone()),
+            started_by: claim.as_ref().map(|claim| claim.starter().to_owned()),
             submitted_at: entry.submitted_at(),
             started_at: outcome.and_then(|outcome| outcome.started_at),
             finished_at: outcome.and_then(|outcome| outcome.finished_at),

@@ -4,11 +4,11 @@ use std::cmp::Ordering;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use gpuplan_trainer::as_spreadsheet_text;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value as Json;
 
 use super::run::Run;
+use crate::cli::spreadsheet::{csv, text};
 use crate::model::diagnostic::suggest;
 
 /// A column can be named without these, which are tried in this order.
@@ -108,22 +108,10 @@ impl Table {
         if self.columns.is_empty() {
             return Ok(String::new());
         }
-        let mut writer = csv::Writer::from_writer(Vec::new());
-        let safe = |text: &str| as_spreadsheet_text(text).into_owned();
-        writer.write_record(self.columns.iter().map(|name| safe(name)))?;
-        for (_, cells) in &self.rows {
-            writer
-                .write_record(self.columns.iter().map(|name| safe(&cells.get(name).map(text).unwrap_or_default())))?;
-        }
-        Ok(String::from_utf8(writer.into_inner()?)?)
-    }
-}
-
-fn text(cell: &Json) -> String {
-    match cell {
-        Json::Null => String::new(),
-        Json::String(text) => text.clone(),
-        other => other.to_string(),
+        let row = |cells: &IndexMap<_, _>| {
+            self.columns.iter().map(|name| cells.get(name).map(text).unwrap_or_default()).collect()
+        };
+        csv([self.columns.iter().cloned().collect()].into_iter().chain(self.rows.iter().map(|(_, cells)| row(cells))))
     }
 }
 

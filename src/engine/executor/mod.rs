@@ -14,6 +14,7 @@ use futures::stream::FuturesUnordered;
 
 pub use self::attempts::{close, stop};
 pub use self::outdated::Scope;
+use crate::engine::spend::keep_for_limits;
 use crate::model::run::{AttemptRef, Choice, Claim, Current, Leaderboard, Outcome, Status, Unmet};
 use crate::model::stack::Folder;
 use crate::platform::{Assigned, Execution, Operation, Outdated, Step, World};
@@ -151,6 +152,7 @@ impl Executor<'_> {
             Operation::Purge => {
                 let task = progress.start("store", "purging");
                 abort_unfinished(storage, stack).await?;
+                Box::pin(keep_for_limits(world)).await?;
                 for folder in Folder::ALL {
                     storage.delete_within(&stack.folder(folder), &|path| folder.owns(path)).await?;
                 }

@@ -16,6 +16,7 @@ mod releases;
 mod searches;
 mod sizing_derived;
 mod sizing_refused;
+mod store_limits;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -19,6 +19,9 @@ pub struct Policy {
     /// The most that the compute may cost in an hour, in US dollars.
     #[schemars(range(min = 0))]
     pub max_hourly_usd: Option<f64>,
+    /// The most that the compute of all stacks in the store may cost in a calendar month, in US dollars.
+    #[schemars(range(min = 0))]
+    pub max_monthly_usd: Option<f64>,
     /// On Kubernetes, the least that a GPU-hour counts as in this policy's cost limits, in US dollars.
     #[schemars(range(min = 0, max = 10_000))]
     pub gpu_hour_usd: Option<f64>,
@@ -27,6 +30,8 @@ pub struct Policy {
     pub core_hour_usd: Option<f64>,
     /// The most GPUs at once.
     pub max_gpus: Option<u32>,
+    /// The most GPUs at once, over all stacks in the store.
+    pub max_gpus_in_store: Option<u32>,
     /// Where jobs may run.
     pub allowed_targets: Option<Vec<TargetKind>>,
     /// The instance types that nodes may have. `*` matches anything, as in "g5.*".

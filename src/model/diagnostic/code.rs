@@ -121,6 +121,7 @@ pub enum Code {
     OtherCluster,
     PolicyCost,
     PolicyGpus,
+    PolicyStore,
     PolicyTarget,
     PolicyInstanceType,
     PolicyRegion,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
+use super::StoreFacts;
 use crate::model::blueprint::properties::Given;
 use crate::model::blueprint::{Duration, TargetKind, Teardown};
 use crate::model::cost::{Bound, Estimate, Obstacle};
@@ -28,6 +29,7 @@ pub struct Facts<'a> {
     pub tagged: Known<Vec<Tagged>>,
     pub ssh_sources: Known<Given<Vec<IpNet>>>,
     pub metered: Option<Metered>,
+    pub store: Known<StoreFacts<'a>>,
 }
 
 /// Compute on someone else's nodes, whose price a policy may set.
@@ -87,6 +89,7 @@ impl<'a> Facts<'a> {
             tagged: Ok(Vec::new()),
             ssh_sources: Ok(Given::new(Vec::new(), KeyPath::default())),
             metered: None,
+            store: Err(Unknown::NeedsLivePlan),
         }
     }
 }

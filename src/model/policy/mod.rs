@@ -6,6 +6,7 @@
 mod facts;
 mod matching;
 mod rules;
+mod store;
 mod text;
 
 use schemars::JsonSchema;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::facts::{Facts, Known, Metered, Tagged, Unknown, names_image};
 use self::rules::{Evaluator, Finding};
+pub use self::store::StoreFacts;
 pub use self::text::Shown;
 use crate::model::blueprint::Policy;
 use crate::model::change::{Action, Change, Field};

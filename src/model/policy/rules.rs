@@ -22,7 +22,7 @@ pub enum Finding {
 
 impl Finding {
     /// For a rule about one fact, which is worded the same either way.
-    fn of(holds: bool, fact: Obstacle) -> Self {
+    pub fn of(holds: bool, fact: Obstacle) -> Self {
         if holds { Self::Holds(fact.message) } else { Self::Broken(vec![fact]) }
     }
 }
@@ -40,9 +40,11 @@ impl Evaluator<'_> {
         let Policy {
             max_cost_usd,
             max_hourly_usd,
+            max_monthly_usd,
             gpu_hour_usd: _,
             core_hour_usd: _,
             max_gpus,
+            max_gpus_in_store,
             allowed_targets,
             allowed_instance_types,
             allowed_regions,
@@ -68,6 +70,12 @@ impl Evaluator<'_> {
             ("max_cost_usd", Code::PolicyCost, max_cost_usd.map(|limit| self.total_cost(total, limit))),
             ("max_hourly_usd", Code::PolicyCost, max_hourly_usd.map(|limit| self.hourly_cost(hourly, limit))),
             ("max_gpus", Code::PolicyGpus, max_gpus.map(|limit| self.gpus(limit))),
+            (
+                "max_monthly_usd",
+                Code::PolicyStore,
+                max_monthly_usd.map(|limit| self.monthly_cost(self.cost_bounds(), limit)),
+            ),
+            ("max_gpus_in_store", Code::PolicyStore, max_gpus_in_store.map(|limit| self.gpus_in_store(limit))),
             ("allowed_targets", Code::PolicyTarget, allowed_targets.as_ref().map(|kinds| Ok(self.target(kinds)))),
             ("allowed_instance_types", Code::PolicyInstanceType, types),
             ("allowed_regions", Code::PolicyRegion, regions),
@@ -106,7 +114,7 @@ impl Evaluator<'_> {
         (with(gpus.0, &metered.cores), with(gpus.1, &metered.core_hours))
     }
 
-    fn total_cost(&self, bound: Bound, limit: f64) -> Known<Finding> {
+    pub(super) fn total_cost(&self, bound: Bound, limit: f64) -> Known<Finding> {
         let amount = rounded(bound?);
         let message = format!("the compute costs up to {} by its deadline", at_most(amount));
         let help = "shorten `max_runtime`, or ask for less";

@@ -112,6 +112,11 @@ impl Claim {
         format!("jobs.{}", Trial::name(self.trial.as_ref(), &self.attempt.job))
     }
 
+    /// Its principal or, where the platform named none, the user and the machine.
+    pub fn starter(&self) -> &str {
+        self.principal.as_ref().unwrap_or(&self.claimed_by)
+    }
+
     pub fn kind(&self) -> Option<&str> {
         self.key_inputs.0.get("kind")?.as_str()
     }

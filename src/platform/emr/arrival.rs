@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::model::run::AttemptRef;
 use crate::platform::World;
-use crate::store::Condition;
+use crate::store::{Condition, Records};
 
 const STARTED: &str = "started";
 const ABANDONED: &str = "abandoned";
@@ -34,6 +34,12 @@ pub async fn job_start(world: &World, attempt: &AttemptRef, step_start: Timestam
 pub async fn trial_start(world: &World, attempt: &AttemptRef) -> Result<Option<Timestamp>> {
     let marker = world.storage.stat(&attempt.records(&world.stack).join(WAITED)).await?;
     Ok(marker.map(|marker| marker.modified.unwrap_or_else(|| world.clock.now())))
+}
+
+/// When a job began, by a listing alone. One that is queued on a standing cluster seems to have begun when it was sent.
+pub fn start_by_markers(records: &Records<'_>, attempt: &AttemptRef, is_trial: bool) -> Option<Timestamp> {
+    let written_at = |marker| records.written_at(&attempt.records(records.stack).join(marker));
+    written_at(if is_trial || written_at(WAITING).is_some() { WAITED } else { STARTED })
 }
 
 /// For a step that EMR has accepted, and that may wait long for its turn.

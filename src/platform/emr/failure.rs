@@ -18,7 +18,7 @@ const LOG_BYTES: u64 = 16 << 20;
 const BOOTSTRAP_LINES: usize = 10;
 
 pub async fn diagnose_attempt(world: &World, placement: &EmrPlacement, failure: &Failure<'_>) -> Option<Cause> {
-    let launches = Launches::behind(world, vec![placement]).await.unwrap_or_default();
+    let launches = Launches::behind(&world.records(), vec![placement]).await.unwrap_or_default();
     diagnose(world, launches.of(placement), placement.is_existing(), failure).await
 }
 

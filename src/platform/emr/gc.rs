@@ -176,7 +176,7 @@ impl Leftover for Found {
         if let Some(need) = needed_by {
             return Ok(Verdict::stays(need));
         }
-        let Launches(launches) = Launches::read(world, |_| false).await?;
+        let Launches(launches) = Launches::read(&world.records(), |_| false).await?;
         let Some(last) = launches.first() else {
             return Ok(Verdict::stays("the store has no record of a cluster, so they have no deadline"));
         };

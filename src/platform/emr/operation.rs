@@ -10,12 +10,13 @@ use super::api::{ClusterRequest, Previewer, Request};
 use super::apply::Applier;
 use super::groups::{GroupPlan, deletion_requests, group_ids};
 use super::plan::ADDRESS;
-use super::records::Place;
+use super::records::{Billing, Place};
 use super::roles::IamRequest;
 use super::script::Script;
 use super::spec::{ClusterSpec, GroupIds};
 use super::state::SecurityGroup;
 use super::{groups, roles};
+use crate::model::cost::{Estimate, known};
 use crate::model::run::Activity;
 use crate::platform;
 use crate::platform::dispatch::{PlatformOperation, World};
@@ -47,14 +48,19 @@ pub enum Operation {
     Update {
         cluster: String,
         requests: Vec<ClusterRequest>,
-        /// What the cluster costs afterwards.
-        hourly_usd: Option<f64>,
+        /// As it is afterwards.
+        billing: Billing,
+    },
+    /// Brings the launch record of a cluster that stays up to date, also after an apply that was killed in an update.
+    Reprice {
+        cluster: String,
+        billing: Billing,
     },
     Launch {
         spec: Box<ClusterSpec>,
         bootstrap: Vec<Script>,
         batch: Batch,
-        hourly_usd: Option<f64>,
+        billing: Billing,
     },
     /// Releasing holds and turning keep-alive off may let the cluster end, so they follow the steps.
     Submit {
@@ -131,14 +137,20 @@ pub fn own_steps(plan: &Plan) -> impl Iterator<Item = (StepId, &Operation)> {
     })
 }
 
-pub fn note_price(plan: &mut Plan, price: Option<f64>) {
+pub fn note_price(plan: &mut Plan, estimate: &Estimate) {
     for step in &mut plan.steps {
         if let platform::Operation::Platform(PlatformOperation::Emr(own)) = &mut step.operation
-            && let Operation::Launch { hourly_usd, .. } | Operation::Update { hourly_usd, .. } = &mut own.operation
+            && let Operation::Launch { billing, .. }
+            | Operation::Update { billing, .. }
+            | Operation::Reprice { billing, .. } = &mut own.operation
         {
-            *hourly_usd = price;
+            (billing.hourly_usd, billing.gpus) = (estimate.cost.hourly_usd, known(&estimate.gpus));
         }
     }
+}
+
+pub fn launches_cluster(plan: &Plan) -> bool {
+    own_steps(plan).any(|(_, operation)| matches!(operation, Operation::Launch { .. }))
 }
 
 #[async_trait(?Send)]
@@ -165,7 +177,7 @@ impl Perform for Regional {
     fn subject(&self) -> Option<(String, Activity)> {
         use Operation::*;
         let (address, activity) = match self.operation {
-            Note(_) | Bridge { .. } | Submit { .. } => return None,
+            Note(_) | Reprice { .. } | Bridge { .. } | Submit { .. } => return None,
             PrepareGroups(_) => (groups::ADDRESS, Activity::Provision),
             DeleteGroups(_) => (groups::ADDRESS, Activity::Teardown),
             PrepareRoles(_) => (roles::ADDRESS, Activity::Provision),
@@ -232,7 +244,7 @@ impl Operation {
             requests.iter().map(|request| request.clone().to(cluster)).collect()
         };
         match self {
-            Self::Note(_) | Self::Await { .. } => Vec::new(),
+            Self::Note(_) | Self::Reprice { .. } | Self::Await { .. } => Vec::new(),
             Self::Bridge { cluster, batch } => vec![ClusterRequest::AddSteps(batch.steps.clone()).to(cluster)],
             Self::Terminate { cluster, lift_protection, .. } => {
                 let lift = lift_protection.then_some(ClusterRequest::Protect(false));

@@ -5,7 +5,7 @@ use crate::platform::plan::{CommonSteps, Plan, StepId};
 
 pub fn order(plan: &mut Plan, common: &CommonSteps) -> Vec<StepId> {
     let [mut notes, mut bridges, mut grants, mut ends, mut replacements, mut deletions] = Default::default();
-    let [mut groups, mut updates, mut starts, mut waits, mut teardowns] = Default::default();
+    let [mut groups, mut updates, mut reprices, mut starts, mut waits, mut teardowns] = Default::default();
     for (id, operation) in own_steps(plan) {
         let group: &mut Vec<StepId> = match operation {
             Operation::Note(_) => &mut notes,
@@ -16,6 +16,7 @@ pub fn order(plan: &mut Plan, common: &CommonSteps) -> Vec<StepId> {
             Operation::DeleteGroups(_) | Operation::DeleteRoles(_) => &mut deletions,
             Operation::PrepareGroups(_) => &mut groups,
             Operation::Update { .. } => &mut updates,
+            Operation::Reprice { .. } => &mut reprices,
             Operation::Launch { .. } | Operation::Submit { .. } => &mut starts,
             Operation::Await { .. } => &mut waits,
             Operation::Teardown { .. } => &mut teardowns,
@@ -35,6 +36,7 @@ pub fn order(plan: &mut Plan, common: &CommonSteps) -> Vec<StepId> {
     plan.order(&deletions, &[&stopped, &grants, &ends, &replacements]);
     plan.order(&groups, &[&stopped, &grants, removals]);
     plan.order(&updates, &[&stopped, &grants, removals, &groups]);
+    plan.order(&reprices, &[&updates]);
     let prepared = [common.before_start(), notes, bridges, grants, groups, updates].concat();
     plan.order(&starts, &[&prepared]);
     plan.order(&waits, &[&prepared, &starts]);

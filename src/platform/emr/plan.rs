@@ -10,7 +10,7 @@ use super::diff::{diff, flatten};
 use super::keepalive::Keepalives;
 use super::observe::Actual;
 use super::operation::Operation;
-use super::records::Place;
+use super::records::{Billing, Place};
 use super::schedule::{Schedule, step_concurrency};
 use super::script::{HdfsCopy, Script};
 use super::spec::ClusterSpec;
@@ -124,7 +124,7 @@ pub fn plan(plan: &mut Plan, spec: &ClusterSpec, layout: &Layout, context: &Plan
                 launched.tags.insert(TIME_SPENT_TAG.to_owned(), spent.to_string());
             }
             let bootstrap = Vec::from_iter(limit.map(|limit| script::deadline(limit, &desired.stack)));
-            let launch = Operation::Launch { spec: launched, bootstrap, batch, hourly_usd: None };
+            let launch = Operation::Launch { spec: launched, bootstrap, batch, billing: Billing::of(spec, None) };
             plan.add(launch.within(&spec.region));
         }
     }

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::spec::Configurations;
+use super::spec::{ClusterSpec, Configurations};
 use super::state::Cluster;
+use crate::model::blueprint::Teardown;
 use crate::model::change::Values;
 use crate::model::inputs::Scripts;
 use crate::model::location::Location;
 use crate::model::record::Record;
 use crate::model::run::{ClusterRef, EmrPlacement};
+use crate::model::spend::Rate;
 use crate::model::stack::{Folder, Stack};
 use crate::util::digest::Digest;
 
@@ -51,16 +53,49 @@ pub struct Launch {
     /// What the plan expected the cluster to cost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hourly_usd: Option<f64>,
+    /// The most that it can have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<f64>,
     /// What later plans expected, after they had changed it. Oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub later_prices: Vec<LaterPrice>,
+    pub later_prices: Vec<Rate>,
+    /// As the last plan left it. Only a record of 0.1.0 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub teardown: Option<Teardown>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_protected: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
     pub answer: Option<Answer>,
+    /// Once the cluster has been seen to end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub life: Option<Life>,
+    /// For one that EMR has forgotten, or never listed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_by: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LaterPrice {
-    pub since: Timestamp,
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Life {
+    pub created_at: Timestamp,
+    pub ended_at: Timestamp,
+}
+
+/// What a plan expects a cluster to cost, and what ends it.
+#[derive(Clone, Copy, Debug)]
+pub struct Billing {
     pub hourly_usd: Option<f64>,
+    pub gpus: Option<f64>,
+    pub teardown: Teardown,
+    pub is_protected: bool,
+}
+
+impl Billing {
+    /// The plan is priced later.
+    pub fn of(spec: &ClusterSpec, kept: Option<&Cluster>) -> Self {
+        let is_protected = spec.protected.unwrap_or(kept.is_some_and(|cluster| cluster.protected));
+        Self { hourly_usd: None, gpus: None, teardown: spec.teardown, is_protected }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -93,7 +93,7 @@ fn hours_left(world: &World, cluster: &Cluster) -> Option<f64> {
     Some((left.as_secs_f64() / 60.0 + f64::from(SHUTDOWN_MINUTES)).ceil() / 60.0).filter(|&hours| hours > 0.0)
 }
 
-async fn gpus(world: &World, mut cluster: Cluster) -> Option<f64> {
+pub(super) async fn gpus(world: &World, mut cluster: Cluster) -> Option<f64> {
     let client = world.emr.of(&cluster.region);
     cluster.details.groups = client.instance_groups(&cluster).await.ok()?;
     let running = ExistingCluster { layout: layout(&cluster), cluster };

@@ -6,6 +6,7 @@ use super::keepalive;
 use super::keepalive::Keepalives;
 use super::operation::{Batch, Operation, Release};
 use super::plan::ADDRESS;
+use super::records::Billing;
 use super::spec::ClusterSpec;
 use super::state::{Cluster, Step};
 use crate::model::blueprint::Teardown;
@@ -70,11 +71,9 @@ impl Update<'_> {
         if is_manual && !cluster.keep_alive {
             requests.insert(0, ClusterRequest::KeepAlive(true));
         }
-        operations.extend((!requests.is_empty()).then(|| Operation::Update {
-            cluster: id(),
-            requests,
-            hourly_usd: None,
-        }));
+        let billing = Billing::of(spec, Some(cluster));
+        operations.extend((!requests.is_empty()).then(|| Operation::Update { cluster: id(), requests, billing }));
+        operations.push(Operation::Reprice { cluster: id(), billing });
         let lets_it_end = !is_manual && cluster.keep_alive;
         if !batch.steps.is_empty() || !releases.is_empty() || lets_it_end {
             operations.push(Operation::Submit { cluster: id(), batch, releases, lets_it_end });

@@ -5,14 +5,16 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
 use super::observe::Actual;
-use super::records::{Answer, LaterPrice, Launch};
+use super::records::{Answer, Billing, Launch};
 use super::state::{Cluster, Phase};
 use crate::model::blueprint::Duration;
 use crate::model::compute::{ComputeKind, ComputeState, LiveCompute};
+use crate::model::record::Record;
 use crate::model::run::{ClusterRef, EmrPlacement};
+use crate::model::spend::Rate;
 use crate::model::stack::{Folder, Stack};
 use crate::platform::World;
-use crate::store::CONCURRENCY;
+use crate::store::{CONCURRENCY, Records};
 use crate::util::unread::Unread;
 
 /// The nodes arm their deadline while they start, and are given this long to.
@@ -24,14 +26,15 @@ pub struct Launches(pub(super) Vec<Launch>);
 
 impl Launches {
     /// The newest ones, and older ones until they are `enough`.
-    pub(super) async fn read(world: &World, enough: impl Fn(&Self) -> bool) -> Result<Self> {
-        let (folder, mut launches) = (&world.stack.folder(Folder::Launches), Self::default());
+    pub(super) async fn read(records: &Records<'_>, enough: impl Fn(&Self) -> bool) -> Result<Self> {
+        let (folder, mut launches) = (&records.stack.folder(Folder::Launches), Self::default());
         if enough(&launches) {
             return Ok(launches);
         }
-        let files = world.storage.list(folder).await?.into_keys().rev().filter(|file| Folder::Launches.owns(file));
+        let listing = records.list(Folder::Launches).await?;
+        let files = listing.keys().rev().filter(|file| Folder::Launches.owns(file));
         let mut reads = stream::iter(files)
-            .map(|file| async move { world.storage.read::<Launch>(&folder.join(file)).await })
+            .map(|file| async move { records.read::<Launch>(&folder.join(file)).await })
             .buffered(CONCURRENCY);
         while !enough(&launches)
             && let Some(launch) = reads.try_next().await?
@@ -42,9 +45,9 @@ impl Launches {
     }
 
     /// Those that created the clusters of `placements`.
-    pub async fn behind(world: &World, mut placements: Vec<&EmrPlacement>) -> Result<Self> {
+    pub async fn behind(records: &Records<'_>, mut placements: Vec<&EmrPlacement>) -> Result<Self> {
         placements.retain(|placement| !placement.is_existing());
-        Self::read(world, |launches| placements.iter().all(|placement| launches.of(placement).is_some())).await
+        Self::read(records, |launches| placements.iter().all(|placement| launches.of(placement).is_some())).await
     }
 
     pub fn hourly_usd(&self, placement: &EmrPlacement, at: Timestamp) -> Option<f64> {
@@ -62,7 +65,7 @@ impl Launches {
 impl Launch {
     pub(super) async fn of_cluster(world: &World, id: &str) -> Result<Option<Self>> {
         let is_its_own = |launch: &Self| launch.cluster_id() == Some(id);
-        let Launches(launches) = Launches::read(world, |launches| launches.0.iter().any(is_its_own)).await?;
+        let Launches(launches) = Launches::read(&world.records(), |launches| launches.0.iter().any(is_its_own)).await?;
         Ok(launches.into_iter().find(is_its_own))
     }
 
@@ -127,19 +130,41 @@ pub(super) async fn price_of(world: &World, owner: &Stack, cluster: &Cluster) ->
     world.storage.read::<Launch>(&Launch::location(owner, token)).await.ok()??.hourly_usd_at(Timestamp::MAX)
 }
 
-pub(super) async fn reprice(world: &World, cluster: &str, hourly_usd: Option<f64>) -> Result<()> {
-    let launch = Launch::of_cluster(world, cluster).await?;
-    let Some(mut launch) = launch.filter(|launch| launch.hourly_usd_at(Timestamp::MAX) != hourly_usd) else {
-        return Ok(());
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Repricing {
+    /// Before an update: new nodes must be on record before they can bill, and old ones until they are gone.
+    OnlyUp,
+    Any,
+}
+
+pub(super) async fn reprice(world: &World, cluster: &str, billing: Billing, repricing: Repricing) -> Result<()> {
+    let Some(mut launch) = Launch::of_cluster(world, cluster).await? else { return Ok(()) };
+    let before = launch.encode();
+    let last = launch.later_prices.last().map_or([launch.hourly_usd, launch.gpus], |rate| [rate.hourly_usd, rate.gpus]);
+    let [hourly_usd, gpus] = match repricing {
+        Repricing::OnlyUp => [(last[0], billing.hourly_usd), (last[1], billing.gpus)]
+            .map(|(old, new)| Some(new?.max(old.unwrap_or(0.0)))),
+        Repricing::Any => {
+            (launch.teardown, launch.is_protected) = (Some(billing.teardown), billing.is_protected);
+            // Whoever applies may not be allowed to see today's prices.
+            [billing.hourly_usd.or(last[0]), billing.gpus.or(last[1])]
+        }
     };
-    launch.later_prices.push(LaterPrice { since: world.clock.now(), hourly_usd });
+    launch.later_prices.extend((last != [hourly_usd, gpus]).then(|| Rate {
+        since: world.clock.now(),
+        hourly_usd,
+        gpus,
+    }));
+    if launch.encode() == before {
+        return Ok(());
+    }
     world.storage.write(&Launch::location(&world.stack, &launch.token), &launch).await
 }
 
 /// The cluster that the store says was asked for last, unless its deadline has certainly ended it.
 pub async fn last_requested(world: &World) -> Result<Option<LiveCompute>> {
     let was_accepted = |launch: &Launch| !matches!(launch.answer, Some(Answer::Refused(_)));
-    let launches = Launches::read(world, |launches| launches.0.iter().any(was_accepted)).await?;
+    let launches = Launches::read(&world.records(), |launches| launches.0.iter().any(was_accepted)).await?;
     let is_in_time =
         |launch: &Launch| launch.deadline().is_none_or(|end| world.clock.now().duration_since(end) < START_TIMEOUT);
     Ok(launches.0.into_iter().find(was_accepted).filter(is_in_time).map(|launch| LiveCompute {

@@ -96,7 +96,7 @@ fn of_largest(job: &Job, amount: impl Fn(&Job) -> Bound) -> Bound {
     job.variants().iter().try_fold(0.0, |most: f64, variant| Ok(most.max(amount(variant)?)))
 }
 
-fn gpus(spec: &Spec, job: &Job) -> Bound {
+pub fn gpus(spec: &Spec, job: &Job) -> Bound {
     let of_each_kind = footprint(spec, job).into_iter().map(|pods| {
         let each = pods.gpus_each?;
         Ok(if each > 0.0 { f64::from(pods.most?) * each } else { 0.0 })

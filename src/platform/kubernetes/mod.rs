@@ -28,6 +28,7 @@ mod removal;
 mod runner;
 mod sizing;
 mod spec;
+mod spend;
 mod state;
 mod stranded;
 mod target;
@@ -46,6 +47,7 @@ pub use self::observe::{Actual, observe};
 pub use self::operation::{Operation, order};
 pub use self::removal::{objection_to_purge, plan_removal};
 pub use self::spec::Spec;
+pub(super) use self::spend::rentals;
 pub use self::stranded::find_stranded;
 pub use self::target::capabilities;
 

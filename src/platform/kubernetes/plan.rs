@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 
 use super::api::Kind;
-use super::cost::hourly_in_pods;
+use super::cost::{gpus, hourly_in_pods};
 use super::manifest::{Bundle, Manifest, long_lived};
 use super::observe::{Found, Namespace, Site};
 use super::operation::Operation;
@@ -77,6 +77,8 @@ pub fn plan(plan: &mut Plan, spec: &Spec, context: &PlanContext<'_>) {
             saves_log: attempt.command.program == Program::Runner,
             is_judged: attempt.trial.is_some() || !attempt.job(desired).definition.require.is_empty(),
             hourly_usd: hourly_in_pods(spec, attempt.job(desired)),
+            gpus: gpus(spec, attempt.job(desired)).ok(),
+            deadline: spec.deadline(attempt.timeout, desired.max_runtime),
         };
         let clean = Operation::Clean { attempt: attempt.at.clone(), placement: placement.clone(), teardown };
         plan.add_all([

@@ -96,6 +96,10 @@ impl BatchJob {
         start.checked_add(jiff::SignedDuration::from_secs(self.spec.active_deadline_seconds?)).ok()
     }
 
+    pub fn finished_at(&self) -> Option<Timestamp> {
+        self.condition("Complete").or(self.condition("Failed"))?.since
+    }
+
     /// Kubernetes itself will start no more pods for it.
     pub fn is_finished(&self) -> bool {
         self.condition("Complete").or(self.condition("Failed")).is_some()

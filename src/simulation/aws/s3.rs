@@ -159,6 +159,10 @@ impl StoreRoot for S3 {
         Ok(call(&self.0, ("GetObject", Read), key, get).await?)
     }
 
+    async fn folders(&self, within: &str) -> Result<BTreeSet<String>> {
+        Ok(self.list(within).await?.keys().filter_map(|path| Some(path.split_once('/')?.0.to_owned())).collect())
+    }
+
     async fn tail(&self, key: &str, length: u64) -> Result<Option<Bytes>> {
         Ok(self.get(key).await?.map(|(bytes, _)| bytes.slice(bytes.len().saturating_sub(length as usize)..)))
     }

@@ -65,6 +65,8 @@ const EDITS: &[(&str, &str, Effect)] = &[
     ("max_runtime", "'1h'", Replaces("max_runtime")),
     ("policy/max_cost_usd", "5", Shows("max_cost_usd = 5")),
     ("policy", "{ max_hourly_usd = 9, gpu_hour_usd = 1, max_gpus = 9, max_deadline = '1h' }", Shows("max_gpus = 9")),
+    ("policy/max_monthly_usd", "5", Shows("max_monthly_usd = 5")),
+    ("policy/max_gpus_in_store", "1", Shows("max_gpus_in_store = 1")),
     ("policy", "{ max_hourly_usd = 9, core_hour_usd = 1 }", Shows("max_hourly_usd = 9")),
     ("policy", "{ allowed_targets = [], allowed_instance_types = [], allowed_regions = [] }", Shows("policy-region")),
     ("policy", "{ allowed_registries = [], required_tags = ['owner'] }", Shows("policy-tags")),

@@ -59,6 +59,25 @@ fn cancel_takes_away_the_pods_of_a_job_that_is_past_its_timeout() {
 }
 
 #[test]
+fn a_job_whose_deadline_deleted_its_pods_has_a_cost() {
+    let Some(namespace) = Namespace::new() else { return };
+    let project = namespace.tenants_project();
+    project.set("max_runtime", "'20s'");
+    project.set("kubernetes/gpu_hour_usd", "3600");
+    project.set("jobs/app/executors/gpus", "1");
+    project.set("jobs/app/args", "['-sleep=600']");
+    project.run("apply --yes --detach").exits(0);
+    project.await_status("app", "timed_out");
+    eventually("its pods are gone", || namespace.kubectl("get pods -o name").is_empty());
+    let cost = project.run("runs --format json").exits(0).json()["runs"][0]["cost_usd"].take();
+    assert!(cost.as_f64() >= Some(19.0), "{cost}");
+
+    project.run("destroy --yes").exits(0);
+    let total = project.run("spend --since 2020-01 --format json").exits(0).json()["total"].take();
+    assert_eq!([&total["usd"], &total["killed_usd"]], [&cost, &cost]);
+}
+
+#[test]
 fn gc_stores_a_jobs_outcome_and_log_before_it_deletes_it() {
     let Some(namespace) = Namespace::new() else { return };
     let project = namespace.trainers_project();

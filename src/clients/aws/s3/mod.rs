@@ -6,6 +6,7 @@ mod sign;
 mod transfer;
 
 use crate::store::Signed;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -179,6 +180,17 @@ impl StoreRoot for Bucket {
         let request = self.client().await?.get_object().bucket(&self.name).key(key);
         let Some(object) = if_present(request.send().await.during("GetObject"))? else { return Ok(None) };
         Ok(Some((object.body.collect().await?.into_bytes(), object.e_tag.unwrap_or_default())))
+    }
+
+    async fn folders(&self, within: &str) -> Result<BTreeSet<String>> {
+        let prefix = prefix_of(within);
+        let request = self.client().await?.list_objects_v2().bucket(&self.name).prefix(&prefix).delimiter("/");
+        let (mut pages, mut names) = (request.into_paginator().send(), BTreeSet::new());
+        while let Some(page) = if_present(pages.try_next().await.during("ListObjectsV2"))?.flatten() {
+            let found = page.common_prefixes().iter().filter_map(|folder| folder.prefix()?.strip_prefix(&prefix));
+            names.extend(found.map(|name| name.trim_end_matches('/').to_owned()));
+        }
+        Ok(names)
     }
 
     async fn tail(&self, key: &str, length: u64) -> Result<Option<Bytes>> {

@@ -16,8 +16,9 @@ use super::arrival::trial_start;
 use super::client::Client;
 use super::operation::{AssignedIds, Operation};
 use super::probe::{Found, find_step};
+use super::records::Billing;
 use super::state::StepState;
-use super::usage::reprice;
+use super::usage::{Repricing, reprice};
 use crate::model::run::{Claim, EmrPlacement, Outcome};
 use crate::platform::World;
 use crate::store::record_outcome;
@@ -45,6 +46,13 @@ impl<'a> Applier<'a> {
         Self { world, client: world.emr.of(region), region, assigned, progress, is_watching }
     }
 
+    /// It must hold nothing back, and the next apply does it again.
+    async fn reprice(&self, cluster: &str, billing: Billing, repricing: Repricing) {
+        if let Err(error) = reprice(self.world, cluster, billing, repricing).await {
+            self.progress.note(&format!("warning: the price of {cluster} may be out of date in the store: {error:#}"));
+        }
+    }
+
     pub async fn perform(&self, operation: &Operation, all_jobs_succeeded: bool) -> Result<()> {
         self.stage_scripts(operation).await?;
         let requests = || operation.requests(self.assigned);
@@ -56,13 +64,16 @@ impl<'a> Applier<'a> {
             Operation::PrepareGroups(groups) => self.prepare_groups(groups).await,
             Operation::DeleteRoles(requests) => self.delete_roles(requests).await,
             Operation::PrepareRoles(requests) => self.prepare_roles(requests).await,
-            Operation::Update { cluster, requests, hourly_usd } => {
-                self.update(cluster, requests).await?;
-                // A price only informs, and must hold nothing back.
-                reprice(self.world, cluster, *hourly_usd).await.or(Ok(()))
+            Operation::Update { cluster, requests, billing } => {
+                self.reprice(cluster, *billing, Repricing::OnlyUp).await;
+                self.update(cluster, requests).await
             }
-            Operation::Launch { spec, bootstrap, batch, hourly_usd } => {
-                self.launch(spec, bootstrap, batch, *hourly_usd).await
+            Operation::Reprice { cluster, billing } => {
+                self.reprice(cluster, *billing, Repricing::Any).await;
+                Ok(())
+            }
+            Operation::Launch { spec, bootstrap, batch, billing } => {
+                self.launch(spec, bootstrap, batch, *billing).await
             }
             Operation::Submit { cluster, batch, releases, lets_it_end } => {
                 self.add_steps(cluster, batch).await?;

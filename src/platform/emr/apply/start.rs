@@ -18,11 +18,12 @@ use crate::platform::emr::keepalive::release_marker;
 use crate::platform::emr::observe::cluster_of;
 use crate::platform::emr::operation::{Batch, Operation, Release};
 use crate::platform::emr::plan::ADDRESS;
-use crate::platform::emr::records::{Answer, Launch, Place};
+use crate::platform::emr::records::{Answer, Billing, Launch, Place};
 use crate::platform::emr::script::Script;
 use crate::platform::emr::spec::ClusterSpec;
 use crate::platform::emr::subnets::suitable_subnets;
 use crate::platform::plan::NewAttempt;
+use crate::platform::principal::without_session;
 use crate::store::{CONCURRENCY, Condition, Store, record_outcome};
 use crate::util::aws_error::FailureKind;
 use crate::util::text::counted;
@@ -41,7 +42,7 @@ impl Applier<'_> {
         spec: &ClusterSpec,
         bootstrap: &[Script],
         batch: &Batch,
-        hourly_usd: Option<f64>,
+        Billing { hourly_usd, gpus, teardown, is_protected }: Billing,
     ) -> Result<()> {
         let Store { storage, stack, clock, .. } = &self.world.store;
         let task = self.progress.start(ADDRESS, "requesting");
@@ -57,8 +58,14 @@ impl Applier<'_> {
             configurations: spec.configurations.clone(),
             scripts: spec.scripts.clone(),
             hourly_usd,
+            gpus,
             later_prices: Vec::new(),
+            teardown: Some(teardown),
+            is_protected,
+            principal: Some(without_session(&self.client.caller().await?.arn).to_owned()),
             answer: None,
+            life: None,
+            ended_by: None,
         };
         let location = Launch::location(stack, &launch.token);
         storage.write(&location, &launch).await?;
