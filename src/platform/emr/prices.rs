@@ -89,6 +89,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn every_gpu_type_has_a_price_and_common_types_have_one_in_the_main_regions() {
+        let types = include_str!("../../../catalogue/instance-types.csv").lines().skip(1);
+        let with_gpus = types.map(|line| Vec::from_iter(line.split(','))).filter(|row| !["", "0"].contains(&row[4]));
+        assert!(with_gpus.inspect(|row| assert!(cell(EC2, row[0], "us-east-1").is_some(), "{}", row[0])).count() > 40);
+        for family in ["g4dn", "g5", "g6", "m5", "m5d", "m6i", "m6g", "c5", "c6i", "r5", "r6i", "r6g"] {
+            for region in ["us-east-1", "us-east-2", "us-west-2", "eu-central-1", "ap-northeast-1", "ap-south-1"] {
+                assert!(cell(EC2, &format!("{family}.4xlarge"), region).is_some(), "{family} in {region}");
+            }
+        }
+    }
+
+    #[test]
     fn every_cell_is_empty_or_a_price() {
         for table in [EC2, EMR, EBS] {
             let rows: Vec<Vec<&str>> = table.lines().map(|line| line.split(',').collect()).collect();
