@@ -37,6 +37,14 @@ fn each_worker_sees_and_reads_only_its_own() {
 }
 
 #[test]
+fn more_workers_than_gpus_are_told_that_they_get_none() {
+    let Some(project) = project("0") else { return };
+    project.set("jobs/app/workers", "4");
+    project.apply().says("no worker gets a GPU, as there are 4 workers and 3 GPUs; set `workers = 3`");
+    project.run("logs app").says("gpuplan: no worker gets a GPU").says("sees ''");
+}
+
+#[test]
 fn trials_that_run_at_once_have_gpus_of_their_own() {
     let Some(project) = project("1") else { return };
     // A folder cannot be made twice, so a trial fails if another has its GPU.

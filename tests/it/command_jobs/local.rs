@@ -42,6 +42,7 @@ fn the_starter_runs_under_torchrun_too() {
     project.run("init pytorch").exits(0);
     assert_eq!(project.run("validate --format json").exits(0).diagnostics(), [""; 0]);
     project.set("jobs/fit/requirements", "");
+    project.set("jobs/fit/workers", "2");
     let command = json!([format!("{torch}/bin/torchrun"), "train.py", "--data={{artifacts.flights}}", "--epochs=2"]);
     project.set("jobs/fit/command", &command.to_string());
     project.apply().says("logloss");

@@ -86,6 +86,8 @@ impl Worker<'_> {
         let &Self { args, storage, gang, folder } = self;
         let (rank, leads) = (gang.peers.rank(), gang.peers.leads());
         let gpus = self.own_gpus()?;
+        let unused = self.unused_gpus().filter(|_| leads);
+        unused.iter().for_each(|reason| gang.log.write(&format!("gpuplan: {reason}")));
         let monitor = args.usage.start(storage, rank, gpus.as_ref().map(|(range, _)| range.clone()), folder, false)?;
         let store = Arc::new(storage.folder(&args.output)?);
         let places = Places {
@@ -124,7 +126,7 @@ impl Worker<'_> {
         let mut report = metrics::read(&places.output);
         let left = places.store.clear().err().map(|error| format!("its checkpoints are left in the store: {error}"));
         if let Json::Array(notes) = &mut report["notes"] {
-            notes.extend(repeated.into_iter().chain(left).map(Json::from));
+            notes.extend(unused.into_iter().chain(repeated).chain(left).map(Json::from));
             for note in notes {
                 *note = gang.log.mask(note.as_str().unwrap_or_default()).into();
                 gang.log.write(&format!("note: {}", note.as_str().unwrap_or_default()));
@@ -147,6 +149,16 @@ impl Worker<'_> {
         }
         let range = rank * each..(rank + 1) * each;
         Ok(Some((range.clone(), all[range].to_vec())))
+    }
+
+    /// Says so if the machine has GPUs, but too few to give one to each worker.
+    fn unused_gpus(&self) -> Option<String> {
+        let Some(GpuShare::Auto) = self.args.assign_gpus else { return None };
+        let (gpus, workers) = (visible_gpus().len(), self.gang.peers.workers());
+        (1..workers).contains(&gpus).then(|| {
+            let reason = format!("as there are {workers} workers and {}", counted(gpus, "GPU"));
+            format!("no worker gets a GPU, {reason}; set `workers = {gpus}`, or `worker.gpus = 0`")
+        })
     }
 
     fn install(&self) -> Result<Option<PathBuf>, Halt> {
