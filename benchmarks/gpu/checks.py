@@ -22,7 +22,14 @@ CASES = {
     "lossguide": "--label=rate --weight=borrowers --param=grow_policy=lossguide --param=max_leaves=60",
     "absolute error": "--label=ltv --objective=reg:absoluteerror --text=metro --param=max_bin=65536",
     "poisson": "--label=months_late --objective=count:poisson --param=max_bin=1024",
-    "multiclass": "--label=purpose --objective=multi:softprob --text=seller",
+    "multiclass": "--label=purpose --objective=multi:softprob --text=seller --param=eval_metric=auc,merror,mlogloss",
+    "quantile": "--label=rate --objective=reg:quantileerror --param=quantile_alpha=0.9",
+    "pseudo-Huber": "--label=rate --objective=reg:pseudohubererror",
+    "tweedie": "--label=deferred --objective=reg:tweedie",
+    "gamma": "--label=amount --objective=reg:gamma --param=eval_metric=gamma-nloglik,gamma-deviance",
+    "ranking": "--label=months_late --objective=rank:pairwise --group=postcode",
+    # Sums that overflow shared memory, alone and together.
+    "uneven weights": f"{LOGISTIC} --weight=uneven --param=eval_metric=auc,aucpr,error,rmse,mae,logloss",
 }
 LIMITS = {
     "Pascal's shared memory": "GPUPLAN_GPU_SHARED_KIB=48",
@@ -67,8 +74,8 @@ def sanitize(runner: Runner, tool: str) -> str:
         return "skipped: compute-sanitizer is not installed"
     under = [sanitizer, f"--tool={tool}", "--error-exitcode=9", "--print-limit=5"]
     data = SMALL.write(runner.cache)
-    # Between them, these two launch every kernel.
-    for case in ("sampled categories", "absolute error"):
+    # Between them, these launch every kernel, and overflow shared memory.
+    for case in ("sampled categories", "absolute error", "uneven weights"):
         arguments = f"--device=cuda --rounds=1 --param=max_depth=3 {CASES[case]}".split()
         try:
             runner.train([f"--data={data}", f"--eval={data}", *arguments], under)

@@ -19,7 +19,7 @@ def mortgage_with_gaps(rows: int, random: np.random.Generator) -> Columns:
     columns = mortgage(rows, random)
     for name in ("dti", "balance"):
         columns[name] = np.where(random.random(rows) < 0.05, np.nan, columns[name])
-    return columns
+    return columns | {"uneven": random.lognormal(0, 3, rows)}
 
 
 TABLES: dict[str, Callable[[int, np.random.Generator], Columns]] = {

@@ -27,6 +27,8 @@ class Case:
     text: tuple[str, ...] = ()
     stops_early: bool = False
     score: str = "auc"
+    # Whether the driver must compile the kernels, as on a new node.
+    is_first: bool = False
     # XGBoost has no counterpart of these.
     workers: int = 1
     variables: tuple[str, ...] = ()
@@ -36,6 +38,7 @@ def cases(rows: int) -> dict[str, Case]:
     base = Case(Dataset(rows))
     return {
         "parquet": base,
+        "first-run": replace(base, is_first=True),
         "csv": Case(Dataset(rows, format="csv")),
         "small": Case(Dataset(max(rows // 10, 1000))),
         "large": Case(Dataset(rows * 5)),
@@ -95,7 +98,7 @@ class Timer:
 
     def measure(self, case: Case, figures: dict[str, Any]) -> str:
         """Fills `figures` as it goes, so that a failure keeps what came before it."""
-        under = ["env", *case.variables]
+        under = ["env", *case.variables, *(["CUDA_CACHE_DISABLE=1"] if case.is_first else [])]
         arguments = ["--device=cuda", *self.arguments(case, self.rounds)]
         profile = self.runner.train(arguments, [*under, "GPUPLAN_GPU_PROFILE=1"]).stderr
         kernels = re.findall(r"^kernel (\w+) +\d+ launches +([\d.]+) ms", profile, re.MULTILINE)

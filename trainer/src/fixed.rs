@@ -54,12 +54,25 @@ impl Scale {
 pub(crate) fn sum(peers: &dyn Peers, rows: usize, term: impl Fn(usize) -> f64 + Sync) -> Result<f64> {
     let terms = || (0..rows).into_par_iter().with_min_len(1 << 12).map(&term);
     // Magnitudes sort as their bits do, with NaN on top.
-    let largest = peers.largest(f64::from_bits(terms().map(|value| value.abs().to_bits()).reduce(|| 0, u64::max)))?;
+    let largest = f64::from_bits(terms().map(|value| value.abs().to_bits()).reduce(|| 0, u64::max));
+    sum_at_scale(peers, rows, largest, |scale| {
+        Ok(terms().map(|term| scale.quantise(term)).reduce(|| 0, i64::wrapping_add))
+    })
+}
+
+/// The same for terms that are kept elsewhere: `largest` is this worker's greatest magnitude, and `add_up` its sum.
+pub(crate) fn sum_at_scale(
+    peers: &dyn Peers,
+    rows: usize,
+    largest: f64,
+    add_up: impl FnOnce(Scale) -> Result<i64>,
+) -> Result<f64> {
+    let largest = peers.largest(largest)?;
     if !largest.is_finite() {
         return Ok(f64::NAN);
     }
     let scale = Scale::new(largest, peers.count(rows)?);
-    let mut total = [terms().map(|value| scale.quantise(value)).reduce(|| 0, i64::wrapping_add)];
+    let mut total = [add_up(scale)?];
     peers.sum(&mut total)?;
     Ok(scale.restore(total[0]))
 }

@@ -30,7 +30,12 @@ fn main() -> ExitCode {
         }
     }));
     let outcome = match Command::try_parse() {
-        Ok(Command::Train(args)) => args.run(None).map(|()| ExitCode::SUCCESS),
+        Ok(Command::Train(args)) => {
+            // Training uses one stream, and CUDA's driver starts and stops sooner if it prepares for no more.
+            // SAFETY: there is no other thread yet.
+            unsafe { std::env::set_var("CUDA_DEVICE_MAX_CONNECTIONS", "1") };
+            args.run(None).map(|()| ExitCode::SUCCESS)
+        }
         Ok(Command::Predict(args)) => args.run(None).map(|()| ExitCode::SUCCESS),
         Ok(Command::Runner(args)) => args.run(|| None),
         Ok(Command::InstallRunner(args)) => args.run().map(|()| ExitCode::SUCCESS),

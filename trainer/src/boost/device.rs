@@ -4,7 +4,8 @@ use super::quantile::WeightedValues;
 use super::split::{Query, Rules, Split};
 use crate::error::Result;
 use crate::fixed::{Derivatives, Scale, Scales, Sums};
-use crate::model::{Tree, add_trees};
+use crate::metric::Metric;
+use crate::model::Forest;
 use crate::objective::Loss;
 use crate::peers::Peers;
 use crate::precision::Magnitudes;
@@ -63,10 +64,9 @@ pub(crate) trait Device {
     /// Adds each leaf's value to the margins of its rows.
     fn add_leaves(&mut self, leaves: &[(NodeId, f32)]) -> Result<()>;
 
-    /// Adds `trees`, each with its output, to the `margins` of the run's evaluation rows, which have these `features`.
-    fn evaluate(&mut self, trees: &[(usize, Tree)], features: &[Vec<f32>], margins: &mut [Vec<f32>]) -> Result<()> {
-        add_trees(trees, features, margins);
-        Ok(())
+    /// The forest's `metrics` on the run's evaluation rows, or else its training rows. `None` leaves them to the host.
+    fn measure(&mut self, _forest: &Forest, _metrics: &[Metric], _peers: &dyn Peers) -> Result<Option<Vec<f64>>> {
+        Ok(None)
     }
 
     /// A column for each output.

@@ -20,7 +20,7 @@ use crate::data::{Dataset, Targets};
 use crate::error::{Error, Result};
 use crate::fixed::{Scale, Scales};
 use crate::metric::Metric;
-use crate::model::{Forest, Tree};
+use crate::model::{Forest, Tree, add_trees};
 use crate::peers::Peers;
 use crate::precision::{Magnitudes, Precision};
 use crate::random::{Key, Purpose, RowSample};
@@ -136,8 +136,11 @@ impl Run<'_> {
         forest: &Forest,
         metrics: &[Metric],
     ) -> Result<Vec<(Metric, f64)>> {
+        if let Some(values) = device.measure(forest, metrics, self.peers)? {
+            return Ok(metrics.iter().copied().zip(values).collect());
+        }
         let (margins, targets) = match evaluation {
-            Some(evaluation) => (evaluation.margins(device, forest)?, &evaluation.data.targets),
+            Some(evaluation) => (evaluation.margins(forest), &evaluation.data.targets),
             None => (device.margins()?, self.targets),
         };
         let predictions = forest.link.predict_columns(margins);
@@ -211,12 +214,12 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Those of the whole `forest`, which has grown or been cut back since the last call.
-    fn margins(&mut self, device: &mut impl Device, forest: &Forest) -> Result<Vec<Vec<f32>>> {
+    fn margins(&mut self, forest: &Forest) -> Vec<Vec<f32>> {
         if forest.trees.len() < self.trees {
             *self = Self::new(self.data, forest);
         }
-        device.evaluate(&forest.trees[self.trees..], &self.data.features, &mut self.margins)?;
+        add_trees(&forest.trees[self.trees..], &self.data.features, &mut self.margins);
         self.trees = forest.trees.len();
-        Ok(self.margins.clone())
+        self.margins.clone()
     }
 }

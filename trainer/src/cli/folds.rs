@@ -26,7 +26,7 @@ impl Folds {
             let labels = select(&data.targets.labels, &rows_of(fold, true));
             let extremes = [f32::min, f32::max].map(|pick| labels.iter().copied().reduce(pick));
             let shares = peers.concatenate(&Vec::from_iter(extremes.into_iter().flatten()))?;
-            let needs_two = settings.metrics.iter().any(|metric| metric.needs_two_classes());
+            let needs_two = settings.metrics.iter().any(|metric| metric.is_area());
             if shares.first().is_none_or(|first| needs_two && shares.iter().all(|label| label == first)) {
                 let content = if shares.is_empty() { "no rows" } else { "only one class" };
                 return Err(

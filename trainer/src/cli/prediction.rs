@@ -151,7 +151,7 @@ impl Prediction<'_> {
         let targets = targets.select(&labelled);
         let measure = |metric: Metric| Ok((metric, metric.measure(&predictions, &targets, self.peers)?));
         let mut metrics = Metric::defaults(loss).into_iter().map(measure).collect::<Result<Vec<_>>>()?;
-        for (metric, _) in metrics.extract_if(.., |(metric, value)| value.is_nan() && metric.needs_two_classes()) {
+        for (metric, _) in metrics.extract_if(.., |(metric, value)| value.is_nan() && metric.is_area()) {
             progress::note(format_args!("{} has one class, so there is no `{metric}`", self.table));
         }
         Ok(metrics)

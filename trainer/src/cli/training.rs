@@ -11,7 +11,7 @@ use super::train::{DeviceChoice, TrainArgs};
 use super::workers::Job;
 use crate::checkpoint::Checkpoints;
 use crate::cpu::Simd;
-use crate::cuda::{Gpu, open_gpu_during};
+use crate::cuda::{Gpu, close_gpu_during, open_gpu_during};
 use crate::data::Dataset;
 use crate::error::Result;
 use crate::model::{Forest, Model};
@@ -97,9 +97,6 @@ impl Job for Training<'_> {
 
         note_if_constant(&fitted.outcome.forest, settings);
         let model = Model { schema: task.schema, forest: fitted.outcome.forest, loss: Some(settings.loss()) };
-        let mut file = Output::create(storage, &args.model)?;
-        model.write(args.model_format()?, &mut file.writer).map_err(|cause| Output::failed(&args.model, cause))?;
-        file.commit()?;
         let report = Report {
             path: &args.model,
             model: &model,
@@ -119,7 +116,12 @@ impl Job for Training<'_> {
             charts,
             simd,
         };
-        super::print(&report.render(args.common.format)?)
+        close_gpu_during(gpu, || {
+            let mut file = Output::create(storage, &args.model)?;
+            model.write(args.model_format()?, &mut file.writer).map_err(|cause| Output::failed(&args.model, cause))?;
+            file.commit()?;
+            super::print(&report.render(args.common.format)?)
+        })
     }
 }
 

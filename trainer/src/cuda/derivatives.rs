@@ -1,12 +1,11 @@
-//! What the GPU holds for each row besides its bins, and the derivatives that it computes from that.
+//! The training rows' derivatives.
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 
 use super::driver::{Address, Buffer};
+use super::examples::Examples;
 use super::launch::Kernel;
-use super::partition::Order;
 use super::{Gpu, Queue};
-use crate::data::Targets;
 use crate::error::Result;
 use crate::fixed::{Derivatives, Scale, Scales, Sums};
 use crate::objective::{Loss, Objective};
@@ -39,27 +38,12 @@ impl Kernel for ComputeDerivatives {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct StartTree {
-    derivatives: Address,
-    fixed: Address,
-    order: Address,
-    rows: u64,
-    gradient_factor: f64,
-    hessian_factor: f64,
-}
-
-impl Kernel for StartTree {
-    const NAME: &str = "start_tree";
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
 struct SumSquares {
     derivatives: Address,
-    fixed: Address,
     total: Address,
     rows: u64,
-    factor: f64,
+    square_factor: f64,
+    hessian_factor: f64,
 }
 
 impl Kernel for SumSquares {
@@ -67,63 +51,37 @@ impl Kernel for SumSquares {
 }
 
 pub(super) struct Rows<'a> {
-    pub count: usize,
+    pub examples: Examples<'a>,
     /// The number, in the whole table, of this worker's first row.
     first_row: u64,
-    pub outputs: usize,
-    pub labels: Buffer<'a, f32>,
-    weights: Option<Buffer<'a, f32>>,
-    /// One output after another, here and in `derivatives`.
-    pub margins: Buffer<'a, f32>,
+    /// One output after another.
     pub derivatives: Buffer<'a, Derivatives>,
-    /// The growing tree's output, and its derivatives in fixed point.
+    /// The growing tree's output, and what turns its gradients and its hessians into fixed point.
     pub output: usize,
-    pub fixed: Buffer<'a, Sums>,
+    pub factors: [f64; 2],
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(
-        gpu: &'a Gpu,
-        queue: &mut Queue<'_>,
-        targets: &Targets,
-        base_margins: &[f32],
-        first_row: u64,
-    ) -> Result<Self> {
-        let (count, outputs) = (targets.rows(), base_margins.len());
-        let margins = Buffer::new(gpu, count * outputs)?;
-        for (output, &margin) in base_margins.iter().enumerate() {
-            margins.fill(output * count, count, margin)?;
-        }
-        let mut upload = |values: &[f32]| {
-            Buffer::new(gpu, count).and_then(|buffer| queue.staging.write(&buffer, 0, values).map(|()| buffer))
-        };
-        Ok(Self {
-            count,
-            first_row,
-            outputs,
-            labels: upload(&targets.labels)?,
-            weights: targets.weights.as_deref().map(upload).transpose()?,
-            margins,
-            derivatives: Buffer::new(gpu, count * outputs)?,
-            output: 0,
-            fixed: Buffer::new(gpu, count)?,
-        })
+    pub fn new(gpu: &'a Gpu, examples: Examples<'a>, first_row: u64) -> Result<Self> {
+        let derivatives = Buffer::new(gpu, examples.count * examples.outputs)?;
+        Ok(Self { examples, first_row, derivatives, output: 0, factors: [1.0; 2] })
     }
 
     pub fn compute_derivatives(&self, queue: &mut Queue<'_>, loss: Loss, sample: RowSample) -> Result<Vec<Magnitudes>> {
-        let [magnitudes] = queue.staging.send([cast_slice(&vec![Magnitudes::default(); self.outputs])])?;
+        let Examples { count, outputs, .. } = self.examples;
+        let [magnitudes] = queue.staging.send([cast_slice(&vec![Magnitudes::default(); outputs])])?;
         let (sample_key, sample_threshold) = sample.key_and_threshold();
         let arguments = ComputeDerivatives {
-            margins: self.margins.start(),
-            labels: self.labels.start(),
-            weights: self.weights.as_ref().map_or(0, Buffer::start),
+            margins: self.examples.margins_of(0),
+            labels: self.examples.labels.start(),
+            weights: self.examples.weights(),
             derivatives: self.derivatives.start(),
             magnitudes,
-            rows: self.count as u64,
+            rows: count as u64,
             first_row: self.first_row,
             sample_key,
             sample_threshold,
-            outputs: self.outputs as u32,
+            outputs: outputs as u32,
             objective: match loss.objective {
                 Objective::Logistic | Objective::RegLogistic => 0,
                 Objective::SquaredError => 1,
@@ -143,43 +101,31 @@ impl<'a> Rows<'a> {
         };
         // SAFETY: the buffers were sized by these rows and outputs, and `magnitudes` was just sent.
         unsafe {
-            queue.launcher.launch(queue.tuning.stream_blocks(self.count), arguments)?;
-            queue.staging.receive(magnitudes, self.outputs)
+            queue.launcher.launch(queue.tuning.stream_blocks(count), arguments)?;
+            queue.staging.receive(magnitudes, outputs)
         }
     }
 
-    pub fn start_tree(
-        &mut self,
-        queue: &mut Queue<'_>,
-        order: &mut Order<'_>,
-        output: usize,
-        scales: Scales,
-    ) -> Result<()> {
-        self.output = output;
-        let arguments = StartTree {
-            derivatives: self.derivatives.at(output * self.count),
-            fixed: self.fixed.start(),
-            order: order.restart(),
-            rows: self.count as u64,
-            gradient_factor: scales.gradient.factor,
-            hessian_factor: scales.hessian.factor,
-        };
-        // SAFETY: each of the three arrays has an entry for each row.
-        unsafe { queue.launcher.launch(queue.tuning.stream_blocks(self.count), arguments) }
+    pub fn start_tree(&mut self, output: usize, scales: Scales) {
+        (self.output, self.factors) = (output, [scales.gradient.factor, scales.hessian.factor]);
+    }
+
+    pub fn tree_derivatives(&self) -> Address {
+        self.derivatives.at(self.output * self.examples.count)
     }
 
     pub fn sum_squares(&self, queue: &mut Queue<'_>, squares: Scale) -> Result<Sums> {
         let [total] = queue.staging.send([cast_slice(&[Sums::default()])])?;
         let arguments = SumSquares {
-            derivatives: self.derivatives.at(self.output * self.count),
-            fixed: self.fixed.start(),
+            derivatives: self.tree_derivatives(),
             total,
-            rows: self.count as u64,
-            factor: squares.factor,
+            rows: self.examples.count as u64,
+            square_factor: squares.factor,
+            hessian_factor: self.factors[1],
         };
-        // SAFETY: both arrays have an entry for each row, and `total` was just sent.
+        // SAFETY: each row has derivatives, and `total` was just sent.
         unsafe {
-            queue.launcher.launch(queue.tuning.stream_blocks(self.count), arguments)?;
+            queue.launcher.launch(queue.tuning.stream_blocks(self.examples.count), arguments)?;
             Ok(queue.staging.receive(total, 1)?[0])
         }
     }

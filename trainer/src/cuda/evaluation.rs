@@ -3,12 +3,13 @@
 use bytemuck::{Pod, Zeroable, cast_slice};
 
 use super::driver::{Address, Buffer};
+use super::examples::Examples;
 use super::launch::Kernel;
 use super::memory::has_room_for;
 use super::{Gpu, Queue};
 use crate::data::Dataset;
 use crate::error::Result;
-use crate::model::{Condition, Tree, append_bits};
+use crate::model::{Condition, Forest, Tree, append_bits};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -29,70 +30,69 @@ struct AddTrees {
     right_categories: Address,
     values: Address,
     margins: Address,
-    column_length: u64,
-    rows: u32,
-    trees: u32,
+    rows: u64,
+    trees: u64,
 }
 
 impl Kernel for AddTrees {
     const NAME: &str = "add_trees";
 }
 
-/// The evaluation rows' values, one feature after another. They are not binned, since they may be missing where no
-/// training row is.
 pub(super) struct Evaluation<'a> {
+    /// One feature after another. They are not binned, since they may be missing where no training row is.
     values: Buffer<'a, f32>,
-    rows: usize,
+    examples: Examples<'a>,
+    /// How many of the forest's trees the margins have.
+    trees: usize,
 }
 
 impl<'a> Evaluation<'a> {
     /// `None` if the memory that training leaves is too little. The CPU gives the same margins.
-    pub fn new(gpu: &'a Gpu, queue: &mut Queue<'_>, data: &Dataset) -> Result<Option<Self>> {
+    pub fn new(gpu: &'a Gpu, queue: &mut Queue<'_>, data: &'a Dataset, base_margins: &[f32]) -> Result<Option<Self>> {
         let (rows, features) = (data.targets.rows(), data.features.len());
-        if !has_room_for(gpu, rows * features * size_of::<f32>())? {
+        let row_bytes = Examples::row_bytes(data.targets.weights.is_some(), base_margins.len());
+        if !has_room_for(gpu, row_bytes.into_iter().chain([features * size_of::<f32>()]).map(|bytes| rows * bytes))? {
             return Ok(None);
         }
         let values = Buffer::new(gpu, rows * features)?;
         for (feature, column) in data.features.iter().enumerate() {
             queue.staging.write(&values, feature * rows, column)?;
         }
-        Ok(Some(Self { values, rows }))
+        Ok(Some(Self { values, examples: Examples::new(gpu, queue, &data.targets, base_margins)?, trees: 0 }))
     }
 
-    pub fn add_trees(&self, queue: &mut Queue<'_>, trees: &[(usize, Tree)], margins: &mut [Vec<f32>]) -> Result<()> {
-        for (output, margins) in margins.iter_mut().enumerate() {
-            let mut trees = trees.iter().filter(|(own, _)| *own == output).map(|(_, tree)| tree).peekable();
+    /// The rows with the margins of the whole `forest`, which has grown or been cut back since the last call.
+    pub fn at(&mut self, queue: &mut Queue<'_>, forest: &Forest) -> Result<&Examples<'a>> {
+        if forest.trees.len() < self.trees {
+            self.examples.reset_margins(&forest.base_margins(1).concat())?;
+            self.trees = 0;
+        }
+        for output in 0..self.examples.outputs {
+            let own = forest.trees[self.trees..].iter().filter(|(own, _)| *own == output);
+            let mut trees = own.map(|(_, tree)| tree).peekable();
             while trees.peek().is_some() {
-                // They share the staging ring with a piece of the margins.
-                self.add_to_column(queue, &Flat::take(&mut trees, queue.tuning.staging_bytes / 4), margins)?;
+                // Few enough for the staging ring.
+                self.add(queue, &Flat::take(&mut trees, queue.tuning.staging_bytes / 4), output)?;
             }
         }
-        Ok(())
+        self.trees = forest.trees.len();
+        Ok(&self.examples)
     }
 
-    fn add_to_column(&self, queue: &mut Queue<'_>, trees: &Flat, margins: &mut [f32]) -> Result<()> {
-        let Flat { roots, nodes, right_categories } = trees;
-        let piece_rows = queue.tuning.upload_rows;
-        for (piece, first_row) in margins.chunks_mut(piece_rows).zip((0..).step_by(piece_rows)) {
-            let parts = [cast_slice(roots), cast_slice(nodes), cast_slice(right_categories), cast_slice(&*piece)];
-            let [roots, nodes, right_categories, margins] = queue.staging.send(parts)?;
-            let arguments = AddTrees {
-                roots,
-                nodes,
-                right_categories,
-                values: self.values.at(first_row),
-                margins,
-                column_length: self.rows as u64,
-                rows: piece.len() as u32,
-                trees: trees.roots.len() as u32,
-            };
-            // SAFETY: the trees were grown on these features, and each row of the piece has a value for each.
-            unsafe {
-                queue.launcher.launch(piece.len().div_ceil(queue.tuning.stream_threads), arguments)?;
-                queue.staging.receive_into(margins, piece)?;
-            }
-        }
-        Ok(())
+    fn add(&self, queue: &mut Queue<'_>, trees: &Flat, output: usize) -> Result<()> {
+        let parts = [cast_slice(&trees.roots), cast_slice(&trees.nodes), cast_slice(&trees.right_categories)];
+        let [roots, nodes, right_categories] = queue.staging.send(parts)?;
+        let arguments = AddTrees {
+            roots,
+            nodes,
+            right_categories,
+            values: self.values.start(),
+            margins: self.examples.margins_of(output),
+            rows: self.examples.count as u64,
+            trees: trees.roots.len() as u64,
+        };
+        // SAFETY: the trees were grown on these features, and each row has a value for each.
+        unsafe { queue.launcher.launch(self.examples.count.div_ceil(queue.tuning.stream_threads), arguments) }
     }
 }
 

@@ -33,10 +33,13 @@ struct BuildHistograms {
     jobs: Address,
     bands: Address,
     features: Address,
-    fixed: Address,
+    derivatives: Address,
+    factors: [f64; 2],
+    single_factors: [f32; 2],
     job_count: u32,
     band_count: u32,
-    tile_rows: u64,
+    tiles: u32,
+    tiles_per_block: u32,
 }
 
 impl Kernel for BuildHistograms {
@@ -88,8 +91,6 @@ pub(super) struct Histograms<'a> {
     free: Rc<RefCell<Vec<usize>>>,
     bins: usize,
     shared_bytes: usize,
-    /// How many blocks keep the GPU busy.
-    blocks: usize,
     gpu: &'a Gpu,
     /// Where a batch meets the other workers' histograms.
     exchanged: Option<Pinned<'a>>,
@@ -103,7 +104,6 @@ impl<'a> Histograms<'a> {
             free: Rc::new(RefCell::new((0..layout.histograms).rev().map(|slot| slot * bins).collect())),
             bins,
             shared_bytes: layout.bands.iter().map(Band::shared_bytes).max().unwrap_or(0),
-            blocks: gpu.multiprocessors * gpu.tuning().histogram_blocks_per_multiprocessor,
             gpu,
             exchanged: None,
         })
@@ -123,12 +123,10 @@ impl<'a> Histograms<'a> {
         order: &Order<'_>,
         nodes: &[NodeId],
     ) -> Result<Vec<Slot>> {
-        let bands = bins.bands.len();
-        let node_rows: usize = nodes.iter().map(|&node| order.places[node].count).sum();
-        let tile_rows = node_rows.div_ceil((self.blocks / bands).max(1)).max(queue.tuning.histogram_min_tile_rows);
-        // A thread's index runs a little past its tile, and must not wrap.
-        let tile_rows = tile_rows.min(1 << 31);
+        let (bands, tile_rows) = (bins.bands.len(), queue.tuning.histogram_tile_rows);
         let (spans, tiles) = order.spans(nodes.iter().copied(), tile_rows);
+        // A thread's index runs a little past its block's rows, and must not wrap.
+        let tiles_per_block = tiles_per_block(tiles, bands, self.gpu.multiprocessors).min((1 << 31) / tile_rows);
 
         let slots: Vec<Slot> = nodes.iter().map(|_| self.take()).collect();
         let job = |(span, slot): (Span, &Slot)| HistogramJob { span, histogram: slot.address };
@@ -137,15 +135,18 @@ impl<'a> Histograms<'a> {
             jobs,
             bands: bins.bands.start(),
             features: bins.features.start(),
-            fixed: rows.fixed.start(),
+            derivatives: rows.tree_derivatives(),
+            factors: rows.factors,
+            single_factors: rows.factors.map(|factor| factor as f32),
             job_count: nodes.len() as u32,
             band_count: bands as u32,
-            tile_rows: tile_rows as u64,
+            tiles: tiles as u32,
+            tiles_per_block: tiles_per_block as u32,
         };
         // SAFETY: each job has a node's rows and a slot of its own, and `shared_bytes` holds the largest band.
         unsafe {
             queue.launcher.launch(self.stream_blocks(nodes.len()), ClearHistograms { jobs, bins: self.bins as u64 })?;
-            queue.launcher.launch_with_shared(tiles * bands, self.shared_bytes, build)?;
+            queue.launcher.launch_with_shared(tiles.div_ceil(tiles_per_block) * bands, self.shared_bytes, build)?;
         }
         Ok(slots)
     }
@@ -185,6 +186,26 @@ impl<'a> Histograms<'a> {
     }
 
     fn stream_blocks(&self, histograms: usize) -> usize {
-        histograms * self.gpu.tuning().stream_blocks(self.bins)
+        histograms * self.bins.div_ceil(self.gpu.tuning().stream_threads)
+    }
+}
+
+/// The number that ends soonest, if a multiprocessor runs one block at a time, and a flush takes as long as a tile.
+fn tiles_per_block(tiles: usize, bands: usize, multiprocessors: usize) -> usize {
+    let time = |each: &usize| (tiles.div_ceil(*each) * bands).div_ceil(multiprocessors) * (each + 1);
+    (1..=multiprocessors).map(|blocks| tiles.div_ceil(blocks).max(1)).min_by_key(time).unwrap_or(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_fill_whole_waves_and_flush_no_more_than_they_must() {
+        let blocks = |tiles: usize, bands| tiles.div_ceil(tiles_per_block(tiles, bands, 40)) * bands;
+        assert_eq!(
+            [blocks(0, 1), blocks(7, 1), blocks(4000, 1), blocks(4000, 8), blocks(4000, 60)],
+            [0, 7, 40, 40, 120]
+        );
     }
 }

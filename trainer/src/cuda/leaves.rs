@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable, cast_slice};
 
 use super::Queue;
 use super::derivatives::Rows;
-use super::driver::Address;
+use super::driver::{Address, Buffer};
 use super::launch::Kernel;
 use super::partition::{Order, Span};
 use crate::boost::{DigitWeights, NodeId, WeightedValues};
@@ -74,22 +74,25 @@ impl Kernel for WeighDigits {
 
 pub(super) fn add(queue: &mut Queue<'_>, rows: &Rows<'_>, order: &Order<'_>, leaves: &[(NodeId, f32)]) -> Result<()> {
     let (jobs, tiles) = send(queue, order, leaves)?;
-    let margins = rows.margins.at(rows.output * rows.count);
+    let margins = rows.examples.margins_of(rows.output);
     // SAFETY: each row is in one leaf, and has a margin.
     unsafe { queue.launcher.launch(tiles, AddLeaves { jobs, margins, job_count: leaves.len() as u64 }) }
 }
 
-/// Some leaves' residuals, in the place of the fixed-point derivatives, which a finished tree no longer needs.
+/// A row's label less its margin, and its hessian.
+pub(super) type Residual = [f32; 2];
+
+/// Some leaves' residuals.
 pub(super) struct Residuals<'a, 'gpu> {
     queue: &'a mut Queue<'gpu>,
-    rows: &'a Rows<'gpu>,
+    residuals: &'a Buffer<'gpu, Residual>,
     order: &'a Order<'gpu>,
     leaves: Vec<NodeId>,
 }
 
 impl WeightedValues for Residuals<'_, '_> {
     fn weigh_digits(&mut self, prefixes: &[[u32; 2]], shift: u32, scale: Scale) -> Result<Vec<DigitWeights>> {
-        let Self { queue, rows, order, leaves } = self;
+        let Self { queue, residuals, order, leaves } = self;
         let mut all: Vec<DigitWeights> = vec![[[0; 2]; _]; leaves.len()];
         let batches = leaves.chunks(LEAVES_PER_LAUNCH).zip(prefixes.chunks(LEAVES_PER_LAUNCH));
         for ((leaves, prefixes), answers) in batches.zip(all.chunks_mut(LEAVES_PER_LAUNCH)) {
@@ -101,7 +104,7 @@ impl WeightedValues for Residuals<'_, '_> {
             };
             let jobs: Vec<DigitJob> = spans.into_iter().zip(prefixes).zip(leaves).map(job).collect();
             let [jobs, weights] = queue.staging.send([cast_slice(&jobs), cast_slice(&*answers)])?;
-            let (residuals, job_count) = (rows.fixed.start(), leaves.len() as u32);
+            let (residuals, job_count) = (residuals.start(), leaves.len() as u32);
             let arguments = WeighDigits { jobs, residuals, weights, factor: scale.factor, job_count, shift };
             // SAFETY: the residuals were gathered for these leaves, and zeroed `weights` were just sent for each.
             unsafe {
@@ -115,22 +118,23 @@ impl WeightedValues for Residuals<'_, '_> {
 
 pub(super) fn residuals<'a, 'gpu>(
     queue: &'a mut Queue<'gpu>,
-    rows: &'a Rows<'gpu>,
+    rows: &Rows<'gpu>,
+    residuals: &'a Buffer<'gpu, Residual>,
     order: &'a Order<'gpu>,
     leaves: &[NodeId],
 ) -> Result<Residuals<'a, 'gpu>> {
     let (jobs, tiles) = send(queue, order, &leaves.iter().map(|&leaf| (leaf, 0.0)).collect::<Vec<_>>())?;
     let arguments = GatherResiduals {
         jobs,
-        margins: rows.margins.at(rows.output * rows.count),
-        labels: rows.labels.start(),
-        derivatives: rows.derivatives.at(rows.output * rows.count),
-        residuals: rows.fixed.start(),
+        margins: rows.examples.margins_of(rows.output),
+        labels: rows.examples.labels.start(),
+        derivatives: rows.tree_derivatives(),
+        residuals: residuals.range(0, rows.examples.count),
         job_count: leaves.len() as u64,
     };
-    // SAFETY: each array has an entry for each row, and a residual is smaller than the sums whose place it takes.
+    // SAFETY: each array has an entry for each row.
     unsafe { queue.launcher.launch(tiles, arguments) }?;
-    Ok(Residuals { queue, rows, order, leaves: leaves.to_vec() })
+    Ok(Residuals { queue, residuals, order, leaves: leaves.to_vec() })
 }
 
 /// Returns the jobs' address, and how many tiles they make.

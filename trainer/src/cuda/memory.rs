@@ -2,6 +2,8 @@
 
 use super::Gpu;
 use super::bands::{self, Band, bytes_per_bin};
+use super::examples::Examples;
+use super::leaves::Residual;
 use super::module::embedded_tuning;
 use super::search::{self, SearchShape};
 use super::tuning::Tuning;
@@ -67,6 +69,8 @@ pub(super) struct Layout {
     /// The most that are alive at once.
     pub histograms: usize,
     pub search: SearchShape,
+    /// Whether leaves step to a quantile of their rows' residuals.
+    pub has_residuals: bool,
     staging_bytes: usize,
 }
 
@@ -95,6 +99,7 @@ impl Layout {
                 categories: shape.categories.iter().sum(),
                 max_categories: shape.categories.iter().copied().max().unwrap_or(0),
             },
+            has_residuals: settings.loss().leaf_quantile().is_some(),
             staging_bytes: tuning.staging_bytes,
             shape,
         }
@@ -113,17 +118,14 @@ impl Layout {
 
     fn bytes_besides_bins(&self) -> u64 {
         let Shape { rows, outputs, weighted, .. } = self.shape;
-        let for_each_row = [
-            size_of::<f32>(),
-            size_of::<f32>() * usize::from(weighted),
-            size_of::<f32>() * outputs,
+        let for_each_row = Examples::row_bytes(weighted, outputs).into_iter().chain([
             size_of::<Derivatives>() * outputs,
-            size_of::<Sums>(),
+            size_of::<Residual>() * usize::from(self.has_residuals),
             size_of::<u32>() * 2,
-        ];
+        ]);
         let others = [self.histograms * self.total_bins() * size_of::<Sums>(), self.staging_bytes];
         let others = others.into_iter().chain(self.search.buffer_bytes()).map(|bytes| bytes as u64);
-        let buffers = for_each_row.into_iter().map(|bytes| stride(rows).saturating_mul(bytes as u64)).chain(others);
+        let buffers = for_each_row.map(|bytes| stride(rows).saturating_mul(bytes as u64)).chain(others);
         buffers.map(whole_pages).fold(RESERVE_BYTES, u64::saturating_add)
     }
 
@@ -146,9 +148,9 @@ fn whole_pages(bytes: u64) -> u64 {
     bytes.div_ceil(PAGE_BYTES).saturating_mul(PAGE_BYTES)
 }
 
-/// Whether one more buffer would leave the reserve alone.
-pub(super) fn has_room_for(gpu: &Gpu, bytes: usize) -> Result<bool> {
-    Ok(whole_pages(bytes as u64) + RESERVE_BYTES <= gpu.free_bytes()?)
+/// Whether more buffers, of so many bytes each, would leave the reserve alone.
+pub(super) fn has_room_for(gpu: &Gpu, buffers: impl IntoIterator<Item = usize>) -> Result<bool> {
+    Ok(buffers.into_iter().map(|bytes| whole_pages(bytes as u64)).sum::<u64>() + RESERVE_BYTES <= gpu.free_bytes()?)
 }
 
 /// The rows that a column or a band has room for, so that the next one starts on a sector's boundary.

@@ -6,40 +6,49 @@
 mod arena;
 mod bands;
 mod binning;
+mod curve;
 mod derivatives;
 mod driver;
 mod evaluation;
+mod examples;
 mod gpu;
 mod histogram;
 mod launch;
 mod leaves;
 mod memory;
+mod metric;
 mod module;
 mod partition;
 mod search;
+mod sort;
 mod staging;
 mod startup;
 mod tuning;
 
 pub(crate) use gpu::Gpu;
 pub use memory::{GpuMemory, estimate_gpu_memory};
-pub(crate) use startup::open_gpu_during;
+pub(crate) use startup::{close_gpu_during, open_gpu_during};
 
 use crate::bins::FeatureBins;
 use crate::boost::{Branch, Budget, Device, NodeId, Query, Rules, Run, Split, WeightedValues};
 use crate::error::Result;
 use crate::fixed::{Derivatives, Scale, Scales, Sums};
-use crate::model::{Tree, add_trees};
+use crate::metric::Metric;
+use crate::model::Forest;
 use crate::objective::Loss;
 use crate::peers::Peers;
 use crate::precision::Magnitudes;
 use crate::random::RowSample;
 use arena::Arena;
 use binning::Bins;
+use curve::Curves;
 use derivatives::Rows;
+use driver::Buffer;
 use evaluation::Evaluation;
+use examples::Examples;
 use histogram::{Histograms, Slot};
 use launch::Launcher;
+use leaves::Residual;
 use memory::{Layout, Shape};
 use partition::Order;
 use search::Search;
@@ -65,7 +74,17 @@ pub(crate) struct Cuda<'a> {
     order: Order<'a>,
     histograms: Histograms<'a>,
     search: Search<'a>,
-    evaluation: Option<Evaluation<'a>>,
+    residuals: Buffer<'a, Residual>,
+    measured: Measured<'a>,
+    curves: Option<Curves<'a>>,
+}
+
+/// The rows that the run's metrics are of.
+enum Measured<'a> {
+    Training,
+    Evaluation(Evaluation<'a>),
+    /// Evaluation rows that do not fit.
+    OnHost,
 }
 
 /// The way that every stage gives work to the GPU.
@@ -78,7 +97,7 @@ struct Queue<'a> {
 impl<'a> Cuda<'a> {
     /// Refuses a share that will not fit, before it sends any.
     pub fn new(gpu: &'a Gpu, run: &Run<'a>, share: Share<'_>) -> Result<Self> {
-        let Run { settings, features, criteria, targets, evaluation, .. } = *run;
+        let Run { settings, features, criteria, targets, evaluation, peers, .. } = *run;
         let Share { values, base_margins, first_row, all_rows } = share;
         let shape = Shape {
             rows: targets.rows() as u64,
@@ -94,18 +113,25 @@ impl<'a> Cuda<'a> {
 
         let mut queue =
             Queue { staging: Staging::new(gpu, tuning.staging_bytes)?, launcher: Launcher::new(gpu)?, tuning };
-        Ok(Self {
-            features,
-            budget: layout.budget,
-            bins: Bins::new(gpu, &mut queue, &layout, arena, features, &criteria.directions, values)?,
-            rows: Rows::new(gpu, &mut queue, targets, base_margins, first_row)?,
-            order: Order::new(gpu, targets.rows())?,
-            histograms: Histograms::new(gpu, &layout)?,
-            search: Search::new(gpu, layout.search, features, criteria)?,
-            // Last, as it gets only what the others leave.
-            evaluation: evaluation.map_or(Ok(None), |data| Evaluation::new(gpu, &mut queue, data))?,
-            queue,
-        })
+        let bins = Bins::new(gpu, &mut queue, &layout, arena, features, &criteria.directions, values)?;
+        let rows = Rows::new(gpu, Examples::new(gpu, &mut queue, targets, base_margins)?, first_row)?;
+        let order = Order::new(gpu, targets.rows())?;
+        let histograms = Histograms::new(gpu, &layout)?;
+        let search = Search::new(gpu, layout.search, features, criteria)?;
+        let residuals = Buffer::new(gpu, if layout.has_residuals { targets.rows() } else { 0 })?;
+
+        // Measuring gets only the memory that training leaves.
+        let measured = match evaluation {
+            None => Measured::Training,
+            Some(data) => {
+                Evaluation::new(gpu, &mut queue, data, base_margins)?.map_or(Measured::OnHost, Measured::Evaluation)
+            }
+        };
+        let has_curves = settings.metrics.iter().any(|metric| metric.is_area()) && peers.is_alone();
+        let curves =
+            if has_curves { Curves::new(gpu, evaluation.map_or(targets, |data| &data.targets))? } else { None };
+        let budget = layout.budget;
+        Ok(Self { features, budget, queue, bins, rows, order, histograms, search, residuals, measured, curves })
     }
 
     /// The budget that the memory was sized for. Trees must be grown within it.
@@ -126,7 +152,8 @@ impl Device for Cuda<'_> {
     }
 
     fn start_tree(&mut self, output: usize, scales: Scales) -> Result<()> {
-        self.rows.start_tree(&mut self.queue, &mut self.order, output, scales)
+        self.rows.start_tree(output, scales);
+        self.order.restart(&mut self.queue)
     }
 
     fn sum_squares(&mut self, squares: Scale) -> Result<Sums> {
@@ -158,30 +185,29 @@ impl Device for Cuda<'_> {
     }
 
     fn residuals(&mut self, leaves: &[NodeId]) -> Result<impl WeightedValues> {
-        leaves::residuals(&mut self.queue, &self.rows, &self.order, leaves)
+        leaves::residuals(&mut self.queue, &self.rows, &self.residuals, &self.order, leaves)
     }
 
     fn add_leaves(&mut self, leaves: &[(NodeId, f32)]) -> Result<()> {
         leaves::add(&mut self.queue, &self.rows, &self.order, leaves)
     }
 
-    fn evaluate(&mut self, trees: &[(usize, Tree)], features: &[Vec<f32>], margins: &mut [Vec<f32>]) -> Result<()> {
-        match &self.evaluation {
-            Some(rows) => rows.add_trees(&mut self.queue, trees, margins)?,
-            None => add_trees(trees, features, margins),
-        }
-        Ok(())
+    fn measure(&mut self, forest: &Forest, metrics: &[Metric], peers: &dyn Peers) -> Result<Option<Vec<f64>>> {
+        let examples = match &mut self.measured {
+            Measured::Training => &self.rows.examples,
+            Measured::Evaluation(rows) => rows.at(&mut self.queue, forest)?,
+            Measured::OnHost => return Ok(None),
+        };
+        let curves = self.curves.as_ref();
+        let measure = |&metric| metric::measure(&mut self.queue, examples, curves, forest.link, metric, peers);
+        metrics.iter().map(measure).collect::<Result<_>>().map(Some)
     }
 
     fn margins(&mut self) -> Result<Vec<Vec<f32>>> {
-        let Rows { margins, count, outputs, .. } = &self.rows;
-        // SAFETY: `range` checks the bounds.
-        let column = |output| unsafe { self.queue.staging.receive(margins.range(output * count, *count), *count) };
-        (0..*outputs).map(column).collect()
+        self.rows.examples.read_margins(&mut self.queue)
     }
 
     fn set_margins(&mut self, margins: &[Vec<f32>]) -> Result<()> {
-        let write = |(output, column): (usize, &Vec<f32>)| self.rows.margins.write(output * self.rows.count, column);
-        margins.iter().enumerate().try_for_each(write)
+        self.rows.examples.write_margins(margins)
     }
 }

@@ -21,6 +21,17 @@ pub(super) struct Span {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
+struct ListRows {
+    rows: Address,
+    count: u64,
+}
+
+impl Kernel for ListRows {
+    const NAME: &str = "list_rows";
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 struct PartitionJob {
     span: Span,
     target: Address,
@@ -66,10 +77,12 @@ impl<'a> Order<'a> {
         Ok(Self { sides: Buffer::new(gpu, 2 * rows)?, rows, places: Vec::new() })
     }
 
-    /// Forgets all nodes but the root, and returns where its rows must be written.
-    pub fn restart(&mut self) -> Address {
+    /// Forgets all nodes, and puts every row in the root.
+    pub fn restart(&mut self, queue: &mut Queue<'_>) -> Result<()> {
         self.places = vec![Place { side: 0, start: 0, count: self.rows }];
-        self.address(self.places[0])
+        let arguments = ListRows { rows: self.address(self.places[0]), count: self.rows as u64 };
+        // SAFETY: a side has an entry for each row.
+        unsafe { queue.launcher.launch(queue.tuning.stream_blocks(self.rows), arguments) }
     }
 
     fn address(&self, place: Place) -> Address {

@@ -1,4 +1,5 @@
-//! Starts the GPU while the data is read. The driver takes about as long as millions of rows do.
+//! Starts the GPU while the data is read, and stops it while the model is saved. The driver takes about as long as
+//! millions of rows do.
 
 use std::sync::OnceLock;
 use std::{panic, thread};
@@ -36,12 +37,29 @@ pub(crate) fn open_gpu_during<T>(
         let done = work(&Interruptible { peers, failure: &failure });
         Ok((opening.join().unwrap_or_else(|cause| panic::resume_unwind(cause)), done))
     })?;
-    let gpu = gpu.map(|Unbound(gpu)| gpu.bind_to_this_thread().map(|()| gpu)).transpose()?;
+    let gpu = gpu.map(Unbound::bind).transpose()?;
     failure.into_inner().map_or(done, Err).map(|done| (gpu, done))
+}
+
+/// Closes `gpu` on a thread of its own while `work` runs on this one.
+pub(crate) fn close_gpu_during<T>(gpu: Option<Gpu>, work: impl FnOnce() -> T) -> T {
+    thread::scope(|scope| {
+        if let Some(gpu) = gpu.map(Unbound) {
+            // Without a thread, it is closed here.
+            let _ = thread::Builder::new().spawn_scoped(scope, || drop(gpu.bind()));
+        }
+        work()
+    })
 }
 
 /// A GPU on its way to another thread.
 struct Unbound(Gpu);
+
+impl Unbound {
+    fn bind(self) -> Result<Gpu> {
+        self.0.bind_to_this_thread().map(|()| self.0)
+    }
+}
 
 // SAFETY: the driver's handles belong to a context, not to a thread, and the receiver makes that context current.
 unsafe impl Send for Unbound {}

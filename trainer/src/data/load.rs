@@ -309,7 +309,7 @@ fn check_measurable(
     schema: &Schema,
     peers: &dyn Peers,
 ) -> Result<()> {
-    let metric = settings.metrics.iter().find(|metric| metric.needs_two_classes());
+    let metric = settings.metrics.iter().find(|metric| metric.is_area());
     let Some((sole, metric)) = sole_label(targets, source, peers)?.zip(metric) else { return Ok(()) };
     Err(one_class(source, roles, sole, schema)
         .help(format!("`{metric}` needs two classes: add rows, or choose another `eval_metric`")))

@@ -32,20 +32,41 @@ struct Tie {
 /// Ties from the highest score down, in chunks for the threads to share.
 type Ranking = Vec<Vec<Tie>>;
 
-/// With several classes: each against the rest, weighted by its size.
-pub(super) fn area(metric: Metric, predictions: &[Vec<f32>], targets: &Targets, peers: &dyn Peers) -> Result<f64> {
-    let scale = Scale::new(peers.largest(heaviest(targets).abs().into())?, peers.count(targets.rows())?);
-    let (mut weighted_area, mut total) = (0.0, 0.0);
-    for (class, scores) in predictions.iter().enumerate() {
-        let truth = |label: f32| if predictions.len() == 1 { label } else { f32::from(label == class as f32) };
-        let ties = take_own_range(rank(scores, targets, truth, scale), peers)?;
-        let (area, positives) = integrate(metric, &ties, scale, peers)?;
-        if positives > 0.0 {
-            weighted_area += area * positives;
-            total += positives;
+/// One class's curve. It is all integers, in the weights' fixed point, so it does not depend on the order of summing.
+pub(crate) struct Curve {
+    /// Under ROC: twice the area, times both totals. Under precision and recall: the area times the positives.
+    pub area: u128,
+    pub positives: i64,
+    pub negatives: i64,
+}
+
+impl Curve {
+    /// With several classes: each against the rest, weighted by its size.
+    pub fn mean_area(metric: Metric, classes: impl Iterator<Item = Result<Self>>) -> Result<f64> {
+        let (mut weighted_area, mut total) = (0.0, 0.0);
+        for curve in classes {
+            let Self { area, positives, negatives } = curve?;
+            let whole = positives as u128 * if metric == Metric::Auc { 2 * negatives as u128 } else { 1 };
+            if positives > 0 {
+                weighted_area += area as f64 / whole as f64 * positives as f64;
+                total += positives as f64;
+            }
         }
+        Ok(weighted_area / total)
     }
-    Ok(weighted_area / total)
+}
+
+pub(crate) fn weight_scale(targets: &Targets, peers: &dyn Peers) -> Result<Scale> {
+    Ok(Scale::new(peers.largest(heaviest(targets).abs().into())?, peers.count(targets.rows())?))
+}
+
+pub(super) fn area(metric: Metric, predictions: &[Vec<f32>], targets: &Targets, peers: &dyn Peers) -> Result<f64> {
+    let scale = weight_scale(targets, peers)?;
+    let of_class = |(class, scores): (usize, &Vec<f32>)| {
+        let truth = |label: f32| if predictions.len() == 1 { label } else { f32::from(label == class as f32) };
+        integrate(metric, &take_own_range(rank(scores, targets, truth, scale), peers)?, peers)
+    };
+    Curve::mean_area(metric, predictions.iter().enumerate().map(of_class))
 }
 
 /// The rates of false and of true positives among this worker's rows, at up to about `points` thresholds.
@@ -142,8 +163,7 @@ fn take_own_range(ranking: Ranking, peers: &dyn Peers) -> Result<Ranking> {
     Ok(vec![merge(own)])
 }
 
-/// The area under the curve, and the weight of the positives.
-fn integrate(metric: Metric, ranking: &Ranking, scale: Scale, peers: &dyn Peers) -> Result<(f64, f64)> {
+fn integrate(metric: Metric, ranking: &Ranking, peers: &dyn Peers) -> Result<Curve> {
     let add = |[positives, negatives]: [i64; 2], more: [i64; 2]| [positives + more[0], negatives + more[1]];
     let weights = |tie: &Tie| [tie.positives, tie.negatives];
     let by_chunk: Vec<[i64; 2]> = ranking.par_iter().map(|ties| ties.iter().map(weights).fold([0; 2], add)).collect();
@@ -153,32 +173,30 @@ fn integrate(metric: Metric, ranking: &Ranking, scale: Scale, peers: &dyn Peers)
     let starts = by_chunk.iter().scan(before(peers.rank()), |so_far, &own| Some(replace(so_far, add(*so_far, own))));
     let strips = |(ties, mut so_far): (&Vec<Tie>, [i64; 2])| {
         let strip = |tie| {
-            let from = so_far.map(|weight| scale.restore(weight));
-            so_far = add(so_far, weights(tie));
-            strip(metric, from, so_far.map(|weight| scale.restore(weight)))
+            let after = add(so_far, weights(tie));
+            strip(metric, replace(&mut so_far, after), after)
         };
-        ties.iter().map(strip).collect()
+        ties.iter().map(strip).fold(0, u128::wrapping_add)
     };
-    let strips: Vec<Vec<f64>> = ranking.par_iter().zip(starts.collect::<Vec<_>>()).map(strips).collect();
-    let area = peers.add_in_order(strips.iter().flatten().copied())?;
-    let [positives, negatives] = before(peers.workers()).map(|weight| scale.restore(weight));
-    Ok((area / if metric == Metric::Auc { positives * negatives } else { positives }, positives))
+    let own = ranking.par_iter().zip(starts.collect::<Vec<_>>()).map(strips).reduce(|| 0, u128::wrapping_add);
+    let [positives, negatives] = before(peers.workers());
+    Ok(Curve { area: peers.concatenate(&[own])?.into_iter().fold(0, u128::wrapping_add), positives, negatives })
 }
 
 /// The area between two points of the curve, each given as the weights of its true and its false positives.
-fn strip(metric: Metric, [true_before, false_before]: [f64; 2], [true_after, false_after]: [f64; 2]) -> f64 {
-    let (true_gain, false_gain) = (true_after - true_before, false_after - false_before);
+fn strip(metric: Metric, [true_before, false_before]: [i64; 2], [true_after, false_after]: [i64; 2]) -> u128 {
     if metric == Metric::Auc {
-        return false_gain * (true_before + true_gain / 2.0);
-    } else if true_gain <= 0.0 {
-        return 0.0;
+        return (false_after - false_before) as u128 * (true_before as u128 + true_after as u128);
+    } else if true_after == true_before {
+        return 0;
     }
     // Within a tie both counts grow in step, so precision is t / (slope t + intercept): integrate that.
+    let (true_gain, false_gain) = ((true_after - true_before) as f64, (false_after - false_before) as f64);
     let slope = 1.0 + false_gain / true_gain;
-    let before = true_before + false_before;
-    let intercept = before - slope * true_before;
-    let bend = if before > 0.0 { intercept / slope * ln(1.0 + (true_gain + false_gain) / before) } else { 0.0 };
-    (true_gain - bend) / slope
+    let seen = (true_before + false_before) as f64;
+    let intercept = seen - slope * true_before as f64;
+    let bend = if seen > 0.0 { intercept / slope * ln(1.0 + (true_gain + false_gain) / seen) } else { 0.0 };
+    (((true_gain - bend) / slope).round_ties_even() as u64).into()
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod charts;
 mod curve;
 
 pub(crate) use charts::Charts;
+pub(crate) use curve::{Curve, weight_scale};
 
 use std::fmt;
 
@@ -121,7 +122,8 @@ impl Metric {
         }
     }
 
-    pub fn needs_two_classes(self) -> bool {
+    /// Whether it is an area under a curve, which needs two classes.
+    pub fn is_area(self) -> bool {
         matches!(self, Self::Auc | Self::AucPr)
     }
 

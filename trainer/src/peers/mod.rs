@@ -115,18 +115,6 @@ impl dyn Peers + '_ {
         Ok(self.gather(own_rows as u64)?[..self.rank()].iter().sum())
     }
 
-    /// Adds all workers' terms one by one, in rank order, so that they round as they would on one worker.
-    pub fn add_in_order(&self, terms: impl IntoIterator<Item = f64>) -> Result<f64> {
-        let receive = |from| self.receive(from)?.try_into().map(f64::from_le_bytes).map_err(|_| out_of_step(from));
-        let before = if self.leads() { 0.0 } else { receive(self.rank() - 1)? };
-        let (sum, last) = (terms.into_iter().fold(before, |sum, term| sum + term), self.workers() - 1);
-        if self.rank() == last {
-            return self.send_to_all(&sum.to_le_bytes()).map(|()| sum);
-        }
-        self.send(self.rank() + 1, &sum.to_le_bytes())?;
-        receive(last)
-    }
-
     /// Sends the leader all that `read` yields, a chunk each time it asks, so that it never holds more.
     pub fn hand_to_leader(&self, read: &mut dyn FnMut(&mut [u8]) -> Result<usize>) -> Result<()> {
         let mut chunk = vec![0; CHUNK_BYTES];

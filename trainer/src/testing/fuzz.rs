@@ -248,7 +248,7 @@ fn workers_messages() {
         load(&file, peers)?;
         peers.sum(&mut Vec::from_iter((0..100).map(|value| value % 3)))?;
         peers.gather(vec![Magnitudes::default()])?;
-        peers.add_in_order([0.5])
+        peers.concatenate(&[1u128])
     };
     let tapes = on_workers(2, |live| {
         let tape = Tape { live: Some(live), messages: Mutex::default() };

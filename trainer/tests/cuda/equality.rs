@@ -57,6 +57,33 @@ fn every_objective_with_and_without_weights_and_sampling() {
 }
 
 #[test]
+fn every_metric_on_training_and_on_held_out_rows() {
+    let Some(machine) = machine() else { return };
+    machine.write("mixed.csv", mixed(5003, 40));
+    for (task, metrics) in [
+        ("--label=yes --objective=binary:logistic", "auc,aucpr,logloss,error,rmse,mae"),
+        ("--label=gappy --unlabelled=skip --objective=reg:logistic", "auc,aucpr,logloss,error"),
+        ("--label=class --objective=multi:softprob", "auc,aucpr,mlogloss,merror"),
+        ("--label=amount --objective=reg:gamma", "gamma-nloglik,gamma-deviance"),
+        ("--label=count --objective=rank:ndcg --group=steps --param=min_child_weight=0", "ndcg,map"),
+    ] {
+        // One stump leaves ties that span tiles, and deeper trees short ones.
+        for extra in ["--rounds=1 --param=max_depth=1", "--rounds=4 --weight=weight --holdout=0.5"] {
+            let features = "--data=mixed.csv --feature=smooth --feature=town";
+            assert_same_trees(&machine, &format!("{features} {task} --param=eval_metric={metrics} {extra}"), 1);
+        }
+    }
+}
+
+#[test]
+fn a_curve_of_more_tiles_than_a_warp_scans_at_once() {
+    let Some(machine) = machine() else { return };
+    let line = |row| format!("{},{},{}", row % 251, row % 7, u8::from(draw(row, 0) * 300.0 < (row % 251) as f64));
+    machine.write("data.csv", table("a,b,y", 530_000, line));
+    assert_same_trees(&machine, "--data=data.csv --label=y --objective=binary:logistic --rounds=1", 20);
+}
+
+#[test]
 fn folds_and_a_model_to_continue_from() {
     let Some(machine) = machine() else { return };
     machine.write("mixed.csv", mixed(1201, 40));
@@ -162,9 +189,9 @@ fn row_counts_around_warps_blocks_and_tiles() {
 fn more_values_than_the_staging_holds() {
     let Some(machine) = machine() else { return };
     // Two pieces for each column, and a ring that must wrap.
-    let cells = |row: usize| [2, 3, 5, 7, 11, 13, 17, 19, 23].map(|levels| row % levels);
+    let cells = |row: usize| [2, 3, 5, 7, 11].map(|levels| row % levels);
     let line = |row| cells(row).map(|cell| format!("{cell},")).concat() + &cells(row).iter().sum::<usize>().to_string();
-    machine.write("data.csv", table("a,b,c,d,e,f,g,h,i,y", 1_100_000, line));
+    machine.write("data.csv", table("a,b,c,d,e,y", 2_100_000, line));
     assert_same_trees(&machine, "--data=data.csv --label=y --rounds=1 --param=max_depth=3", 7);
 }
 
@@ -195,6 +222,21 @@ fn sums_that_overflow_shared_memory() {
             &format!("--data=data.csv --label=y --weight=w --rounds=2 --objective={objective}"),
             7,
         );
+    }
+}
+
+#[test]
+fn cells_that_wrap_before_they_are_emptied() {
+    let Some(machine) = machine() else { return };
+    // Each value of `step` has a weight 1.3 times the last's, so for one of them three rows just exceed 32 bits.
+    let row = |row: usize| {
+        let (step, is_up) = (if row.is_multiple_of(4) { row / 4 % 61 } else { 0 }, (row / 4).is_multiple_of(2));
+        format!("{},{},{}", 2 * step + usize::from(is_up), 1.3f64.powi(step as i32), if is_up { 1 } else { -1 })
+    };
+    machine.write("data.csv", table("step,w,y", 9001, row));
+    for objective in ["reg:squarederror", "reg:absoluteerror"] {
+        let task = format!("--data=data.csv --label=y --weight=w --rounds=2 --objective={objective}");
+        assert_same_trees(&machine, &format!("{task} --param=max_depth=0"), 100);
     }
 }
 

@@ -9,7 +9,8 @@ use crate::tables::{MIXED, mixed};
 /// Between them these launch every kernel, with both widths of bin, and histograms and sorts in both kinds of memory.
 const TASKS: [&str; 2] = [
     "--label=amount --objective=reg:absoluteerror --weight=weight --param=max_depth=2 --param=max_bin=400",
-    "--label=yes --objective=multi:softprob --param=max_depth=1 --param=subsample=0.8 --param=max_delta_step=1 --eval=mixed.csv",
+    "--label=yes --objective=multi:softprob --param=max_depth=1 --param=subsample=0.8 --param=max_delta_step=1 \
+     --eval=mixed.csv --param=eval_metric=auc",
 ];
 
 fn train(machine: &mut Scratch, task: &str) -> Finished {
@@ -66,7 +67,7 @@ fn a_race_between_blocks_is_found() {
 
 #[test]
 fn a_step_past_shared_memory_is_found() {
-    let fault = Fault { file: "histogram.cuh", sound: "index < count", broken: "index <= count" };
+    let fault = Fault { file: "shared_sums.cuh", sound: "index < count", broken: "index <= count" };
     assert_found(Sanitizer::Address, fault, ["AddressSanitizer: heap-buffer-overflow", "build_histograms"]);
 }
 

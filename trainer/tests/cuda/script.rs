@@ -39,7 +39,7 @@ fn reports_equal_models_and_each_stage() {
     assert!(finished.succeeded().stdout.contains("| stop-auc | "));
     assert_eq!(results["machine"]["gpu"], "Emulated GPU 0");
     let passed = results["checks"].as_object().unwrap().values().filter(|outcome| *outcome == "ok");
-    assert_eq!(passed.count(), 16, "{results:#}");
+    assert_eq!(passed.count(), 22, "{results:#}");
     let figures = &results["timings"]["stop-auc"];
     assert!(figures["kernel_ms"]["add_trees"].is_number() && figures["gpuplan"][0]["load"].is_number(), "{figures:#}");
 }

@@ -24,8 +24,12 @@ pub struct Fault {
 }
 
 /// A scratch folder in which the trainer finds one emulated GPU, or `None` if the tier is skipped.
+/// With `GPUPLAN_TEST_REAL_GPU`, it finds the machine's own.
 pub fn machine() -> Option<Scratch> {
-    machine_with(Sanitizer::None, None)
+    match std::env::var_os("GPUPLAN_TEST_REAL_GPU") {
+        Some(_) => Some(Scratch::new()),
+        None => machine_with(Sanitizer::None, None),
+    }
 }
 
 pub fn machine_with(sanitizer: Sanitizer, fault: Option<Fault>) -> Option<Scratch> {

@@ -1,4 +1,4 @@
-// The types and the warp operations that all stages share.
+// The types, and the operations on warps and blocks, that all stages share.
 #pragma once
 #include "tuning.cuh"
 
@@ -14,6 +14,9 @@ using i64 = long long;
 constexpr u32 WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffff;
 constexpr u32 STREAM_TILE = STREAM_THREADS * STREAM_ROWS;
+constexpr u32 STREAM_WARPS = STREAM_THREADS / WARP;
+// The values of a byte.
+constexpr u32 DIGITS = 256;
 
 struct alignas(8) Derivatives {
     float gradient, hessian;
@@ -27,6 +30,8 @@ struct alignas(16) Sums {
     __device__ Sums operator-(Sums other) const { return {gradient - other.gradient, hessian - other.hessian}; }
     __device__ bool is_zero() const { return (gradient | hessian) == 0; }
 };
+
+__device__ inline i64 quantise(double value, double factor) { return __double2ll_rn(value * factor); }
 
 struct Feature {
     void* column;     // A bin for each row.
@@ -43,7 +48,7 @@ struct Feature {
     }
 };
 
-// A node's rows. A launch cuts all its spans into tiles, and gives a tile to each block.
+// A node's rows. A launch cuts all its spans into tiles, and shares them out among its blocks.
 struct Span {
     const u32* rows;
     u32 count;
@@ -57,7 +62,8 @@ struct Tile {
     const u32* rows;
 };
 
-template <class Job> __device__ Tile find_tile(const Job* jobs, u32 job_count, u32 tile, u32 tile_rows) {
+// The rows of `tiles` tiles from `tile` on, as far as they are of one job.
+template <class Job> __device__ Tile find_tile(const Job* jobs, u32 job_count, u32 tile, u32 tile_rows, u32 tiles = 1) {
     // The last job that starts at or before the tile, which passes over empty ones.
     u32 low = 0, high = job_count;
     while (high - low > 1) {
@@ -70,7 +76,7 @@ template <class Job> __device__ Tile find_tile(const Job* jobs, u32 job_count, u
     }
     const Span span = jobs[low].span;
     const u32 start = (tile - span.first_tile) * tile_rows;
-    return {low, start, min(tile_rows, span.count - start), span.rows + start};
+    return {low, start, min(tiles * tile_rows, span.count - start), span.rows + start};
 }
 
 __device__ inline bool has_bit(const u32* words, u32 bit) { return (words[bit / 32] >> (bit % 32)) & 1; }
@@ -109,4 +115,24 @@ template <class T> __device__ T warp_sum_before(T own) {
         if (lane() >= distance) sum += earlier;
     }
     return sum - own;
+}
+
+// The sum over a streaming kernel's block, which only its first thread gets. The whole block must call it.
+// Atomics on one address take turns, so a sum over all rows can afford one for each block, but not for each warp.
+template <class T> __device__ T block_sum(T own) {
+    for (u32 distance = WARP / 2; distance > 0; distance /= 2) {
+        u64 words[sizeof(T) / sizeof(u64)];
+        static_assert(sizeof(words) == sizeof(T));
+        memcpy(words, &own, sizeof(T));
+        for (u64& word : words) word = __shfl_xor_sync(ALL_LANES, word, distance);
+        T other;
+        memcpy(&other, words, sizeof(T));
+        own = own + other;
+    }
+    T* const of_warp = static_shared<T[STREAM_WARPS]>();
+    if (lane() == 0) of_warp[threadIdx.x / WARP] = own;
+    __syncthreads();
+    for (u32 warp = 1; warp < STREAM_WARPS && threadIdx.x == 0; warp++) own = own + of_warp[warp];
+    __syncthreads();
+    return own;
 }

@@ -16,9 +16,8 @@ struct AddTrees {
     const u32* right_categories;
     const float* values;  // A column for each feature.
     float* margins;
-    u64 column_length;
-    u32 rows;
-    u32 trees;
+    u64 rows;
+    u64 trees;
 };
 
 __device__ inline bool goes_right(const TreeNode& node, const u32* right_categories, float value) {
@@ -28,13 +27,13 @@ __device__ inline bool goes_right(const TreeNode& node, const u32* right_categor
 }
 
 KERNEL(STREAM_THREADS) add_trees(const AddTrees args) {
-    const u32 row = blockIdx.x * STREAM_THREADS + threadIdx.x;
+    const u64 row = u64(blockIdx.x) * STREAM_THREADS + threadIdx.x;
     if (row >= args.rows) return;
     float margin = args.margins[row];
     for (u32 tree = 0; tree < args.trees; tree++) {
         TreeNode node = args.nodes[args.roots[tree]];
         while (node.left != 0) {
-            const float value = args.values[node.feature * args.column_length + row];
+            const float value = args.values[node.feature * args.rows + row];
             node = args.nodes[node.left + goes_right(node, args.right_categories, value)];
         }
         margin += node.value;

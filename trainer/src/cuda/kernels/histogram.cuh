@@ -1,8 +1,8 @@
 // Sums each node's derivatives by bin.
 //
-// A block takes one tile of one node's rows, for one band. A thread takes one word of a row, so a warp's reads are
-// whole sectors. In shared memory the band's members lie side by side, and below one another are each bin's gradients
-// and then its hessians:
+// A block takes a run of tiles for one band, and flushes its sums after each node. A thread takes one word of a row, so
+// a warp's reads are whole sectors. In shared memory the band's members lie side by side, and below one another are
+// each bin's gradients and then its hessians:
 //
 //     index = (2 * bin + is_hessian) * columns + member
 //
@@ -12,7 +12,7 @@
 // In a narrower band, lanes can meet at a bank.
 #pragma once
 #include "binning.cuh"
-#include "common.cuh"
+#include "shared_sums.cuh"
 
 struct HistogramJob {
     Span span;
@@ -23,122 +23,162 @@ struct BuildHistograms {
     const HistogramJob* jobs;
     const Band* bands;
     const Feature* features;
-    const Sums* fixed;
+    const Derivatives* derivatives;
+    double gradient_factor, hessian_factor;
+    // The same. They are powers of two, so a product in single precision is exact too, or else not finite.
+    float single_gradient_factor, single_hessian_factor;
     u32 job_count;
     u32 band_count;
-    u64 tile_rows;
-};
+    u32 tiles;
+    u32 tiles_per_block;
 
-// Sums of 32 bits, which shared memory adds natively. The caller keeps what overflows, which their scale makes rare.
-struct SharedSums {
-    u32* words;
-    u32 count;
-
-    // Returns the part that did not fit.
-    __device__ i64 add(u32 index, i64 value) const {
-        const u32 before = atomicAdd(&words[index], u32(value));
-        // Its low word is zero. Saying so saves registers.
-        return (value + int(before) - int(before + u32(value))) & ~i64(0xffffffff);
-    }
-
-    __device__ i64 read(u32 index) const { return int(words[index]); }
-
-    // The whole block must call it.
-    __device__ void clear(u32 threads) const {
-        for (u32 index = threadIdx.x; index < count; index += threads) words[index] = 0;
-        __syncthreads();
+    // Null for a column of padding.
+    __device__ Sums* bins_of(u32 job, const Band& band, u32 member) const {
+        return member < band.member_count ? jobs[job].histogram + features[band.members[member]].first_bin : nullptr;
     }
 };
 
-// Calls `add(member, bin, sums)` for each row of the tile and each column of the band, padding included.
-template <u32 BINS_PER_WORD, class Add>
-__device__ void visit_bins(const Band& band, const Tile& tile, const Sums* fixed, Add add) {
-    constexpr u32 BITS = 32 / BINS_PER_WORD;
-    const u32 words = band.words, word = threadIdx.x % words;
-    const u32 own_row = threadIdx.x / words, rows_per_pass = HISTOGRAM_THREADS / words;
-    const u32* matrix = band.matrix + word;
+// One thread's part in one node's histogram: the members whose bins are in one word of each row.
+// The instructions that it issues bound its speed, so all that is rare is found by two tests for each word.
+template <u32 BINS_PER_WORD> struct WordAdder {
+    static constexpr u32 BITS = 32 / BINS_PER_WORD, CELLS = 2 * BINS_PER_WORD;
 
-    for (u32 first = own_row; first < tile.count; first += rows_per_pass * HISTOGRAM_ROWS_IN_FLIGHT) {
-        u32 rows[HISTOGRAM_ROWS_IN_FLIGHT], packed[HISTOGRAM_ROWS_IN_FLIGHT];
-        Sums sums[HISTOGRAM_ROWS_IN_FLIGHT];
+    const BuildHistograms& args;
+    const Band& band;
+    u32 job, word, own_row;
+    // Values from this size on go straight to global memory.
+    float limit;
+    bool hessian_first;
+    // The cells in a row of shared memory.
+    u32 width;
+
+    __device__ WordAdder(const BuildHistograms& args, const Band& band, u32 job)
+        : args(args), band(band), job(job), word(threadIdx.x % band.words), own_row(threadIdx.x / band.words) {
+        limit = band.height > 0 ? SharedSums::BIAS : 0;
+        width = band.words * BINS_PER_WORD;
+        hessian_first = threadIdx.x / width % 2;
+    }
+
+    __device__ u32 member(u32 turn) const { return word * BINS_PER_WORD + (own_row + turn) % BINS_PER_WORD; }
+
+    // `bins` is the row's word, rotated so that the bin of the first turn is lowest.
+    static __device__ u32 bin(u32 bins, u32 turn) { return (bins >> (turn * BITS)) & ((1u << BITS) - 1); }
+
+    __device__ u32* cell(u32 bins, u32 turn, bool is_second) const {
+        // In bytes, which spares a multiplication for each atomic.
+        u8* const column = reinterpret_cast<u8*>(dynamic_shared() + hessian_first * width + member(turn));
+        const int to_second = hessian_first ? -4 * int(width) : 4 * int(width);
+        return reinterpret_cast<u32*>(column + bin(bins, turn) * (8 * width) + (is_second ? to_second : 0));
+    }
+
+    __device__ void add_to_histogram(u32 bins, u32 turn, bool is_hessian, i64 sum) const {
+        if (Sums* const own = sum != 0 ? args.bins_of(job, band, member(turn)) : nullptr) {
+            atomicAdd(reinterpret_cast<u64*>(own + bin(bins, turn)) + is_hessian, u64(sum));
+        }
+    }
+
+    __device__ void add(u32 packed, Derivatives row) const {
+        const u32 bins = __funnelshift_r(packed, packed, own_row * BITS);
+        const float gradient = row.gradient * args.single_gradient_factor;
+        const float hessian = row.hessian * args.single_hessian_factor;
+        if (!(fabsf(gradient) < limit && fabsf(hessian) < limit)) {
+            const i64 whole_gradient = quantise(row.gradient, args.gradient_factor);
+            const i64 whole_hessian = quantise(row.hessian, args.hessian_factor);
+#pragma unroll 1
+            for (u32 at = 0; at < CELLS; at++) {
+                add_to_histogram(bins, at / 2, at % 2, at % 2 ? whole_hessian : whole_gradient);
+            }
+            return;
+        }
+
+        const int first = __float2int_rn(hessian_first ? hessian : gradient);
+        const int second = __float2int_rn(hessian_first ? gradient : hessian);
+        const auto value = [&](u32 at) { return at % 2 ? second : first; };
+        u32 before[CELLS], any_before = 0;
+#pragma unroll
+        for (u32 at = 0; at < CELLS; at++) {
+            before[at] = atomicAdd(cell(bins, at / 2, at % 2), u32(value(at)));
+            any_before |= before[at];
+        }
+        if (!SharedSums::is_nearly_full(any_before)) return;
+
+        // As bits, so that the rare loop need not be unrolled, which would take registers from the common path.
+        u32 overflowed = 0;
+#pragma unroll
+        for (u32 at = 0; at < CELLS; at++) overflowed |= SharedSums::overflows(before[at], value(at)) << at;
+#pragma unroll 1
+        for (u32 at = 0; at < CELLS; at++) {
+            const i64 sum = SharedSums::take(cell(bins, at / 2, at % 2), (overflowed >> at) & 1, value(at));
+            add_to_histogram(bins, at / 2, hessian_first != at % 2, sum);
+        }
+    }
+
+    __device__ void add_all(const Tile& tile) const {
+        constexpr u32 IN_FLIGHT = HISTOGRAM_ROWS_IN_FLIGHT;
+        const u32 rows_per_pass = HISTOGRAM_THREADS / band.words, row_bytes = band.words * sizeof(u32);
+        const u8* const matrix = reinterpret_cast<const u8*>(band.matrix + word);
+
         // Past the end the last row is read again, so that no branch comes between the loads.
+        const auto row_at = [&](u32 index) { return __ldg(tile.rows + min(index, tile.count - 1)); };
+        u32 rows[IN_FLIGHT];
 #pragma unroll
-        for (u32 pass = 0; pass < HISTOGRAM_ROWS_IN_FLIGHT; pass++) {
-            rows[pass] = tile.rows[min(first + pass * rows_per_pass, tile.count - 1)];
-        }
+        for (u32 pass = 0; pass < IN_FLIGHT; pass++) rows[pass] = row_at(own_row + pass * rows_per_pass);
+        for (u32 first = own_row; first < tile.count; first += IN_FLIGHT * rows_per_pass) {
+            u32 packed[IN_FLIGHT];
+            Derivatives derivatives[IN_FLIGHT];
 #pragma unroll
-        for (u32 pass = 0; pass < HISTOGRAM_ROWS_IN_FLIGHT; pass++) {
-            packed[pass] = matrix[u64(rows[pass]) * words];
-            sums[pass] = fixed[rows[pass]];
-        }
+            for (u32 pass = 0; pass < IN_FLIGHT; pass++) {
+                packed[pass] = __ldg(reinterpret_cast<const u32*>(matrix + u64(rows[pass]) * row_bytes));
+                derivatives[pass] = args.derivatives[rows[pass]];
+                // For the next time round, so that each waits for memory only once.
+                rows[pass] = row_at(first + (IN_FLIGHT + pass) * rows_per_pass);
+            }
 #pragma unroll
-        for (u32 pass = 0; pass < HISTOGRAM_ROWS_IN_FLIGHT; pass++) {
-            if (first + pass * rows_per_pass >= tile.count || sums[pass].is_zero()) continue;
-#pragma unroll
-            for (u32 turn = 0; turn < BINS_PER_WORD; turn++) {
-                const u32 part = (own_row + turn) % BINS_PER_WORD;
-                add(word * BINS_PER_WORD + part, (packed[pass] >> (part * BITS)) & ((1u << BITS) - 1), sums[pass]);
+            for (u32 pass = 0; pass < IN_FLIGHT; pass++) {
+                if (pass == 0 || first + pass * rows_per_pass < tile.count) add(packed[pass], derivatives[pass]);
             }
         }
     }
-}
+};
 
 KERNEL(HISTOGRAM_THREADS) build_histograms(const BuildHistograms args) {
-    // A tile's bands are neighbours in the grid, so that they find its rows and derivatives in the cache.
+    // A run's bands are neighbours in the grid, so that they find its rows and derivatives in the cache.
     const Band& band = args.bands[blockIdx.x % args.band_count];
-    const Tile tile = find_tile(args.jobs, args.job_count, blockIdx.x / args.band_count, u32(args.tile_rows));
-    Sums* const histogram = args.jobs[tile.job].histogram;
-    const u32 member_count = band.member_count;
-    const auto bins_of = [&](u32 member) { return histogram + args.features[band.members[member]].first_bin; };
+    const u32 first = blockIdx.x / args.band_count * args.tiles_per_block;
+    const u32 end = min(first + args.tiles_per_block, args.tiles);
 
-    if (band.height == 0) {
-        visit_bins<2>(band, tile, args.fixed, [&](u32 member, u32 bin, Sums sums) {
-            if (member < member_count) add_globally(bins_of(member) + bin, sums);
-        });
-        return;
-    }
+    for (u32 next = first; next < end;) {
+        const Tile tile = find_tile(args.jobs, args.job_count, next, HISTOGRAM_TILE_ROWS, end - next);
+        next += (tile.count + HISTOGRAM_TILE_ROWS - 1) / HISTOGRAM_TILE_ROWS;
+        const u32 columns = band.words * band.bins_per_word;
+        const SharedSums shared = {dynamic_shared(), 2 * band.height * columns};
+        shared.clear(HISTOGRAM_THREADS);
+        if (band.bins_per_word == 4) {
+            WordAdder<4>(args, band, tile.job).add_all(tile);
+        } else {
+            WordAdder<2>(args, band, tile.job).add_all(tile);
+        }
+        __syncthreads();
 
-    const u32 columns = band.words * band.bins_per_word;
-    const SharedSums shared = {dynamic_shared(), 2 * band.height * columns};
-    shared.clear(HISTOGRAM_THREADS);
-
-    // From the index alone, or each member's address would take registers all through the loop.
-    const auto add_to_histogram = [&](u32 index, i64 sum) {
-        const u32 member = index & (columns - 1), half_bin = index >> (__ffs(columns) - 1);
-        if (sum == 0 || member >= member_count) return;
-        atomicAdd(reinterpret_cast<u64*>(bins_of(member)) + half_bin, u64(sum));
-    };
-    const bool hessian_first = threadIdx.x / columns % 2;
-    const auto add = [&](u32 member, u32 bin, Sums sums) {
-        const u32 first = (2 * bin + hessian_first) * columns + member, second = first ^ columns;
-        const i64 first_rest = shared.add(first, hessian_first ? sums.hessian : sums.gradient);
-        const i64 second_rest = shared.add(second, hessian_first ? sums.gradient : sums.hessian);
-        if ((first_rest | second_rest) == 0) return;
-        add_to_histogram(first, first_rest);
-        add_to_histogram(second, second_rest);
-    };
-    if (band.bins_per_word == 4) {
-        visit_bins<4>(band, tile, args.fixed, add);
-    } else {
-        visit_bins<2>(band, tile, args.fixed, add);
-    }
-    __syncthreads();
-
-    // Cells below a shorter member's last bin have no place in the histogram, and stay zero.
-    for (u32 index = threadIdx.x; index < shared.count; index += HISTOGRAM_THREADS) {
-        add_to_histogram(index, shared.read(index));
+        // A thread's cells are all in one column. Those below a shorter member's last bin stay zero.
+        u64* const sums = reinterpret_cast<u64*>(args.bins_of(tile.job, band, threadIdx.x % columns));
+        for (u32 index = threadIdx.x; sums && index < shared.count; index += HISTOGRAM_THREADS) {
+            if (const i64 sum = shared.read(index)) atomicAdd(sums + (index >> __popc(columns - 1)), u64(sum));
+        }
     }
 }
 
-// Calls `visit(histogram, bin)` for this block's share of a batch of histograms.
-template <class Visit> __device__ void visit_histograms(u64 bins, Visit visit) {
-    const u32 tiles = u32((bins + STREAM_TILE - 1) / STREAM_TILE);
-#pragma unroll
-    for (u32 step = 0; step < STREAM_ROWS; step++) {
-        const u64 bin = u64(blockIdx.x % tiles) * STREAM_TILE + step * STREAM_THREADS + threadIdx.x;
-        if (bin < bins) visit(blockIdx.x / tiles, bin);
+// A thread's one bin of a batch of histograms.
+struct BinOfBatch {
+    u32 job;
+    u64 bin;
+
+    __device__ BinOfBatch(u64 bins) {
+        const u32 blocks = u32((bins + STREAM_THREADS - 1) / STREAM_THREADS);
+        job = blockIdx.x / blocks;
+        bin = u64(blockIdx.x % blocks) * STREAM_THREADS + threadIdx.x;
     }
-}
+};
 
 struct ClearHistograms {
     const HistogramJob* jobs;
@@ -146,7 +186,8 @@ struct ClearHistograms {
 };
 
 KERNEL(STREAM_THREADS) clear_histograms(const ClearHistograms args) {
-    visit_histograms(args.bins, [&](u32 job, u64 bin) { args.jobs[job].histogram[bin] = {0, 0}; });
+    const auto [job, bin] = BinOfBatch(args.bins);
+    if (bin < args.bins) args.jobs[job].histogram[bin] = {0, 0};
 }
 
 struct Subtraction {
@@ -160,8 +201,7 @@ struct SubtractHistograms {
 };
 
 KERNEL(STREAM_THREADS) subtract_histograms(const SubtractHistograms args) {
-    visit_histograms(args.bins, [&](u32 job, u64 bin) {
-        const Subtraction pair = args.jobs[job];
-        pair.parent[bin] = pair.parent[bin] - pair.child[bin];
-    });
+    const auto [job, bin] = BinOfBatch(args.bins);
+    const Subtraction pair = args.jobs[job];
+    if (bin < args.bins) pair.parent[bin] = pair.parent[bin] - pair.child[bin];
 }

@@ -1,7 +1,7 @@
 // The passes over a finished tree's leaves.
 #pragma once
 #include "common.cuh"
-#include "histogram.cuh"
+#include "shared_sums.cuh"
 
 struct LeafJob {
     Span span;
@@ -55,9 +55,6 @@ KERNEL(STREAM_THREADS) gather_residuals(const GatherResiduals args) {
     }
 }
 
-// One step of boost/median.rs's search for each leaf's lower and upper median.
-constexpr u32 DIGITS = 256;
-
 struct DigitJob {
     Span span;
     u32 lower_prefix, upper_prefix;
@@ -79,6 +76,7 @@ __device__ inline u32 to_key(float value) {
     return bits >> 31 ? ~bits : bits | (1u << 31);
 }
 
+// One step of boost/quantile.rs's search for each leaf's lower and upper quantile.
 KERNEL(STREAM_THREADS) weigh_digits(const WeighDigits args) {
     const Tile tile = find_tile(args.jobs, args.job_count, blockIdx.x, STREAM_TILE);
     const DigitJob job = args.jobs[tile.job];
@@ -95,7 +93,7 @@ KERNEL(STREAM_THREADS) weigh_digits(const WeighDigits args) {
         // If the key has both prefixes, they are equal.
         const u32 digit = min(lower, upper);
         if (digit >= DIGITS) continue;
-        const i64 weight = __double2ll_rn(double(residual.hessian) * args.factor);
+        const i64 weight = quantise(residual.hessian, args.factor);
         if (lower == digit) add_to_job(2 * digit, shared.add(2 * digit, weight));
         if (upper == digit) add_to_job(2 * digit + 1, shared.add(2 * digit + 1, weight));
     }

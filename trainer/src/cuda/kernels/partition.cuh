@@ -6,6 +6,19 @@
 #pragma once
 #include "common.cuh"
 
+struct ListRows {
+    u32* rows;
+    u64 count;
+};
+
+// Puts every row in the root.
+KERNEL(STREAM_THREADS) list_rows(const ListRows args) {
+#pragma unroll
+    for (u32 step = 0; step < STREAM_ROWS; step++) {
+        if (stream_index(step) < args.count) args.rows[stream_index(step)] = u32(stream_index(step));
+    }
+}
+
 struct PartitionJob {
     Span span;
     u32* target;
@@ -24,7 +37,7 @@ struct PartitionRows {
 };
 
 struct PartitionShared {
-    u32 rights_of_warp[STREAM_THREADS / WARP];
+    u32 rights_of_warp[STREAM_WARPS];
     u32 left_start, right_start;
 };
 

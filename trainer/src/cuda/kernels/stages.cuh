@@ -1,9 +1,12 @@
 #pragma once
 #include "binning.cuh"
 #include "categories.cuh"
+#include "curve.cuh"
 #include "derivatives.cuh"
 #include "evaluation.cuh"
 #include "histogram.cuh"
 #include "leaves.cuh"
+#include "metric.cuh"
 #include "partition.cuh"
 #include "search.cuh"
+#include "sort.cuh"

@@ -22,7 +22,14 @@ inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline unsigned __float_as_uint(float value) { return bit_copy<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return bit_copy<float>(bits); }
 inline long long __double_as_longlong(double value) { return bit_copy<long long>(value); }
+inline double __longlong_as_double(long long bits) { return bit_copy<double>(bits); }
 inline long long __double2ll_rn(double value) { return llrint(value); }
+inline int __float2int_rn(float value) { return lrintf(value); }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return __uint128_t(a) * b >> 64; }
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
+    return (uint64_t(high) << 32 | low) >> by % 32;
+}
+template <class T> T __ldg(const T* address) { return *address; }
 
 // Relaxed, as CUDA's are. Fibers never run at once, so only ThreadSanitizer needs the real thing.
 #ifdef __SANITIZE_THREAD__
@@ -30,6 +37,8 @@ template <class T> T atomicAdd(T* address, T value) { return __atomic_fetch_add(
 #else
 template <class T> T atomicAdd(T* address, T value) { return (*address += value) - value; }
 #endif
+
+template <class T> T atomicExch(T* address, T value) { return __atomic_exchange_n(address, value, __ATOMIC_RELAXED); }
 
 template <class T> T atomicMax(T* address, T value) {
     const T old = __atomic_load_n(address, __ATOMIC_RELAXED);
@@ -72,9 +81,11 @@ template <class Argument> Argument argument_of(void (*)(Argument));
 #define SOURCE(kernel) source<decltype(argument_of(kernel)), kernel>(#kernel)
 
 const KernelSource KERNEL_SOURCES[] = {
-    SOURCE(assign_bins),      SOURCE(pack_band),        SOURCE(compute_derivatives), SOURCE(start_tree),
+    SOURCE(assign_bins),      SOURCE(pack_band),        SOURCE(compute_derivatives), SOURCE(list_rows),
     SOURCE(clear_histograms), SOURCE(build_histograms), SOURCE(subtract_histograms), SOURCE(sort_categories),
     SOURCE(search_features),  SOURCE(choose_splits),    SOURCE(partition_rows),      SOURCE(add_leaves),
     SOURCE(gather_residuals), SOURCE(weigh_digits),     SOURCE(add_trees),           SOURCE(sum_squares),
+    SOURCE(sum_losses),       SOURCE(list_scores),      SOURCE(count_digits),        SOURCE(scan_columns),
+    SOURCE(scatter_digits),   SOURCE(weigh_ranking),    SOURCE(sum_strips),
     {},
 };
