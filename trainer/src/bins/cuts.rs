@@ -11,6 +11,7 @@ use crate::peers::Peers;
 use crate::random::{Key, Purpose, RowSample};
 
 const SAMPLES_PER_BIN: usize = 256;
+const CHUNK_ROWS: usize = 1 << 20;
 const MIN_SAMPLES: usize = 1 << 16;
 
 pub(super) struct Input<'a> {
@@ -50,19 +51,26 @@ pub(super) fn choose(inputs: &[Input<'_>], first_row: u64, peers: &dyn Peers) ->
 impl Input<'_> {
     /// Stops as soon as there are too many for a bin each.
     fn distinct(&self) -> Vec<u32> {
-        let mut seen = foldhash::HashSet::default();
-        // Most values are found in this small table, which is quicker than the set.
-        let mut recent = [f32::NAN.to_bits(); 1 << 12];
-        for value in self.values {
-            let slot = &mut recent[(value.to_bits().wrapping_mul(0x9e37_79b1) >> 20) as usize];
-            if *slot != value.to_bits() {
-                *slot = value.to_bits();
-                if !value.is_nan() && seen.insert(to_key(*value)) && seen.len() > self.max_bins {
-                    break;
+        let of_chunk = |values: &[f32]| {
+            let mut seen = foldhash::HashSet::default();
+            // Most values are found in this small table, which is quicker than the set.
+            let mut recent = [f32::NAN.to_bits(); 1 << 12];
+            for value in values {
+                let slot = &mut recent[(value.to_bits().wrapping_mul(0x9e37_79b1) >> 20) as usize];
+                if *slot != value.to_bits() {
+                    *slot = value.to_bits();
+                    if !value.is_nan() && seen.insert(to_key(*value)) && seen.len() > self.max_bins {
+                        break;
+                    }
                 }
             }
-        }
-        seen.into_iter().collect()
+            seen
+        };
+        let mut keys: Vec<u32> = self.values.par_chunks(CHUNK_ROWS).flat_map_iter(of_chunk).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        keys.truncate(self.max_bins + 1);
+        keys
     }
 
     fn share(&self) -> f64 {

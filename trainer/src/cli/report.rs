@@ -70,6 +70,9 @@ impl Report<'_> {
             json!({ "spread": metric_object(&folds.spreads()), "metrics": each })
         });
         let importance = self.model.importance().into_iter().map(|(name, share)| (name.to_owned(), json!(share)));
+        let Self { ref charts, model, objective, simd, .. } = *self;
+        let (contributions, charts) =
+            rayon::join(|| charts.contributions(model, simd), || charts.measure(&model.forest, objective, &metrics));
         Ok(json!({
             "device": self.device,
             "metrics": metric_object(&self.metrics),
@@ -87,8 +90,8 @@ impl Report<'_> {
             "bytes_sent_per_round": self.bytes_sent_per_round,
             "classes": self.model.schema.classes,
             "importance": importance.collect::<Map<_, _>>(),
-            "contributions": self.charts.contributions(self.model, self.simd),
-            "charts": self.charts.measure(&self.model.forest, self.objective, &metrics)?,
+            "contributions": contributions,
+            "charts": charts?,
             "notes": progress::notes(),
         }))
     }

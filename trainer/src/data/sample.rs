@@ -25,7 +25,7 @@ impl Sampling {
     /// gives more than its share of them, which then weigh less. The other workers get no rows.
     pub fn take(self, Dataset { features, targets }: &Dataset, peers: &dyn Peers) -> Result<Dataset> {
         let Self { rows: wanted, classes, by_query } = self;
-        let class_of = |row: usize| (targets.labels[row].round() as usize).min(classes - 1);
+        let class_of = |row: usize| ((targets.labels[row] + 0.5) as usize).min(classes - 1);
         let rows = || (0..targets.rows()).into_par_iter().with_min_len(1 << 16);
         let count = |mut counts: Vec<i64>, row| {
             counts[class_of(row)] += 1;
@@ -47,19 +47,19 @@ impl Sampling {
         let number = |row: usize| {
             targets.groups.as_ref().filter(|_| by_query).map_or(first_row + row as u64, |all| all[row] as u64)
         };
-        let rows: Vec<usize> =
-            rows().filter(|&row| RowSample::new(key, rates[class_of(row)]).takes(number(row))).collect();
+        let samples: Vec<RowSample> = rates.iter().map(|&rate| RowSample::new(key, rate)).collect();
+        let rows: Vec<usize> = rows().filter(|&row| samples[class_of(row)].takes(number(row))).collect();
         let cells = |row: usize| {
             let weight = targets.weight(row) * (common_rate / rates[class_of(row)]) as f32;
             [targets.labels[row], weight].into_iter().chain(features.iter().map(move |column| column[row]))
         };
-        let all = to_leader(&rows.iter().copied().flat_map(cells).collect::<Vec<f32>>(), peers)?;
+        let all = to_leader(&rows.par_iter().copied().flat_map_iter(cells).collect::<Vec<f32>>(), peers)?;
         let groups =
             targets.groups.as_ref().map(|all| to_leader(&Vec::from_iter(rows.iter().map(|&row| all[row])), peers));
         let column = |index: usize| all.iter().skip(index).step_by(2 + features.len()).copied().collect::<Vec<f32>>();
         Ok(Dataset {
             targets: Targets { labels: column(0), weights: Some(column(1)), groups: groups.transpose()? },
-            features: (2..2 + features.len()).map(column).collect(),
+            features: (2..2 + features.len()).into_par_iter().map(column).collect(),
         })
     }
 }

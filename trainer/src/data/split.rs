@@ -70,11 +70,12 @@ impl Holdout {
         let labelled = targets.labelled();
         let mut next_row = peers.first_row(labelled.iter().filter(|&&is_labelled| is_labelled).count())?;
         let bound = if let Self::From { from, .. } = self { Bound::parse(from) } else { None };
+        let key = Key::new(seed, Purpose::Holdout);
         let mut takes = |row: usize| match (self, &bound) {
             (Self::Share(share), _) => {
                 next_row += 1;
                 let number = targets.groups.as_ref().map_or(next_row - 1, |groups| groups[row] as u64);
-                RowSample::new(Key::new(seed, Purpose::Holdout), *share).takes(number)
+                RowSample::new(key, *share).takes(number)
             }
             (_, Some(Bound::Date(from))) => values.whole(row).is_some_and(|time| time >= *from),
             (_, Some(Bound::Number(from))) => {

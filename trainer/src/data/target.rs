@@ -1,5 +1,7 @@
 //! What labels, weights and groups must be.
 
+use rayon::prelude::*;
+
 use super::collect::Collector;
 use super::encode::respelled;
 use super::feature::{categories, too_many_words};
@@ -11,6 +13,9 @@ use crate::peers::Peers;
 use crate::ranking::MAX_RELEVANCE;
 use crate::settings::{MAX_CLASSES, Settings};
 use crate::{fixed, progress};
+
+/// The fewest rows that are worth a thread.
+const CHUNK_ROWS: usize = 1 << 16;
 
 /// A table's label, weight and group, and what the objective asks of them.
 #[derive(Clone, Copy)]
@@ -84,12 +89,12 @@ impl TargetColumns<'_> {
             Cells::Words(words) => self.encode(words, classes.unwrap_or_default())?,
             numbers => numbers.into_numbers().values,
         };
-        let missing = labels.iter().position(|label| label.is_nan()).filter(|_| !self.roles.skips_unlabelled);
-        let invalid = labels.iter().enumerate().find_map(|(row, &label)| Some((row, self.check_label(label).err()?)));
-        self.refuse(
-            label,
-            missing.map(|row| (row, missing_label())).into_iter().chain(invalid).min_by_key(|bad| bad.0),
-        )?;
+        let problem = |label: f32| match label.is_nan() && !self.roles.skips_unlabelled {
+            true => Some(missing_label()),
+            false => self.check_label(label).err(),
+        };
+        let rows = labels.par_iter().with_min_len(CHUNK_ROWS).enumerate();
+        self.refuse(label, rows.find_map_first(|(row, &label)| Some((row, problem(label)?))))?;
 
         let mut next = |name: Option<&str>, noun: &str, help: &str| {
             let Some(name) = name else { return Ok(None) };
@@ -192,7 +197,9 @@ impl TargetColumns<'_> {
 
     /// Counts the unlabelled rows of all workers, with a note if there are any.
     pub fn count_unlabelled(&self, targets: &Targets, fate: &str) -> Result<u64> {
-        let count = self.peers.count(targets.labels.iter().filter(|label| label.is_nan()).count())?;
+        let count = self
+            .peers
+            .count(targets.labels.par_iter().with_min_len(CHUNK_ROWS).filter(|label| label.is_nan()).count())?;
         if count > 0 {
             let (rows, column) = (progress::counted(count as usize, "row"), quoted(self.roles.label));
             progress::note(format_args!("{}: left {rows} without a label in {column} {fate}", self.table));

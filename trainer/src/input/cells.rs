@@ -105,7 +105,16 @@ impl Cells {
 }
 
 pub(crate) fn select<T: Copy>(values: &[T], is_chosen: &[bool]) -> Vec<T> {
-    values.iter().zip(is_chosen).filter(|(_, is_chosen)| **is_chosen).map(|(&value, _)| value).collect()
+    let Some(&first) = values.first() else { return Vec::new() };
+    let count = values.iter().zip(is_chosen).filter(|(_, is_chosen)| **is_chosen).count();
+    let (mut chosen, mut next) = (vec![first; count + 1], 0);
+    for (&value, &is_chosen) in values.iter().zip(is_chosen) {
+        // Every value is written, and the rest are overwritten: a branch here would be unpredictable.
+        chosen[next] = value;
+        next += usize::from(is_chosen);
+    }
+    chosen.truncate(count);
+    chosen
 }
 
 impl Numbers {
