@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,9 @@ def main() -> None:
     if args.rows < 1000 or min(args.rounds, args.repeats) < 1:
         parser.error("--rows takes 1000 or more, and --rounds and --repeats 1 or more")
 
-    machine = card.describe(min(args.rows * 128, 1 << 30))
+    # In a process of its own: while one has the driver open, every other starts it sooner.
+    with ProcessPoolExecutor(1) as apart:
+        machine = apart.submit(card.describe, min(args.rows * 128, 1 << 30)).result()
     results: dict[str, Any] = {"machine": machine, "checks": {}, "timings": {}, "threads": {}}
     print(machine, flush=True)
     with tempfile.TemporaryDirectory() as folder:

@@ -7,6 +7,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use gpuplan_trainer::{Allocator, PredictArgs, TrainArgs};
 
+/// Training uses one stream, and CUDA's driver starts and stops sooner if it prepares for no more.
+const CUDA_QUEUES: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
+
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
@@ -31,9 +34,10 @@ fn main() -> ExitCode {
     }));
     let outcome = match Command::try_parse() {
         Ok(Command::Train(args)) => {
-            // Training uses one stream, and CUDA's driver starts and stops sooner if it prepares for no more.
-            // SAFETY: there is no other thread yet.
-            unsafe { std::env::set_var("CUDA_DEVICE_MAX_CONNECTIONS", "1") };
+            if std::env::var_os(CUDA_QUEUES).is_none() {
+                // SAFETY: there is no other thread yet.
+                unsafe { std::env::set_var(CUDA_QUEUES, "1") };
+            }
             args.run(None).map(|()| ExitCode::SUCCESS)
         }
         Ok(Command::Predict(args)) => args.run(None).map(|()| ExitCode::SUCCESS),

@@ -49,7 +49,7 @@ pub(super) fn choose(inputs: &[Input<'_>], first_row: u64, peers: &dyn Peers) ->
 }
 
 impl Input<'_> {
-    /// Stops as soon as there are too many for a bin each.
+    /// At most one more than could have a bin each, which is enough to show that there are too many.
     fn distinct(&self) -> Vec<u32> {
         let of_chunk = |values: &[f32]| {
             let mut seen = foldhash::HashSet::default();

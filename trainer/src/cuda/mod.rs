@@ -128,8 +128,10 @@ impl<'a> Cuda<'a> {
             }
         };
         let has_curves = settings.metrics.iter().any(|metric| metric.is_area()) && peers.is_alone();
-        let curves =
-            if has_curves { Curves::new(gpu, evaluation.map_or(targets, |data| &data.targets))? } else { None };
+        let curves = match has_curves && !matches!(measured, Measured::OnHost) {
+            true => Curves::new(gpu, evaluation.map_or(targets, |data| &data.targets))?,
+            false => None,
+        };
         let budget = layout.budget;
         Ok(Self { features, budget, queue, bins, rows, order, histograms, search, residuals, measured, curves })
     }

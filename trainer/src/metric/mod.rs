@@ -199,7 +199,7 @@ struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// The weighted mean of `loss(label, predicted)`. The loop vectorises, since beside a GPU it can outlast a tree.
+    /// The weighted mean of `loss(label, predicted)`. The loop vectorises, since early stopping runs it every round.
     fn mean(self, loss: impl Fn(f64, f64) -> f64 + Sync) -> Result<f64> {
         let (Self { predicted, targets, peers }, simd) = (self, Simd::choose()?);
         // Kept, since a sum reads its terms twice.

@@ -18,7 +18,7 @@ use crate::peers::{Peers, out_of_step};
 use crate::{ALGORITHM_VERSION, progress};
 
 /// Raised whenever the messages between workers change.
-const PROTOCOL_VERSION: u32 = 2;
+const PROTOCOL_VERSION: u32 = 3;
 const MIN_BACKOFF: Duration = Duration::from_millis(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
 

@@ -117,9 +117,9 @@ template <class T> __device__ T warp_sum_before(T own) {
     return sum - own;
 }
 
-// The sum over a streaming kernel's block, which only its first thread gets. The whole block must call it.
+// Merges the values of a streaming kernel's block with `+`, for its first thread. The whole block must call it.
 // Atomics on one address take turns, so a sum over all rows can afford one for each block, but not for each warp.
-template <class T> __device__ T block_sum(T own) {
+template <class T> __device__ T block_reduce(T own) {
     for (u32 distance = WARP / 2; distance > 0; distance /= 2) {
         u64 words[sizeof(T) / sizeof(u64)];
         static_assert(sizeof(words) == sizeof(T));

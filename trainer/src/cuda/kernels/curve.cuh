@@ -117,7 +117,7 @@ KERNEL(STREAM_THREADS) sum_strips(const SumStrips args) {
         while (stride /= 2) first -= reaches_back() ? stride : 0;
         own = own + strip(args.is_roc, first > 0 ? ranking.through(first - 1) : Weights{}, ranking.through(last));
     }
-    const Area block = block_sum(own);
+    const Area block = block_reduce(own);
     if (threadIdx.x != 0) return;
     for (u32 index = 0; index < 4; index++) atomicAdd(&args.area->quarters[index], block.quarters[index]);
 }

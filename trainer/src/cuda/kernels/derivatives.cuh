@@ -27,7 +27,7 @@ struct BlockMagnitude {
 
     // The whole block must call it.
     __device__ void merge_into(Magnitude* total) const {
-        const BlockMagnitude block = block_sum(*this);
+        const BlockMagnitude block = block_reduce(*this);
         if (threadIdx.x != 0) return;
         atomicMax(&total->largest, u64(block.largest));
         atomicMax(&total->negated_least, u64(block.negated_least));
@@ -151,6 +151,6 @@ KERNEL(STREAM_THREADS) sum_squares(const SumSquares args) {
         const double square = double(row.gradient) * row.gradient;
         own = own + Sums{quantise(square, args.square_factor), quantise(row.hessian, args.hessian_factor)};
     }
-    const Sums block = block_sum(own);
+    const Sums block = block_reduce(own);
     if (threadIdx.x == 0) add_globally(args.total, block);
 }

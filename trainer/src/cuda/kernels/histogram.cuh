@@ -109,7 +109,8 @@ template <u32 BINS_PER_WORD> struct WordAdder {
 #pragma unroll 1
         for (u32 at = 0; at < CELLS; at++) {
             const i64 sum = SharedSums::take(cell(bins, at / 2, at % 2), (overflowed >> at) & 1, value(at));
-            add_to_histogram(bins, at / 2, hessian_first != at % 2, sum);
+            const bool is_hessian = hessian_first != bool(at % 2);
+            add_to_histogram(bins, at / 2, is_hessian, sum);
         }
     }
 

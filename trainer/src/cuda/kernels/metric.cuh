@@ -104,7 +104,7 @@ KERNEL(STREAM_THREADS) sum_losses(const SumLosses args) {
         const double term = loss_of(args, stream_index(step)) * args.scored.weight(stream_index(step));
         own = own + LossTotal{u64(__double_as_longlong(term)) << 1 >> 1, u64(quantise(term, args.factor))};
     }
-    const LossTotal block = block_sum(own);
+    const LossTotal block = block_reduce(own);
     if (threadIdx.x != 0) return;
     atomicMax(&args.total->largest, block.largest);
     atomicAdd(&args.total->sum, block.sum);
