@@ -176,7 +176,7 @@ fn data_too_large_for_the_gpu() {
     project.validate().passes();
     std::fs::File::options().write(true).open(project.path("train.csv")).unwrap().set_len(20 << 30).unwrap();
     project.validate().fails().says("error[gpu-memory]").says("a GPU has 16384 MiB");
-    project.set("emr/core/count", "10");
+    project.set("emr/core/count", "7");
     project.validate().passes().says("warning[gpu-memory]").says("will be read from host memory");
     project.set("emr/core/count", "20");
     assert_eq!(project.validate().passes().diagnostics(), [""; 0]);
