@@ -65,7 +65,7 @@ pub async fn update_records(world: &World, progress: &Progress) {
     }
     let records = Records::indexed(&world.storage, &world.stack).await;
     if let Err(error) = record_ends(world, &records, progress).await {
-        progress.note(&format!("warning: a cluster's end may not be on record for `gpuplan spend`: {error:#}"));
+        progress.note(&format!("warning: the compute's end may not be on record for `gpuplan spend`: {error:#}"));
     }
     if let Err(error) = records.save_index().await {
         progress.note(&format!("warning: the index of the runs was not updated: {error:#}"));

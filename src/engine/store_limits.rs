@@ -24,7 +24,7 @@ pub struct Admission {
     estimate: Estimate,
     /// Without what the blueprint has left running, which is on record already.
     reservation: Reservation,
-    cluster_hours: f64,
+    past_usd: f64,
     label: String,
 }
 
@@ -41,16 +41,16 @@ impl Admission {
         let kept = own.flat_map(|stack| stack.running(now)).find(|it| keeps_cluster && it.kind == ComputeKind::Cluster);
         let cluster_hours = kept.map_or(0.0, |cluster| hours(cluster.start, now).max(0.0));
         let is_metered = checked.target.facts(&checked.desired, estimate, None).metered.is_some();
-        let usd = known(&estimate.total_usd).zip(known(&estimate.hourly_usd));
+        let past_usd = known(&estimate.hourly_usd).map_or(0.0, |hourly| hourly * cluster_hours);
         let reservation = Reservation {
             lease: None,
             made_at: now,
             kind: if is_metered { ComputeKind::Job } else { ComputeKind::Cluster },
             gpus: known(&estimate.gpus),
             gpu_hours: known(&estimate.gpu_hours),
-            usd: usd.map(|(total, hourly)| rounded(total - hourly * cluster_hours).max(0.0)),
+            usd: known(&estimate.total_usd).map(|total| rounded(total - past_usd).max(0.0)),
         };
-        Self { estimate: estimate.clone(), reservation, cluster_hours, label }
+        Self { estimate: estimate.clone(), reservation, past_usd, label }
     }
 
     /// Once that has what the blueprint has left running.
@@ -61,13 +61,8 @@ impl Admission {
     pub fn facts<'a>(&'a self, spending: &'a Result<Spending>) -> Known<StoreFacts<'a>> {
         let failure = match spending {
             Ok(spending) if spending.unread.is_empty() => {
-                let Self { label, reservation, cluster_hours, .. } = self;
-                return Ok(StoreFacts {
-                    spending,
-                    own: label,
-                    planned_at: reservation.made_at,
-                    cluster_hours: *cluster_hours,
-                });
+                let Self { label, reservation, past_usd, .. } = self;
+                return Ok(StoreFacts { spending, own: label, planned_at: reservation.made_at, past_usd: *past_usd });
             }
             Ok(spending) => spending.unread[0].clone(),
             Err(error) => format!("{error:#}"),

@@ -268,9 +268,10 @@ pub(super) async fn rentals(
     Ok([emr::rentals(records, runs, live).await?, kubernetes::rentals(records, runs, live).await].concat())
 }
 
-/// Writes down the ends of compute that is no one attempt's.
+/// Writes down the ends of compute that no attempt's outcome gives.
 pub async fn record_ends(world: &World, records: &Records<'_>, progress: &Progress) -> Result<()> {
-    emr::record_ends(world, records, progress).await
+    emr::record_ends(world, records, progress).await?;
+    kubernetes::record_ends(world, records).await
 }
 
 /// Whether a platform has failed to answer, as opposed to having refused.

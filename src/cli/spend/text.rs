@@ -85,7 +85,7 @@ impl Summary<'_> {
             }),
             (unpriced_hours > 0.0).then(|| {
                 format!(
-                    "The cost leaves out {} hours of compute that had no price. On Kubernetes, set `gpu_hour_usd`.",
+                    "The cost leaves out {} hours of compute that had no price. A Kubernetes Job needs `gpu_hour_usd`.",
                     tenths(unpriced_hours)
                 )
             }),

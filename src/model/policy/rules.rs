@@ -73,7 +73,7 @@ impl Evaluator<'_> {
             (
                 "max_monthly_usd",
                 Code::PolicyStore,
-                max_monthly_usd.map(|limit| self.monthly_cost(self.cost_bounds(), limit)),
+                max_monthly_usd.map(|limit| self.monthly_cost(self.cost_bounds().1, limit)),
             ),
             ("max_gpus_in_store", Code::PolicyStore, max_gpus_in_store.map(|limit| self.gpus_in_store(limit))),
             ("allowed_targets", Code::PolicyTarget, allowed_targets.as_ref().map(|kinds| Ok(self.target(kinds)))),

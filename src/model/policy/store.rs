@@ -20,8 +20,8 @@ pub struct StoreFacts<'a> {
     pub own: &'a str,
     /// What the stack has spent since is part of the plan's cost.
     pub planned_at: Timestamp,
-    /// How long the cluster that the plan keeps had run by then. The plan's cost has its whole life.
-    pub cluster_hours: f64,
+    /// What the cluster that the plan keeps had cost by then. The plan's cost has its whole life.
+    pub past_usd: f64,
 }
 
 impl Evaluator<'_> {
@@ -59,8 +59,8 @@ impl Evaluator<'_> {
         Ok(self.finding(all <= f64::from(limit), message, help))
     }
 
-    pub(super) fn monthly_cost(&self, (hourly, total): (Bound, Bound), limit: f64) -> Known<Finding> {
-        let (hourly, total) = (hourly?, total?);
+    pub(super) fn monthly_cost(&self, total: Bound, limit: f64) -> Known<Finding> {
+        let total = total?;
         if rounded(total) == 0.0 {
             return Ok(Finding::Holds("the plan adds no cost".to_owned()));
         }
@@ -69,7 +69,7 @@ impl Evaluator<'_> {
             store => store?,
         };
         let (now, (month, next_month)) = (store.spending.now, month_of(store.spending.now));
-        let (mut spent, mut ahead, mut own, mut unpriced) = (0.0, 0.0, total - hourly * store.cluster_hours, 0);
+        let (mut spent, mut ahead, mut own, mut unpriced) = (0.0, 0.0, total - store.past_usd, 0);
         for (label, stack) in &store.spending.stacks {
             for rental in &stack.rentals {
                 match self.cost(rental, month, now) {

@@ -121,8 +121,9 @@ impl Launch {
             (Some(status), Some(Teardown::OnSuccess)) => {
                 run.submitted_at == last_apply && !matches!(status, Status::Succeeded | Status::Skipped)
             }
-            // That is also the default of the release whose records have no teardown.
-            (_, Some(Teardown::AfterRun) | None) => false,
+            (_, Some(Teardown::AfterRun)) => false,
+            // A record of 0.1.0, in which only a manual teardown could go without a deadline.
+            (_, None) => self.deadline().is_none(),
         };
         let last_end = runs.iter().filter_map(|run| run.end).max().filter(|_| !runs.iter().any(holds_it))?;
         last_end.checked_add(SHUTDOWN).ok()
@@ -198,6 +199,7 @@ mod tests {
         assert_eq!(ends("manual"), [255, 255, 255]);
         assert_eq!(end(json!({ "is_protected": true }), None, None), None);
         assert_eq!(end(json!({ "fixed": {} }), None, None), None);
+        assert_eq!([json!({}), json!({ "fixed": {} })].map(|old| end(old, Some("succeeded"), None)), [Some(65), None]);
         assert_eq!(end(json!({}), None, Some(json!({ "requested_at": at(2) }))), Some(120));
         assert_eq!(end(json!({ "life": { "created_at": at(0), "ended_at": at(9) } }), Some("failed"), None), Some(540));
     }

@@ -139,10 +139,12 @@ impl<'a> Evidence<'a> {
     pub fn outcome(&self, status: Status, reason: impl Into<String>) -> Outcome {
         let tries = self.own_pods().filter(|pod| pod.index().unwrap_or(0) == 0).count();
         let finished_at = if self.own_pods().any(Pod::is_running) { Some(self.now) } else { self.last_exit_at() };
+        // Pods go with their node, and then only the Job still knows when it ran.
+        let job_alone = Some(self.job).filter(|job| job.is_finished() && self.own_pods().next().is_none());
         Outcome {
             tries: tries.try_into().ok(),
-            started_at: self.started_at(),
-            finished_at,
+            started_at: job_alone.map_or(self.started_at(), |job| job.status.start_time),
+            finished_at: job_alone.map_or(finished_at, BatchJob::finished_at),
             ..Outcome::because(status, reason)
         }
     }
@@ -271,6 +273,19 @@ mod tests {
             let pods: Vec<Pod> = from_value(pods.into()).unwrap();
             let evidence =
                 Evidence { job: &job, pods: &pods, placement: &placement(), timeout: None, now: Timestamp::MAX };
+            let Verdict::Ended(outcome) = evidence.verdict() else { panic!("it has ended") };
+            assert_eq!([outcome.started_at, outcome.finished_at], [EARLIER, end].map(|time| time.parse().ok()));
+        }
+    }
+
+    #[test]
+    fn a_finished_job_whose_pods_went_with_their_node_still_has_a_running_time() {
+        let end = "2027-01-15T08:30:00Z";
+        for kind in ["Complete", "Failed"] {
+            let ended = json!({ "type": kind, "status": "True", "lastTransitionTime": end });
+            let job = json!({ "metadata": {}, "status": { "startTime": EARLIER, "conditions": [ended] } });
+            let (job, placement) = (&from_value(job).unwrap(), &placement());
+            let evidence = Evidence { job, pods: &[], placement, timeout: None, now: Timestamp::MAX };
             let Verdict::Ended(outcome) = evidence.verdict() else { panic!("it has ended") };
             assert_eq!([outcome.started_at, outcome.finished_at], [EARLIER, end].map(|time| time.parse().ok()));
         }

@@ -47,7 +47,7 @@ pub use self::observe::{Actual, observe};
 pub use self::operation::{Operation, order};
 pub use self::removal::{objection_to_purge, plan_removal};
 pub use self::spec::Spec;
-pub(super) use self::spend::rentals;
+pub(super) use self::spend::{record_ends, rentals};
 pub use self::stranded::find_stranded;
 pub use self::target::capabilities;
 

@@ -78,6 +78,20 @@ fn a_job_whose_deadline_deleted_its_pods_has_a_cost() {
 }
 
 #[test]
+fn a_deleted_job_without_a_deadline_stops_counting_at_the_next_destroy() {
+    let Some(namespace) = Namespace::new() else { return };
+    let project = namespace.tenants_project();
+    project.set("teardown", "'manual'");
+    project.set("jobs/app/args", "['-sleep=600']");
+    project.run("apply --yes --detach").exits(0);
+    namespace.kubectl("delete jobs --all");
+    let running = || project.run("spend --format json").exits(0).json()["running"].as_array().unwrap().len();
+    assert_eq!(running(), 1);
+    project.run("destroy --yes").exits(0);
+    assert_eq!(running(), 0);
+}
+
+#[test]
 fn gc_stores_a_jobs_outcome_and_log_before_it_deletes_it() {
     let Some(namespace) = Namespace::new() else { return };
     let project = namespace.trainers_project();
