@@ -144,7 +144,8 @@ impl Scenario {
             sleep(one_of(&[Duration::ZERO, seconds(0..300)])).await;
             self.run("second", theirs, command(false), fault_plan(0.3), &[]).await
         };
-        tokio::join!(first, rival);
+        // Otherwise who goes first depends on the number of polls, which hashing on a real thread changes.
+        tokio::join!(biased; first, rival);
         theirs
     }
 
