@@ -65,7 +65,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
         if args.follow {
             let started = try_join_all(runs.iter_mut().map(|run| printer.print(run)));
             let later = try_join_all(awaited.iter().map(|job| printer.print_once_started(job)));
-            has_any |= tokio::try_join!(started, later)?.1.contains(&true);
+            has_any |= futures::try_join!(started, later)?.1.contains(&true);
         } else {
             for run in &mut runs {
                 printer.print(run).await?;

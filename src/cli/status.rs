@@ -83,7 +83,8 @@ struct Holder {
 pub async fn run(args: &Args) -> Result<Exit> {
     let checked = read_identity(&args.input.input())?;
     let (world, secrets) = (world_of(&checked), &checked.desired.secrets);
-    let (mut activity, lease) = tokio::join!(Activity::read(&world, checked.located_target()), Lease::in_force(&world));
+    let (mut activity, lease) =
+        futures::join!(Activity::read(&world, checked.located_target()), Lease::in_force(&world));
     let lease = lease.map_err(|error| activity.unread.push(format!("{error:#}"))).ok().flatten();
     let leftovers = StrandedCompute::find(&checked, &world, &activity.observed, !activity.compute.is_empty()).await;
 

@@ -25,7 +25,7 @@ impl Activity {
     pub async fn read(world: &World, target: Option<&Target>) -> Self {
         let [mut on_platforms, mut unread] = <[Unread; 2]>::default();
         let records = world.records();
-        let (runs, observed) = tokio::join!(
+        let (runs, observed) = futures::join!(
             async {
                 Entry::read_all(world, of_interest(&History::recorded(&world.storage, &world.stack).await?)).await
             },
@@ -54,7 +54,7 @@ impl Activity {
 
     /// What may be running, going by the store alone.
     pub async fn recall(world: &World) -> Result<Self> {
-        let (runs, compute) = tokio::try_join!(
+        let (runs, compute) = futures::try_join!(
             async {
                 let records = world.records();
                 Entry::recall_all(&records, of_interest(&History::of(&records).await?)).await

@@ -53,7 +53,7 @@ impl Evidence {
             };
         };
         let asks_about_ssh = checked.policies().any(|policy| policy.forbid_open_ssh);
-        let ((estimate, unchecked), ssh_sources, leftovers) = tokio::join!(
+        let ((estimate, unchecked), ssh_sources, leftovers) = futures::join!(
             target.price(world, desired, jobs, history, compute),
             async { if asks_about_ssh { target.ssh_sources(world, compute).await } else { None } },
             StrandedCompute::find(checked, world, compute, !compute.is_empty()),

@@ -91,7 +91,7 @@ impl ExitSummary<'_> {
     /// `None` if neither the platforms nor the store answer in time.
     async fn look(&self) -> Option<Activity> {
         let Engine { checked, world, .. } = *self.engine;
-        let (read, recalled) = tokio::join!(
+        let (read, recalled) = futures::join!(
             timeout(TIMEOUT, Activity::read(world, checked.located_target())),
             timeout(TIMEOUT, Activity::recall(world))
         );

@@ -114,7 +114,7 @@ impl<'a> Collector<'a> {
             );
         };
         let (verdict, hourly_usd) =
-            tokio::join!(resource.verdict(world, self.grace), resource.leftover.hourly_usd(world));
+            futures::join!(resource.verdict(world, self.grace), resource.leftover.hourly_usd(world));
         let verdict = verdict.unwrap_or_else(|error| {
             let failure = format!("{error:#}");
             if !unread.contains(&failure) {

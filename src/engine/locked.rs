@@ -66,7 +66,7 @@ pub async fn locked_with_check(
     // Once the lease has lapsed, its next holder may be resuming the very same uploads.
     let abandon = OptionFuture::from(lock.is_current().then(|| world.storage.abandon_uploads()));
     let release = async {
-        let (released, _) = tokio::join!(timeout(time_limit, lock.release()), timeout(time_limit, abandon));
+        let (released, _) = futures::join!(timeout(time_limit, lock.release()), timeout(time_limit, abandon));
         released.context("the store did not answer").flatten()
     };
     tokio::select! {

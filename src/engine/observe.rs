@@ -161,8 +161,10 @@ impl Actual {
 
     pub async fn observe(world: &World, desired: &Desired, target: &Target, inputs: &Inputs) -> Result<Self> {
         let (places, records) = (destinations(desired, inputs), &world.indexed_records());
-        let (mut actual, remote_state) =
-            tokio::join!(Self::compute_from(world, records, Some(target), false), observe_remote_state(world, &places));
+        let (mut actual, remote_state) = futures::join!(
+            Self::compute_from(world, records, Some(target), false),
+            observe_remote_state(world, &places)
+        );
         if let Some(failure) = actual.unread.messages().next() {
             bail!("{failure}");
         }

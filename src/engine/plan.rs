@@ -183,7 +183,7 @@ pub async fn plan_from(
         let preflight = world
             .map(|world| target.preflight(world, &plan, desired, &actual.compute, !matches!(purpose, Purpose::Review)));
         let (evidence, preflighted) =
-            tokio::join!(Evidence::read(checked, world, &jobs, &actual), OptionFuture::from(preflight));
+            futures::join!(Evidence::read(checked, world, &jobs, &actual), OptionFuture::from(preflight));
         let Preflighted { diagnostics, unchecked, room } = preflighted.transpose()?.unwrap_or_default();
         plan.diagnostics.extend(diagnostics);
         plan.unchecked.extend(unchecked);

@@ -134,7 +134,7 @@ impl Compute {
         unread: &mut Unread,
     ) -> Self {
         let mut on_kubernetes = Unread::default();
-        let (emr, kubernetes) = tokio::join!(
+        let (emr, kubernetes) = futures::join!(
             emr::observe(world, records, target.and_then(Target::cluster), unread),
             kubernetes::observe(world, records, target.and_then(Target::namespace), is_leaving, &mut on_kubernetes),
         );

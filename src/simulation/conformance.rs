@@ -46,7 +46,7 @@ async fn play(scenario: &Scenario, blueprint: Blueprint, job: &str) -> [Json; 2]
             blueprint.read().cancel(&Link::new(cloud, blueprint.identity, "cancel", None).world(), Some("etl")).await;
         }
     };
-    tokio::join!(scenario.run("calm", blueprint, UserCommand::Apply, None, &[]), once_it_runs);
+    futures::join!(scenario.run("calm", blueprint, UserCommand::Apply, None, &[]), once_it_runs);
     let state = cloud.state();
     let runs = state.runs_with(blueprint.identity, "claim.json");
     ["etl", "fit"]

@@ -65,7 +65,7 @@ async fn overtake(scenario: &Scenario, (sleeper, fault_plan): (Blueprint, FaultP
         sleep(Duration::from_secs(30)).await;
         scenario.run("second", next, UserCommand::Apply, None, &[]).await
     };
-    let (_, exit) = tokio::join!(scenario.run("first", sleeper, UserCommand::Apply, Some(fault_plan), &[]), second);
+    let (_, exit) = futures::join!(scenario.run("first", sleeper, UserCommand::Apply, Some(fault_plan), &[]), second);
     scenario.check_after_recovery(next).await;
     exit
 }
@@ -90,7 +90,7 @@ fn a_late_deletion_spares_the_note_of_a_namespace_that_is_in_use_again() {
             sleep(Duration::from_secs(30)).await;
             scenario.run("second", Blueprint { arguments: (1, 0), ..blueprint }, UserCommand::Apply, None, &[]).await
         };
-        tokio::join!(scenario.run("first", blueprint, UserCommand::Destroy, Some(fault_plan), &[]), comeback);
+        futures::join!(scenario.run("first", blueprint, UserCommand::Destroy, Some(fault_plan), &[]), comeback);
         scenario.check_after_recovery(ON_EXISTING).await;
     });
 }
@@ -201,7 +201,7 @@ fn an_input_that_is_overwritten_and_put_back_leaves_no_stale_result() {
                     scenario.overwrite(INPUT);
                 }
             };
-            tokio::join!(biased; scenario.run("first", blueprint, command, None, &[]), overwrite_input);
+            futures::join!(scenario.run("first", blueprint, command, None, &[]), overwrite_input);
             scenario.check_after_recovery(blueprint).await;
         });
     }
@@ -223,7 +223,7 @@ fn no_spark_job_runs_on_a_cluster_that_started_while_its_bootstrap_script_was_an
             sleep(Duration::from_secs(if nap.is_some() { 0 } else { 45 })).await;
             scenario.run("first", blueprint, UserCommand::Apply, nap, &[]).await
         };
-        tokio::join!(biased; apply, overwrite_input);
+        futures::join!(apply, overwrite_input);
         scenario.check_after_recovery(blueprint).await;
     };
     each(0..5, async |own, _| scenario(own, None).await);
@@ -326,7 +326,7 @@ fn steps_that_were_sent_late_are_not_taken_for_lost_when_their_sender_may_not_li
             sleep(Duration::from_secs(30)).await;
             scenario.cloud.state().fault_rates.denied = Some("ListSteps");
         };
-        tokio::join!(scenario.run("first", ON_EXISTING, UserCommand::Detach, Some(fault_plan), &[]), revoke);
+        futures::join!(scenario.run("first", ON_EXISTING, UserCommand::Detach, Some(fault_plan), &[]), revoke);
         scenario.check_after_recovery(ON_EXISTING).await;
     });
 }
@@ -342,7 +342,7 @@ fn a_destroy_finds_the_cluster_that_a_sleeper_has_just_requested() {
             scenario.run("second", blueprint, UserCommand::Apply, None, &[]).await;
             scenario.run("second", blueprint, UserCommand::Destroy, None, &[]).await
         };
-        tokio::join!(scenario.run("first", blueprint, UserCommand::Apply, Some(fault_plan), &[]), second);
+        futures::join!(scenario.run("first", blueprint, UserCommand::Apply, Some(fault_plan), &[]), second);
         let exit = scenario.run("calm", blueprint, UserCommand::Destroy, None, &[]).await;
         scenario.check_exit(blueprint, UserCommand::Destroy, exit);
     });
@@ -395,7 +395,7 @@ fn a_follower_waits_through_an_outage_until_the_job_has_really_started() {
                 await_start(&Link::new(&scenario.cloud, First, "logs", Some(outage)).world(), "etl").await
             };
             let (_, run) =
-                tokio::join!(scenario.run("first", blueprint, UserCommand::Apply, Some(slow_start), &[]), follow);
+                futures::join!(scenario.run("first", blueprint, UserCommand::Apply, Some(slow_start), &[]), follow);
             let run = run.unwrap().unwrap();
             assert!(run.status.is_live() || run.status == Status::Succeeded, "{run:?}");
         });

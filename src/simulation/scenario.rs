@@ -85,7 +85,7 @@ impl Scenario {
             let is_meddled_with = chance(0.1);
             self.cloud.state().is_meddled_with = is_meddled_with;
             let meddling = OptionFuture::from(is_meddled_with.then(|| self.overwrite_input(blueprint)));
-            (blueprint, _) = tokio::join!(biased; self.act(blueprint, act == 0), meddling);
+            (blueprint, _) = futures::join!(self.act(blueprint, act == 0), meddling);
             if std::mem::take(&mut self.cloud.state().is_meddled_with) {
                 self.cloud.state().spoil_unverified();
             }
@@ -146,7 +146,7 @@ impl Scenario {
             self.run("second", theirs, command(false), fault_plan(0.3), &[]).await
         };
         // Otherwise who goes first depends on the number of polls, which hashing on a real thread changes.
-        tokio::join!(biased; first, rival);
+        futures::join!(first, rival);
         theirs
     }
 

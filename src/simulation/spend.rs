@@ -143,7 +143,7 @@ fn an_apply_that_is_killed_or_sleeps_at_any_write_takes_no_gpus_that_another_has
                     rival.detach(scenario).await
                 };
                 let both =
-                    async { tokio::join!(first.apply_with(scenario, fault_plan(Class::Write, write, fault)), later) };
+                    async { futures::join!(first.apply_with(scenario, fault_plan(Class::Write, write, fault)), later) };
                 assert!(most_at_once(scenario, both).await.0 <= 1);
                 // Whatever was reserved and never started is free again.
                 sleep(HOUR).await;

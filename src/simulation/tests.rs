@@ -121,7 +121,7 @@ async fn two_applies(scenario: &Scenario, fault_plan: Option<FaultPlan>, apart: 
     let apply = |name, fault_plan| {
         scenario.run(name, Blueprint { site, ..Blueprint::PLAIN }, UserCommand::Apply, fault_plan, &[])
     };
-    tokio::join!(apply("first", fault_plan), sleep(apart).then(|()| apply("second", None)));
+    futures::join!(apply("first", fault_plan), sleep(apart).then(|()| apply("second", None)));
     sleep(MAX_LIFETIME).await;
 }
 

@@ -29,7 +29,7 @@ impl Incumbent {
     pub async fn read(Store { storage, stack, .. }: &Store, subject: Option<&str>) -> Result<Option<Self>> {
         let Some(at) = subject.and_then(AttemptRef::parse) else { return Ok(None) };
         let claim = at.claim(stack);
-        let (claim, outcome) = tokio::try_join!(storage.read(&claim), recorded_outcome(storage, stack, &at))?;
+        let (claim, outcome) = futures::try_join!(storage.read(&claim), recorded_outcome(storage, stack, &at))?;
         Ok(outcome.map(|outcome| Self { at, claim, metrics: outcome.measured() }))
     }
 }

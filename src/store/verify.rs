@@ -92,7 +92,7 @@ pub async fn verify(
         anyhow::Ok((before.compare(&now, outcome, is_late), grown))
     };
     let (compared, found) =
-        tokio::try_join!(try_join_all(claim.watched.iter().map(compare)), measure_output(store, &claim.attempt))?;
+        futures::try_join!(try_join_all(claim.watched.iter().map(compare)), measure_output(store, &claim.attempt))?;
     // A job whose result is one file has written it if it exited with 0. Of others, only what is there now is known.
     let writes_file =
         claim.kind().is_some_and(|kind| JobResult::of_kind(Some(kind)).iter().any(|result| !result.is_folder()));

@@ -44,7 +44,7 @@ pub async fn examine_machine(trainer: Option<&Path>) -> Findings {
         }
     };
     let trainer = emr::doctor::trainer(emr::NodePlatform::usual(), trainer);
-    let (mut findings, cluster, gpu, trainer) = tokio::join!(aws, cluster, programs::gpu(false), trainer);
+    let (mut findings, cluster, gpu, trainer) = futures::join!(aws, cluster, programs::gpu(false), trainer);
     findings.extend(cluster.into_iter().map(|(check, finding)| (check, finding.optional())));
     findings.extend([("gpu", gpu), ("trainer", trainer.optional())]);
     findings
@@ -66,7 +66,7 @@ pub async fn examine_stack(
             Target::Emr(_) | Target::Existing(_) => Vec::new(),
         }
     };
-    let (mut findings, target) = tokio::join!(behind_credentials(checked, world, target_is_known, trainer), target);
+    let (mut findings, target) = futures::join!(behind_credentials(checked, world, target_is_known, trainer), target);
     findings.extend(target);
     findings
 }
@@ -103,7 +103,7 @@ async fn behind_credentials(
         }
         findings
     };
-    let (store, cluster) = tokio::join!(store::check(world), cluster);
+    let (store, cluster) = futures::join!(store::check(world), cluster);
     findings.extend([("store", store)].into_iter().chain(cluster));
     findings
 }
@@ -124,7 +124,7 @@ async fn on_this_machine(desired: &Desired) -> Findings {
     let spark = async {
         if works.any(|work| work.spark().is_some()) { Some(("spark", programs::spark().await)) } else { None }
     };
-    let (gpu, spark) = tokio::join!(programs::gpu(needs_gpu), spark);
+    let (gpu, spark) = futures::join!(programs::gpu(needs_gpu), spark);
     [("gpu", gpu)].into_iter().chain(spark).collect()
 }
 

@@ -26,7 +26,7 @@ impl JobRun {
     pub async fn read(world: &World, attempt: Entry) -> Result<Self> {
         let log = attempt.at.log(&world.stack);
         let (spans, tail) =
-            tokio::try_join!(Timeline::spans_of(world, &attempt.at), world.storage.tail(&log, LOG_BYTES))?;
+            futures::try_join!(Timeline::spans_of(world, &attempt.at), world.storage.tail(&log, LOG_BYTES))?;
         let tail = tail.unwrap_or_default();
         let text = String::from_utf8_lossy(&tail);
         // Half a line could hold a secret without the name that gives it away.

@@ -130,7 +130,7 @@ impl Actual {
         let mut layout = layout(&cluster);
         let types = layout.primary.iter().chain(layout.pools.iter().flat_map(|pool| &pool.types));
         let has_every_copy = |steps: &[Step]| copies.iter().all(|copy| copy.latest_step(steps).is_some());
-        let (steps, (catalogue, mut unchecked), measured) = tokio::join!(
+        let (steps, (catalogue, mut unchecked), measured) = futures::join!(
             client.steps(&table.cluster_id, has_every_copy),
             read_catalogue(&client, types.map(|(name, _)| name.as_str()).collect(), &layout.release),
             async {

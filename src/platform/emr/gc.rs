@@ -67,7 +67,7 @@ impl GcSearch<'_> {
         }
         let reads = names.iter().map(|region| async move {
             let client = self.regions.of(region);
-            (region, tokio::join!(read_clusters(&client), client.security_groups(GroupFilter::AnyMark)))
+            (region, futures::join!(read_clusters(&client), client.security_groups(GroupFilter::AnyMark)))
         });
         let mut clusters = Clusters::new();
         for (region, (listed, groups)) in join_all(reads).await {

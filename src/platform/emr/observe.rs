@@ -72,7 +72,7 @@ pub async fn observe(
 }
 
 async fn read(world: &World, records: &Records<'_>, spec: Option<&ClusterSpec>, unread: &mut Unread) -> Actual {
-    let (places, newest_launch) = tokio::join!(read_places(records), read_newest_launch(records));
+    let (places, newest_launch) = futures::join!(read_places(records), read_newest_launch(records));
     let mut actual =
         Actual { places: unread.note(places), newest_launch: unread.note(newest_launch), ..Actual::default() };
     let Some(any_client) = actual.any_region(spec).map(|region| world.emr.of(region)) else { return actual };
@@ -92,7 +92,7 @@ async fn read(world: &World, records: &Records<'_>, spec: Option<&ClusterSpec>, 
     let mut clusters = Vec::new();
     for (region, names) in &names {
         let client = world.emr.of(region);
-        let (named, groups) = tokio::join!(
+        let (named, groups) = futures::join!(
             client.clusters_named(ClusterFilter::NotEnded, names),
             client.security_groups(GroupFilter::Marked(mark))
         );
@@ -147,7 +147,7 @@ impl Actual {
         scripts: &Scripts,
     ) -> Result<()> {
         let client = world.emr.of(&spec.region);
-        let (catalogue, details) = tokio::join!(
+        let (catalogue, details) = futures::join!(
             read_catalogue(&client, Vec::from_iter(spec.instance_types()), &spec.release),
             self.observe_clusters(world, spec, copies, scripts)
         );
@@ -187,7 +187,7 @@ impl Actual {
         for cluster in self.clusters.iter_mut().filter(|cluster| cluster.region == spec.region && cluster.is_alive()) {
             let has_every_copy = |steps: &[Step]| copies.iter().all(|copy| copy.latest_step(steps).is_some());
             let (groups, steps) =
-                tokio::try_join!(client.instance_groups(cluster), client.steps(&cluster.id, has_every_copy))?;
+                futures::try_join!(client.instance_groups(cluster), client.steps(&cluster.id, has_every_copy))?;
             let nodes = |role| groups.iter().find(|group| group.role == role).map(|group| group.nodes.clone());
             (cluster.fixed.primary, cluster.fixed.core) = (
                 nodes(Role::Primary).map(|nodes| in_wanted_order(nodes, spec.fixed.primary.as_ref())),

@@ -47,7 +47,7 @@ pub async fn read_pricing(
         (product, price)
     });
     let last_cluster = with_timeout(last_cluster_cost(world, desired, jobs, history, actual));
-    let (answers, last_cluster_usd) = tokio::join!(join_all(reads), last_cluster);
+    let (answers, last_cluster_usd) = futures::join!(join_all(reads), last_cluster);
 
     let mut quotes = Pricing {
         last_cluster_usd: last_cluster_usd.ok().flatten(),

@@ -12,7 +12,10 @@ pub async fn suitable_subnets(client: &Client, spec: &ClusterSpec) -> Option<Vec
         return None;
     }
     let reads = async {
-        tokio::try_join!(client.read(|api| api.subnets(named)), client.read_all(|api, page| api.offerings(types, page)))
+        futures::try_join!(
+            client.read(|api| api.subnets(named)),
+            client.read_all(|api, page| api.offerings(types, page))
+        )
     };
     let (subnets, offerings) = with_timeout(reads).await.ok()?;
     let suits = |subnet: &&Subnet| {

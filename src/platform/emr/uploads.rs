@@ -27,7 +27,7 @@ pub async fn uploads_in_use(
     let mut uses = Vec::new();
     for cluster in clusters.iter().filter(|cluster| cluster.is_alive()) {
         let (client, id) = (world.emr.of(&cluster.region), &cluster.id);
-        let reads = tokio::try_join!(client.steps(id, |_| false), client.bootstrap_actions(id));
+        let reads = futures::try_join!(client.steps(id, |_| false), client.bootstrap_actions(id));
         let (steps, actions) = reads.with_context(|| format!("cannot tell what {id} still reads"))?;
         for digest in steps.iter().filter(|step| step.state.is_active()).filter_map(copied_content) {
             uses.push(UploadUse::new(digest, format!("cluster {id} has yet to copy it into HDFS")));

@@ -107,7 +107,7 @@ impl Inventory {
         let of_caller =
             ownable.flat_map(Permission::to_own).chain(Permission::to_follow()).chain(Permission::of_own_role());
         let account = spec.table.service_account.as_ref().map(|name| name.0.as_str());
-        let (nodes, pods, quotas, limit_ranges, queue, references, caller_may, driver_may) = tokio::join!(
+        let (nodes, pods, quotas, limit_ranges, queue, references, caller_may, driver_may) = futures::join!(
             with_timeout(client.list(Kind::Node.everywhere(), Selector::All)),
             with_timeout(
                 client.list(Kind::Pod.everywhere(), Selector::Fields("status.phase!=Succeeded,status.phase!=Failed"))

@@ -171,7 +171,8 @@ impl Site {
             let list = client.list::<Json>(kind.within(name), Selector::Label(MARK_LABEL, &mark));
             async move { (kind, list.await) }
         });
-        let (lists, namespace) = tokio::join!(join_all(lists), client.get::<Json>(Kind::Namespace.everywhere(), name));
+        let (lists, namespace) =
+            futures::join!(join_all(lists), client.get::<Json>(Kind::Namespace.everywhere(), name));
         for (kind, list) in lists {
             match list {
                 Err(error) if error.is_forbidden() && kind != Kind::Job => drop(self.unseen.insert(kind)),

@@ -92,7 +92,7 @@ impl<'a> Applier<'a> {
                 if *with_roles && !all_jobs_succeeded && is_early_launch(&self.describe(id).await?.reason) {
                     return Ok(());
                 }
-                let (groups, roles) = tokio::join!(
+                let (groups, roles) = futures::join!(
                     async { if *with_groups { self.delete_groups(|_| true).await } else { Ok(()) } },
                     async { if *with_roles { self.delete_all_roles().await } else { Ok(()) } },
                 );

@@ -13,7 +13,7 @@ pub async fn read_catalogue(client: &Client, names: Vec<&str>, release: &str) ->
     // The list runs to many pages, and a release loses no type. Regions differ, which is checked before nodes start.
     let is_settled = names.iter().all(|name| catalogue.availability(name, release) == Availability::Present);
     let supported = async { if is_settled { Ok(Vec::new()) } else { client.supported_types(release, &names).await } };
-    let (described, supported, pages) = tokio::join!(
+    let (described, supported, pages) = futures::join!(
         with_timeout(client.read_all(|api, page| api.instance_types(&names, page))),
         with_timeout(supported),
         with_timeout(client.read_all(|api, page| api.release(release, page))),

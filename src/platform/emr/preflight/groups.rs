@@ -53,7 +53,7 @@ impl Preflight<'_> {
             return Ok(());
         }
         let (is_private, permitted) =
-            tokio::join!(self.is_private(), self.client.read(|api| api.permitted_public_ports()));
+            futures::join!(self.is_private(), self.client.read(|api| api.permitted_public_ports()));
         if is_private? {
             return Ok(());
         }

@@ -108,7 +108,7 @@ impl Preflight<'_> {
             }
         };
         let (zones, offerings) =
-            tokio::join!(read_zones, self.client.read_all(|api, page| api.offerings(&types, page)));
+            futures::join!(read_zones, self.client.read_all(|api, page| api.offerings(&types, page)));
         let offerings = offerings?;
         let zones_of = |wanted: &str| -> BTreeSet<&str> {
             offerings.iter().filter(|(name, _)| name == wanted).map(|(_, zone)| zone.as_str()).collect()

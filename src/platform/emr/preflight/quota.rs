@@ -60,7 +60,7 @@ impl Preflight<'_> {
         let wanted =
             self.starting.iter().flat_map(|set| purchases(set)).chain(mixed.map(|name| (name, Market::OnDemand)));
         let quotas: BTreeSet<Quota> = wanted.filter_map(|(name, market)| Quota::of(name, market)).collect();
-        let (instances, limits) = tokio::join!(
+        let (instances, limits) = futures::join!(
             self.client.read_all(|api, page| api.running_instances(page)),
             join_all(quotas.iter().map(|quota| self.client.read(|api| api.ec2_quota(quota.code))))
         );

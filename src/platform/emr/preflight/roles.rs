@@ -31,7 +31,7 @@ impl Preflight<'_> {
     async fn service_policies(&self) -> Reply<ServicePolicies> {
         let role = &name_of(&self.spec.fixed.service_role);
         let read = async {
-            let policies = tokio::try_join!(
+            let policies = futures::try_join!(
                 self.client.read_all(|api, page| api.attached_policies(role, page)),
                 self.client.read_all(|api, page| api.inline_policy_names(role, page))
             );
@@ -81,7 +81,7 @@ impl Preflight<'_> {
             };
             Ok(message.map(|message| Diagnostic::error(Code::MissingRole, message, help).at("emr.instance_profile")))
         };
-        let outcomes: [Reply<_>; 3] = tokio::join!(
+        let outcomes: [Reply<_>; 3] = futures::join!(
             role("emr.service_role", &fixed.service_role, uses_existing),
             profile,
             role("emr.auto_scaling_role", &fixed.auto_scaling_role, true)

@@ -56,7 +56,7 @@ impl OwnRoles {
     pub async fn read(client: &Client, stack: &Stack) -> Reply<Self> {
         let names = Purpose::ALL.map(|purpose| purpose.role_name(stack));
         let profile_name = Purpose::Nodes.role_name(stack);
-        let (roles, profile) = tokio::try_join!(
+        let (roles, profile) = futures::try_join!(
             try_join_all(names.iter().map(|name| client.read(|api| api.role(name)))),
             client.read(|api| api.instance_profile(&profile_name))
         )?;
@@ -111,7 +111,7 @@ impl OwnRoles {
 
 async fn read_policies(client: &Client, role: &mut IamRole) -> Reply<()> {
     let name = &role.name;
-    let (attached, inline) = tokio::try_join!(
+    let (attached, inline) = futures::try_join!(
         client.read_all(|api, page| api.attached_policies(name, page)),
         client.read_all(|api, page| api.inline_policy_names(name, page))
     )?;
