@@ -53,25 +53,29 @@ fn the_bound_is_the_most_expensive_that_emr_may_choose() {
 
 #[test]
 fn no_bound_is_given_where_the_deadline_may_not_hold() {
-    for (key, value, why) in [
-        ("emr/termination_protected", "true", "EMR keeps a protected cluster"),
-        ("emr/core/market", "'spot'", "spot core nodes are awaited without limit"),
-    ] {
+    let (project, why) = (Folder::new(CLUSTER), "EMR keeps a protected cluster");
+    project.set("teardown", "'manual'");
+    project.set("emr/termination_protected", "true");
+    let cost = offline(&project);
+    assert!(cost["hourly_usd"].is_f64() && cost["max_usd"].is_null() && cost["gpu_hours"].is_null(), "{cost:#}");
+    assert!(!project.plan().passes().says(why).text.contains("; at most"));
+    project.set("policy/max_cost_usd", "1000");
+    project.validate().fails().says("error[policy-cost]").says(why);
+    project.set("policy", "{ max_deadline = '100h' }");
+    project.validate().fails().says("max_deadline").says(why);
+}
+
+#[test]
+fn the_bound_counts_the_wait_for_spot_nodes() {
+    for role in ["primary", "core"] {
         let project = Folder::new(CLUSTER);
-        project.set("teardown", "'manual'");
-        project.set(key, value);
-        let cost = offline(&project);
-        assert!(cost["hourly_usd"].is_f64() && cost["max_usd"].is_null() && cost["gpu_hours"].is_null(), "{cost:#}");
-        assert!(!project.plan().passes().says(why).text.contains("; at most"));
-        project.set("policy/max_cost_usd", "1000");
-        project.validate().fails().says("error[policy-cost]").says(why);
-        project.set("policy", "{ max_deadline = '100h' }");
-        project.validate().fails().says("max_deadline").says(why);
+        project.set(&format!("emr/{role}/market"), "'spot'");
+        assert_eq!(offline(&project)["gpu_hours"], 2.0 * (HOURS + 1.0));
+        project.set("max_runtime", "'15m'");
+        assert_eq!(offline(&project)["gpu_hours"], 2.0 * 0.75);
+        project.set(&format!("emr/{role}/on_demand_fallback"), "'30m'");
+        assert_eq!(offline(&project)["gpu_hours"], 2.0 * 1.0);
     }
-    let project = Folder::new(CLUSTER);
-    project.set("emr/core/market", "'spot'");
-    project.set("emr/core/on_demand_fallback", "'30m'");
-    assert_eq!(offline(&project)["gpu_hours"], 2.0 * (HOURS + 0.5));
 }
 
 #[test]

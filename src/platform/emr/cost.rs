@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::catalogue::Catalogue;
 use super::prices::{Prices, Pricing, Product};
+use super::state::Role;
 use super::{ClusterSpec, NodeSet, catalogue};
 use crate::model::blueprint::{Duration, Market, Pool, Release};
 use crate::model::cost::{Bound, Cost, Estimate, Line, Obstacle, known, largest, price, product, rounded};
@@ -65,21 +66,9 @@ pub fn billed_hours(spec: &ClusterSpec) -> Bound {
         let message = "EMR keeps a protected cluster whose primary node has shut down, so its cost has no bound";
         return Err(Obstacle::new("emr.termination_protected", message, "remove the protection"));
     }
-    // No node is bootstrapped until the core nodes have come, and those that are there bill meanwhile.
-    let wait = match spec.fixed.core.as_ref().filter(|core| core.market == Market::Spot) {
-        Some(core) => core.on_demand_fallback.map(Duration::seconds).ok_or_else(|| {
-            let message =
-                "spot core nodes are awaited without limit before the deadline is armed, so the cost has no bound";
-            Obstacle::new(
-                "emr.core.market",
-                message,
-                "set `emr.core.on_demand_fallback`, or move the spot nodes to a task group",
-            )
-        })?,
-        None => 0,
-    };
-    let wait = wait
-        .max(spec.fixed.primary.as_ref().and_then(|primary| primary.on_demand_fallback).map_or(0, Duration::seconds));
+    // No node is bootstrapped until the primary and core nodes have come, and those that are there bill meanwhile.
+    let awaited = spec.node_sets.iter().filter(|set| set.role != Role::Task);
+    let wait = awaited.filter_map(NodeSet::spot_wait).max().map_or(0, Duration::seconds);
     // The nodes' deadline counts whole minutes.
     Ok(f64::from(wait.div_ceil(60) + START_UP_MINUTES + limit.seconds().div_ceil(60) + SHUTDOWN_MINUTES) / 60.0)
 }

@@ -47,7 +47,7 @@ async fn cluster_id(world: &World, placement: &EmrPlacement) -> Result<Option<St
     }
 }
 
-/// Nodes arm the deadline only once they exist, and a spot core group waits for them without limit.
+/// Nodes arm the deadline only once they exist, and a cluster of 0.1.0 waits for spot nodes without limit.
 pub(super) async fn enforce(world: &World, region: &str, id: &str, progress: &Progress) -> Infallible {
     let client = world.emr.of(region);
     // One check serves all the jobs that are being followed.

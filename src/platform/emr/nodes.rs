@@ -19,6 +19,8 @@ use crate::util::digest::Digest;
 pub const MAX_TASK_GROUPS: usize = 48;
 const SHAPE_LABEL: &str = " gpuplan:";
 const MAX_TASK_NAME_CHARS: usize = 200;
+/// From the least that EMR takes to its console's default.
+const SPOT_TIMEOUT_MINUTES: (u32, u32) = (5, 60);
 
 /// What no API can change about a set of nodes.
 #[derive(Clone, Debug, Default)]
@@ -81,8 +83,8 @@ impl Nodes {
         }
     }
 
-    /// Whether EMR can be told the order of the types. For spot nodes that takes a timeout, and the only timeout other
-    /// than falling back to on-demand would end the cluster.
+    /// Whether EMR is told the order of the types. For spot nodes that takes a timeout, which task nodes have only with
+    /// a fallback, and a permission that EMR's default role lacks.
     pub fn is_prioritized(&self) -> bool {
         !self.fallback_types.is_empty() && (self.market == Market::OnDemand || self.on_demand_fallback.is_some())
     }
@@ -149,10 +151,12 @@ pub struct NodeSet {
     /// Any fleet of the cluster needs an allocation strategy. EMR has refused a cluster in which only some had one.
     pub has_strategy: bool,
     pub capacity_reservation: Option<String>,
+    /// How long EMR waits for its spot nodes before it ends the cluster. Only a fleet can have this.
+    pub spot_timeout: Option<Duration>,
 }
 
 impl NodeSet {
-    pub fn new(pool: Pool, group: &NodeGroup, emr: &Emr) -> Self {
+    pub fn new(pool: Pool, group: &NodeGroup, emr: &Emr, max_runtime: Option<Duration>) -> Self {
         let role = match pool.name.as_str() {
             "primary" => Role::Primary,
             "core" => Role::Core,
@@ -161,7 +165,19 @@ impl NodeSet {
         let capacity_reservation = emr.capacity_reservation.clone();
         let has_strategy =
             capacity_reservation.is_some() || emr.pools().any(|(_, other)| Nodes::from(other).is_prioritized());
-        Self { pool, role, nodes: group.into(), overrides: Configurations::new(), has_strategy, capacity_reservation }
+        let nodes = Nodes::from(group);
+        // A cluster waits for these nodes before any bootstrap action arms its deadline, and the others bill meanwhile.
+        let is_awaited = role != Role::Task && nodes.market == Market::Spot && nodes.on_demand_fallback.is_none();
+        let spot_timeout = max_runtime.filter(|_| is_awaited).map(|limit| {
+            let (least, most) = SPOT_TIMEOUT_MINUTES;
+            Duration::from_seconds(60 * (limit.seconds() / 60).clamp(least, most))
+        });
+        Self { pool, role, nodes, overrides: Configurations::new(), has_strategy, capacity_reservation, spot_timeout }
+    }
+
+    /// How long EMR waits for its spot nodes, if that has a limit.
+    pub fn spot_wait(&self) -> Option<Duration> {
+        self.nodes.on_demand_fallback.or(self.spot_timeout)
     }
 
     pub fn capacity(&self) -> Capacity {

@@ -177,7 +177,10 @@ impl ClusterSpec {
             release: emr.release.clone(),
             version: emr.release(),
             fixed,
-            node_sets: emr.pools().map(|(pool, group)| NodeSet::new(pool, group, emr)).collect(),
+            node_sets: emr
+                .pools()
+                .map(|(pool, group)| NodeSet::new(pool, group, emr, blueprint.max_runtime()))
+                .collect(),
             allowed_accounts: emr.allowed_accounts.as_ref().map(|ids| ids.iter().map(|id| id.0.clone()).collect()),
             own_roles: None,
             protected: emr.termination_protected,
@@ -215,7 +218,7 @@ impl ClusterSpec {
     pub fn needs_fleets(&self) -> bool {
         self.fixed.subnets.len() > 1
             || self.fixed.capacity_reservation.is_some()
-            || self.node_sets.iter().any(|set| set.nodes.needs_fleet())
+            || self.node_sets.iter().any(|set| set.nodes.needs_fleet() || set.spot_timeout.is_some())
     }
 
     /// How long after the primary node's start the task nodes may still be on their way. Steps start without them.

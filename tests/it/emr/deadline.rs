@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{STANDING, fleeting};
-use crate::support::{Bed, Project};
+use super::{STANDING, fleeting, launch_request};
+use crate::support::{Bed, Project, eventually};
 
 const HOUR: u32 = 3600;
 
@@ -39,9 +39,8 @@ fn a_cluster_without_jobs_must_say_when_it_ends_and_can_be_destroyed_even_so() {
 fn a_following_apply_ends_an_overdue_cluster_that_still_waits_for_its_nodes() {
     for has_job in [true, false] {
         let Some(bed) = Bed::inert() else { return };
-        bed.configure(json!({ "backdate_seconds": 5 * HOUR, "spot_unavailable": ["g4dn.xlarge"] }));
+        bed.configure(json!({ "backdate_seconds": 5 * HOUR, "state_seconds": 10 * HOUR }));
         let project = fleeting(&bed);
-        project.set("emr/core", "{ instance_type = 'g4dn.xlarge', market = 'spot' }");
         if !has_job {
             project.set("jobs", "");
             project.set("max_runtime", "'4h'");
@@ -52,6 +51,19 @@ fn a_following_apply_ends_an_overdue_cluster_that_still_waits_for_its_nodes() {
             false => ran.exits(1).says("Nothing of this stack is running"),
         };
     }
+}
+
+#[test]
+fn emr_itself_ends_a_detached_cluster_whose_spot_core_nodes_never_come() {
+    let Some(bed) = Bed::inert() else { return };
+    bed.configure(json!({ "spot_unavailable": ["g4dn.xlarge"], "state_seconds": 3 }));
+    let project = fleeting(&bed);
+    project.set("emr/core", "{ instance_type = 'g4dn.xlarge', market = 'spot' }");
+    project.run("apply --yes --detach").exits(0);
+    eventually("the cluster ends", || bed.states() == ["TERMINATED_WITH_ERRORS"]);
+    let core = &launch_request(&bed)["Instances"]["InstanceFleets"][1];
+    let timeout = json!({ "TimeoutDurationMinutes": 60, "TimeoutAction": "TERMINATE_CLUSTER" });
+    assert_eq!(core["LaunchSpecifications"], json!({ "SpotSpecification": timeout }));
 }
 
 #[test]

@@ -62,14 +62,18 @@ fn launch_specifications(set: &NodeSet) -> Option<emr::InstanceFleetProvisioning
             .set_capacity_reservation_options(capacity_reservation.as_deref().map(reservation_options))
             .build()
     });
-    let spot = nodes.on_demand_fallback.map(|timeout| {
+    let spot = set.spot_wait().map(|timeout| {
+        let action = match nodes.on_demand_fallback {
+            Some(_) => emr::SpotProvisioningTimeoutAction::SwitchToOnDemand,
+            None => emr::SpotProvisioningTimeoutAction::TerminateCluster,
+        };
         let strategy = match nodes.is_prioritized() {
             true => emr::SpotProvisioningAllocationStrategy::CapacityOptimizedPrioritized,
             false => emr::SpotProvisioningAllocationStrategy::CapacityOptimized,
         };
         emr::SpotProvisioningSpecification::builder()
             .timeout_duration_minutes((timeout.seconds() / 60).cast_signed())
-            .timeout_action(emr::SpotProvisioningTimeoutAction::SwitchToOnDemand)
+            .timeout_action(action)
             .set_allocation_strategy(has_strategy.then_some(strategy))
             .build()
     });

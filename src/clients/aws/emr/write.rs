@@ -30,7 +30,8 @@ pub async fn send(clients: &Clients, request: &Request) -> Reply<Option<String>>
                 .set_log_uri(fixed.log_uri)
                 .set_service_role(fixed.service_role)
                 .set_job_flow_role(fixed.instance_profile)
-                .set_auto_scaling_role(fixed.auto_scaling_role)
+                // Only instance groups can have a scaling policy for it to serve.
+                .set_auto_scaling_role(fixed.auto_scaling_role.filter(|_| !spec.needs_fleets()))
                 .set_scale_down_behavior(fixed.scale_down_behavior.as_deref().map(Into::into))
                 .set_ebs_root_volume_size(fixed.root_volume_gb.map(u32::cast_signed))
                 .set_auto_termination_policy(spec.idle_timeout.map(idle_policy))

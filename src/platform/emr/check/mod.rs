@@ -45,7 +45,7 @@ fn own_cluster(emr: &Emr, loaded: &Loaded) -> Vec<Diagnostic> {
     findings.extend(tags(emr));
     findings.extend(classifications(emr));
     findings.extend(access::check(emr));
-    findings.extend(nodes::check(emr));
+    findings.extend(nodes::check(emr, blueprint.max_runtime()));
     findings.extend(volumes(emr));
     findings.extend(nodes::mixed_architectures(emr, blueprint));
     let mut refuse =

@@ -1,13 +1,13 @@
 //! EMR's limits on groups of nodes, their markets and their fallbacks.
 
-use crate::model::blueprint::{Blueprint, Emr, Market, NodeGroup, Pool, Release, check_name};
+use crate::model::blueprint::{Blueprint, Duration, Emr, Market, NodeGroup, Pool, Release, check_name};
 use crate::model::diagnostic::suggest;
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath};
-use crate::platform::emr::{MAX_TASK_GROUPS, is_graviton};
+use crate::platform::emr::{MAX_TASK_GROUPS, NodeSet, is_graviton};
 
 const FALLBACK_SECONDS: std::ops::RangeInclusive<u32> = 5 * 60..=24 * 60 * 60;
 
-pub fn check(emr: &Emr) -> Vec<Diagnostic> {
+pub fn check(emr: &Emr, max_runtime: Option<Duration>) -> Vec<Diagnostic> {
     let mut findings: Vec<Diagnostic> = emr.pools().flat_map(|(pool, group)| one_group(&pool, group)).collect();
     let task_key = |name: &String| KeyPath::from("emr.task").child(name);
     for name in emr.task.keys() {
@@ -23,13 +23,22 @@ pub fn check(emr: &Emr) -> Vec<Diagnostic> {
         let message = format!("{} cannot choose among types, markets or zones", emr.release);
         findings.push(Diagnostic::error(Code::ReleaseLacks, message, "use emr-5.13.0 or later").at(key));
     }
-    let (most, message, help) = match fallback {
-        Some(key) => (
+    let mut sets = emr.pools().map(|(pool, group)| NodeSet::new(pool, group, emr, max_runtime));
+    let awaited = sets.find(|set| set.spot_timeout.is_some()).map(|set| set.pool.key.child("market"));
+    let (most, message, help) = match (fallback, awaited) {
+        (Some(key), _) => (
             1,
             format!("with `{key}` EMR runs the cluster on instance fleets, and has only one for task nodes"),
             "join the task groups into one with `fallback_types`, or do without that key",
         ),
-        None => (MAX_TASK_GROUPS, format!("a cluster takes {MAX_TASK_GROUPS} task groups"), "join some of them"),
+        (None, Some(key)) => (
+            1,
+            format!("with `{key}` only instance fleets keep to `max_runtime`, and EMR has only one for task nodes"),
+            "join the task groups into one with `fallback_types`, or keep spot nodes to the task groups",
+        ),
+        (None, None) => {
+            (MAX_TASK_GROUPS, format!("a cluster takes {MAX_TASK_GROUPS} task groups"), "join some of them")
+        }
     };
     findings.extend(
         emr.task

@@ -16,11 +16,12 @@ use super::state::{Cluster, SecurityGroup};
 use crate::model::change::Field;
 
 /// Left out of a blueprint, these are chosen by EMR. Left out of EMR's answer, they were not echoed.
-const CHOSEN_BY_EMR: [&str; 10] = [
+const CHOSEN_BY_EMR: [&str; 11] = [
     "subnet",
     "os_release",
     "capacity_reservation",
     "on_demand_count",
+    "auto_scaling_role",
     "scale_down_behavior",
     "root_volume_gb",
     "security_groups",
