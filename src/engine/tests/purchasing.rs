@@ -71,7 +71,7 @@ fn mistakes_in_buying_nodes_are_found() {
     let two_tasks =
         "[emr.task.a]\ninstance_type = 'm5.xlarge'\n[emr.task.b] #! too-many-groups\ninstance_type = 'm5.xlarge'";
     check(&[EMR, CLUSTER, "subnets = ['subnet-1', 'subnet-2']\n", core, two_tasks]);
-    check(&[EMR, CLUSTER, core, "market = 'spot'\n", two_tasks]);
+    check(&[EMR, "max_runtime = '8h'\n", CLUSTER, core, "market = 'spot'\n", two_tasks]);
 }
 
 #[test]

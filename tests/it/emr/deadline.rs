@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{STANDING, fleeting, launch_request};
-use crate::support::{Bed, Project, eventually};
+use crate::support::{Bed, Project, Ran, eventually};
 
 const HOUR: u32 = 3600;
 
@@ -45,7 +45,10 @@ fn a_following_apply_ends_an_overdue_cluster_that_still_waits_for_its_nodes() {
             project.set("jobs", "");
             project.set("max_runtime", "'4h'");
         }
-        let ran = project.run("apply --yes").says("has outlived its max_runtime");
+        let apply = project.spawn("apply --yes");
+        eventually("the cluster is being ended", || bed.states() == ["TERMINATING"]);
+        bed.configure(json!({ "state_seconds": 0.3 }));
+        let ran = Ran::from(apply.wait_with_output().unwrap()).says("has outlived its max_runtime");
         match has_job {
             true => ran.exits(3).says("timed out"),
             false => ran.exits(1).says("Nothing of this stack is running"),
