@@ -55,12 +55,7 @@ impl Stack {
 
     /// Whether the file at this path below [`root`](Self::root) is gpuplan's.
     pub fn owns(path: &str) -> bool {
-        let in_folder = |folder: &Folder| {
-            path.strip_prefix(folder.name())
-                .and_then(|rest| rest.strip_prefix('/'))
-                .is_some_and(|rest| folder.owns(rest))
-        };
-        path == LOCK_FILE || Folder::ALL.iter().any(in_folder)
+        path == LOCK_FILE || Folder::ALL.iter().any(|folder| folder.owns_below_root(path))
     }
 
     /// Whether the file at this path below a store is gpuplan's, in any stack and environment.
@@ -140,6 +135,11 @@ impl Folder {
                 ["application_", "eventlog_v2_", "spark-"].iter().any(|start| first.starts_with(start))
             }
         }
+    }
+
+    /// The same for a path below [`Stack::root`].
+    pub fn owns_below_root(self, path: &str) -> bool {
+        path.split_once('/').is_some_and(|(name, rest)| name == self.name() && self.owns(rest))
     }
 
     pub fn name(self) -> &'static str {

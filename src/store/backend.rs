@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use indicatif::ProgressBar;
 use tokio::io::AsyncRead;
 
@@ -20,6 +21,9 @@ use crate::util::digest::copy_and_digest;
 pub type Reader = Pin<Box<dyn AsyncRead + Send>>;
 
 pub type PathFilter<'a> = dyn Fn(&str) -> bool + Sync + 'a;
+
+/// Gets the id of a multipart upload before any part is sent.
+pub type OnBegin<'a> = dyn Fn(String) -> BoxFuture<'a, Result<()>> + Sync + 'a;
 
 #[derive(Clone, Copy)]
 pub enum Condition<'a> {
@@ -88,6 +92,9 @@ pub trait InParts: Sync {
     async fn finish(&self, file: &LocalFile, key: &str, id: &str, progress: &ProgressBar) -> Result<Option<Version>>;
 
     async fn abort(&self, key: &str, id: &str) -> Result<()>;
+
+    /// The unfinished uploads below `folder`, whoever began them: each one's relative path and id.
+    async fn list(&self, folder: &str) -> Result<Vec<(String, String)>>;
 }
 
 /// A backend that can also hold a store, whose lock needs conditional writes.
@@ -126,6 +133,7 @@ pub trait StoreRoot: StoreBackend {
         entry: &Entry,
         key: &str,
         condition: Condition<'_>,
+        on_begin: &OnBegin<'_>,
     ) -> Result<Option<Version>>;
 
     async fn signed_url(&self, _key: &str, _: Signed, _lifetime: Duration) -> Result<String> {

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use indicatif::ProgressBar;
 use tempfile::NamedTempFile;
 
-use super::{Condition, PathFilter, Reader, StoreBackend, StoreRoot};
+use super::{Condition, OnBegin, PathFilter, Reader, StoreBackend, StoreRoot};
 use crate::model::artifact::{DRAFT_PREFIX, Entry, Listing, LocalFile, Version};
 use crate::model::location::Location;
 use crate::util::digest::copy_and_digest;
@@ -148,6 +148,7 @@ impl StoreRoot for Disk {
         entry: &Entry,
         key: &str,
         condition: Condition<'_>,
+        _: &OnBegin<'_>,
     ) -> Result<Option<Version>> {
         let (source, expected, replaced) = (PathBuf::from(source.key()), entry.version.clone(), condition.expected());
         blocking(key, move |path| {

@@ -22,7 +22,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use indicatif::ProgressBar;
 
-pub use self::backend::{Condition, InParts, PathFilter, Reader, StoreBackend, StoreRoot};
+pub use self::backend::{Condition, InParts, OnBegin, PathFilter, Reader, StoreBackend, StoreRoot};
 use self::disk::Disk;
 pub use self::disk::save;
 pub use self::history::{log_tail, record_outcome, recorded_outcome};
@@ -172,12 +172,13 @@ impl Storage {
 
     /// Copies out of a store. `None` means that the condition did not hold or, between near places, that the source is no
     /// longer the version in `entry`.
-    pub async fn copy(
+    async fn copy(
         &self,
         source: &Location,
         entry: &Entry,
         to: &Location,
         condition: Condition<'_>,
+        on_begin: &OnBegin<'_>,
     ) -> Result<Option<Version>> {
         let content = || async { self.store_root(source)?.open(source.key()).await };
         let copy = async {
@@ -188,7 +189,7 @@ impl Storage {
                 Location::WebHdfs { server, key } => {
                     self.hdfs(server)?.save(content().await?, entry.size, key, condition).await
                 }
-                _ => self.store_root(to)?.copy(source, entry, to.key(), condition).await,
+                _ => self.store_root(to)?.copy(source, entry, to.key(), condition, on_begin).await,
             }
         };
         copy.await.with_context(|| format!("cannot copy {source} to {to}"))

@@ -175,6 +175,61 @@ fn a_killed_upload_is_resumed_if_it_is_still_wanted_and_aborted_if_not() {
     }
 }
 
+fn unfinished_keys(bed: &Bed) -> Vec<String> {
+    let listed = bed.aws("s3api list-multipart-uploads --bucket store --query Uploads[].Key");
+    serde_json::from_str::<Option<_>>(&listed).unwrap().unwrap_or_default()
+}
+
+const LARGE_OUTPUT: &str = r#"
+    version = 1
+    name = "large"
+    store = "s3://store/prefix"
+    [jobs.make]
+    kind = "command"
+    command = ["sh", "-c", "head -c 20000000 /dev/zero > {{jobs.make.output}}/large.bin"]
+"#;
+
+#[test]
+fn the_parts_of_a_killed_publish_are_aborted() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(LARGE_OUTPUT));
+    bed.aws("s3 mb s3://store");
+    project.set("store", "");
+    project.set("jobs/make/publish", "'s3://store/latest'");
+    bed.kill_at(&project, "apply --yes", json!({ "operation": "UploadPart" }), 1).unwrap();
+    assert_eq!(unfinished_keys(&bed), ["latest/large.bin"]);
+    project.apply();
+    assert!(unfinished_keys(&bed).is_empty());
+    assert!(bed.aws("s3 ls s3://store/latest/").contains("20000000 large.bin"));
+}
+
+#[test]
+fn a_jobs_parts_are_aborted_once_it_has_ended() {
+    let Some(bed) = Bed::inert() else { return };
+    let project = bed.host(Project::new(LARGE_OUTPUT));
+    project.set("jobs/make/command", "['sleep', '600']");
+    project.run("apply --yes --detach").exits(0);
+    let listed =
+        bed.aws("s3api list-objects-v2 --bucket store --prefix prefix/large/runs/make/ --query Contents[].Key");
+    let claim = listed.split('"').find(|key| key.ends_with("claim.json")).unwrap();
+    let checkpoints: serde_json::Value =
+        serde_json::from_str(&bed.aws(&format!("s3 cp s3://store/{claim} -"))).unwrap();
+    let keys = [
+        format!("{}/1/state.pt", checkpoints["checkpoints"].as_str().unwrap().strip_prefix("s3://store/").unwrap()),
+        claim.replace("/runs/", "/outputs/").replace("claim.json", "model.pt"),
+        "prefix/large/outputs/theirs.bin".to_owned(),
+    ];
+    keys.iter().for_each(|key| drop(bed.aws(&format!("s3api create-multipart-upload --bucket store --key {key}"))));
+    let left = || Vec::from_iter(keys.iter().filter(|key| unfinished_keys(&bed).contains(key)).cloned());
+
+    project.write("other.txt", "other");
+    project.set("artifacts/other/source", "'other.txt'");
+    project.run("apply --yes --detach").exits(0).says("uploaded");
+    assert_eq!(left(), keys);
+    project.run("destroy --yes").exits(0);
+    assert_eq!(left(), keys[2..]);
+}
+
 #[test]
 fn a_file_that_changes_after_the_plan_is_not_uploaded() {
     let Some(bed) = Bed::inert() else { return };

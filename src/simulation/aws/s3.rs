@@ -20,7 +20,7 @@ use crate::simulation::identity::{Identity, NAME};
 use crate::simulation::link::Class::{Read, Write};
 use crate::simulation::link::{Link, TAKE_OVER};
 use crate::simulation::work::read_result;
-use crate::store::{Condition, PathFilter, Reader, StoreBackend, StoreRoot};
+use crate::store::{Condition, OnBegin, PathFilter, Reader, StoreBackend, StoreRoot};
 use crate::util::digest::Digest;
 
 #[derive(Default)]
@@ -199,6 +199,7 @@ impl StoreRoot for S3 {
         entry: &Entry,
         key: &str,
         condition: Condition<'_>,
+        _: &OnBegin<'_>,
     ) -> Result<Option<Version>> {
         let copy = |state: &mut State| {
             let bucket = self.changing(state, key)?;

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use super::copies::is_copy;
 use super::receipt::{Sending, Sent};
 use super::remote_state::ensure_planned;
-use super::unfinished::upload_or_resume;
+use super::unfinished::{copy_file, upload_or_resume};
 use super::{Receipt, RemoteState, SentBefore};
 use crate::model::artifact::{Content, Entry, Listing, LocalFile, Version, is_clutter, is_marker};
 use crate::model::location::Location;
@@ -137,7 +137,7 @@ impl<'a> Transfers<'a> {
         let copy = async |(path, entry): (String, Entry)| {
             let (source, to) = (result.join(&path), destination.join(&path));
             let unchanged = Condition::unchanged(remote_state.files.get(&path));
-            let version = match self.storage.copy(&source, &entry, &to, unchanged).await? {
+            let version = match copy_file(self.storage, self.stack, &source, &entry, &to, unchanged).await? {
                 Some(version) => version,
                 None => self.confirm_copy(source, &entry, &to).await?,
             };
@@ -233,7 +233,7 @@ impl<'a> Transfers<'a> {
         {
             return linked;
         }
-        self.storage.copy(source, entry, to, Condition::Always).await.ok()?
+        copy_file(self.storage, self.stack, source, entry, to, Condition::Always).await.ok()?
     }
 }
 

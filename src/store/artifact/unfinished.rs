@@ -1,17 +1,24 @@
-//! Large uploads that outlast a killed apply. The next one resumes those that it still wants, and aborts the rest.
+//! Multipart uploads that outlast a kill. The next apply resumes those that it still wants, and aborts the rest.
 //!
-//! Each is noted in the store, because S3 cannot say which of a key's unfinished uploads is this stack's.
+//! An apply notes its own in the store, because S3 cannot say which of a key's unfinished uploads is this stack's. Those
+//! of jobs are known by their place.
+
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
+use futures::FutureExt;
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 
-use crate::model::artifact::{LocalFile, Version};
+use crate::model::artifact::{Entry, LocalFile, Version};
 use crate::model::location::Location;
 use crate::model::record::Record;
+use crate::model::run::{Claim, History};
 use crate::model::stack::{Folder, Stack};
-use crate::store::Storage;
+use crate::store::{Condition, Records, Storage};
 use crate::util::digest::Digest;
+
+const WRITTEN_BY_JOBS: [Folder; 4] = [Folder::Runs, Folder::Outputs, Folder::Checkpoints, Folder::SparkEvents];
 
 #[derive(Serialize, Deserialize)]
 struct Unfinished {
@@ -24,6 +31,10 @@ impl Record for Unfinished {
     const FORMAT_VERSION: u32 = 1;
 }
 
+fn note_of(stack: &Stack, upload: &impl Serialize) -> Location {
+    stack.folder(Folder::Unfinished).join(format!("{}.json", Digest::of_json(upload).half()))
+}
+
 pub async fn upload_or_resume(
     storage: &Storage,
     stack: &Stack,
@@ -33,7 +44,7 @@ pub async fn upload_or_resume(
 ) -> Result<Version> {
     let backend = storage.backend(to)?;
     let Some(parts) = backend.in_parts(file.size) else { return storage.upload(file, to, progress).await };
-    let note = stack.folder(Folder::Unfinished).join(format!("{}.json", Digest::of_json(&(to, &file.digest)).half()));
+    let note = note_of(stack, &(to, &file.digest));
     let upload = async {
         if let Some(Unfinished { upload_id, .. }) = storage.read(&note).await?
             && let Some(version) = parts.finish(file, to.key(), &upload_id, progress).await?
@@ -51,6 +62,28 @@ pub async fn upload_or_resume(
     Ok(version)
 }
 
+/// As [`Storage::copy`].
+pub async fn copy_file(
+    storage: &Storage,
+    stack: &Stack,
+    source: &Location,
+    entry: &Entry,
+    to: &Location,
+    condition: Condition<'_>,
+) -> Result<Option<Version>> {
+    let note = OnceLock::new();
+    let on_begin = |upload_id: String| {
+        let note = note.get_or_init(|| note_of(stack, &upload_id));
+        let begun = Unfinished { destination: to.clone(), size: entry.size, upload_id };
+        async move { storage.write(note, &begun).await }.boxed()
+    };
+    let version = storage.copy(source, entry, to, condition, &on_begin).await?;
+    if let Some(note) = note.get().filter(|_| version.is_some()) {
+        storage.delete(note, None).await?;
+    }
+    Ok(version)
+}
+
 /// Only the holder of the lock may call this, and only while it uploads nothing.
 pub async fn abort_unfinished(storage: &Storage, stack: &Stack) -> Result<()> {
     let folder = stack.folder(Folder::Unfinished);
@@ -64,6 +97,31 @@ pub async fn abort_unfinished(storage: &Storage, stack: &Stack) -> Result<()> {
         }
         storage.delete(&note, None).await?;
     }
+    abort_those_of_jobs(storage, stack).await?;
     let uploads = stack.folder(Folder::Uploads);
     storage.backend(&uploads)?.delete_drafts(uploads.key()).await
+}
+
+/// But for those that an attempt may still finish.
+async fn abort_those_of_jobs(storage: &Storage, stack: &Stack) -> Result<()> {
+    let (root, backend) = (stack.root(), storage.backend(&stack.store)?);
+    let Some(parts) = backend.in_parts(u64::MAX) else { return Ok(()) };
+    let mut uploads = parts.list(root.key()).await.with_context(|| format!("cannot list the uploads to {root}"))?;
+    uploads.retain(|(path, _)| WRITTEN_BY_JOBS.iter().any(|folder| folder.owns_below_root(path)));
+    if uploads.is_empty() {
+        return Ok(());
+    }
+    let mut in_use = Vec::new();
+    for attempt in History::open_attempts(&Records::new(storage, stack)).await? {
+        let claim: Option<Claim> = storage.read(&attempt.claim(stack)).await?;
+        in_use.extend(claim.and_then(|claim| claim.checkpoints));
+        // Nothing says whose an event log is.
+        in_use.extend([attempt.records(stack), attempt.output(stack), stack.folder(Folder::SparkEvents)]);
+    }
+    for (to, id) in uploads.into_iter().map(|(path, id)| (root.join(path), id)) {
+        if !in_use.iter().any(|folder| to.is_within(folder)) {
+            parts.abort(to.key(), &id).await.with_context(|| format!("cannot abort the unfinished upload to {to}"))?;
+        }
+    }
+    Ok(())
 }

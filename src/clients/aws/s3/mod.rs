@@ -25,7 +25,7 @@ use super::{Aws, During, answered_within};
 use crate::model::artifact::{Entry, Listing, LocalFile, Version};
 use crate::model::location::Location;
 use crate::model::s3_settings::S3Settings;
-use crate::store::{Condition, InParts, PathFilter, Reader, StoreBackend, StoreRoot};
+use crate::store::{Condition, InParts, OnBegin, PathFilter, Reader, StoreBackend, StoreRoot};
 use crate::util::aws_error::ApiError;
 
 /// The object metadata that holds the whole content's SHA-256, which a multipart upload's checksum is not.
@@ -165,7 +165,7 @@ impl StoreBackend for Bucket {
     }
 
     async fn upload(&self, file: &LocalFile, key: &str, progress: &ProgressBar) -> Result<Version> {
-        self.send_file(file, key, Condition::Always, progress).await
+        self.send_file(file, key, Condition::Always, progress, &|_| Box::pin(async { Ok(()) })).await
     }
 
     async fn abandon_uploads(&self) {
@@ -261,13 +261,14 @@ impl StoreRoot for Bucket {
         entry: &Entry,
         key: &str,
         condition: Condition<'_>,
+        on_begin: &OnBegin<'_>,
     ) -> Result<Option<Version>> {
         let copied = match source {
             Location::Disk { path } => {
                 let file = LocalFile::read(path.into(), ProgressBar::hidden()).await?;
-                self.send_file(&file, key, condition, &ProgressBar::hidden()).await
+                self.send_file(&file, key, condition, &ProgressBar::hidden(), on_begin).await
             }
-            _ => self.copy_object(source, entry, key, condition).await,
+            _ => self.copy_object(source, entry, key, condition, on_begin).await,
         };
         match copied {
             Err(error) if error.downcast_ref().is_some_and(is_lost_race) => Ok(None),

@@ -15,16 +15,17 @@ use sha2::{Digest as _, Sha256};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
-use super::{Bucket, DIGEST_METADATA, if_present};
+use super::{Bucket, DIGEST_METADATA, FORBIDDEN, if_present, prefix_of};
 use crate::clients::aws::During;
 use crate::model::artifact::{Entry, LocalFile, Version};
 use crate::model::location::Location;
-use crate::store::{Condition, InParts};
+use crate::store::{Condition, InParts, OnBegin};
 use crate::util::digest::Digest;
 
 pub const UPLOAD_PART_SIZE: u64 = 8 << 20;
 const COPY_PART_SIZE: u64 = 1 << 30;
 const MAX_PARTS: u64 = 10_000;
+const NOT_IMPLEMENTED: u16 = 501;
 const PARTS_IN_FLIGHT: usize = 16;
 const RESERVED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
@@ -78,6 +79,19 @@ impl InParts for Bucket {
         self.transfers.unfinished.lock().await.remove(id);
         Ok(())
     }
+
+    /// One page, which is a thousand. The next apply sees any more.
+    async fn list(&self, folder: &str) -> Result<Vec<(String, String)>> {
+        let prefix = prefix_of(folder);
+        let request = self.client().await?.list_multipart_uploads().bucket(&self.name).prefix(&prefix);
+        let page = match request.send().await.during("ListMultipartUploads") {
+            // This right cannot be held to a prefix, so a shared bucket's owner may keep it, and tidy up by a rule.
+            Err(error) if matches!(error.status, Some(FORBIDDEN | NOT_IMPLEMENTED)) => None,
+            listed => if_present(listed)?,
+        };
+        let uploads = page.and_then(|page| page.uploads).into_iter().flatten();
+        Ok(uploads.filter_map(|it| Some((it.key?.strip_prefix(&prefix)?.to_owned(), it.upload_id?))).collect())
+    }
 }
 
 impl Bucket {
@@ -87,11 +101,12 @@ impl Bucket {
         key: &str,
         condition: Condition<'_>,
         progress: &ProgressBar,
+        on_begin: &OnBegin<'_>,
     ) -> Result<Version> {
         if file.size > UPLOAD_PART_SIZE {
-            return self
-                .send_parts(file, key, &self.begin(file, key).await?, &BTreeMap::new(), condition, progress)
-                .await;
+            let id = self.begin(file, key).await?;
+            on_begin(id.clone()).await?;
+            return self.send_parts(file, key, &id, &BTreeMap::new(), condition, progress).await;
         }
         let (bytes, _buffer) = self.read_part(&mut open(file).await?, file.size).await?;
         file.confirm(&Digest::of(&bytes))?;
@@ -113,7 +128,7 @@ impl Bucket {
         let request = self.client().await?.list_parts().bucket(&self.name).key(key).upload_id(id);
         let parts = match request.into_paginator().items().send().try_collect().await.during("ListParts") {
             // Without this right, every part is sent again.
-            Err(error) if error.status == Some(403) => Some(Vec::new()),
+            Err(error) if error.status == Some(FORBIDDEN) => Some(Vec::new()),
             listed => if_present(listed)?,
         };
         Ok(parts.map(|parts| parts.into_iter().filter_map(|part| Some((part.part_number?, part))).collect()))
@@ -168,6 +183,7 @@ impl Bucket {
         entry: &Entry,
         key: &str,
         condition: Condition<'_>,
+        on_begin: &OnBegin<'_>,
     ) -> Result<Version> {
         let client = self.transfer_client().await?;
         let source = format!("{}/{}", source.bucket().unwrap_or_default(), source.key());
@@ -180,6 +196,7 @@ impl Bucket {
             return Ok(copied.copy_object_result.and_then(|result| result.e_tag).unwrap_or_default());
         }
         let upload_id = &self.create_upload(key, entry.digest.as_ref(), None).await?;
+        on_begin(upload_id.clone()).await?;
         let copies = stream::iter(parts(entry.size, COPY_PART_SIZE)).map(|(number, range)| async move {
             let request =
                 client.upload_part_copy().bucket(&self.name).key(key).upload_id(upload_id).part_number(number);
