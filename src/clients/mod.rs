@@ -47,6 +47,11 @@ pub fn connect(stack: Stack, region: Option<String>, s3: S3Settings) -> World {
             clock: Arc::new(SystemClock),
         },
         interrupts: Arc::new(Signals),
+        random: || {
+            let mut bytes = [0; _];
+            getrandom::fill(&mut bytes)?;
+            Ok(bytes)
+        },
         preview: aws::preview,
         yarn: Arc::new(yarn::Rest),
         kubernetes: clusters(),

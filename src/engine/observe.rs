@@ -17,7 +17,7 @@ use crate::model::desired::{Desired, Source};
 use crate::model::diagnostic::{Code, Diagnostic, KeyPath, Unchecked};
 use crate::model::inputs::Inputs;
 use crate::model::location::Location;
-use crate::model::run::{Attempt, History, Published};
+use crate::model::run::{Attempt, History, Published, Salt};
 use crate::platform::{Compute, Target, World};
 use crate::store::artifact::{RemoteState, SentBefore};
 use crate::store::{Records, Storage};
@@ -112,6 +112,8 @@ pub struct Actual {
     pub has_store: bool,
     pub history: History,
     pub results: Results,
+    /// For the jobs that have none, if the blueprint has secrets.
+    pub new_salt: Option<Salt>,
     /// What is at each place that the blueprint uploads or publishes to.
     pub remote_state: BTreeMap<Location, RemoteState>,
     /// Of the files that those places lack.
@@ -169,6 +171,7 @@ impl Actual {
             bail!("{failure}");
         }
         target.existing_cluster().inspect(|id| actual.compute.spare(id));
+        actual.new_salt = desired.secrets.are_any().then(world.random).transpose()?.map(Salt::new);
         actual.remote_state.extend(remote_state?);
         let mut missing = Vec::new();
         for (content, to) in desired.artifacts.keys().filter_map(|name| inputs.upload_of(name, desired)) {

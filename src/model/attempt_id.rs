@@ -9,7 +9,7 @@ use crate::util::digest::Digest;
 
 const KEY_DIGITS: usize = 16;
 
-/// Such as `3-9f86d081884c7d65`: the job's third attempt, and the start of its run key.
+/// Such as `3-9f86d081884c7d65`: the job's third attempt, and the start of its run key, salted or not.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct AttemptId {

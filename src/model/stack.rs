@@ -11,6 +11,7 @@ use crate::util::digest::Digest;
 const LOCK_FILE: &str = "lock.json";
 pub const CURRENT_FILE: &str = "current.json";
 pub const SEARCH_FILE: &str = "search.json";
+pub const SALT_FILE: &str = "salt.json";
 pub const INDEX_FILE: &str = "index.json.gz";
 pub const RESERVATION_FILE: &str = "reservation.json";
 /// In `runs/`. It is there to outlast a purge, so that folder does not own it.
@@ -118,7 +119,7 @@ impl Folder {
             Self::Receipts | Self::Unfinished => first.strip_suffix(".json").is_some_and(is_digest),
             Self::Runs if path == INDEX_FILE => true,
             Self::Runs | Self::Outputs | Self::Work => {
-                second.is_some_and(|second| is_attempt(second) || [CURRENT_FILE, SEARCH_FILE].contains(&second))
+                second.is_some_and(|it| is_attempt(it) || [CURRENT_FILE, SEARCH_FILE, SALT_FILE].contains(&it))
             }
             Self::Places if [RESERVATION_FILE, UNREPORTED_FILE].contains(&path) => true,
             Self::Places if first.strip_prefix(ORIGIN_PREFIX).is_some_and(is_digest) => true,

@@ -30,6 +30,8 @@ use crate::util::unread::Unread;
 pub struct World {
     pub store: Store,
     pub interrupts: Arc<dyn Interrupts>,
+    /// Bytes that nobody can guess.
+    pub random: fn() -> Result<[u8; 16]>,
     pub emr: emr::Regions,
     pub preview: Previewer,
     pub yarn: Arc<dyn emr::ResourceManager>,

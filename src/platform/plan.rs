@@ -13,7 +13,7 @@ use crate::model::diagnostic::{Diagnostic, Unchecked};
 use crate::model::job::CommandLine;
 use crate::model::location::Location;
 use crate::model::run::{
-    AttemptId, AttemptRef, Claim, Current, KeyInputs, Leaderboard, Need, Outcome, Planned, Verified, Watch,
+    AttemptId, AttemptRef, Claim, Current, KeyInputs, Leaderboard, Need, Outcome, Planned, Salt, Verified, Watch,
 };
 use crate::model::sizing::Sizing;
 use crate::store::artifact::Upload;
@@ -106,6 +106,8 @@ pub enum Operation {
 pub struct NewAttempt {
     pub at: AttemptRef,
     pub key: Digest,
+    /// What its name was made with, if its job has no salt in the store yet.
+    pub new_salt: Option<Salt>,
     pub key_inputs: KeyInputs,
     pub settings: Digest,
     pub watches: Vec<(Watch, Option<Planned>)>,

@@ -138,6 +138,7 @@ impl Link {
             },
             interrupts: self.clone(),
             emr: Regions::new(Box::new(move |region| Ok(Box::new(aws::Region::new(emr.clone(), region))))),
+            random: || Ok(fastrand::u128(..).to_le_bytes()),
             preview: |_, _| unreachable!("no plan is saved"),
             yarn: Arc::new(NoResourceManager),
             kubernetes: Clusters::new(Box::new(kubernetes::Server(self.clone()))),

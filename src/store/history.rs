@@ -16,10 +16,10 @@ use crate::model::cost::Usage;
 use crate::model::location::Location;
 use crate::model::record::Record;
 use crate::model::run::{
-    Attempt, AttemptRef, CLAIM_FILE, Claim, Current, History, JobHistory, Leaderboard, Need, Outcome, Span, Status,
-    TIMELINE_PREFIX, TRACKED_PREFIX, Timeline, Unmet, VERIFIED_FILE,
+    Attempt, AttemptRef, CLAIM_FILE, Claim, Current, History, JobHistory, Leaderboard, Need, Outcome, Salt, Span,
+    Status, TIMELINE_PREFIX, TRACKED_PREFIX, Timeline, Unmet, VERIFIED_FILE,
 };
-use crate::model::stack::{CURRENT_FILE, Folder, SEARCH_FILE, Stack};
+use crate::model::stack::{CURRENT_FILE, Folder, SALT_FILE, SEARCH_FILE, Stack};
 use crate::util::text::printable;
 
 /// One job's files in the listing of `runs/`.
@@ -28,6 +28,7 @@ struct Listed<'a> {
     attempts: BTreeMap<AttemptId, BTreeSet<&'a str>>,
     has_current: bool,
     has_leaderboard: bool,
+    has_salt: bool,
 }
 
 impl History {
@@ -62,6 +63,7 @@ fn by_job(runs: &Listing) -> BTreeMap<&str, Listed<'_>> {
             [job, ..] if !has_format("name", job) => {}
             [job, CURRENT_FILE] => jobs.entry(job).or_default().has_current = true,
             [job, SEARCH_FILE] => jobs.entry(job).or_default().has_leaderboard = true,
+            [job, SALT_FILE] => jobs.entry(job).or_default().has_salt = true,
             [job, id, file] => {
                 let Ok(id) = id.parse() else { continue };
                 jobs.entry(job).or_default().attempts.entry(id).or_default().insert(file);
@@ -105,6 +107,7 @@ async fn read_job(records: &Records<'_>, job: &str, listed: Listed<'_>) -> Resul
 
     let leaderboard =
         if listed.has_leaderboard { records.read(&Leaderboard::location(stack, job)).await? } else { None };
+    let salt: Option<Salt> = if listed.has_salt { records.read(&Salt::location(stack, job)).await? } else { None };
 
     let read = async |(id, files): (AttemptId, BTreeSet<&str>)| {
         let named =
@@ -132,13 +135,14 @@ async fn read_job(records: &Records<'_>, job: &str, listed: Listed<'_>) -> Resul
             is_verified: files.contains(VERIFIED_FILE),
             usage_files: named(Usage::FILE_PREFIX),
             tracked: named(TRACKED_PREFIX),
+            salt: salt.clone(),
             stands_for: None,
             out_of_date: None,
             is_deleted: false,
         })
     };
     let attempts = stream::iter(listed.attempts).map(read).buffered(CONCURRENCY).try_collect().await?;
-    Ok(JobHistory { attempts, chosen, leaderboard })
+    Ok(JobHistory { attempts, chosen, leaderboard, salt })
 }
 
 fn final_status(has_file: impl Fn(&str) -> bool) -> Option<Status> {

@@ -23,7 +23,7 @@ use crate::model::location::Location;
 use crate::model::record::Record;
 use crate::model::run::{CLAIM_FILE, Status, VERIFIED_FILE};
 use crate::model::stack::{
-    CURRENT_FILE, FILE_SET_PREFIX, Folder, INDEX_FILE, ORIGIN_PREFIX, RESERVATION_FILE, SEARCH_FILE, Stack,
+    CURRENT_FILE, FILE_SET_PREFIX, Folder, INDEX_FILE, ORIGIN_PREFIX, RESERVATION_FILE, SALT_FILE, SEARCH_FILE, Stack,
     UNREPORTED_FILE,
 };
 
@@ -166,7 +166,7 @@ impl<'a> Records<'a> {
 fn is_indexed(folder: Folder, path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or_default();
     let is_outcome = || Status::FINAL.iter().any(|status| name.strip_suffix(".json") == Some(&status.to_string()));
-    let is_of_a_run = [CLAIM_FILE, VERIFIED_FILE, CURRENT_FILE, SEARCH_FILE].contains(&name)
+    let is_of_a_run = [CLAIM_FILE, VERIFIED_FILE, CURRENT_FILE, SEARCH_FILE, SALT_FILE].contains(&name)
         || name.starts_with(Usage::FILE_PREFIX)
         || is_outcome();
     folder.owns(path)

@@ -9,12 +9,25 @@ use super::jobs::Planner;
 use crate::model::blueprint::Reference;
 use crate::model::desired::Job;
 use crate::model::job;
-use crate::model::run::{Attempt, AttemptRef};
+use crate::model::run::{Attempt, AttemptId, AttemptRef};
 use crate::model::stack::Folder;
 use crate::platform::NewAttempt;
 use crate::util::digest::Digest;
 
 impl Planner<'_> {
+    /// Names the job's next attempt, after any that this plan has already.
+    pub fn next_attempt(&self, job: &str, key: &Digest) -> AttemptRef {
+        let planned = self.runs.new.last().filter(|new| new.at.job == job).map(|new| new.at.id.number);
+        let number = planned.unwrap_or(self.history(job).newest_number()).saturating_add(1);
+        AttemptRef { job: job.to_owned(), id: AttemptId::new(number, &self.salted(job, key)) }
+    }
+
+    /// For a digest of the job's settings that will be seen outside the store.
+    pub fn salted(&self, job: &str, digest: &Digest) -> Digest {
+        let salt = self.history(job).salt.as_ref().or(self.actual.new_salt.as_ref());
+        salt.map_or_else(|| digest.clone(), |salt| salt.applied_to(digest))
+    }
+
     /// It goes on from the checkpoints of `previous`, or else starts afresh.
     pub fn new_attempt(
         &self,
@@ -78,6 +91,7 @@ impl Planner<'_> {
             needs: dependencies.iter().filter_map(|other| needs.get(*other)).cloned().collect(),
             trial: job.trial.clone(),
             search: None,
+            new_salt: self.actual.new_salt.clone().filter(|_| self.history(&at.job).salt.is_none()),
             at,
             key: key.digest,
             key_inputs: key.key_inputs,

@@ -58,7 +58,7 @@ pub fn plan(
     plan.add_all(actual.results.records.iter().cloned());
     for Step { operation, .. } in &mut plan.steps {
         if let Operation::Stop { claim, is_run_again } = operation {
-            let has_same_key = |new: &NewAttempt| new.at.job == claim.attempt.job && new.at.id.has_key(&claim.key);
+            let has_same_key = |new: &NewAttempt| new.at.job == claim.attempt.job && new.key == claim.key;
             let names = [claim.attempt.job.clone(), Trial::name(claim.trial.as_ref(), &claim.attempt.job)];
             *is_run_again = !names.iter().any(|name| rerun.contains(name)) && runs.new.iter().any(has_same_key);
         }
@@ -115,7 +115,7 @@ pub(super) struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn history(&self, job: &str) -> &'a JobHistory {
-        static NEVER_RUN: JobHistory = JobHistory { attempts: Vec::new(), chosen: None, leaderboard: None };
+        static NEVER_RUN: JobHistory = JobHistory { attempts: Vec::new(), chosen: None, leaderboard: None, salt: None };
         self.actual.history.0.get(job).unwrap_or(&NEVER_RUN)
     }
 
@@ -148,7 +148,10 @@ impl<'a> Planner<'a> {
         let (history, key, rerun) = (self.history(name), self.key_of(name, job), self.rerun.contains(name));
         self.check_held_out(name, &key.key_inputs);
         let decision = decide(history, &key.digest, rerun, |attempt| self.can_go_on(attempt));
-        let at = AttemptRef { job: name.to_owned(), id: decision.id().clone() };
+        let at = match decision {
+            Decision::Run { .. } => self.next_attempt(name, &key.digest),
+            Decision::Done(attempt) | Decision::Attach(attempt) | Decision::Unknown(attempt) => attempt.at.clone(),
+        };
         if let Decision::Done(_) | Decision::Attach(_) = decision {
             self.make_current(&at);
         }
@@ -165,7 +168,7 @@ impl<'a> Planner<'a> {
                 self.plan.diagnostics.extend(outdated_limits(live, job));
                 self.runs.attached.push(at.clone());
             }
-            Decision::Run { previous, .. } => {
+            Decision::Run { previous } => {
                 self.plan.changes.push(explain_run(&at, &key.key_inputs, history, previous, rerun));
                 let attempt = self.new_attempt(job, at.clone(), key, previous, rerun);
                 self.runs.new.push(attempt);

@@ -23,7 +23,7 @@ impl Planner<'_> {
         let (history, first_change) = (self.history(name), self.plan.changes.len());
         let keys = Vec::from_iter(search.trials.iter().map(|trial| self.key_of(name, trial)));
         let (first, varied) = (keys[0].key_inputs.clone(), varied_paths(&keys));
-        let lineage = lineage(job, &first);
+        let lineage = self.salted(name, &lineage(job, &first));
         self.check_comparable(name, job, &keys);
         let (mut trials, mut by_key) = (Vec::<Standing>::new(), BTreeMap::new());
         for (trial, key) in search.trials.iter().zip(keys) {
@@ -80,7 +80,7 @@ impl Planner<'_> {
         let has_hope = || known.iter().any(|other| other.status == Some(Status::Succeeded) || other.is_live());
         let ended = match &decision {
             Decision::Done(done) => standing_of(&done.at.id),
-            Decision::Run { previous: Some(failed), .. } if keeps_failure => standing_of(&failed.at.id)
+            Decision::Run { previous: Some(failed) } if keeps_failure => standing_of(&failed.at.id)
                 .filter(|standing| standing.failed_under.as_ref() == Some(&job.settings) && has_hope()),
             _ => None,
         };
@@ -99,12 +99,8 @@ impl Planner<'_> {
                 self.runs.attached.push(other.at.clone());
                 other.at.clone()
             }
-            Decision::Run { id, previous } => {
-                let earlier = self.runs.new.iter().rev().take_while(|new| new.at.job == name).count() as u32;
-                let at = AttemptRef {
-                    job: name.to_owned(),
-                    id: AttemptId::new(id.number.saturating_add(earlier), &key.digest),
-                };
+            Decision::Run { previous } => {
+                let at = self.next_attempt(name, &key.digest);
                 let reason = match previous.is_some() || rerun {
                     true => explain_run(&at, &KeyInputs::default(), history, previous, rerun).reason,
                     false => "it has not run yet".to_owned(),

@@ -16,8 +16,8 @@ use crate::model::desired::{Desired, Job};
 use crate::model::inputs::Inputs;
 use crate::model::location::Location;
 use crate::model::run::{
-    Access, After, Attempt, AttemptId, Decision, JobHistory, Leaderboard, Objection, Status, Verified, Watch, Writer,
-    Written, decide,
+    Access, After, Attempt, AttemptId, JobHistory, Leaderboard, Objection, Status, Verified, Watch, Writer, Written,
+    decide,
 };
 use crate::platform::{Operation, Target, World};
 use crate::store::{CONCURRENCY, Records, verify};
@@ -132,11 +132,8 @@ impl Checker<'_> {
             }
         }
         let can_go_on = |attempt: &Attempt| self.actual.can_go_on(attempt, self.target);
-        let id = match decide(&history, &key.digest, false, can_go_on) {
-            Decision::Run { previous, .. } => previous.map(|attempt| attempt.at.id.clone()).or(of_older_trainer),
-            standing => Some(standing.id().clone()),
-        };
-        Ok(Found { history, id, leaderboard: None, records })
+        let id = decide(&history, &key.digest, false, can_go_on).attempt().map(|attempt| attempt.at.id.clone());
+        Ok(Found { history, id: id.or(of_older_trainer), leaderboard: None, records })
     }
 
     /// What an attempt of 0.1.0 did not record counts as unchanged, until an apply has noted how it is now.

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{Checker, Found};
 use crate::engine::planner::RunKey;
 use crate::model::desired::Search;
-use crate::model::run::{Attempt, Decision, JobHistory, Leaderboard, Standing, Status, decide};
+use crate::model::run::{Attempt, JobHistory, Leaderboard, Standing, Status, decide};
 use crate::platform::Operation;
 use crate::store::CONCURRENCY;
 
@@ -57,10 +57,7 @@ impl Checker<'_> {
     }
 
     fn attempt_for<'h>(&self, history: &'h JobHistory, key: &RunKey) -> Option<&'h Attempt> {
-        match decide(history, &key.digest, false, |attempt| self.actual.can_go_on(attempt, self.target)) {
-            Decision::Run { previous, .. } => previous,
-            Decision::Done(attempt) | Decision::Attach(attempt) | Decision::Unknown(attempt) => Some(attempt),
-        }
+        decide(history, &key.digest, false, |attempt| self.actual.can_go_on(attempt, self.target)).attempt()
     }
 
     /// Also returns its attempts as they were found.

@@ -1,6 +1,6 @@
 //! A job declares that a result exists for its run key. This is what follows from that.
 
-use super::{Attempt, AttemptId, JobHistory, Status};
+use super::{Attempt, JobHistory, Status};
 use crate::util::digest::Digest;
 
 #[derive(Debug)]
@@ -8,7 +8,6 @@ pub enum Decision<'a> {
     Done(&'a Attempt),
     Attach(&'a Attempt),
     Run {
-        id: AttemptId,
         /// The newest attempt that had this same key.
         previous: Option<&'a Attempt>,
     },
@@ -16,11 +15,12 @@ pub enum Decision<'a> {
     Unknown(&'a Attempt),
 }
 
-impl Decision<'_> {
-    pub fn id(&self) -> &AttemptId {
-        match self {
-            Self::Done(attempt) | Self::Attach(attempt) | Self::Unknown(attempt) => &attempt.at.id,
-            Self::Run { id, .. } => id,
+impl<'a> Decision<'a> {
+    /// The attempt that it rests on, if any has the key.
+    pub fn attempt(&self) -> Option<&'a Attempt> {
+        match *self {
+            Self::Done(attempt) | Self::Attach(attempt) | Self::Unknown(attempt) => Some(attempt),
+            Self::Run { previous } => previous,
         }
     }
 }
@@ -41,6 +41,6 @@ pub fn decide<'a>(
         }
         (_, Some(success)) if !rerun => Decision::Done(success),
         (Some(lost), _) if !rerun && lost.status == Status::Unknown => Decision::Unknown(lost),
-        _ => Decision::Run { id: AttemptId::new(history.newest_number().saturating_add(1), key), previous },
+        _ => Decision::Run { previous },
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AttemptId, AttemptRef, Claim, Leaderboard, Outcome, Status};
+use super::{AttemptId, AttemptRef, Claim, Leaderboard, Outcome, Salt, Status};
 use crate::util::digest::Digest;
 
 /// What a platform says about a claim.
@@ -36,6 +36,8 @@ pub struct Attempt {
     pub tracked: Vec<String>,
     /// The names of its GPUs' readings, among its records.
     pub usage_files: Vec<String>,
+    /// Its job's, which its name may have been made with.
+    pub salt: Option<Salt>,
     /// The run key that it stands for, where that need not be the one in its name.
     pub stands_for: Option<Digest>,
     /// Why it no longer stands for its key, although it has succeeded or is still running.
@@ -46,7 +48,11 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn has_key(&self, key: &Digest) -> bool {
-        self.stands_for.as_ref().map_or_else(|| self.at.id.has_key(key), |own| own == key)
+        let is_named_by = |key: &Digest| self.at.id.has_key(key);
+        match &self.stands_for {
+            Some(own) => own == key,
+            None => is_named_by(key) || self.salt.as_ref().is_some_and(|salt| is_named_by(&salt.applied_to(key))),
+        }
     }
 }
 
@@ -58,6 +64,7 @@ pub struct JobHistory {
     pub chosen: Option<AttemptId>,
     /// Of the last search that was applied.
     pub leaderboard: Option<Leaderboard>,
+    pub salt: Option<Salt>,
 }
 
 impl JobHistory {

@@ -11,6 +11,7 @@ mod metrics;
 mod need;
 mod placement;
 mod record;
+mod salt;
 mod snapshot;
 mod timeline;
 mod unreported;
@@ -28,6 +29,7 @@ pub use self::placement::{
     ClusterRef, EmrPlacement, KubernetesPlacement, LocalPlacement, Place, Placement, WAITING_FOR_JOBS,
 };
 pub use self::record::{Claim, Commit, Current, MAX_RUNTIME_PASSED, Outcome, Status, metric_label};
+pub use self::salt::Salt;
 pub use self::snapshot::{Access, After, Before, Growing, Objection, Snapshot, Watch, Writer, Written, written_until};
 pub use self::timeline::{Activity, Span, TIMELINE_PREFIX, Timeline};
 pub use self::unreported::Unreported;
