@@ -13,6 +13,7 @@ use super::growth::AsOf;
 use super::locked::{locked_with_check, unless_interrupted};
 use super::outputs::Outputs;
 use super::plan::{Planned, Purpose};
+use super::plan_fingerprint::Masking;
 use super::planner::STORE_ADDRESS;
 use super::saved_plan::Reviewed;
 use super::store_limits::Admission;
@@ -116,9 +117,13 @@ impl Apply<'_> {
     /// A plan that takes the place of another is made for the same `files` of the growing inputs.
     async fn plan_afresh(&self, rerun: &[String], spent: &Spent, files: Option<&FileSets>) -> Planned {
         let Engine { checked, world, .. } = *self.engine;
+        let masking = self.options.reviewed.map_or(Masking::On, Reviewed::masking);
         // Compute that is lost while it is followed gets its retries, whichever apply follows it.
-        let purpose =
-            if self.options.collect && spent.time.is_none() { Purpose::Collect } else { Purpose::Apply(spent) };
+        let purpose = if self.options.collect && spent.time.is_none() {
+            Purpose::Collect
+        } else {
+            Purpose::Apply(spent, masking)
+        };
         let mut planned = match files {
             Some(files) => Box::pin(plan::plan_as_of(checked, Some(world), AsOf::Files(files), rerun, purpose)).await,
             None => Box::pin(plan::plan(checked, Some(world), rerun, purpose)).await,

@@ -171,7 +171,6 @@ impl Actual {
             bail!("{failure}");
         }
         target.existing_cluster().inspect(|id| actual.compute.spare(id));
-        actual.new_salt = desired.secrets.are_any().then(world.random).transpose()?.map(Salt::new);
         actual.remote_state.extend(remote_state?);
         let mut missing = Vec::new();
         for (content, to) in desired.artifacts.keys().filter_map(|name| inputs.upload_of(name, desired)) {

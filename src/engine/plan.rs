@@ -9,6 +9,7 @@ use futures::future::OptionFuture;
 
 use super::evaluate::Evidence;
 use super::growth::{AsOf, GrowingInput, Growth, growing};
+use super::plan_fingerprint::Masking;
 use super::report::{Mode, PlanReport};
 use super::store_limits::Admission;
 use super::{Checked, plan_fingerprint, take_over};
@@ -18,6 +19,7 @@ use crate::model::change::Action;
 use crate::model::desired::cannot_grow;
 use crate::model::diagnostic::{Code, Diagnostic, suggest};
 use crate::model::inputs::Inputs;
+use crate::model::run::Salt;
 use crate::model::saved_plan::Facts;
 use crate::platform::{Operation, Plan, Preflighted, World};
 use crate::util::retry::Backoff;
@@ -39,7 +41,8 @@ pub struct Planned {
 pub enum Purpose<'a> {
     /// Someone with other permissions may apply it.
     Review,
-    Apply(&'a Spent),
+    /// A saved plan that is not masked has its attempts' names in it, so those cannot be salted.
+    Apply(&'a Spent, Masking),
     /// To finish what an earlier apply started.
     Collect,
 }
@@ -167,9 +170,11 @@ pub async fn plan_from(
         };
         match purpose {
             Purpose::Review => {}
-            Purpose::Apply(spent) => actual.spent = spent.clone(),
+            Purpose::Apply(spent, _) => actual.spent = spent.clone(),
             Purpose::Collect => actual.is_collecting = true,
         }
+        let is_salted = desired.secrets.are_any() && !matches!(purpose, Purpose::Apply(_, Masking::Off));
+        actual.new_salt = world.filter(|_| is_salted).map(|world| (world.random)()).transpose()?.map(Salt::new);
         let rerun = &BTreeSet::from_iter(rerun.iter().cloned());
         let mut plan = Plan::to_apply(desired, target, &inputs, &actual, rerun);
         if let Some(world) = world {

@@ -236,7 +236,7 @@ impl Reviewed {
         Err(if moved.is_empty() { refusal } else { Stale(moved).into() })
     }
 
-    fn masking(&self) -> Masking {
+    pub fn masking(&self) -> Masking {
         if self.plan.format_version == 1 { Masking::Off } else { Masking::On }
     }
 
@@ -256,7 +256,8 @@ impl Reviewed {
         }
         let (time, spent) = (AsOf::Files(reviewed_files), Spent::default());
         let mut as_reviewed =
-            Box::pin(plan_as_of(checked, Some(world), time, &self.plan.rerun, Purpose::Apply(&spent))).await;
+            Box::pin(plan_as_of(checked, Some(world), time, &self.plan.rerun, Purpose::Apply(&spent, self.masking())))
+                .await;
         take_over::files(&mut as_reviewed.report, true);
         Stale::unless_empty(as_reviewed.growth.changed.iter().map(|change| format!("an input: {change}")).collect())?;
         self.check_exactly(engine, &as_reviewed, has_created_store).await?;

@@ -97,6 +97,39 @@ fn a_plan_and_a_comparison_say_which_secret_changed() {
 }
 
 #[test]
+fn a_secret_cannot_be_guessed_from_an_attempts_name() {
+    let run = |project: &Project, variables: &str| {
+        project.run(&format!("apply --yes {variables}")).exits(0);
+        project.run(&format!("output app.run --raw {variables}")).exits(0).stdout.trim().to_owned()
+    };
+    // Whoever has the blueprint and the right guess gets another name.
+    let [own, guessers] = [(); 2].map(|()| project("true"));
+    [&own, &guessers].iter().for_each(|project| project.set("jobs/app/conf/spark.b", "'{{jobs.app.output}}'"));
+    let first = run(&own, GIVEN);
+    assert_ne!(first, run(&guessers, GIVEN));
+
+    assert!(run(&own, ROTATED).starts_with("2-"));
+    assert_eq!(run(&own, GIVEN), first);
+    own.run(&format!("plan --out plan.json --rerun app {GIVEN}")).exits(0);
+    own.run(&format!("apply plan.json {GIVEN}")).exits(0);
+    assert_eq!(run(&own, GIVEN), first.replacen('1', "3", 1));
+}
+
+#[test]
+fn a_job_does_not_run_again_when_another_gains_or_loses_a_secret() {
+    let project = Project::new(LOCAL);
+    let job = "{ kind = 'command', command = ['true'] }";
+    project.set("jobs/plain", job);
+    project.apply();
+    project.set("jobs/salted", job);
+    project.set("jobs/other", "{ kind = 'command', command = ['true'], env_vars.TOKEN = 'hunter2' }");
+    assert_eq!(project.changes(), ["run jobs.salted", "run jobs.other"]);
+    project.apply();
+    project.set("jobs/other", "");
+    project.assert_settled();
+}
+
+#[test]
 fn version_1_records_are_masked_when_they_are_shown_and_its_plan_applies() {
     let project = Project::new("").with_shell_for_spark();
     project.copy_in(&repository("tests/samples/v1/secrets"), "");
@@ -180,6 +213,7 @@ fn render_masks_on_every_target() {
         project.set(target, table);
         project.set("jobs/app/deploy_mode", "'client'");
         project.set("jobs/app/env_vars/SHORT", "'abc'");
+        project.set("jobs/app/conf/spark.c", "'s3://lake/{{vars.pin}}/table'");
         project.set("jobs/app/conf/spark.b.password", "'abc'");
         let awkward = GIVEN.replace("swordfish", r#"'it'\''s "$swordfish"'"#);
         for format in ["text", "json"] {
