@@ -16,6 +16,7 @@ use crate::model::run::{
     AttemptId, AttemptRef, Claim, Current, KeyInputs, Leaderboard, Need, Outcome, Planned, Salt, Verified, Watch,
 };
 use crate::model::sizing::Sizing;
+use crate::model::stack::Stack;
 use crate::store::artifact::Upload;
 use crate::util::digest::Digest;
 
@@ -111,6 +112,7 @@ pub struct NewAttempt {
     pub key_inputs: KeyInputs,
     pub settings: Digest,
     pub watches: Vec<(Watch, Option<Planned>)>,
+    pub names_output: bool,
     /// The folders in `uploads/` that it reads.
     pub uploads: BTreeSet<String>,
     pub command: CommandLine,
@@ -147,6 +149,12 @@ impl NewAttempt {
 
     pub fn watched(&self) -> impl Iterator<Item = &Watch> {
         self.watches.iter().map(|(watch, _)| watch)
+    }
+
+    /// The places of [`Outcome::sizes`].
+    pub fn measured_places(&self, stack: &Stack) -> Vec<String> {
+        let named = self.watched().filter(|watch| watch.is_measured()).map(|watch| watch.files.location.to_string());
+        [self.at.output(stack).to_string()].into_iter().chain(named).collect()
     }
 
     pub fn job<'a>(&self, desired: &'a Desired) -> &'a Job {

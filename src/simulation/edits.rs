@@ -53,9 +53,6 @@ impl Scenario {
         let mut state = self.cloud.state();
         for run in state.runs_with(identity, "claim.json").into_iter().filter(|run| run.at.job == job) {
             if state.s3.remove_all(&run.result(JobResult::Output)) {
-                if !state.s3.has(&run.record("verified.json")) {
-                    self.unseen_deletions.borrow_mut().insert(job.to_owned());
-                }
                 state.ledger.spoiled.insert(run);
                 self.may_need_take_over.set(true);
             }

@@ -1,7 +1,7 @@
 //! One seed's history: commands that meet with faults, then none, and then the checks.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,8 +54,6 @@ pub struct Scenario {
     pub former: RefCell<BTreeMap<Identity, Blueprint>>,
     /// The stack may have no record of writing what is published.
     pub may_need_take_over: Cell<bool>,
-    /// The jobs with a result that was deleted before any apply had seen it.
-    pub unseen_deletions: RefCell<BTreeSet<String>>,
 }
 
 /// Plays `scenario` in a runtime and a cloud of its own, with nothing left to chance but by `seed`.
@@ -230,11 +228,6 @@ impl Scenario {
     async fn follow_advice(&self, blueprint: Blueprint, rerun: &[String]) -> Option<Option<Exit>> {
         let mut more =
             if self.has_failed_destroy.take() { self.of_unknown_outcome(blueprint).await } else { Vec::new() };
-        for job in self.unseen_deletions.take().into_iter().filter(|_| blueprint.jobs > 0) {
-            let ledger = &mut self.cloud.state().ledger;
-            ledger.spoiled.extend(ledger.finished.iter().filter(|run| run.at.job == job).cloned());
-            more.push(job);
-        }
         let takes_over = self.may_need_take_over.get()
             && self.plan(blueprint).await.diagnostics.iter().any(|found| found.code == Code::ForeignFiles);
         let waits = self.must_wait_for_former_stack(blueprint).await;

@@ -7,7 +7,6 @@ use super::Storage;
 use super::artifact::RemoteState;
 use super::stack_store::Store;
 use crate::model::artifact::{FileSet, Listing, digest_of_listing, is_marker};
-use crate::model::blueprint::JobResult;
 use crate::model::run::{
     Access, After, AttemptRef, Before, Claim, Objection, Outcome, OutputSize, Planned, Snapshot, Status, Verified,
     Watch, is_written_after, written_until,
@@ -34,9 +33,28 @@ async fn list_with_added(storage: &Storage, watch: &Watch) -> Result<Option<(Lis
 }
 
 pub async fn measure_output(store: &Store, attempt: &AttemptRef) -> Result<OutputSize> {
-    let mut files = store.storage.list(&attempt.output(&store.stack)).await?;
+    Ok(without_markers(store.storage.list(&attempt.output(&store.stack)).await?))
+}
+
+fn without_markers(mut files: Listing) -> OutputSize {
     files.retain(|path, _| !is_marker(path));
-    Ok(OutputSize { files: files.len(), bytes: files.values().map(|entry| entry.size).sum() })
+    OutputSize { files: files.len(), bytes: size_of_all(&files) }
+}
+
+fn size_of_all(files: &Listing) -> u64 {
+    files.values().map(|entry| entry.size).sum()
+}
+
+/// What the attempt has left in its output folder, at the least. Some of that may have been deleted since.
+fn output_left(claim: &Claim, outcome: &Outcome, now: Listing, is_late: bool) -> OutputSize {
+    let measured = outcome.sizes.first().copied().flatten();
+    let lost = measured.unwrap_or(0).saturating_sub(size_of_all(&now));
+    let is_file = !claim.result().is_folder();
+    // With no word from its node, a job that was told of the folder is taken to have used it.
+    let is_presumed = is_late && measured.is_none() && claim.names_output && now.is_empty();
+    let has_written = lost > 0 || is_presumed || (is_file && outcome.exit_code == Some(0));
+    let found = without_markers(now);
+    OutputSize { files: found.files.max(has_written.into()), bytes: found.bytes + lost }
 }
 
 /// The snapshots for a claim. Fails if an input is already not the one that was planned.
@@ -83,21 +101,24 @@ pub async fn verify(
     outcome: &Outcome,
     is_late: bool,
 ) -> Result<Result<Verified, Objection>> {
-    let compare = async |before: &Before| {
+    let mut sizes = outcome.sizes.iter().skip(1).copied();
+    let compare = async |before: &Before, size: Option<u64>| {
         let Some((now, added)) = list_with_added(&store.storage, &before.watch).await? else {
             return Ok((Ok(None), None));
         };
         let has_grown = !written_until(&added, outcome.finished_at.filter(|_| is_late)).is_empty();
         let grown = before.watch.grows.as_ref().filter(|_| has_grown).map(|growing| growing.artifact.clone());
-        anyhow::Ok((before.compare(&now, outcome, is_late), grown))
+        let mut left = before.compare(&now, outcome, is_late);
+        if is_late && size > Some(size_of_all(&now)) {
+            left = left.map(|left| left.map(After::with_unknown_content));
+        }
+        anyhow::Ok((left, grown))
     };
-    let (compared, found) =
-        futures::try_join!(try_join_all(claim.watched.iter().map(compare)), measure_output(store, &claim.attempt))?;
-    // A job whose result is one file has written it if it exited with 0. Of others, only what is there now is known.
-    let writes_file =
-        claim.kind().is_some_and(|kind| JobResult::of_kind(Some(kind)).iter().any(|result| !result.is_folder()));
-    let output =
-        OutputSize { files: found.files.max(usize::from(writes_file && outcome.exit_code == Some(0))), ..found };
+    let comparisons =
+        claim.watched.iter().map(|it| compare(it, it.watch.is_measured().then(|| sizes.next().flatten()).flatten()));
+    let folder = claim.attempt.output(&store.stack);
+    let (compared, found) = futures::try_join!(try_join_all(comparisons), store.storage.list(&folder))?;
+    let output = output_left(claim, outcome, found, is_late);
     let (compared, grown): (Vec<_>, Vec<_>) = compared.into_iter().unzip();
     let grown = grown.into_iter().flatten().collect();
     let watched: Result<Vec<After>, Objection> = compared.into_iter().filter_map(Result::transpose).collect();

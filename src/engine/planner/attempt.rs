@@ -91,6 +91,7 @@ impl Planner<'_> {
             needs: dependencies.iter().filter_map(|other| needs.get(*other)).cloned().collect(),
             trial: job.trial.clone(),
             search: None,
+            names_output: definition.names_its_output(&at.job),
             new_salt: self.actual.new_salt.clone().filter(|_| self.history(&at.job).salt.is_none()),
             at,
             key: key.digest,

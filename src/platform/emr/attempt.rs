@@ -4,7 +4,7 @@ use crate::model::blueprint::Release;
 use crate::model::blueprint::properties::Properties;
 use std::collections::BTreeMap;
 
-use gpuplan_trainer::runner::{LOST_WORKER_STATUS, TERMINATED_STATUS};
+use gpuplan_trainer::runner::{LOST_WORKER_STATUS, MAX_FILES_MEASURED, TERMINATED_STATUS};
 use gpuplan_trainer::usage::{IDLE_REASON, IDLE_STATUS};
 use serde_json::json;
 
@@ -79,16 +79,19 @@ impl Steps<'_> {
         let (secrets, mut masked) = (&self.desired.secrets, attempt.clone());
         secrets.mask_command(&mut masked.command);
         let values = secrets.in_output_of(&attempt.command).for_script();
-        let script = self.write(attempt, values.as_deref());
+        let is_measured = attempt.command.program != Program::Trainer;
+        let places = if is_measured { attempt.measured_places(&self.desired.stack) } else { Vec::new() };
+        let script = self.write(attempt, values.as_deref(), &places);
+        let places = Vec::from_iter(places.iter().map(|place| secrets.mask_values(place)));
         let masked = match values.is_none() && json!(masked.command) == json!(attempt.command) {
             true => script.text.clone(),
-            false => self.write(&masked, values.as_ref().map(|_| MASK)).text,
+            false => self.write(&masked, values.as_ref().map(|_| MASK), &places).text,
         };
         Script { masked: Some(masked), ..script }
     }
 
     /// `values` has the blueprint's own secrets, one on each line.
-    fn write(&self, attempt: &NewAttempt, values: Option<&str>) -> Script {
+    fn write(&self, attempt: &NewAttempt, values: Option<&str>, measured_places: &[String]) -> Script {
         let (NewAttempt { at, command, .. }, stack) = (attempt, &self.desired.stack);
         let job = attempt.job(self.desired);
         let references: Vec<&Reference> = job.definition.references().collect();
@@ -140,6 +143,8 @@ impl Steps<'_> {
             .value("MOST_TRIES", attempt.retries + 1)
             .value("DRIVER_IS_ELSEWHERE", job.definition.work.spark().is_some_and(Spark::is_in_cluster_mode))
             .value("IS_TRIAL", attempt.trial.is_some())
+            .value("MAX_FILES_MEASURED", MAX_FILES_MEASURED)
+            .list("MEASURED_PLACES", measured_places)
             .list("NEEDS", plain.iter().map(|need| need.at.outcome(stack, Status::Succeeded)))
             .list("JUDGED", judged.iter().map(|need| stack.folder(Folder::Runs).join(&need.at.job)))
             .list("AHEAD", self.schedule.ahead_of(at))

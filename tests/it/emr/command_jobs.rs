@@ -93,3 +93,9 @@ fn pyspark_has_its_requirements() {
     project.set("jobs/app/main_class", "");
     command_jobs::pyspark_has_its_requirements(&project);
 }
+
+#[test]
+fn a_result_that_is_deleted_after_a_detach_is_made_again() {
+    let Some(bed) = Bed::executing() else { return };
+    crate::results::deleted::of_command_jobs(&bed, &project(&bed, "m5.xlarge"));
+}

@@ -155,3 +155,9 @@ fn status_shows_the_ways_into_the_cluster() {
     project.apply();
     project.run("status").exits(0).says("ssh -i 'ml team.pem' -N -L 18080:localhost:18080 hadoop@primary.invalid");
 }
+
+#[test]
+fn a_result_that_is_deleted_after_a_detach_is_made_again() {
+    let Some(bed) = Bed::executing() else { return };
+    crate::results::deleted::of_spark_jobs(&bed, &fleeting(&bed));
+}

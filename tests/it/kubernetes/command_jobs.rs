@@ -127,3 +127,9 @@ fn pyspark_has_its_requirements() {
     project.set("jobs/app/main_class", "");
     command_jobs::pyspark_has_its_requirements(&project);
 }
+
+#[test]
+fn a_result_that_is_deleted_after_a_detach_is_made_again() {
+    let Some(namespace) = Namespace::new() else { return };
+    crate::results::deleted::of_command_jobs(&namespace.bed, &namespace.commands_project());
+}

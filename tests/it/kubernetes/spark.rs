@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::Namespace;
 use crate::conformance;
+use crate::support::Project;
 use crate::support::{AWKWARD_ARGUMENTS, echoed_arguments};
 
 #[test]
@@ -104,22 +105,29 @@ fn a_saved_plan_has_no_digest_of_a_secret() {
     assert_eq!(one, other);
 }
 
+/// The image has no S3 connector, so the job brings the bed's.
+fn with_connector(namespace: &Namespace) -> Project {
+    let project = namespace.project();
+    let connector = Path::new(&std::env::var("GPUPLAN_BED_JAR").unwrap()).with_file_name("emrfs.jar");
+    project.write("emrfs.jar", std::fs::read(connector).unwrap());
+    project.set("jobs/app/jars", "['emrfs.jar']");
+    project.set("jobs/app/conf", "{ 'spark.hadoop.fs.s3.impl' = 'bed.S3FileSystem' }");
+    for (name, value) in namespace.bed.env() {
+        let value = if name == "AWS_ENDPOINT_URL" { std::env::var("GPUPLAN_BED_POD_URL").unwrap() } else { value };
+        project.set(&format!("jobs/app/env_vars/{name}"), &format!("'{value}'"));
+    }
+    project
+}
+
 #[test]
 fn attempts_end_as_on_every_platform() {
-    conformance::check(|| {
-        let namespace = Namespace::new()?;
-        let project = namespace.project();
-        // The image has no S3 connector, so the job brings the bed's.
-        let connector = Path::new(&std::env::var("GPUPLAN_BED_JAR").unwrap()).with_file_name("emrfs.jar");
-        project.write("emrfs.jar", std::fs::read(connector).unwrap());
-        project.set("jobs/app/jars", "['emrfs.jar']");
-        project.set("jobs/app/conf", "{ 'spark.hadoop.fs.s3.impl' = 'bed.S3FileSystem' }");
-        for (name, value) in namespace.bed.env() {
-            let value = if name == "AWS_ENDPOINT_URL" { std::env::var("GPUPLAN_BED_POD_URL").unwrap() } else { value };
-            project.set(&format!("jobs/app/env_vars/{name}"), &format!("'{value}'"));
-        }
-        Some(project)
-    });
+    conformance::check(|| Some(with_connector(&Namespace::new()?)));
+}
+
+#[test]
+fn a_result_that_is_deleted_after_a_detach_is_made_again() {
+    let Some(namespace) = Namespace::new() else { return };
+    crate::results::deleted::of_spark_jobs(&namespace.bed, &with_connector(&namespace));
 }
 
 #[test]

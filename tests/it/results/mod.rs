@@ -1,6 +1,7 @@
 //! "Nothing to do" is true: each result exists, and came from what the blueprint names now.
 
 mod commands;
+pub mod deleted;
 mod keys;
 mod remote;
 

@@ -38,6 +38,9 @@ use crate::run_signature::RunSignature;
 use crate::storage::Storage;
 use crate::usage::UsageArgs;
 
+/// A data lake among a job's arguments must not hold up its end.
+pub const MAX_FILES_MEASURED: usize = 10_000;
+
 /// Run a command job's worker. Only gpuplan calls this
 #[derive(Debug, clap::Args)]
 pub struct RunArgs {
@@ -56,6 +59,9 @@ pub struct RunArgs {
     /// A file beside the log, which stands for SIGTERM once it exists
     #[arg(long, requires = "log")]
     stop_marker: Option<String>,
+    /// A file or a folder whose size to report after a success
+    #[arg(long = "measure")]
+    measured_places: Vec<String>,
     /// The folder to work in
     #[arg(long, default_value = ".")]
     scratch: PathBuf,

@@ -18,7 +18,7 @@ use super::ending::{Ending, Halt};
 use super::gang::{Gang, OnSigterm, TICK};
 use super::log::Log;
 use super::process::{self, Process};
-use super::{GpuShare, RunArgs, metrics, output, tools};
+use super::{GpuShare, MAX_FILES_MEASURED, RunArgs, metrics, output, tools};
 use crate::error::{Error, Result, quoted};
 use crate::peers::Peers;
 use crate::progress::counted;
@@ -124,6 +124,10 @@ impl Worker<'_> {
             return Ok(Json::Null);
         }
         let mut report = metrics::read(&places.output);
+        if !args.measured_places.is_empty() {
+            let size = |place: &String| storage.folder(place).and_then(|place| place.size(MAX_FILES_MEASURED)).ok();
+            report["sizes"] = args.measured_places.iter().map(size).collect();
+        }
         let left = places.store.clear().err().map(|error| format!("its checkpoints are left in the store: {error}"));
         if let Json::Array(notes) = &mut report["notes"] {
             notes.extend(unused.into_iter().chain(repeated).chain(left).map(Json::from));

@@ -29,7 +29,16 @@ impl Storage {
 impl Folder {
     /// Each by its path from here. If this is a file, that is the only one, and has the empty path.
     pub fn files(&self) -> Result<Vec<Entry>> {
-        let listed = self.remote.as_ref().map_or_else(|| self.files_on_disk(), |remote| remote.list_all());
+        self.files_until(usize::MAX)
+    }
+
+    /// In bytes. It may leave out the files after the first `limit`.
+    pub fn size(&self, limit: usize) -> Result<u64> {
+        Ok(self.files_until(limit)?.iter().map(|file| file.object.size()).sum())
+    }
+
+    fn files_until(&self, limit: usize) -> Result<Vec<Entry>> {
+        let listed = self.remote.as_ref().map_or_else(|| self.files_on_disk(), |remote| remote.list_all(limit));
         let mut files = listed.map_err(|error| error.at(format_args!("cannot read {}", self.name)))?;
         files.retain(|file| !file.below.rsplit('/').next().is_some_and(|name| name.starts_with(DRAFT_PREFIX)));
         files.sort_by(|a, b| a.below.cmp(&b.below));

@@ -50,8 +50,8 @@ pub(crate) struct Entry {
 trait Remote: Send + Sync {
     /// A path below this one, on the same connection.
     fn join(&self, path: &str) -> Box<dyn Remote>;
-    /// The file at this path, or else every file below it.
-    fn list_all(&self) -> Result<Vec<Entry>>;
+    /// The file at this path, or else every file below it. It may stop after `limit`.
+    fn list_all(&self, limit: usize) -> Result<Vec<Entry>>;
     fn delete(&self) -> Result<()>;
     /// The files that the path names, be it a file, a folder or a glob.
     fn list(&self) -> Result<Vec<Entry>>;

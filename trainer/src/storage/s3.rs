@@ -76,11 +76,11 @@ impl Remote for S3 {
         Box::new(Self { runtime, store, bucket, key: format!("{}/{path}", self.key.trim_end_matches('/')) })
     }
 
-    fn list_all(&self) -> Result<Vec<Entry>> {
+    fn list_all(&self, limit: usize) -> Result<Vec<Entry>> {
         let mut objects = self.runtime.block_on(async {
             match head(&self.store, &self.key).await? {
                 Some(file) => Ok(vec![file]),
-                None => self.store.list(Some(&parse(&self.key)?)).try_collect().await.map_err(unreadable),
+                None => self.store.list(Some(&parse(&self.key)?)).take(limit).try_collect().await.map_err(unreadable),
             }
         })?;
         // Consoles and EMRFS mark a folder with an empty object, whose key object_store cuts its slash from.

@@ -105,7 +105,7 @@ impl Remote for WebHdfs {
         Box::new(Self { runtime, client, prefix, path: format!("{}/{path}", self.path.trim_end_matches('/')) })
     }
 
-    fn list_all(&self) -> Result<Vec<Entry>> {
+    fn list_all(&self, _limit: usize) -> Result<Vec<Entry>> {
         let mut entries = match self.runtime.block_on(self.status())? {
             Some(status) if status.is_folder() => self.runtime.block_on(self.walk(&self.path, None, |_| false))?,
             file => Vec::from_iter(file.map(|status| self.entry(self.path.clone(), self.path.len(), status))),

@@ -48,6 +48,12 @@ impl Watch {
         if self.access == Access::ReadOrWrite { MAX_UNDECLARED_FILES } else { usize::MAX }
     }
 
+    /// Whether a node notes how much is there once the job has succeeded.
+    pub fn is_measured(&self) -> bool {
+        let RemoteFiles { location, include, exclude } = &self.files;
+        self.access == Access::ReadOrWrite && !location.key().is_empty() && include.is_empty() && exclude.is_empty()
+    }
+
     fn digest_of_unshared(&self, listing: &Listing) -> Digest {
         let mut unshared = listing.clone();
         unshared.retain(|path, _| !self.shared.iter().any(|place| self.files.location.join(path).is_within(place)));
@@ -177,6 +183,11 @@ impl After {
     pub fn unchanged(watch: &Watch, listing: &Listing) -> Self {
         let (snapshot, unshared) = (Snapshot::of(listing), watch.digest_of_unshared(listing));
         Self { watch: watch.clone(), snapshot, unshared, written: Written::Nothing }
+    }
+
+    /// For a place from which files were deleted before anyone had listed it. No listing is then as it was left.
+    pub fn with_unknown_content(self) -> Self {
+        Self { snapshot: Snapshot { content: Digest::of("unknown"), ..self.snapshot }, ..self }
     }
 
     /// A folder that held only the job's own files is no input, so others may add to it.

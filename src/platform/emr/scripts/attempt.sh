@@ -123,6 +123,19 @@ benchmarks() {
     sed 's/.*/"&"/' | paste -sd ,
 }
 
+# The bytes in each file or folder, or null. By these gpuplan tells what is deleted before it has had a look.
+sizes() {
+  local place listing
+  for place in "${MEASURED_PLACES[@]#s3://}"; do
+    listing=$(timeout 60 aws s3api list-objects-v2 --bucket "${place%%/*}" --prefix="${place#*/}" \
+      --max-items "$MAX_FILES_MEASURED" --query 'Contents[].[Size, Key]' --output text) || { echo null && continue; }
+    KEY=${place#*/} awk -F '\t' '
+      $2 == ENVIRON["KEY"] { bytes = $1; exit }
+      index($2, ENVIRON["KEY"] "/") == 1 { bytes += $1 }
+      END { printf "%.0f\n", bytes }' <<<"$listing"
+  done | paste -sd ,
+}
+
 finish() {
   local status=$1 report=null
   [[ $PROGRAM != spark-submit && -s report.json ]] && report=$(<report.json)
@@ -139,6 +152,7 @@ finish() {
   "started_at": "$started_at",
   "finished_at": "$(date -u +%FT%TZ)",
   "report": $report,
+  "sizes": [$([[ $status != succeeded ]] || sizes)],
   "benchmarks": [$(benchmarks)]
 }
 END

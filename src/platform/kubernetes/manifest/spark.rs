@@ -4,6 +4,7 @@
 
 use crate::model::location::Location;
 use crate::model::stack::Folder;
+use gpuplan_trainer::runner::MAX_FILES_MEASURED;
 use serde_json::{Value as Json, json};
 
 use super::masking::Masking;
@@ -58,13 +59,17 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     let args = wrapper.into_iter().chain(args);
     env.extend([field("GPUPLAN_POD_NAME", "metadata.name"), field("GPUPLAN_POD_IP", "status.podIP")]);
     env.push(variable("GPUPLAN_RUN", &run.name));
-    let mut script = include_str!("../scripts/driver.sh").to_owned();
-    if let Some(output) = output_to_empty(run) {
-        env.push(variable("GPUPLAN_FOLDER_TO_EMPTY", &output));
-        script += include_str!("../scripts/empty_output.sh");
+    let places = run.attempt.measured_places(&run.desired.stack);
+    // Any job may be started again, if only after an eviction.
+    if run.attempt.names_output {
+        env.push(variable("GPUPLAN_FOLDER_TO_EMPTY", &places[0]));
         files.push(("EmptyOutput.java", include_str!("../scripts/EmptyOutput.java").to_owned()));
     }
-    script += include_str!("../scripts/submit.sh");
+    if run.attempt.names_output || places.len() > 1 {
+        env.push(variable("GPUPLAN_MEASURED_PLACES", &places.join("\n")));
+        env.push(variable("GPUPLAN_MAX_FILES_MEASURED", &MAX_FILES_MEASURED.to_string()));
+        files.push(("Measure.java", include_str!("../scripts/Measure.java").to_owned()));
+    }
     let account = run.spec.table.service_account.is_none().then(|| account_name(&run.desired.stack));
     let driver = run.pod(
         Role::Driver,
@@ -83,7 +88,7 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
         json!({ "apiVersion": "v1", "kind": "Pod", "metadata": executor["metadata"], "spec": executor["spec"] });
     files.extend(run.attempt.command.installer());
     files.extend([
-        ("driver.sh", script),
+        ("driver.sh", [include_str!("../scripts/driver.sh"), include_str!("../scripts/submit.sh")].concat()),
         ("Fetch.java", include_str!("../scripts/Fetch.java").to_owned()),
         ("Conclude.java", include_str!("../scripts/Conclude.java").to_owned()),
         ("gpus.sh", include_str!("../scripts/gpus.sh").to_owned()),
@@ -94,11 +99,6 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
         files,
         confidential,
     }
-}
-
-/// The job's output folder, if the job is told of it. Any job may be started again, if only after an eviction.
-fn output_to_empty(Run { desired, job, attempt, .. }: &Run<'_>) -> Option<String> {
-    job.definition.names_its_output(&attempt.at.job).then(|| attempt.at.output(&desired.stack).to_string())
 }
 
 /// Where the store keeps it, unless the job sees to that itself.

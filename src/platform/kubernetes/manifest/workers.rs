@@ -59,6 +59,8 @@ pub(super) fn parts(run: &Run<'_>, worker: &Worker) -> Parts {
         json!({ "command": ["gpuplan-trainer"], "env": env, "resources": size, "volumeMounts": mounts });
     if command.program == Program::Runner {
         options.extend(add_runner(run, &own, &mut spec, &mut container));
+        options
+            .extend(run.attempt.measured_places(&run.desired.stack).iter().map(|place| format!("--measure={place}")));
     }
     container["args"] = command.args_with(options).iter().map(|argument| literal(argument)).collect();
     let mut pod = run.pod(Role::Worker, template, spec, container);

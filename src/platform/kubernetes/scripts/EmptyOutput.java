@@ -7,7 +7,7 @@ import org.apache.spark.deploy.SparkHadoopUtil;
 /** Deletes what an earlier try has left in a folder. Janino compiles this, and takes no lambdas or generics. */
 public class EmptyOutput {
     public static void main(String[] args) throws Exception {
-        Path folder = new Path(args[0]);
+        Path folder = new Path(System.getenv("GPUPLAN_FOLDER_TO_EMPTY"));
         FileSystem store;
         try {
             store = folder.getFileSystem(SparkHadoopUtil.get().newConfiguration(new SparkConf()));

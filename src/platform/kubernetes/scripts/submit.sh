@@ -1,5 +1,21 @@
 # shellcheck shell=bash
 # Runs spark-submit, and then keeps what would go with the pods.
+
+# Takes a class, then the job's arguments. Given its options and jars, Spark reaches the store just as the job does.
+run_in_spark() {
+  local class=$1 options=() application=spark-internal
+  shift
+  while [[ $1 == --* ]]; do
+    options+=("$1" "$2")
+    shift 2
+  done
+  [[ $1 != *.jar ]] || application=$1
+  "${SPARK_HOME:-/opt/spark}/bin/spark-submit" "${options[@]}" --class org.codehaus.janino.SimpleCompiler \
+    "$application" "/gpuplan/conf/$class.java" "$class"
+}
+
+# This may not be the job's first pod.
+[[ -z ${GPUPLAN_FOLDER_TO_EMPTY:-} ]] || run_in_spark EmptyOutput "$@"
 env -u GPUPLAN_SECRETS -u GPUPLAN_MASKED_VARIABLES "${SPARK_HOME:-/opt/spark}/bin/spark-submit" "$@" &
 application=$!
 trap 'kill -TERM "$application"' TERM
@@ -21,4 +37,6 @@ for events in /gpuplan/files/events/*; do
   fi
 done
 run_java Conclude /gpuplan/files/event-log /gpuplan/secret/event-log
+# The job's own last lines are to stay the log's.
+[[ $status != 0 || -z ${GPUPLAN_MEASURED_PLACES:-} ]] || run_in_spark Measure "$@" 2>/dev/null
 exit "$status"
