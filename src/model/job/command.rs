@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gpuplan_trainer::runner::Input;
 use serde_json::{Value as Json, json};
 
-use super::trainer::Flags;
+use super::trainer::{Flags, OUTPUT_FOLDER};
 use super::workload::{Launch, Workload};
 use super::{CommandLine, Context};
 use crate::model::blueprint::{Command, Duration, JobResult, Reference, Text};
@@ -102,6 +102,7 @@ impl Workload for Command {
         flags
             .add("run", [&attempt.id])
             .add("output", [&context.output])
+            .add("unsent-output", (is_here && !context.output.is_on_disk()).then_some(OUTPUT_FOLDER))
             .add("checkpoints", [&context.checkpoints])
             .add("placeholder", [&folder])
             .add("input", inputs.values())

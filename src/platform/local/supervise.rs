@@ -145,7 +145,7 @@ impl Supervisor<'_> {
     }
 
     fn has_result_to_send(&self, outcome: &Outcome) -> bool {
-        outcome.status == Status::Succeeded && self.task.command.program == Program::Trainer
+        outcome.status == Status::Succeeded && self.work.join(OUTPUT_FOLDER).exists()
     }
 
     async fn deliver(&self, claim: &Claim, outcome: Outcome) -> Result<Outcome> {
@@ -238,6 +238,7 @@ impl Supervisor<'_> {
         if tries > 1 {
             writeln!(log, "gpuplan: try {tries} of {}", self.task.retries + 1)?;
             self.world.storage.delete_within(&attempt.output(stack), &|_| true).await?;
+            let _ = fs::remove_dir_all(self.work.join(OUTPUT_FOLDER));
         }
         let (program, folder, stdout) = match command.program {
             Program::Trainer | Program::Runner => {

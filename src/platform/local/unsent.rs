@@ -1,4 +1,4 @@
-//! A success whose model or predictions are still on this machine.
+//! A success whose result is still on this machine.
 //!
 //! The store may be out of reach when a long job ends, or the credentials may have expired. The next command that follows
 //! or stops the attempt then starts its supervisor once more, only to send the result.

@@ -50,6 +50,9 @@ pub struct RunArgs {
     /// The folder that the output is saved to
     #[arg(long)]
     output: String,
+    /// A folder on this machine for the files that cannot be saved there. gpuplan then sends them
+    #[arg(long)]
+    unsent_output: Option<String>,
     /// The folder that checkpoints are saved to, and restored from
     #[arg(long)]
     checkpoints: String,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -18,8 +19,16 @@ use crate::storage::Folder;
 /// On top of each request's own retries. The work is done, and losing it would cost the whole job.
 const PAUSES: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(10), Duration::from_secs(60)];
 
+/// Files that the store does not take go to `unsent`, if there is such a folder. Whoever gives one also empties the store's
+/// between tries.
+///
 /// Returns a note, if several workers have written a file of the same name.
-pub(super) fn save(gang: &Gang<'_>, folder: &Path, store: &Arc<Folder>) -> Result<Option<String>, Halt> {
+pub(super) fn save(
+    gang: &Gang<'_>,
+    folder: &Path,
+    store: &Arc<Folder>,
+    unsent: Option<Folder>,
+) -> Result<Option<String>, Halt> {
     const TASK: &str = "save its output";
     let folder = folder.to_owned();
     let mut own = gang.step(TASK, OnSigterm::GoOn, move || files_in(&folder))?;
@@ -28,12 +37,19 @@ pub(super) fn save(gang: &Gang<'_>, folder: &Path, store: &Arc<Folder>) -> Resul
     own.retain(|(name, _)| !earlier.contains(name));
 
     // An earlier try may have been killed while it saved.
-    let (leads, to) = (gang.peers.leads(), store.clone());
-    gang.step(TASK, OnSigterm::GoOn, move || if leads { persist(|| to.clear()) } else { Ok(()) })?;
-    let to = store.clone();
+    let (clears, to) = (gang.peers.leads() && unsent.is_none(), store.clone());
+    gang.step(TASK, OnSigterm::GoOn, move || if clears { persist(|| to.clear()) } else { Ok(()) })?;
+    let (to, has_failed) = (store.clone(), AtomicBool::new(false));
     let upload = move |(name, path): &(String, PathBuf)| {
         let open = || File::open(path).map_err(|cause| Error::reading(path.display(), cause));
-        open().and_then(|_| persist(|| to.put(name, open()?)))
+        let file = open()?;
+        let Some(unsent) = &unsent else { return persist(|| to.put(name, open()?)) };
+        // A store that is out of reach takes minutes to fail, for each file.
+        if has_failed.load(Ordering::Relaxed) || to.put(name, file).is_err() {
+            has_failed.store(true, Ordering::Relaxed);
+            unsent.put(name, open()?)?;
+        }
+        Ok(())
     };
     gang.step(TASK, OnSigterm::GoOn, move || each(&own, upload))?;
 

@@ -119,7 +119,8 @@ impl Worker<'_> {
         if leads {
             checkpoints.complete_history()?;
         }
-        let repeated = output::save(gang, &places.output, &store)?;
+        let unsent = args.unsent_output.as_ref().map(|folder| storage.folder(folder)).transpose()?;
+        let repeated = output::save(gang, &places.output, &store, unsent)?;
         if !leads {
             return Ok(Json::Null);
         }
