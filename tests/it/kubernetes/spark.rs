@@ -6,8 +6,7 @@ use serde_json::json;
 
 use super::Namespace;
 use crate::conformance;
-use crate::support::Project;
-use crate::support::{AWKWARD_ARGUMENTS, echoed_arguments};
+use crate::support::{AWKWARD_ARGUMENTS, Project, echoed_arguments};
 
 #[test]
 fn a_jar_runs_with_an_executor_that_holds_a_gpu() {
@@ -128,6 +127,26 @@ fn attempts_end_as_on_every_platform() {
 fn a_result_that_is_deleted_after_a_detach_is_made_again() {
     let Some(namespace) = Namespace::new() else { return };
     crate::results::deleted::of_spark_jobs(&namespace.bed, &with_connector(&namespace));
+}
+
+#[test]
+fn a_driver_whose_signed_urls_have_expired_uses_its_own_access() {
+    let Some(namespace) = Namespace::new() else { return };
+    let (project, bed) = (with_connector(&namespace), &namespace.bed);
+    // As in an image that has a connector.
+    let jar = std::env::var("GPUPLAN_BED_JAR").unwrap();
+    let folder = Path::new(&jar).parent().unwrap().display();
+    project.set("kubernetes/volumes/jars", &format!("{{ host_path = '{folder}', mount = '/jars', read_only = true }}"));
+    project.set("jobs/app/jars", "");
+    project.set("jobs/app/conf/spark.driver.extraClassPath", "'/jars/emrfs.jar'");
+    project.set("jobs/app/args", "['-gpus']");
+    bed.fault(json!({ "operation": "GetObject", "key_contains": "app.jar", "deny": true, "count": 4 }));
+    bed.fault(json!({ "operation": "PutObject", "key_contains": "spark-events/", "deny": true }));
+    project.apply().says("may have expired").says("cannot upload Spark's event log").says("gpus none");
+    let events = project.path("events");
+    bed.aws(&format!("s3 sync s3://store/{}/pods/spark-events {}", namespace.name, events.display()));
+    let log = events.read_dir().unwrap().next().unwrap().unwrap().path();
+    assert!(std::fs::read_to_string(log).unwrap().contains("SparkListenerApplicationEnd"));
 }
 
 #[test]

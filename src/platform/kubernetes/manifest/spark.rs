@@ -41,7 +41,8 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     }
 
     let mut confidential = Vec::from_iter((!downloads.is_empty()).then(|| Confidential::Downloads(downloads.clone())));
-    confidential.extend(event_log(run, spark).map(Confidential::EventLog));
+    let event_log = event_log(run, spark);
+    confidential.extend(event_log.clone().map(Confidential::EventLog));
 
     let mut volumes = vec![conf_volume, json!({ "name": "gpuplan-files", "emptyDir": {} })];
     let mut mounts = vec![conf_mount, json!({ "name": "gpuplan-files", "mountPath": format!("{OWN_FOLDER}/files") })];
@@ -59,6 +60,9 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     let args = wrapper.into_iter().chain(args);
     env.extend([field("GPUPLAN_POD_NAME", "metadata.name"), field("GPUPLAN_POD_IP", "status.podIP")]);
     env.push(variable("GPUPLAN_RUN", &run.name));
+    env.extend(event_log.map(|place| variable("GPUPLAN_EVENT_LOG", &place.to_string())));
+    let copies = String::from_iter(downloads.iter().map(|(from, to)| format!("{from}\n{to}\n")));
+    files.extend((!copies.is_empty()).then_some(("downloads.txt", copies)));
     let places = run.attempt.measured_places(&run.desired.stack);
     // Any job may be started again, if only after an eviction.
     if run.attempt.names_output {
@@ -90,6 +94,7 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     files.extend([
         ("driver.sh", [include_str!("../scripts/driver.sh"), include_str!("../scripts/submit.sh")].concat()),
         ("Fetch.java", include_str!("../scripts/Fetch.java").to_owned()),
+        ("Copy.java", include_str!("../scripts/Copy.java").to_owned()),
         ("Conclude.java", include_str!("../scripts/Conclude.java").to_owned()),
         ("gpus.sh", include_str!("../scripts/gpus.sh").to_owned()),
         ("executor.yaml", format!("{template:#}")),

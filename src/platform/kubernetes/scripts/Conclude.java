@@ -26,7 +26,8 @@ public class Conclude {
         try {
             upload(new File(args[0]), url);
         } catch (IOException error) {
-            System.out.println("gpuplan: cannot keep Spark's event log: " + error.toString().replace(url, "its URL"));
+            System.out.println("gpuplan: cannot upload Spark's event log: " + error.toString().replace(url, "its URL"));
+            System.exit(1);
         }
     }
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Fetches the application, and prepares these arguments for spark-submit.
+# Prepares these arguments for spark-submit.
 set -eu
 spark=${SPARK_HOME:-/opt/spark}
 tools=${JAVA_HOME:+$JAVA_HOME/bin/}
@@ -60,4 +60,3 @@ run_java() {
   "${tools}java" ${trust[@]+"${trust[@]}"} -cp "$spark/jars/*" org.codehaus.janino.SimpleCompiler \
     "/gpuplan/conf/$1.java" "$@"
 }
-[[ ! -f /gpuplan/secret/downloads ]] || run_java Fetch /gpuplan/secret/downloads

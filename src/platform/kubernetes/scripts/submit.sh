@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Runs spark-submit, and then keeps what would go with the pods.
+# Fetches the application, runs spark-submit, and then keeps what would go with the pods.
 
 # Takes a class, then the job's arguments. Given its options and jars, Spark reaches the store just as the job does.
 run_in_spark() {
@@ -14,6 +14,9 @@ run_in_spark() {
     "$application" "/gpuplan/conf/$class.java" "$class"
 }
 
+# A signed URL lasts no longer than the credentials that started the job.
+[[ ! -f /gpuplan/secret/downloads ]] || run_java Fetch /gpuplan/secret/downloads ||
+  GPUPLAN_COPIES=$(</gpuplan/conf/downloads.txt) run_in_spark Copy "$@"
 # This may not be the job's first pod.
 [[ -z ${GPUPLAN_FOLDER_TO_EMPTY:-} ]] || run_in_spark EmptyOutput "$@"
 env -u GPUPLAN_SECRETS -u GPUPLAN_MASKED_VARIABLES "${SPARK_HOME:-/opt/spark}/bin/spark-submit" "$@" &
@@ -36,7 +39,8 @@ for events in /gpuplan/files/events/*; do
     mv "$events" /gpuplan/files/event-log
   fi
 done
-run_java Conclude /gpuplan/files/event-log /gpuplan/secret/event-log
+run_java Conclude /gpuplan/files/event-log /gpuplan/secret/event-log ||
+  GPUPLAN_COPIES=/gpuplan/files/event-log$'\n'${GPUPLAN_EVENT_LOG:-} run_in_spark Copy "$@" 2>/dev/null
 # The job's own last lines are to stay the log's.
 [[ $status != 0 || -z ${GPUPLAN_MEASURED_PLACES:-} ]] || run_in_spark Measure "$@" 2>/dev/null
 exit "$status"
