@@ -138,6 +138,7 @@ async fn read_job(records: &Records<'_>, job: &str, listed: Listed<'_>) -> Resul
             salt: salt.clone(),
             stands_for: None,
             out_of_date: None,
+            written_over: Vec::new(),
             is_deleted: false,
         })
     };

@@ -30,6 +30,16 @@ pub fn note(plan: &mut Plan, desired: &Desired, target: &Target, inputs: &Inputs
         let reason = format!("whether {input} changes: {} would not run again for that", jobs.join(", "));
         plan.unchecked.push(Unchecked { code: UNPINNED, reason });
     }
+    for (name, id) in
+        actual.results.matching.iter().filter(|(name, _)| desired.jobs[*name].definition.rerun_on.is_none())
+    {
+        let standing = actual.history.0[name].get(id).filter(|attempt| attempt.out_of_date.is_none());
+        plan.unchecked.extend(standing.iter().flat_map(|attempt| &attempt.written_over).map(|place| {
+            let advice = "if it only reads there, declare that as an artifact";
+            let reason = format!("that it was `{name}` that changed {place} while it ran: {advice}");
+            Unchecked { code: UNPINNED, reason }
+        }));
+    }
 }
 
 fn of(job: &Job, desired: &Desired, target: &Target, inputs: &Inputs, actual: &Actual) -> Vec<String> {

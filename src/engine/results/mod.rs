@@ -210,6 +210,13 @@ impl Checker<'_> {
                 left
             }));
         }
+        for left in watched.iter().filter(|left| left.written != Written::Nothing) {
+            attempt.complete_from(self.records).await?;
+            let mut before = attempt.claim.iter().flat_map(|claim| &claim.watched);
+            if before.any(|before| before.watch.files.is_same_place(&left.watch.files) && before.has_files()) {
+                attempt.written_over.push(left.watch.files.location.clone());
+            }
+        }
         let job = &self.desired.jobs[&attempt.at.job].definition;
         let is_result_watched = is_trial
             || !job.work.result().is_folder()

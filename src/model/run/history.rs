@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{AttemptId, AttemptRef, Claim, Leaderboard, Outcome, Salt, Status};
+use crate::model::location::Location;
 use crate::util::digest::Digest;
 
 /// What a platform says about a claim.
@@ -42,6 +43,8 @@ pub struct Attempt {
     pub stands_for: Option<Digest>,
     /// Why it no longer stands for its key, although it has succeeded or is still running.
     pub out_of_date: Option<String>,
+    /// The URIs that it names, which had files before it and were written while it ran, by it or by anyone.
+    pub written_over: Vec<Location>,
     /// Some or all of its output is gone.
     pub is_deleted: bool,
 }

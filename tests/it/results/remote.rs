@@ -122,6 +122,8 @@ fn uris_in_arguments_are_followed_and_a_pipeline_settles_in_one_apply() {
     put(&bed, &project, "train.csv", "raw/a.csv");
     project.apply();
     project.assert_settled();
+    let doubt = "that it was `etl` that changed s3://data/clean while it ran";
+    assert!(!project.run("plan").stdout.contains(doubt));
 
     put(&bed, &project, "app.jar", "raw/_SUCCESS");
     project.assert_settled();
@@ -130,6 +132,8 @@ fn uris_in_arguments_are_followed_and_a_pipeline_settles_in_one_apply() {
     assert_eq!(runs(&project)[0], "etl: s3://data/raw changed after attempt 1");
     project.apply();
     project.assert_settled();
+    // There were files to read this time, and anyone may have added one.
+    assert!(!project.run("plan").says(doubt).stdout.contains("changed s3://data/raw"));
 
     bed.aws("s3 rm --recursive s3://data/clean");
     assert_eq!(runs(&project)[0], "etl: s3://data/clean changed after attempt 2");

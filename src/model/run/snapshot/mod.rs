@@ -133,6 +133,10 @@ pub enum Objection {
 }
 
 impl Before {
+    pub fn has_files(&self) -> bool {
+        self.snapshot.as_ref().is_some_and(|before| before.newest.is_some())
+    }
+
     pub fn has_content(&self, now: &Listing) -> bool {
         self.snapshot.as_ref().is_some_and(|before| before.content == digest_of_listing(now))
     }
