@@ -16,6 +16,7 @@ use self::aws::Aws;
 pub use self::mlflow::Mlflow;
 pub use self::webhook::webhook_in;
 use crate::engine::Checked;
+use crate::model::run::Salt;
 use crate::model::s3_settings::S3Settings;
 use crate::model::stack::Stack;
 use crate::platform::World;
@@ -35,7 +36,8 @@ pub fn world_of(checked: &Checked) -> World {
 
 /// Connects to nothing until it is used.
 pub fn connect(stack: Stack, region: Option<String>, s3: S3Settings) -> World {
-    let aws = Aws::new(region);
+    let (aws, mut random) = (Aws::new(region), [0; _]);
+    getrandom::fill(&mut random).expect("every supported system has random numbers");
     World {
         emr: regions(aws.clone()),
         store: Store {
@@ -47,11 +49,7 @@ pub fn connect(stack: Stack, region: Option<String>, s3: S3Settings) -> World {
             clock: Arc::new(SystemClock),
         },
         interrupts: Arc::new(Signals),
-        random: || {
-            let mut bytes = [0; _];
-            getrandom::fill(&mut bytes)?;
-            Ok(bytes)
-        },
+        new_salt: Salt::new(random),
         preview: aws::preview,
         yarn: Arc::new(yarn::Rest),
         kubernetes: clusters(),

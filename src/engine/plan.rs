@@ -19,7 +19,6 @@ use crate::model::change::Action;
 use crate::model::desired::cannot_grow;
 use crate::model::diagnostic::{Code, Diagnostic, suggest};
 use crate::model::inputs::Inputs;
-use crate::model::run::Salt;
 use crate::model::saved_plan::Facts;
 use crate::platform::{Operation, Plan, Preflighted, World};
 use crate::util::retry::Backoff;
@@ -174,7 +173,7 @@ pub async fn plan_from(
             Purpose::Collect => actual.is_collecting = true,
         }
         let is_salted = desired.secrets.are_any() && !matches!(purpose, Purpose::Apply(_, Masking::Off));
-        actual.new_salt = world.filter(|_| is_salted).map(|world| (world.random)()).transpose()?.map(Salt::new);
+        actual.new_salt = world.filter(|_| is_salted).map(|world| world.new_salt.clone());
         let rerun = &BTreeSet::from_iter(rerun.iter().cloned());
         let mut plan = Plan::to_apply(desired, target, &inputs, &actual, rerun);
         if let Some(world) = world {

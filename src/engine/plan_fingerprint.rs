@@ -138,7 +138,8 @@ impl Effects<'_> {
             | Operation::Reject(..)
             | Operation::Collect(..)
             | Operation::Choose { .. }
-            | Operation::Rank(..) => {}
+            | Operation::Rank(..)
+            | Operation::Salt(..) => {}
             Operation::Judge(need, _) => self.note(format!("judge {}", need.at.address()), json!(need)),
             Operation::Stop { claim, .. } => {
                 self.note(format!("stop {}", claim.attempt.address()), json!(claim.attempt));

@@ -26,12 +26,8 @@ impl AttemptId {
         &self.key[..8]
     }
 
-    pub fn has_same_key(&self, other: &Self) -> bool {
-        self.key == other.key
-    }
-
-    pub fn has_key(&self, key: &Digest) -> bool {
-        key.half().starts_with(&self.key)
+    pub fn key(&self) -> &str {
+        &self.key
     }
 }
 

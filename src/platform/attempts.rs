@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use super::World;
 use super::plan::NewAttempt;
 use crate::model::record::Record;
-use crate::model::run::{AttemptRef, Claim, Need, Objection, Outcome, Placement, Probe, Salt, Status, VERIFIED_FILE};
+use crate::model::run::{AttemptRef, Claim, Need, Objection, Outcome, Placement, Probe, Status, VERIFIED_FILE};
 use crate::store::{CONCURRENCY, Condition, Store, recorded_outcome, verify};
 use crate::util::machine::operator;
 
@@ -25,12 +25,6 @@ pub async fn claim_all(world: &World, attempts: &[NewAttempt], place: impl Fn(&N
     let snapshots = stream::iter(&alike).map(|trials| verify::snapshots(world, &trials[0].watches));
     let snapshots: Vec<_> = snapshots.buffered(CONCURRENCY).try_collect().await?;
     let each = alike.iter().zip(&snapshots).flat_map(|(trials, watched)| trials.iter().map(move |new| (new, watched)));
-    // No attempt could be found again without its salt, so that goes first.
-    for first in attempts.chunk_by(|one, other| one.at.job == other.at.job).map(|of_job| &of_job[0]) {
-        let (Some(salt), job) = (&first.new_salt, &first.at.job) else { continue };
-        let is_new = world.storage.put(&Salt::location(&world.stack, job), salt.encode(), Condition::IfAbsent).await?;
-        ensure!(is_new, Outdated(format!("another apply has begun to start `{job}`")));
-    }
     let claimed_at = world.clock.now();
     let claims = stream::iter(each).map(async |(attempt, watched)| {
         let (key_inputs, masked) = world.secrets.mask_key_inputs(&attempt.key_inputs);

@@ -18,7 +18,7 @@ use crate::model::cost::Estimate;
 use crate::model::desired::Desired;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::failure::Cause;
-use crate::model::run::{History, Placement};
+use crate::model::run::{History, Placement, Salt};
 use crate::model::spend::Rental;
 use crate::store::artifact::UploadUse;
 use crate::store::{Records, Store};
@@ -30,8 +30,8 @@ use crate::util::unread::Unread;
 pub struct World {
     pub store: Store,
     pub interrupts: Arc<dyn Interrupts>,
-    /// Bytes that nobody can guess.
-    pub random: fn() -> Result<[u8; 16]>,
+    /// For the jobs that need one. It is drawn once, so that all of a command's plans name their attempts alike.
+    pub new_salt: Salt,
     pub emr: emr::Regions,
     pub preview: Previewer,
     pub yarn: Arc<dyn emr::ResourceManager>,

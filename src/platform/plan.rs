@@ -78,6 +78,8 @@ pub enum Operation {
     },
     /// Writes down how a job's trials stand.
     Rank(String, Leaderboard),
+    /// Stores what a job's new attempts are named with. They could not be found again without it.
+    Salt(String, Salt),
     /// With `is_run_again`, a new attempt has the same key, and must not start if this one turns out to have succeeded.
     Stop {
         claim: Box<Claim>,
@@ -107,8 +109,6 @@ pub enum Operation {
 pub struct NewAttempt {
     pub at: AttemptRef,
     pub key: Digest,
-    /// What its name was made with, if its job has no salt in the store yet.
-    pub new_salt: Option<Salt>,
     pub key_inputs: KeyInputs,
     pub settings: Digest,
     pub watches: Vec<(Watch, Option<Planned>)>,

@@ -18,6 +18,7 @@ use super::cloud::{Cloud, State};
 use super::fault_rates::{chance, one_of, seconds};
 use super::identity::Identity;
 use super::{aws, kubernetes};
+use crate::model::run::Salt;
 use crate::model::stack::Stack;
 use crate::platform::World;
 use crate::platform::emr::{Regions, ResourceManager};
@@ -138,7 +139,7 @@ impl Link {
             },
             interrupts: self.clone(),
             emr: Regions::new(Box::new(move |region| Ok(Box::new(aws::Region::new(emr.clone(), region))))),
-            random: || Ok(fastrand::u128(..).to_le_bytes()),
+            new_salt: Salt::new(fastrand::u128(..).to_le_bytes()),
             preview: |_, _| unreachable!("no plan is saved"),
             yarn: Arc::new(NoResourceManager),
             kubernetes: Clusters::new(Box::new(kubernetes::Server(self.clone()))),

@@ -104,7 +104,9 @@ fn a_secret_cannot_be_guessed_from_an_attempts_name() {
     };
     // Whoever has the blueprint and the right guess gets another name.
     let [own, guessers] = [(); 2].map(|()| project("true"));
-    [&own, &guessers].iter().for_each(|project| project.set("jobs/app/conf/spark.b", "'{{jobs.app.output}}'"));
+    [&own, &guessers].iter().for_each(|project| project.set("jobs/app/conf/spark.b", "'{{jobs.app.output}}_tmp'"));
+    own.run(&format!("plan --out plan.json {GIVEN}")).exits(0);
+    own.run(&format!("apply plan.json {GIVEN}")).exits(0);
     let first = run(&own, GIVEN);
     assert_ne!(first, run(&guessers, GIVEN));
 
@@ -118,13 +120,16 @@ fn a_secret_cannot_be_guessed_from_an_attempts_name() {
 #[test]
 fn a_job_does_not_run_again_when_another_gains_or_loses_a_secret() {
     let project = Project::new(LOCAL);
-    let job = "{ kind = 'command', command = ['true'] }";
+    let job = &format!("{{ kind = 'command', command = ['test', '!', '-e', '{}'] }}", project.path("broken").display());
     project.set("jobs/plain", job);
     project.apply();
     project.set("jobs/salted", job);
     project.set("jobs/other", "{ kind = 'command', command = ['true'], env_vars.TOKEN = 'hunter2' }");
     assert_eq!(project.changes(), ["run jobs.salted", "run jobs.other"]);
     project.apply();
+    project.write("broken", "");
+    project.run("apply --yes --rerun plain").exits(3);
+    assert_eq!(project.output("plain")["status"], "failed");
     project.set("jobs/other", "");
     project.assert_settled();
 }

@@ -15,11 +15,12 @@ use futures::stream::FuturesUnordered;
 pub use self::attempts::{close, stop};
 pub use self::outdated::Scope;
 use crate::engine::spend::keep_for_limits;
-use crate::model::run::{AttemptRef, Choice, Claim, Current, Leaderboard, Outcome, Status, Unmet};
+use crate::model::record::Record;
+use crate::model::run::{AttemptRef, Choice, Claim, Current, Leaderboard, Outcome, Salt, Status, Unmet};
 use crate::model::stack::Folder;
 use crate::platform::{Assigned, Execution, Operation, Outdated, Step, World};
 use crate::store::artifact::{Transfers, abort_unfinished};
-use crate::store::{Store, verify};
+use crate::store::{Condition, Store, verify};
 use crate::util::progress::Progress;
 
 #[derive(Debug, Default)]
@@ -105,6 +106,11 @@ impl Executor<'_> {
             }
             Operation::Choose { job, current } => storage.write(&Current::location(stack, job), current).await,
             Operation::Rank(job, board) => storage.write(&Leaderboard::location(stack, job), board).await,
+            Operation::Salt(job, salt) => {
+                let is_new = storage.put(&Salt::location(stack, job), salt.encode(), Condition::IfAbsent).await?;
+                ensure!(is_new, Outdated(format!("an earlier apply has begun to start `{job}`")));
+                Ok(())
+            }
             Operation::Judge(need, board) => self.judge(need, board.as_ref()).await.with_context(|| need.at.address()),
             Operation::Stop { claim, is_run_again } => {
                 let status = stop(world, claim, progress).await.with_context(|| claim.attempt.address())?;

@@ -9,7 +9,7 @@ use super::jobs::Planner;
 use crate::model::blueprint::Reference;
 use crate::model::desired::Job;
 use crate::model::job;
-use crate::model::run::{Attempt, AttemptId, AttemptRef};
+use crate::model::run::{Attempt, AttemptId, AttemptRef, Salt};
 use crate::model::stack::Folder;
 use crate::platform::NewAttempt;
 use crate::util::digest::Digest;
@@ -19,13 +19,12 @@ impl Planner<'_> {
     pub fn next_attempt(&self, job: &str, key: &Digest) -> AttemptRef {
         let planned = self.runs.new.last().filter(|new| new.at.job == job).map(|new| new.at.id.number);
         let number = planned.unwrap_or(self.history(job).newest_number()).saturating_add(1);
-        AttemptRef { job: job.to_owned(), id: AttemptId::new(number, &self.salted(job, key)) }
+        let plain = AttemptId::new(number, key);
+        AttemptRef { job: job.to_owned(), id: self.salt(job).map(|salt| salt.name(&plain)).unwrap_or(plain) }
     }
 
-    /// For a digest of the job's settings that will be seen outside the store.
-    pub fn salted(&self, job: &str, digest: &Digest) -> Digest {
-        let salt = self.history(job).salt.as_ref().or(self.actual.new_salt.as_ref());
-        salt.map_or_else(|| digest.clone(), |salt| salt.applied_to(digest))
+    pub fn salt(&self, job: &str) -> Option<&Salt> {
+        self.history(job).salt.as_ref().or(self.actual.new_salt.as_ref())
     }
 
     /// It goes on from the checkpoints of `previous`, or else starts afresh.
@@ -92,7 +91,6 @@ impl Planner<'_> {
             trial: job.trial.clone(),
             search: None,
             names_output: definition.names_its_output(&at.job),
-            new_salt: self.actual.new_salt.clone().filter(|_| self.history(&at.job).salt.is_none()),
             at,
             key: key.digest,
             key_inputs: key.key_inputs,

@@ -56,6 +56,9 @@ pub fn plan(
     });
     runs.stops_any = stops_any;
     plan.add_all(actual.results.records.iter().cloned());
+    let starting = runs.by_job().map(|attempts| &attempts[0].at.job);
+    let unsalted = starting.filter(|job| actual.history.0.get(*job).is_none_or(|history| history.salt.is_none()));
+    plan.add_all(unsalted.filter_map(|job| Some(Operation::Salt(job.clone(), actual.new_salt.clone()?))));
     for Step { operation, .. } in &mut plan.steps {
         if let Operation::Stop { claim, is_run_again } = operation {
             let has_same_key = |new: &NewAttempt| new.at.job == claim.attempt.job && new.key == claim.key;

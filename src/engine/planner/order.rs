@@ -19,7 +19,8 @@ pub fn order(mut plan: Plan) -> Plan {
             | Operation::Reject(..)
             | Operation::Collect(..)
             | Operation::Choose { .. }
-            | Operation::Rank(..) => &mut records,
+            | Operation::Rank(..)
+            | Operation::Salt(..) => &mut records,
             Operation::Upload { upload, .. } if upload.remote_state.is_addressed_by_content => &mut uploads,
             Operation::Upload { .. } => &mut overwrites,
             Operation::Stop { .. } => &mut stops,

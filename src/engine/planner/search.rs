@@ -23,7 +23,9 @@ impl Planner<'_> {
         let (history, first_change) = (self.history(name), self.plan.changes.len());
         let keys = Vec::from_iter(search.trials.iter().map(|trial| self.key_of(name, trial)));
         let (first, varied) = (keys[0].key_inputs.clone(), varied_paths(&keys));
-        let lineage = self.salted(name, &lineage(job, &first));
+        let lineage = lineage(job, &first);
+        // A tracking server is told of it.
+        let lineage = self.salt(name).map(|salt| salt.digest(lineage.half())).unwrap_or(lineage);
         self.check_comparable(name, job, &keys);
         let (mut trials, mut by_key) = (Vec::<Standing>::new(), BTreeMap::new());
         for (trial, key) in search.trials.iter().zip(keys) {
@@ -58,8 +60,7 @@ impl Planner<'_> {
         fields.extend(describe(job));
         self.plan.changes.insert(first_change, Change::new(action, &address, "").with(fields));
         let is_repeat = |id: &&AttemptId| {
-            let mut earlier =
-                history.attempts.iter().filter(|other| other.at.id < **id && other.at.id.has_same_key(id));
+            let mut earlier = history.attempts.iter().filter(|other| other.at.id < **id && other.is_named_like(id));
             earlier.any(|other| other.status == Status::Succeeded && other.out_of_date.is_none())
         };
         let mut choice = board.choice();

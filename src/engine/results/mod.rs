@@ -314,7 +314,7 @@ impl Checker<'_> {
 
 /// A job whose result gpuplan cannot see may write every attempt's to the same place.
 fn overwritten(success: &Attempt, history: &JobHistory) -> Option<String> {
-    let is_other = |later: &&Attempt| later.at.id > success.at.id && !later.at.id.has_same_key(&success.at.id);
+    let is_other = |later: &&Attempt| later.at.id > success.at.id && !later.is_named_like(&success.at.id);
     let later = history.attempts.iter().filter(is_other).rfind(|later| later.status != Status::Skipped)?;
     let is_current = history.current().is_some_and(|current| current.at == success.at);
     let (later, own) = (later.at.id.number, success.at.id.number);

@@ -51,11 +51,14 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn has_key(&self, key: &Digest) -> bool {
-        let is_named_by = |key: &Digest| self.at.id.has_key(key);
-        match &self.stands_for {
-            Some(own) => own == key,
-            None => is_named_by(key) || self.salt.as_ref().is_some_and(|salt| is_named_by(&salt.applied_to(key))),
-        }
+        self.stands_for.as_ref().map_or_else(|| self.is_named_like(&AttemptId::new(0, key)), |own| own == key)
+    }
+
+    /// Whether the two names are of one run key. The job may have got its salt between them.
+    pub fn is_named_like(&self, other: &AttemptId) -> bool {
+        let own = &self.at.id;
+        let is_salted = |one: &AttemptId, plain| self.salt.as_ref().is_some_and(|it| it.name(plain).key() == one.key());
+        own.key() == other.key() || is_salted(own, other) || is_salted(other, own)
     }
 }
 

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::AttemptId;
 use crate::model::location::Location;
 use crate::model::record::Record;
 use crate::model::stack::{Folder, SALT_FILE, Stack};
@@ -27,8 +28,12 @@ impl Salt {
         stack.folder(Folder::Runs).join(job).join(SALT_FILE)
     }
 
-    pub fn applied_to(&self, digest: &Digest) -> Digest {
-        Digest::of_json(&(&self.salt, digest))
+    pub fn digest(&self, text: &str) -> Digest {
+        Digest::of_json(&(&self.salt, text))
+    }
+
+    pub fn name(&self, plain: &AttemptId) -> AttemptId {
+        AttemptId::new(plain.number, &self.digest(plain.key()))
     }
 }
 
@@ -39,6 +44,6 @@ mod tests {
     #[test]
     fn a_version_1_salt_gives_the_same_names() {
         let salt = Salt::decode(br#"{"format_version": 1, "salt": "000102030405060708090a0b0c0d0e0f"}"#).unwrap();
-        assert_eq!(salt.applied_to(&Digest::of("")).half(), "255588b33926cb7ebdfe1133a67759e9");
+        assert_eq!(salt.name(&"3-9f86d081884c7d65".parse().unwrap()).to_string(), "3-2a965321d1a235f8");
     }
 }

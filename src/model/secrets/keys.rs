@@ -8,9 +8,16 @@ use regex_lite::Regex;
 
 use super::MASK;
 
-/// An attempt's name, its Kubernetes objects' and its folder of checkpoints. The group is what stays.
-static RUN_KEYS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-    [r"(\d-)[0-9a-f]{16}\b", r"(-[0-9a-f]{6}-\d+-)[0-9a-f]{8}\b", r"(checkpoints/)[0-9a-f]{32}\b"].map(compiled)
+/// An attempt's name, its Kubernetes objects' and its folder of checkpoints. A job may add to the name of its
+/// output. The group is what stays.
+static RUN_KEYS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    [
+        r"(\d-)[0-9a-f]{16}\b",
+        r"(outputs/[^/]+/\d+-)[0-9a-f]{16}",
+        r"(-[0-9a-f]{6}-\d+-)[0-9a-f]{8}\b",
+        r"(checkpoints/)[0-9a-f]{32}\b",
+    ]
+    .map(compiled)
 });
 
 static DIGESTS: LazyLock<Regex> = LazyLock::new(|| compiled(r"\b([0-9a-f]{12}|[0-9a-f]{32}|[0-9a-f]{64})\b"));
