@@ -35,7 +35,6 @@ pub async fn claim_all(world: &World, attempts: &[NewAttempt], place: impl Fn(&N
             masked: Some(masked),
             settings: Some(attempt.settings.clone()),
             watched: watched.clone(),
-            names_output: attempt.names_output,
             uploads: Some(attempt.uploads.clone()),
             trial: attempt.trial.clone(),
             search: attempt.search.clone(),

@@ -112,7 +112,6 @@ pub struct NewAttempt {
     pub key_inputs: KeyInputs,
     pub settings: Digest,
     pub watches: Vec<(Watch, Option<Planned>)>,
-    pub names_output: bool,
     /// The folders in `uploads/` that it reads.
     pub uploads: BTreeSet<String>,
     pub command: CommandLine,
@@ -151,7 +150,7 @@ impl NewAttempt {
         self.watches.iter().map(|(watch, _)| watch)
     }
 
-    /// The places of [`Outcome::sizes`].
+    /// The places of its [`Sizes`](crate::model::run::Sizes).
     pub fn measured_places(&self, stack: &Stack) -> Vec<String> {
         let named = self.watched().filter(|watch| watch.is_measured()).map(|watch| watch.files.location.to_string());
         [self.at.output(stack).to_string()].into_iter().chain(named).collect()

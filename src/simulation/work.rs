@@ -9,6 +9,8 @@ use super::ledger::Promise;
 use super::searches::{rmse, trial_lineage};
 use crate::model::blueprint::JobResult;
 use crate::model::location::Location;
+use crate::model::record::Record;
+use crate::model::run::Sizes;
 use crate::model::stack::Folder;
 
 /// One try of a job, which has read its input.
@@ -16,6 +18,7 @@ pub struct Work {
     run: Run,
     result: Location,
     lineage: String,
+    is_measured: bool,
 }
 
 /// The first word in `text` that starts like this.
@@ -96,7 +99,7 @@ impl Work {
             lineage = trial_lineage(&lineage, seed[..1].parse().unwrap());
             state.searches.tried.insert(lineage.clone());
         }
-        Some(Self { run: run.clone(), result, lineage })
+        Some(Self { run: run.clone(), result, lineage, is_measured: !trains && run.at.job != "score" })
     }
 
     /// The line that the trainer prints.
@@ -107,6 +110,11 @@ impl Work {
 
     pub fn write(&self, state: &mut State) {
         let maker = self.run.result(JobResult::Output);
-        state.s3.write(self.result.key(), format!("{maker}\n{}", self.lineage).into());
+        let text = format!("{maker}\n{}", self.lineage);
+        let sizes = Sizes { sizes: vec![Some(if self.result.is_within(&maker) { text.len() as u64 } else { 0 })] };
+        state.s3.write(self.result.key(), text.into());
+        if self.is_measured {
+            state.s3.write(self.run.record("sizes.json").key(), sizes.encode());
+        }
     }
 }

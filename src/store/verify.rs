@@ -8,8 +8,8 @@ use super::artifact::RemoteState;
 use super::stack_store::Store;
 use crate::model::artifact::{FileSet, Listing, digest_of_listing, is_marker};
 use crate::model::run::{
-    Access, After, AttemptRef, Before, Claim, Objection, Outcome, OutputSize, Planned, Snapshot, Status, Verified,
-    Watch, is_written_after, written_until,
+    Access, After, AttemptRef, Before, Claim, Objection, Outcome, OutputSize, Planned, Sizes, Snapshot, Status,
+    Verified, Watch, is_written_after, written_until,
 };
 use crate::util::aws_error::is_transient;
 
@@ -46,15 +46,24 @@ fn size_of_all(files: &Listing) -> u64 {
 }
 
 /// What the attempt has left in its output folder, at the least. Some of that may have been deleted since.
-fn output_left(claim: &Claim, outcome: &Outcome, now: Listing, is_late: bool) -> OutputSize {
-    let measured = outcome.sizes.first().copied().flatten();
-    let lost = measured.unwrap_or(0).saturating_sub(size_of_all(&now));
-    let is_file = !claim.result().is_folder();
-    // With no word from its node, a job that was told of the folder is taken to have used it.
-    let is_presumed = is_late && measured.is_none() && claim.names_output && now.is_empty();
-    let has_written = lost > 0 || is_presumed || (is_file && outcome.exit_code == Some(0));
+fn output_left(claim: &Claim, outcome: &Outcome, sizes: &Sizes, now: Listing) -> OutputSize {
+    let lost = sizes.of_output().unwrap_or(0).saturating_sub(size_of_all(&now));
+    // A job whose result is one file has written it if it exited with 0.
+    let has_written = lost > 0 || (!claim.result().is_folder() && outcome.exit_code == Some(0));
     let found = without_markers(now);
     OutputSize { files: found.files.max(has_written.into()), bytes: found.bytes + lost }
+}
+
+pub async fn sizes(store: &Store, claim: &Claim) -> Result<Sizes> {
+    let is_measured = claim.result().is_folder();
+    Ok(if is_measured { store.storage.read(&claim.attempt.sizes(&store.stack)).await? } else { None }
+        .unwrap_or_default())
+}
+
+/// Whether a place has less `now` than the `size` that a node found there.
+pub async fn has_shrunk(storage: &Storage, watch: &Watch, size: Option<u64>, now: &Listing) -> Result<bool> {
+    // The job may reach a bucket of that name on another server.
+    Ok(size > Some(size_of_all(now)) && storage.bucket_exists(&watch.files.location).await?)
 }
 
 /// The snapshots for a claim. Fails if an input is already not the one that was planned.
@@ -101,24 +110,23 @@ pub async fn verify(
     outcome: &Outcome,
     is_late: bool,
 ) -> Result<Result<Verified, Objection>> {
-    let mut sizes = outcome.sizes.iter().skip(1).copied();
-    let compare = async |before: &Before, size: Option<u64>| {
+    let sizes = sizes(store, claim).await?;
+    let compare = async |before: &Before| {
         let Some((now, added)) = list_with_added(&store.storage, &before.watch).await? else {
             return Ok((Ok(None), None));
         };
         let has_grown = !written_until(&added, outcome.finished_at.filter(|_| is_late)).is_empty();
         let grown = before.watch.grows.as_ref().filter(|_| has_grown).map(|growing| growing.artifact.clone());
         let mut left = before.compare(&now, outcome, is_late);
-        if is_late && size > Some(size_of_all(&now)) {
+        if is_late && has_shrunk(&store.storage, &before.watch, sizes.at(claim, &before.watch), &now).await? {
             left = left.map(|left| left.map(After::with_unknown_content));
         }
         anyhow::Ok((left, grown))
     };
-    let comparisons =
-        claim.watched.iter().map(|it| compare(it, it.watch.is_measured().then(|| sizes.next().flatten()).flatten()));
     let folder = claim.attempt.output(&store.stack);
-    let (compared, found) = futures::try_join!(try_join_all(comparisons), store.storage.list(&folder))?;
-    let output = output_left(claim, outcome, found, is_late);
+    let (compared, found) =
+        futures::try_join!(try_join_all(claim.watched.iter().map(compare)), store.storage.list(&folder))?;
+    let output = output_left(claim, outcome, &sizes, found);
     let (compared, grown): (Vec<_>, Vec<_>) = compared.into_iter().unzip();
     let grown = grown.into_iter().flatten().collect();
     let watched: Result<Vec<After>, Objection> = compared.into_iter().filter_map(Result::transpose).collect();

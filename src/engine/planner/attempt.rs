@@ -90,7 +90,6 @@ impl Planner<'_> {
             needs: dependencies.iter().filter_map(|other| needs.get(*other)).cloned().collect(),
             trial: job.trial.clone(),
             search: None,
-            names_output: definition.names_its_output(&at.job),
             at,
             key: key.digest,
             key_inputs: key.key_inputs,

@@ -289,9 +289,11 @@ impl Checker<'_> {
     /// Those near `files` that `writer` may have written.
     async fn places_of(&self, writer: &Attempt, files: &RemoteFiles) -> Result<Vec<Writer>> {
         let mut places = Vec::new();
-        let watched = writer.claim.iter().flat_map(|claim| &claim.watched);
-        for before in
-            watched.filter(|it| it.watch.access == Access::ReadOrWrite && files.overlaps(&it.watch.files.location))
+        let Some(claim) = &writer.claim else { return Ok(places) };
+        for before in claim
+            .watched
+            .iter()
+            .filter(|it| it.watch.access == Access::ReadOrWrite && files.overlaps(&it.watch.files.location))
         {
             let Some(now) = &verify::list(&self.world.storage, &before.watch).await? else { continue };
             let left = match &writer.outcome {
@@ -299,7 +301,11 @@ impl Checker<'_> {
                     let verified = self.verified(writer).await?;
                     verified.and_then(|all| all.watched.into_iter().find(|left| left.watch.files == before.watch.files))
                 }
-                Some(outcome) => before.compare(now, outcome, true).ok().flatten(),
+                Some(outcome) => {
+                    let size = verify::sizes(self.world, claim).await?.at(claim, &before.watch);
+                    let has_shrunk = verify::has_shrunk(&self.world.storage, &before.watch, size, now).await?;
+                    before.compare(now, outcome, true).ok().flatten().filter(|_| !has_shrunk)
+                }
                 None => Some(After::unchanged(&before.watch, now)),
             };
             places.push(Writer {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use gpuplan_trainer::runner::SIZES_FILE;
 use serde::{Deserialize, Serialize};
 
 use super::Status;
@@ -60,6 +61,10 @@ impl AttemptRef {
 
     pub fn verified(&self, stack: &Stack) -> Location {
         self.records(stack).join(VERIFIED_FILE)
+    }
+
+    pub fn sizes(&self, stack: &Stack) -> Location {
+        self.records(stack).join(SIZES_FILE)
     }
 
     pub fn log(&self, stack: &Stack) -> Location {

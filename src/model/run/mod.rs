@@ -12,6 +12,7 @@ mod need;
 mod placement;
 mod record;
 mod salt;
+mod sizes;
 mod snapshot;
 mod timeline;
 mod unreported;
@@ -30,6 +31,7 @@ pub use self::placement::{
 };
 pub use self::record::{Claim, Commit, Current, MAX_RUNTIME_PASSED, Outcome, Status, metric_label};
 pub use self::salt::Salt;
+pub use self::sizes::Sizes;
 pub use self::snapshot::{Access, After, Before, Growing, Objection, Snapshot, Watch, Writer, Written, written_until};
 pub use self::timeline::{Activity, Span, TIMELINE_PREFIX, Timeline};
 pub use self::unreported::Unreported;

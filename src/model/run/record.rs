@@ -66,9 +66,6 @@ pub struct Claim {
     pub settings: Option<Digest>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub watched: Vec<Before>,
-    /// The job is told where its output folder is.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub names_output: bool,
     /// The folders in `uploads/` that it reads. A claim of 0.1.0 does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uploads: Option<BTreeSet<String>>,
@@ -152,10 +149,6 @@ pub struct Outcome {
     /// The `==> Benchmark:` lines of a Spark job's log.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub benchmarks: Vec<String>,
-    /// The bytes that a success left in its output folder, then at each [measured](super::Watch::is_measured) place.
-    /// A node looks at the first [`MAX_FILES_MEASURED`](gpuplan_trainer::runner::MAX_FILES_MEASURED) only.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sizes: Vec<Option<u64>>,
 }
 
 impl Outcome {
@@ -171,7 +164,6 @@ impl Outcome {
             finished_at: None,
             report: None,
             benchmarks: Vec::new(),
-            sizes: Vec::new(),
         }
     }
 

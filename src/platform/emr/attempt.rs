@@ -79,8 +79,7 @@ impl Steps<'_> {
         let (secrets, mut masked) = (&self.desired.secrets, attempt.clone());
         secrets.mask_command(&mut masked.command);
         let values = secrets.in_output_of(&attempt.command).for_script();
-        let is_measured = attempt.command.program != Program::Trainer;
-        let places = if is_measured { attempt.measured_places(&self.desired.stack) } else { Vec::new() };
+        let places = attempt.measured_places(&self.desired.stack);
         let script = self.write(attempt, values.as_deref(), &places);
         let places = Vec::from_iter(places.iter().map(|place| secrets.mask_values(place)));
         let masked = match values.is_none() && json!(masked.command) == json!(attempt.command) {

@@ -4,7 +4,6 @@ use anyhow::{Context, Result};
 use futures::StreamExt;
 use gpuplan_trainer::runner::REPORT_START;
 use jiff::SignedDuration;
-use serde_json::Value as Json;
 use std::time::Duration;
 
 use super::api::{Error, Kind, Reply, Selector};
@@ -19,8 +18,8 @@ use crate::platform::World;
 use crate::store::Store;
 
 pub const RECENTLY: SignedDuration = SignedDuration::from_secs(90);
-/// How the one line that the trainer, the runner or `Measure.java` prints starts.
-pub const REPORTS: [&str; 4] = [r#"{"device":"#, r#"{"out":"#, REPORT_START, r#"{"sizes":"#];
+/// How the one line that the trainer or the runner prints starts.
+pub const REPORTS: [&str; 3] = [r#"{"device":"#, r#"{"out":"#, REPORT_START];
 
 pub async fn probe(world: &World, claim: &Claim, placement: &KubernetesPlacement) -> Result<Probe> {
     let KubernetesPlacement { place, name, .. } = placement;
@@ -137,12 +136,9 @@ impl Run<'_> {
             };
             let lines = lines.or_else(|error| if may_pass(&error) { Err(error) } else { Ok(Vec::new()) });
             let lines = lines.context("cannot read its metrics from its log")?;
-            let mut report: Option<Json> = lines.iter().rev().find_map(report);
-            let sizes = report.as_mut().and_then(|report| report.as_object_mut()?.remove("sizes"));
-            outcome.sizes = sizes.and_then(|sizes| serde_json::from_value(sizes).ok()).unwrap_or_default();
             match pods.iter().any(|pod| pod.role() == Role::Driver) {
                 true => outcome.benchmarks = benchmarks_of(pods, &lines.join("\n")),
-                false => outcome.set_report(report, &world.secrets.in_stored_logs()),
+                false => outcome.set_report(lines.iter().rev().find_map(report), &world.secrets.in_stored_logs()),
             }
         } else if self.placement.saves_log
             && outcome.status == Status::Failed

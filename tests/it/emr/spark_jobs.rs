@@ -161,3 +161,18 @@ fn a_result_that_is_deleted_after_a_detach_is_made_again() {
     let Some(bed) = Bed::executing() else { return };
     crate::results::deleted::of_spark_jobs(&bed, &fleeting(&bed));
 }
+
+#[test]
+fn a_job_that_only_read_a_table_does_not_account_for_its_deletion() {
+    let Some(bed) = Bed::executing() else { return };
+    let project = fleeting(&bed);
+    bed.aws("s3 mb s3://lake");
+    bed.aws(&format!("s3 cp {} s3://lake/rows.csv", project.path("train.csv").display()));
+    project.set("jobs/app/args", "['-copy=s3://lake/rows.csv,s3://lake/table']");
+    let reader = "kind = 'spark', application = 'app.jar', main_class = 'bed.Sample', args = ['s3://lake/table']";
+    project.set("jobs/reader", &format!("{{ {reader}, after = ['app'] }}"));
+    project.run("apply --yes --detach").exits(0);
+    project.await_status("reader", "succeeded");
+    bed.aws("s3 rm --recursive s3://lake/table/");
+    project.run("plan").exits(0).says("run jobs.app: s3://lake/table changed after attempt 1");
+}

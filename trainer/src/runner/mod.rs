@@ -38,6 +38,7 @@ use crate::run_signature::RunSignature;
 use crate::storage::Storage;
 use crate::usage::UsageArgs;
 
+pub const SIZES_FILE: &str = "sizes.json";
 /// A data lake among a job's arguments must not hold up its end.
 pub const MAX_FILES_MEASURED: usize = 10_000;
 
@@ -62,8 +63,8 @@ pub struct RunArgs {
     /// A file beside the log, which stands for SIGTERM once it exists
     #[arg(long, requires = "log")]
     stop_marker: Option<String>,
-    /// A file or a folder whose size to report after a success
-    #[arg(long = "measure")]
+    /// A file or a folder whose size to record beside the log, after a success
+    #[arg(long = "measure", requires = "log")]
     measured_places: Vec<String>,
     /// The folder to work in
     #[arg(long, default_value = ".")]

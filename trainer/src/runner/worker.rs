@@ -11,14 +11,14 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::checkpoints::{Checkpoints, Judge, Look, Places};
 use super::ending::{Ending, Halt};
 use super::gang::{Gang, OnSigterm, TICK};
 use super::log::Log;
 use super::process::{self, Process};
-use super::{GpuShare, MAX_FILES_MEASURED, RunArgs, metrics, output, tools};
+use super::{GpuShare, MAX_FILES_MEASURED, RunArgs, SIZES_FILE, metrics, output, tools};
 use crate::error::{Error, Result, quoted};
 use crate::peers::Peers;
 use crate::progress::counted;
@@ -125,19 +125,25 @@ impl Worker<'_> {
             return Ok(Json::Null);
         }
         let mut report = metrics::read(&places.output);
-        if !args.measured_places.is_empty() {
-            let size = |place: &String| storage.folder(place).and_then(|place| place.size(MAX_FILES_MEASURED)).ok();
-            report["sizes"] = args.measured_places.iter().map(size).collect();
-        }
+        let unmeasured = self.record_sizes().err().map(|error| format!("its size is not on record: {error}"));
         let left = places.store.clear().err().map(|error| format!("its checkpoints are left in the store: {error}"));
         if let Json::Array(notes) = &mut report["notes"] {
-            notes.extend(unused.into_iter().chain(repeated).chain(left).map(Json::from));
+            notes.extend(unused.into_iter().chain(repeated).chain(unmeasured).chain(left).map(Json::from));
             for note in notes {
                 *note = gang.log.mask(note.as_str().unwrap_or_default()).into();
                 gang.log.write(&format!("note: {}", note.as_str().unwrap_or_default()));
             }
         }
         Ok(report)
+    }
+
+    /// By these gpuplan tells what is deleted before it has had a look.
+    fn record_sizes(&self) -> Result<()> {
+        let Self { args, storage, folder, .. } = self;
+        let Some(records) = args.log.as_ref().filter(|_| !args.measured_places.is_empty()) else { return Ok(()) };
+        let size = |place: &String| storage.folder(place).and_then(|place| place.size(MAX_FILES_MEASURED)).ok();
+        let record = json!({ "format_version": 1, "sizes": Vec::from_iter(args.measured_places.iter().map(size)) });
+        storage.folder(records)?.write(SIZES_FILE, record.to_string().as_bytes(), folder)
     }
 
     /// Where the workers share a machine: the place of this one's among the visible GPUs, and their names.

@@ -123,17 +123,27 @@ benchmarks() {
     sed 's/.*/"&"/' | paste -sd ,
 }
 
-# The bytes in each file or folder, or null. By these gpuplan tells what is deleted before it has had a look.
-sizes() {
-  local place listing
-  for place in "${MEASURED_PLACES[@]#s3://}"; do
-    listing=$(timeout 60 aws s3api list-objects-v2 --bucket "${place%%/*}" --prefix="${place#*/}" \
-      --max-items "$MAX_FILES_MEASURED" --query 'Contents[].[Size, Key]' --output text) || { echo null && continue; }
-    KEY=${place#*/} awk -F '\t' '
-      $2 == ENVIRON["KEY"] { bytes = $1; exit }
-      index($2, ENVIRON["KEY"] "/") == 1 { bytes += $1 }
-      END { printf "%.0f\n", bytes }' <<<"$listing"
-  done | paste -sd ,
+# Prints the bytes in a file or a folder.
+# shellcheck disable=SC2329 # persist calls it.
+size_of() {
+  local place=${1#s3://} listing
+  listing=$(timeout 60 aws s3api list-objects-v2 --bucket "${place%%/*}" --prefix="${place#*/}" \
+    --max-items "$MAX_FILES_MEASURED" --query 'Contents[].[Size, Key]' --output text) || return
+  KEY=${place#*/} awk -F '\t' '
+    $2 == ENVIRON["KEY"] { bytes = $1; exit }
+    index($2, ENVIRON["KEY"] "/") == 1 { bytes += $1 }
+    END { printf "%.0f", bytes }' <<<"$listing"
+}
+
+# By these gpuplan tells what is deleted before it has had a look. The node may have no right to the job's other places.
+record_sizes() {
+  local place sizes
+  sizes=$(persist size_of "$OUTPUT") || sizes=null
+  for place in "${MEASURED_PLACES[@]:1}"; do
+    sizes+=", $(size_of "$place" || echo null)"
+  done
+  echo "{\"format_version\": 1, \"sizes\": [$sizes]}" >sizes.json
+  persist upload sizes.json "$RECORDS/sizes.json"
 }
 
 finish() {
@@ -142,6 +152,7 @@ finish() {
   [[ $PROGRAM == runner && $tries != 0 ]] || persist upload log.txt "$RECORDS/log.txt"
   tail -n 200 log.txt
   [[ $status != signalled ]] || exit 1
+  [[ $status != succeeded || $PROGRAM == trainer ]] || record_sizes
   cat >outcome.json <<END
 {
   "format_version": 1,
@@ -152,7 +163,6 @@ finish() {
   "started_at": "$started_at",
   "finished_at": "$(date -u +%FT%TZ)",
   "report": $report,
-  "sizes": [$([[ $status != succeeded ]] || sizes)],
   "benchmarks": [$(benchmarks)]
 }
 END

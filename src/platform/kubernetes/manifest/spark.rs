@@ -63,14 +63,16 @@ pub(super) fn parts(run: &Run<'_>, spark: &Spark) -> Parts {
     env.extend(event_log.map(|place| variable("GPUPLAN_EVENT_LOG", &place.to_string())));
     let copies = String::from_iter(downloads.iter().map(|(from, to)| format!("{from}\n{to}\n")));
     files.extend((!copies.is_empty()).then_some(("downloads.txt", copies)));
-    let places = run.attempt.measured_places(&run.desired.stack);
+    let (at, stack) = (&run.attempt.at, &run.desired.stack);
+    let (places, names_output) = (run.attempt.measured_places(stack), run.job.definition.names_its_output(&at.job));
     // Any job may be started again, if only after an eviction.
-    if run.attempt.names_output {
+    if names_output {
         env.push(variable("GPUPLAN_FOLDER_TO_EMPTY", &places[0]));
         files.push(("EmptyOutput.java", include_str!("../scripts/EmptyOutput.java").to_owned()));
     }
-    if run.attempt.names_output || places.len() > 1 {
+    if names_output || places.len() > 1 {
         env.push(variable("GPUPLAN_MEASURED_PLACES", &places.join("\n")));
+        env.push(variable("GPUPLAN_SIZES", &at.sizes(stack).to_string()));
         env.push(variable("GPUPLAN_MAX_FILES_MEASURED", &MAX_FILES_MEASURED.to_string()));
         files.push(("Measure.java", include_str!("../scripts/Measure.java").to_owned()));
     }

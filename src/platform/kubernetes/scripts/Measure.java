@@ -1,47 +1,54 @@
-import org.apache.hadoop.fs.LocatedFileStatus;
-import org.apache.hadoop.fs.Path;
-import org.apache.hadoop.fs.RemoteIterator;
+import java.io.OutputStream;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.*;
 import org.apache.spark.SparkConf;
 import org.apache.spark.deploy.SparkHadoopUtil;
 
 /**
- * Prints the bytes in each file or folder that GPUPLAN_MEASURED_PLACES has a line for, or null. By these gpuplan tells
- * what is deleted before it has had a look. It is written for Janino, like Fetch.
+ * Records at GPUPLAN_SIZES the bytes in each file or folder that GPUPLAN_MEASURED_PLACES has a line for. By these gpuplan
+ * tells what is deleted before it has had a look. It is written for Janino, like Fetch.
  */
 public class Measure extends Thread {
     /** Hadoop would go on trying a store that it cannot reach for many minutes. */
-    private static final int MOST_MILLISECONDS = 30000;
+    private static final int MOST_MILLISECONDS = 20000;
     private static final int MOST_FILES = Integer.parseInt(System.getenv("GPUPLAN_MAX_FILES_MEASURED"));
-    private static final String[] PLACES = System.getenv("GPUPLAN_MEASURED_PLACES").split("\n");
-    private static final Long[] SIZES = new Long[PLACES.length];
+    private static final Configuration CONF = SparkHadoopUtil.get().newConfiguration(new SparkConf());
 
     public static void main(String[] args) throws Exception {
         Thread measure = new Measure();
         measure.setDaemon(true);
         measure.start();
         measure.join(MOST_MILLISECONDS);
-        System.out.println("{\"sizes\":" + java.util.Arrays.toString(SIZES) + "}");
     }
 
     public void run() {
-        for (int index = 0; index < PLACES.length; index++) {
-            try {
-                SIZES[index] = Long.valueOf(size(new Path(PLACES[index])));
-            } catch (Throwable error) {
-                // The job may bring a client or credentials in its own code.
-            }
+        String[] places = System.getenv("GPUPLAN_MEASURED_PLACES").split("\n");
+        Long[] sizes = new Long[places.length];
+        for (int index = 0; index < places.length; index++) sizes[index] = size(new Path(places[index]));
+        String json = "{\"format_version\": 1, \"sizes\": " + java.util.Arrays.toString(sizes) + "}";
+        try {
+            Path record = new Path(System.getenv("GPUPLAN_SIZES"));
+            OutputStream file = record.getFileSystem(CONF).create(record);
+            file.write(json.getBytes("UTF-8"));
+            file.close();
+        } catch (Throwable error) {
+            System.out.println("gpuplan: Spark cannot record the size of the job's output: " + error);
         }
     }
 
-    private static long size(Path place) throws Exception {
-        org.apache.hadoop.fs.FileSystem store =
-            place.getFileSystem(SparkHadoopUtil.get().newConfiguration(new SparkConf()));
-        if (!store.exists(place)) return 0;
-        RemoteIterator files = store.listFiles(place, true);
-        long bytes = 0;
-        for (int left = MOST_FILES; left > 0 && files.hasNext(); left--) {
-            bytes += ((LocatedFileStatus) files.next()).getLen();
+    /** Null if it cannot be told. The job may bring a client or credentials in its own code. */
+    private static Long size(Path place) {
+        try {
+            FileSystem store = place.getFileSystem(CONF);
+            if (!store.exists(place)) return Long.valueOf(0L);
+            RemoteIterator files = store.listFiles(place, true);
+            long bytes = 0;
+            for (int left = MOST_FILES; left > 0 && files.hasNext(); left--) {
+                bytes += ((LocatedFileStatus) files.next()).getLen();
+            }
+            return Long.valueOf(bytes);
+        } catch (Throwable error) {
+            return null;
         }
-        return bytes;
     }
 }

@@ -29,7 +29,8 @@ while true; do
   status=$?
   kill -0 "$application" 2>/dev/null || break
 done
-trap - TERM
+# An eviction must not cost a success for the few seconds that are left.
+if ((status == 0)); then trap "" TERM; else trap - TERM; fi
 
 for events in /gpuplan/files/events/*; do
   [[ -f $events ]] || continue
