@@ -119,7 +119,9 @@ fn a_driver_empties_an_output_that_an_earlier_pod_may_have_written() {
         ("", "env_vars.TO = '{{jobs.etl.output}}/a'\nretries = 1".to_owned(), true),
         ("kueue_queue = 'batch'\n", output.to_owned(), true),
     ] {
-        let files = manifest(&Folder::new(&[EMR, TABLE, table, SPARK, &job].concat()), "ConfigMap")["data"].take();
-        assert_eq!(files["driver.sh"].as_str().unwrap().contains("empty_output"), empties, "{table}{job}");
+        let project = Folder::new(&[EMR, TABLE, table, SPARK, &job].concat());
+        let is_told = manifest(&project, "Job").to_string().contains("GPUPLAN_FOLDER_TO_EMPTY");
+        let has_class = manifest(&project, "ConfigMap")["data"]["EmptyOutput.java"].is_string();
+        assert_eq!([is_told, has_class], [empties; 2], "{table}{job}");
     }
 }

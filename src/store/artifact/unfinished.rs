@@ -16,6 +16,7 @@ use crate::model::record::Record;
 use crate::model::run::{Claim, History};
 use crate::model::stack::{Folder, Stack};
 use crate::store::{Condition, Records, Storage};
+use crate::util::aws_error::is_refusal;
 use crate::util::digest::Digest;
 
 const WRITTEN_BY_JOBS: [Folder; 4] = [Folder::Runs, Folder::Outputs, Folder::Checkpoints, Folder::SparkEvents];
@@ -86,20 +87,29 @@ pub async fn copy_file(
 
 /// Only the holder of the lock may call this, and only while it uploads nothing.
 pub async fn abort_unfinished(storage: &Storage, stack: &Stack) -> Result<()> {
-    let folder = stack.folder(Folder::Unfinished);
+    let uploads = stack.folder(Folder::Uploads);
+    let of_applies = abort_noted(storage, stack).await;
+    abort_those_of_jobs(storage, stack).await?;
+    storage.backend(&uploads)?.delete_drafts(uploads.key()).await.and(of_applies)
+}
+
+async fn abort_noted(storage: &Storage, stack: &Stack) -> Result<()> {
+    let (folder, mut refusal) = (stack.folder(Folder::Unfinished), Ok(()));
     for name in storage.list(&folder).await?.into_keys().filter(|name| Folder::Unfinished.owns(name)) {
         let note = folder.join(name);
         if let Some(Unfinished { destination, size, upload_id }) = storage.read(&note).await?
             && let Some(parts) = storage.backend(&destination)?.in_parts(size)
         {
             let aborted = parts.abort(destination.key(), &upload_id).await;
-            aborted.with_context(|| format!("cannot abort the unfinished upload to {destination}"))?;
+            match aborted.with_context(|| format!("cannot abort the unfinished upload to {destination}")) {
+                // It is said once. The next apply would be refused too.
+                Err(error) if is_refusal(&error) => refusal = Err(error),
+                aborted => aborted?,
+            }
         }
         storage.delete(&note, None).await?;
     }
-    abort_those_of_jobs(storage, stack).await?;
-    let uploads = stack.folder(Folder::Uploads);
-    storage.backend(&uploads)?.delete_drafts(uploads.key()).await
+    refusal
 }
 
 /// But for those that an attempt may still finish.

@@ -38,6 +38,7 @@ use crate::run_signature::RunSignature;
 use crate::storage::Storage;
 use crate::usage::UsageArgs;
 
+/// Among an attempt's records.
 pub const SIZES_FILE: &str = "sizes.json";
 /// A data lake among a job's arguments must not hold up its end.
 pub const MAX_FILES_MEASURED: usize = 10_000;

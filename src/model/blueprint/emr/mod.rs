@@ -45,7 +45,7 @@ pub struct Emr {
     pub instance_profile: Option<String>,
     /// Has the stack create its own service role and instance profile, with no more permissions than the blueprint needs.
     pub iam: Option<Iam>,
-    /// The role for automatic scaling policies.
+    /// The role for automatic scaling policies. Instance fleets have none, and are launched without it.
     #[schemars(length(min = 1))]
     pub auto_scaling_role: Option<String>,
     /// When a node that is being removed may end.
