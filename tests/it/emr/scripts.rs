@@ -22,6 +22,7 @@ read_fails() {
   ((FIRST <= number && number <= LAST))
 }
 aws() {
+  [[ $1 != s3api ]] || { [[ $4 != refusing ]] && cat "$ROOT/objects"; return; }
   [[ $2 == ls ]] || { cp "$4" "$ROOT/${5#s3://}"; return; }
   ! read_fails || { echo MemoryError >&2; return 1; }
   local file
@@ -40,6 +41,7 @@ hadoop() {
   return $status
 }
 env() { touch "$ROOT/ran"; }
+timeout() { "${@:2}"; }
 exec() { "$@"; }
 sleep() { command sleep 0.01; }
 "#;
@@ -55,7 +57,9 @@ struct Node(TempDir);
 impl Node {
     fn with(files: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        for file in ["etl/claim.json", "fit/claim.json"].iter().chain(files).map(|file| folder.path().join(file)) {
+        for file in
+            ["etl/claim.json", "fit/claim.json", "objects"].iter().chain(files).map(|file| folder.path().join(file))
+        {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(file, "").unwrap();
         }
@@ -76,7 +80,7 @@ impl Node {
     fn outcomes(&self) -> Vec<String> {
         let names = fs::read_dir(self.0.path().join("fit")).unwrap().map(|file| file.unwrap().file_name());
         let names = names.map(|name| name.into_string().unwrap());
-        names.filter(|name| name.ends_with(".json") && name != "claim.json").collect()
+        names.filter(|name| name.ends_with(".json") && !["claim.json", "sizes.json"].contains(&name.as_str())).collect()
     }
 }
 
@@ -107,6 +111,17 @@ fn a_failed_read_skips_no_job() {
         assert_eq!((node.run(ATTEMPT, (first, FOR_GOOD)), node.outcomes(), node.has("ran")), (1, vec![], false));
         assert!(fs::read_to_string(node.0.path().join("fit/log.txt")).unwrap().contains("cannot reach s3://"));
     }
+}
+
+#[test]
+fn a_size_is_of_the_place_alone_and_a_failed_read_gives_none() {
+    let node = Node::with(&["etl/succeeded.json"]);
+    let objects = "1\tout-2/a\n5000000000\tout/a b\n7\tout/c/d\n0\tout_$folder$\n20\tfile\n300\tfile/below\nNone\n";
+    fs::write(node.0.path().join("objects"), objects).unwrap();
+    let places = "OUTPUT=s3://b/out MEASURED_PLACES=($OUTPUT s3://b/file s3://b/unused s3://refusing/out)";
+    assert_eq!(node.run(&[places, ATTEMPT].join("\n"), NONE), 0);
+    let record = fs::read_to_string(node.0.path().join("fit/sizes.json")).unwrap();
+    assert!(record.contains(r#""sizes": [5000000007, 20, 0, null]"#), "{record}");
 }
 
 #[test]
