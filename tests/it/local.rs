@@ -345,7 +345,7 @@ fn a_model_that_could_not_be_uploaded_is_sent_by_the_next_apply() {
 fn a_commands_output_that_could_not_be_uploaded_is_sent_by_the_next_apply() {
     let Some(bed) = Bed::inert() else { return };
     let project = bed.host(Project::new("version = 1\nname = 'x'\nstore = 's3://store/prefix'"));
-    let script = "cd {{jobs.fit.output}} && mkdir deep && echo weights >deep/model.pt && echo other >other";
+    let script = "cd {{jobs.fit.output}} && mkdir .git && echo weights >.git/model.pt && echo other >other";
     project.set("jobs/fit", &format!("{{ kind = 'command', command = ['sh', '-c', '{script}'] }}"));
     // The runner's try, and its supervisor's.
     bed.fault(json!({ "operation": "PutObject", "key_contains": "model.pt", "deny": true, "count": 2 }));
@@ -359,7 +359,7 @@ fn a_commands_output_that_could_not_be_uploaded_is_sent_by_the_next_apply() {
     project.await_status("fit", "pending");
     project.apply().says("jobs.fit: attempt 1 succeeded");
     let output = project.output("fit")["output"].as_str().unwrap().to_owned();
-    let saved = ["deep/model.pt", "other"].map(|name| bed.aws(&format!("s3 cp {output}/{name} -")));
+    let saved = [".git/model.pt", "other"].map(|name| bed.aws(&format!("s3 cp {output}/{name} -")));
     assert_eq!(saved, ["weights", "other"]);
     project.assert_settled();
 }

@@ -21,7 +21,7 @@ use super::process::Processes;
 use super::queue::{Queue, Ticket};
 use super::waiting::{WAKE_SIGNAL, Waiting};
 use super::{LOG_FILE, OUTCOME_FILE, RESERVE_FILE, TASK_FILE, Task, locks, unsent, work_folder};
-use crate::model::artifact::{Content, Selection};
+use crate::model::artifact::LocalFile;
 use crate::model::job::trainer::OUTPUT_FOLDER;
 use crate::model::job::{CommandLine, Program};
 use crate::model::run::{Claim, MAX_RUNTIME_PASSED, Need, Outcome, Status, benchmarks};
@@ -150,15 +150,22 @@ impl Supervisor<'_> {
 
     async fn deliver(&self, claim: &Claim, outcome: Outcome) -> Result<Outcome> {
         if self.has_result_to_send(&outcome) {
-            let output = self.task.attempt.output(&self.task.stack);
-            for (path, file) in Content::read(&Selection::all_of(self.work.join(OUTPUT_FOLDER))).await?.files {
-                let (to, progress) = (output.join(path), ProgressBar::hidden());
-                let sent = with_retries(|| self.world.storage.upload(&file, &to, &progress)).await;
-                sent.with_context(|| format!("its result is only in {}", self.work.join(OUTPUT_FOLDER).display()))?;
-            }
+            let folder = self.work.join(OUTPUT_FOLDER);
+            self.send_all(&folder).await.with_context(|| format!("its result is only in {}", folder.display()))?;
         }
         // If this fails, the success is left for the next plan to verify.
         Ok(conclude(&self.world, claim, outcome.clone()).await.unwrap_or(outcome))
+    }
+
+    async fn send_all(&self, folder: &Path) -> Result<()> {
+        let (output, progress) = (self.task.attempt.output(&self.task.stack), ProgressBar::hidden());
+        let found: Vec<_> = walkdir::WalkDir::new(folder).into_iter().collect::<Result<_, _>>()?;
+        for found in found.into_iter().filter(|found| found.file_type().is_file()) {
+            let to = output.join(found.path().strip_prefix(folder)?.to_string_lossy());
+            let file = LocalFile::read(found.into_path(), progress.clone()).await?;
+            with_retries(|| self.world.storage.upload(&file, &to, &progress)).await?;
+        }
+        Ok(())
     }
 
     /// A job joins the queue only after those that it needs, so nothing in the queue waits for what is behind it.

@@ -54,7 +54,7 @@ pub struct RunArgs {
     output: String,
     /// A folder on this machine for the files that cannot be saved there. gpuplan then sends them
     #[arg(long)]
-    unsent_output: Option<String>,
+    unsent_output: Option<PathBuf>,
     /// The folder that checkpoints are saved to, and restored from
     #[arg(long)]
     checkpoints: String,

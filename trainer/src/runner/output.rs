@@ -1,7 +1,7 @@
 //! Saves what the workers have left in their output folders, as one folder.
 
 use std::collections::BTreeSet;
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,15 +19,15 @@ use crate::storage::Folder;
 /// On top of each request's own retries. The work is done, and losing it would cost the whole job.
 const PAUSES: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(10), Duration::from_secs(60)];
 
-/// Files that the store does not take go to `unsent`, if there is such a folder. Whoever gives one also empties the store's
-/// between tries.
+/// Files that the store does not take go to `unsent`, if there is such a folder. Whoever gives one also empties the
+/// store's between tries.
 ///
 /// Returns a note, if several workers have written a file of the same name.
 pub(super) fn save(
     gang: &Gang<'_>,
     folder: &Path,
     store: &Arc<Folder>,
-    unsent: Option<Folder>,
+    unsent: Option<PathBuf>,
 ) -> Result<Option<String>, Halt> {
     const TASK: &str = "save its output";
     let folder = folder.to_owned();
@@ -42,14 +42,15 @@ pub(super) fn save(
     let (to, has_failed) = (store.clone(), AtomicBool::new(false));
     let upload = move |(name, path): &(String, PathBuf)| {
         let open = || File::open(path).map_err(|cause| Error::reading(path.display(), cause));
-        let file = open()?;
-        let Some(unsent) = &unsent else { return persist(|| to.put(name, open()?)) };
+        open()?;
+        let put = || to.put(name, open()?);
+        let Some(unsent) = &unsent else { return persist(put) };
         // A store that is out of reach takes minutes to fail, for each file.
-        if has_failed.load(Ordering::Relaxed) || to.put(name, file).is_err() {
-            has_failed.store(true, Ordering::Relaxed);
-            unsent.put(name, open()?)?;
+        if !has_failed.load(Ordering::Relaxed) && put().is_ok() {
+            return Ok(());
         }
-        Ok(())
+        has_failed.store(true, Ordering::Relaxed);
+        keep(path, &unsent.join(name)).or_else(|_| persist(put))
     };
     gang.step(TASK, OnSigterm::GoOn, move || each(&own, upload))?;
 
@@ -57,6 +58,14 @@ pub(super) fn save(
     let repeated = Vec::from_iter(BTreeSet::from_iter(all.iter().flatten().filter(|name| !seen.insert(*name))));
     Ok((!repeated.is_empty())
         .then(|| format!("several workers wrote {}: the lowest rank's is kept", listed(&repeated))))
+}
+
+/// The disk may have no room for a second copy.
+fn keep(file: &Path, to: &Path) -> std::io::Result<()> {
+    to.parent().into_iter().try_for_each(fs::create_dir_all)?;
+    fs::hard_link(file.canonicalize()?, to).or_else(|_| fs::copy(file, to).map(drop)).inspect_err(|_| {
+        let _ = fs::remove_file(to);
+    })
 }
 
 /// A link stands for what it leads to. One that leads nowhere, or in a circle, holds nothing.

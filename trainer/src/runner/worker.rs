@@ -119,8 +119,7 @@ impl Worker<'_> {
         if leads {
             checkpoints.complete_history()?;
         }
-        let unsent = args.unsent_output.as_ref().map(|folder| storage.folder(folder)).transpose()?;
-        let repeated = output::save(gang, &places.output, &store, unsent)?;
+        let repeated = output::save(gang, &places.output, &store, args.unsent_output.clone())?;
         if !leads {
             return Ok(Json::Null);
         }
