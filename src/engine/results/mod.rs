@@ -211,9 +211,7 @@ impl Checker<'_> {
             }));
         }
         for left in watched.iter().filter(|left| left.written != Written::Nothing) {
-            attempt.complete_from(self.records).await?;
-            let mut before = attempt.claim.iter().flat_map(|claim| &claim.watched);
-            if before.any(|before| before.watch.files.is_same_place(&left.watch.files) && before.has_files()) {
+            if self.had_other_files(attempt, &left.watch.files).await? {
                 attempt.written_over.push(left.watch.files.location.clone());
             }
         }
@@ -238,6 +236,21 @@ impl Checker<'_> {
         }
         let verified = Verified { watched, ..verified };
         Ok((stored.as_ref() != Some(&verified)).then(|| Operation::Verify(attempt.at.clone(), verified)))
+    }
+
+    /// Whether the place may be an input: it had files before the attempt, and not just those that its job last wrote.
+    async fn had_other_files(&self, attempt: &mut Attempt, files: &RemoteFiles) -> Result<bool> {
+        attempt.complete_from(self.records).await?;
+        let mut watched = attempt.claim.iter().flat_map(|claim| &claim.watched);
+        let Some(before) = watched.find(|it| it.watch.files.is_same_place(files) && it.has_files()) else {
+            return Ok(false);
+        };
+        let attempts = &self.actual.history.0[&attempt.at.job].attempts;
+        let Some(last) = attempts.iter().rfind(|other| other.at.id < attempt.at.id && other.is_verified) else {
+            return Ok(true);
+        };
+        let mut left = self.verified(last).await?.into_iter().flat_map(|verified| verified.watched);
+        Ok(!left.any(|left| left.written != Written::Nothing && before.is_as(&left)))
     }
 
     /// For files that could not be listed when the attempt was verified, or that 0.1.0 did not watch.

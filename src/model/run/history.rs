@@ -43,7 +43,7 @@ pub struct Attempt {
     pub stands_for: Option<Digest>,
     /// Why it no longer stands for its key, although it has succeeded or is still running.
     pub out_of_date: Option<String>,
-    /// The URIs that it names, which had files before it and were written while it ran, by it or by anyone.
+    /// The URIs that it names, which had other files before it and were written while it ran, by it or by anyone.
     pub written_over: Vec<Location>,
     /// Some or all of its output is gone.
     pub is_deleted: bool,

@@ -122,8 +122,6 @@ fn uris_in_arguments_are_followed_and_a_pipeline_settles_in_one_apply() {
     put(&bed, &project, "train.csv", "raw/a.csv");
     project.apply();
     project.assert_settled();
-    let doubt = "that it was `etl` that changed s3://data/clean while it ran";
-    assert!(!project.run("plan").stdout.contains(doubt));
 
     put(&bed, &project, "app.jar", "raw/_SUCCESS");
     project.assert_settled();
@@ -132,8 +130,7 @@ fn uris_in_arguments_are_followed_and_a_pipeline_settles_in_one_apply() {
     assert_eq!(runs(&project)[0], "etl: s3://data/raw changed after attempt 1");
     project.apply();
     project.assert_settled();
-    // There were files to read this time, and anyone may have added one.
-    assert!(!project.run("plan").says(doubt).stdout.contains("changed s3://data/raw"));
+    assert!(!project.run("plan").stdout.contains("while it ran"));
 
     bed.aws("s3 rm --recursive s3://data/clean");
     assert_eq!(runs(&project)[0], "etl: s3://data/clean changed after attempt 2");
@@ -202,4 +199,20 @@ fn no_job_reads_another_environments_files_with_its_own() {
     bed.aws("s3 mb s3://data");
     project.run("apply --yes --env dev").exits(0);
     project.run("apply --yes --env prod").exits(1).says("what another stack has uploaded there, such as d.csv");
+}
+
+#[test]
+fn a_plan_says_that_a_uri_which_may_be_an_input_changed_under_its_job() {
+    let Some((bed, project)) = gated() else { return };
+    put(&bed, &project, "train.csv", "events/a.csv");
+    project.write("gate.py", "touch started; until [ -e open ]; do sleep 0.05; done");
+    project.set("jobs/gate/args", "['s3://data/events']");
+    project.run("apply --yes --detach").exits(0);
+    eventually("it has started", || project.path("started").exists());
+    next_second();
+    put(&bed, &project, "train.csv", "events/b.csv");
+    project.write("open", "");
+    project.apply();
+    project.assert_settled();
+    project.run("plan").says("that it was `gate` that changed s3://data/events while it ran");
 }

@@ -137,6 +137,10 @@ impl Before {
         self.snapshot.as_ref().is_some_and(|before| before.newest.is_some())
     }
 
+    pub fn is_as(&self, left: &After) -> bool {
+        self.snapshot.as_ref().is_some_and(|before| before.content == left.snapshot.content)
+    }
+
     pub fn has_content(&self, now: &Listing) -> bool {
         self.snapshot.as_ref().is_some_and(|before| before.content == digest_of_listing(now))
     }
