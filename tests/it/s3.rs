@@ -226,7 +226,10 @@ fn a_jobs_parts_are_aborted_once_it_has_ended() {
     project.set("artifacts/other/source", "'other.txt'");
     project.run("apply --yes --detach").exits(0).says("uploaded");
     assert_eq!(left(), keys);
-    project.run("destroy --yes").exits(0);
+    bed.fault(json!({ "operation": "AbortMultipartUpload", "key_contains": "state.pt", "deny": true }));
+    project.run("destroy --yes").exits(0).says("may be left").says("state.pt");
+    assert_eq!(left(), [keys[0].as_str(), &keys[2]]);
+    project.run("destroy --yes --purge").exits(0);
     assert_eq!(left(), keys[2..]);
 }
 

@@ -70,7 +70,11 @@ pub async fn execute(world: &World, steps: &[Step], detach: bool, progress: &Pro
 
 /// For the holder of the lock.
 pub async fn tidy_uploads(world: &World, progress: &Progress) {
-    if let Err(error) = abort_unfinished(&world.storage, &world.stack).await {
+    warn_of_parts(abort_unfinished(&world.storage, &world.stack).await.unwrap_or_else(|error| vec![error]), progress);
+}
+
+fn warn_of_parts(errors: Vec<anyhow::Error>, progress: &Progress) {
+    for error in errors {
         progress.note(&format!("warning: parts of an earlier upload may be left: {error:#}"));
     }
 }
@@ -161,7 +165,7 @@ impl Executor<'_> {
             }
             Operation::Purge => {
                 let task = progress.start("store", "purging");
-                abort_unfinished(storage, stack).await?;
+                warn_of_parts(abort_unfinished(storage, stack).await?, progress);
                 Box::pin(keep_for_limits(world)).await?;
                 for folder in Folder::ALL {
                     storage.delete_within(&stack.folder(folder), &|path| folder.owns(path)).await?;

@@ -19,6 +19,7 @@ use crate::store::{Condition, Records, Storage};
 use crate::util::aws_error::is_refusal;
 use crate::util::digest::Digest;
 
+const ANY_SIZE: u64 = u64::MAX;
 const WRITTEN_BY_JOBS: [Folder; 4] = [Folder::Runs, Folder::Outputs, Folder::Checkpoints, Folder::SparkEvents];
 
 #[derive(Serialize, Deserialize)]
@@ -85,41 +86,41 @@ pub async fn copy_file(
     Ok(version)
 }
 
-/// Only the holder of the lock may call this, and only while it uploads nothing.
-pub async fn abort_unfinished(storage: &Storage, stack: &Stack) -> Result<()> {
-    let uploads = stack.folder(Folder::Uploads);
-    let of_applies = abort_noted(storage, stack).await;
-    abort_those_of_jobs(storage, stack).await?;
-    storage.backend(&uploads)?.delete_drafts(uploads.key()).await.and(of_applies)
-}
-
-async fn abort_noted(storage: &Storage, stack: &Stack) -> Result<()> {
-    let (folder, mut refusal) = (stack.folder(Folder::Unfinished), Ok(()));
+/// Only the holder of the lock may call this, and only while it uploads nothing. Returns the aborts that were refused.
+pub async fn abort_unfinished(storage: &Storage, stack: &Stack) -> Result<Vec<anyhow::Error>> {
+    let mut refusals = Vec::new();
+    let mut abort = async |to: &Location, size: u64, id: &str| {
+        let backend = storage.backend(to)?;
+        let Some(parts) = backend.in_parts(size) else { return Ok(()) };
+        match parts.abort(to.key(), id).await.with_context(|| format!("cannot abort the unfinished upload to {to}")) {
+            Err(error) if is_refusal(&error) => refusals.push(error),
+            aborted => aborted?,
+        }
+        anyhow::Ok(())
+    };
+    let folder = stack.folder(Folder::Unfinished);
     for name in storage.list(&folder).await?.into_keys().filter(|name| Folder::Unfinished.owns(name)) {
         let note = folder.join(name);
-        if let Some(Unfinished { destination, size, upload_id }) = storage.read(&note).await?
-            && let Some(parts) = storage.backend(&destination)?.in_parts(size)
-        {
-            let aborted = parts.abort(destination.key(), &upload_id).await;
-            match aborted.with_context(|| format!("cannot abort the unfinished upload to {destination}")) {
-                // It is said once. The next apply would be refused too.
-                Err(error) if is_refusal(&error) => refusal = Err(error),
-                aborted => aborted?,
-            }
+        if let Some(Unfinished { destination, size, upload_id }) = storage.read(&note).await? {
+            abort(&destination, size, &upload_id).await?;
         }
         storage.delete(&note, None).await?;
     }
-    refusal
+    for (to, id) in left_by_jobs(storage, stack).await? {
+        abort(&to, ANY_SIZE, &id).await?;
+    }
+    let uploads = stack.folder(Folder::Uploads);
+    storage.backend(&uploads)?.delete_drafts(uploads.key()).await.map(|()| refusals)
 }
 
-/// But for those that an attempt may still finish.
-async fn abort_those_of_jobs(storage: &Storage, stack: &Stack) -> Result<()> {
+/// Each upload's place and id, but for those that an attempt may still finish.
+async fn left_by_jobs(storage: &Storage, stack: &Stack) -> Result<Vec<(Location, String)>> {
     let (root, backend) = (stack.root(), storage.backend(&stack.store)?);
-    let Some(parts) = backend.in_parts(u64::MAX) else { return Ok(()) };
+    let Some(parts) = backend.in_parts(ANY_SIZE) else { return Ok(Vec::new()) };
     let mut uploads = parts.list(root.key()).await.with_context(|| format!("cannot list the uploads to {root}"))?;
     uploads.retain(|(path, _)| WRITTEN_BY_JOBS.iter().any(|folder| folder.owns_below_root(path)));
     if uploads.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let mut in_use = Vec::new();
     for attempt in History::open_attempts(&Records::new(storage, stack)).await? {
@@ -128,10 +129,6 @@ async fn abort_those_of_jobs(storage: &Storage, stack: &Stack) -> Result<()> {
         // Nothing says whose an event log is.
         in_use.extend([attempt.records(stack), attempt.output(stack), stack.folder(Folder::SparkEvents)]);
     }
-    for (to, id) in uploads.into_iter().map(|(path, id)| (root.join(path), id)) {
-        if !in_use.iter().any(|folder| to.is_within(folder)) {
-            parts.abort(to.key(), &id).await.with_context(|| format!("cannot abort the unfinished upload to {to}"))?;
-        }
-    }
-    Ok(())
+    let uploads = uploads.into_iter().map(|(path, id)| (root.join(path), id));
+    Ok(uploads.filter(|(to, _)| !in_use.iter().any(|folder| to.is_within(folder))).collect())
 }

@@ -20,6 +20,7 @@ pub fn action(call: &Value) -> Option<String> {
     let (service, action) = match (service, operation) {
         ("sts", "GetCallerIdentity") => return None,
         ("s3", "HeadBucket" | "ListObjectsV2") => (service, "ListBucket"),
+        ("s3", "ListMultipartUploads") => (service, "ListBucketMultipartUploads"),
         ("s3", "HeadObject") => (service, "GetObject"),
         ("s3", "CopyObject") => (service, "PutObject"),
         ("s3", "DeleteObjects") => (service, "DeleteObject"),
