@@ -251,7 +251,11 @@ fn no_job_starts_while_that_of_a_former_stack_may_write_its_table() {
         let old = Blueprint { has_table: true, ..blueprint };
         each(0..20, async |scenario, _| {
             scenario.cloud.state().has_table = true;
+            scenario.cloud.state().fault_rates.hung_job = 1.0;
             scenario.run("calm", old, UserCommand::Detach, None, &[]).await;
+            while !has_said("and Hangs") {
+                sleep(Duration::from_secs(1)).await;
+            }
             let new = Blueprint { arguments: (1, 0), ..scenario.rename(old, InOtherStore).await };
             assert_eq!(scenario.run("calm", new, UserCommand::Apply, None, &[]).await, Some(Exit::Error));
             assert!(has_said("which `etl` of s3://store/gpuplan/sim may still write"));
