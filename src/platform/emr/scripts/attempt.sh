@@ -147,11 +147,12 @@ record_sizes() {
 }
 
 finish() {
-  local status=$1 report=null
+  local status=$1 report=null finished_at
   [[ $PROGRAM != spark-submit && -s report.json ]] && report=$(<report.json)
   [[ $PROGRAM == runner && $tries != 0 ]] || persist upload log.txt "$RECORDS/log.txt"
   tail -n 200 log.txt
   [[ $status != signalled ]] || exit 1
+  finished_at=$(date -u +%FT%TZ)
   [[ $status != succeeded || $PROGRAM == trainer ]] || record_sizes
   cat >outcome.json <<END
 {
@@ -161,7 +162,7 @@ finish() {
   "exit_code": $exit_code,
   "tries": $tries,
   "started_at": "$started_at",
-  "finished_at": "$(date -u +%FT%TZ)",
+  "finished_at": "$finished_at",
   "report": $report,
   "benchmarks": [$(benchmarks)]
 }

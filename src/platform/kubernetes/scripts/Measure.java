@@ -13,19 +13,32 @@ public class Measure extends Thread {
     private static final int MOST_MILLISECONDS = 20000;
     private static final int MOST_FILES = Integer.parseInt(System.getenv("GPUPLAN_MAX_FILES_MEASURED"));
     private static final Configuration CONF = SparkHadoopUtil.get().newConfiguration(new SparkConf());
+    private static final String[] PLACES = System.getenv("GPUPLAN_MEASURED_PLACES").split("\n");
+    private static final Long[] SIZES = new Long[PLACES.length];
+    private boolean records;
 
     public static void main(String[] args) throws Exception {
-        Thread measure = new Measure();
-        measure.setDaemon(true);
-        measure.start();
-        measure.join(MOST_MILLISECONDS);
+        // A place that is slow to answer costs only its own size, and those after it.
+        endsInTime(false);
+        if (!endsInTime(true)) System.out.println("gpuplan: Spark cannot record the size of the job's output in time");
+    }
+
+    private static boolean endsInTime(boolean records) throws InterruptedException {
+        Measure thread = new Measure();
+        thread.records = records;
+        thread.setDaemon(true);
+        thread.start();
+        thread.join(MOST_MILLISECONDS);
+        return !thread.isAlive();
     }
 
     public void run() {
-        String[] places = System.getenv("GPUPLAN_MEASURED_PLACES").split("\n");
-        Long[] sizes = new Long[places.length];
-        for (int index = 0; index < places.length; index++) sizes[index] = size(new Path(places[index]));
-        String json = "{\"format_version\": 1, \"sizes\": " + java.util.Arrays.toString(sizes) + "}";
+        if (records) record();
+        else for (int index = 0; index < PLACES.length; index++) SIZES[index] = size(new Path(PLACES[index]));
+    }
+
+    private static void record() {
+        String json = "{\"format_version\": 1, \"sizes\": " + java.util.Arrays.toString(SIZES) + "}";
         try {
             Path record = new Path(System.getenv("GPUPLAN_SIZES"));
             OutputStream file = record.getFileSystem(CONF).create(record);
