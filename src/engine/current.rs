@@ -91,7 +91,7 @@ impl Current {
         let upstream = Vec::from_iter(job.upstream.iter().filter_map(|need| self.attempts.get(need)));
         let mut single = upstream.iter().filter(|need| !self.searches.contains_key(&need.at.job));
         let follows_a_rerun = single.any(|need| actual.results.matching.get(&need.at.job) != Some(&need.at.id));
-        let is_last = last.is_named_like(id) || (follows_a_rerun && settings == Some(&job.settings));
+        let is_last = history.have_same_key(&last.at.id, id) || (follows_a_rerun && settings == Some(&job.settings));
         let mut attempt = match actual.results.searches.get(name) {
             Some(board) => stand_in(board, history)?,
             None => history.get(id).filter(|_| !is_last).unwrap_or(last).clone(),

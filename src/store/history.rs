@@ -107,7 +107,7 @@ async fn read_job(records: &Records<'_>, job: &str, listed: Listed<'_>) -> Resul
 
     let leaderboard =
         if listed.has_leaderboard { records.read(&Leaderboard::location(stack, job)).await? } else { None };
-    let salt: Option<Salt> = if listed.has_salt { records.read(&Salt::location(stack, job)).await? } else { None };
+    let salt = if listed.has_salt { records.read(&Salt::location(stack, job)).await? } else { None };
 
     let read = async |(id, files): (AttemptId, BTreeSet<&str>)| {
         let named =
@@ -135,7 +135,6 @@ async fn read_job(records: &Records<'_>, job: &str, listed: Listed<'_>) -> Resul
             is_verified: files.contains(VERIFIED_FILE),
             usage_files: named(Usage::FILE_PREFIX),
             tracked: named(TRACKED_PREFIX),
-            salt: salt.clone(),
             stands_for: None,
             out_of_date: None,
             written_over: Vec::new(),

@@ -9,10 +9,10 @@ use crate::platform::Operation;
 impl Planner<'_> {
     /// Returns whether the job has ended without a result.
     pub fn collect_failure(&mut self, name: &str, job: &Job) -> bool {
-        let attempts = &self.history(name).attempts;
+        let history = self.history(name);
         let newest = |variant: &Job| {
-            let key = self.key_of(name, variant).digest;
-            attempts.iter().rfind(|attempt| attempt.has_key(&key))
+            let has_key = history.has_key(&self.key_of(name, variant).digest);
+            history.attempts.iter().rfind(|attempt| has_key(attempt))
         };
         let newest = Vec::from_iter(job.variants().iter().filter_map(newest));
         if newest.iter().any(|attempt| attempt.status.is_live()) {
@@ -41,8 +41,9 @@ impl Planner<'_> {
         let has_begun = !actual.results.matching.is_empty() || !actual.results.searches.is_empty();
         let may_start = self.desired.capabilities.defers_jobs && has_begun;
         let started = runs.new.iter().filter_map(|new| {
-            let (job, attempts) = (&new.at.job, &self.history(&new.at.job).attempts);
-            match attempts.iter().rfind(|attempt| attempt.has_key(&new.key)) {
+            let (job, history) = (&new.at.job, self.history(&new.at.job));
+            let has_key = history.has_key(&new.key);
+            match history.attempts.iter().rfind(|attempt| has_key(attempt)) {
                 Some(earlier) => Some((job, earlier.out_of_date.as_deref().unwrap_or("it would have to run again"))),
                 None => (!may_start).then_some((job, "it was not started with these settings and inputs")),
             }

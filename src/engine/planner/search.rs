@@ -59,10 +59,10 @@ impl Planner<'_> {
         fields.retain(|field| to_run > 0 && !varied.contains(&field.path));
         fields.extend(describe(job));
         self.plan.changes.insert(first_change, Change::new(action, &address, "").with(fields));
-        let is_repeat = |id: &&AttemptId| {
-            let mut earlier = history.attempts.iter().filter(|other| other.at.id < **id && other.is_named_like(id));
-            earlier.any(|other| other.status == Status::Succeeded && other.out_of_date.is_none())
-        };
+        let successes = history.attempts.iter().filter(|it| it.status == Status::Succeeded && it.out_of_date.is_none());
+        let successes = Vec::from_iter(successes.flat_map(|success| history.spellings(&success.at.id)));
+        let is_repeat =
+            |id: &&AttemptId| successes.iter().any(|other| other.number < id.number && other.key() == id.key());
         let mut choice = board.choice();
         choice.repeats = choice.among.iter().filter(is_repeat).cloned().collect();
         let (trials, among) = (search.trials.len(), choice.among.clone());

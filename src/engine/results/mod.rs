@@ -106,22 +106,23 @@ impl Checker<'_> {
         let (job, known) = (&job.definition, &self.actual.history.0[name]);
         let (mut history, mut records, mut of_older_trainer) = (known.clone(), Vec::new(), None);
         let is_current = |attempt: &Attempt| known.current().is_some_and(|current| current.at == attempt.at);
+        let (has_key, has_key_of_release_1) = (known.has_key(&key.digest), known.has_key(&key.in_release_1));
         // The current one may be of 0.1.0, and stand for a key that has been respelled since.
         let may_match = |attempt: &&mut Attempt| {
             let may_stand_for_it = job.work.spark().is_some() && attempt.is_verified && is_current(attempt);
-            attempt.has_key(&key.digest) || attempt.has_key(&key.in_release_1) || may_stand_for_it
+            has_key(attempt) || has_key_of_release_1(attempt) || may_stand_for_it
         };
         for attempt in history.attempts.iter_mut().rev().filter(may_match) {
-            if job.work.runs_trainer() && !attempt.has_key(&key.digest) {
+            if job.work.runs_trainer() && !has_key(attempt) {
                 attempt.out_of_date = Some("an earlier version of the trainer ran it".to_owned());
                 let is_preferred = of_older_trainer.is_none() || is_current(attempt);
                 of_older_trainer = is_preferred.then(|| attempt.at.id.clone()).or(of_older_trainer);
                 continue;
             }
             let verified = self.identify(attempt, key).await?;
-            if attempt.has_key(&key.digest) && attempt.status.is_live() {
+            if has_key(attempt) && attempt.status.is_live() {
                 attempt.out_of_date = self.changed_under(attempt).await?;
-            } else if attempt.has_key(&key.digest) && attempt.status == Status::Succeeded {
+            } else if has_key(attempt) && attempt.status == Status::Succeeded {
                 records.extend(self.check_success(attempt, verified, key).await?);
                 if attempt.status == Status::Succeeded {
                     if !job.require.is_empty() {
@@ -333,7 +334,8 @@ impl Checker<'_> {
 
 /// A job whose result gpuplan cannot see may write every attempt's to the same place.
 fn overwritten(success: &Attempt, history: &JobHistory) -> Option<String> {
-    let is_other = |later: &&Attempt| later.at.id > success.at.id && !later.is_named_like(&success.at.id);
+    let is_other =
+        |later: &&Attempt| later.at.id > success.at.id && !history.have_same_key(&later.at.id, &success.at.id);
     let later = history.attempts.iter().filter(is_other).rfind(|later| later.status != Status::Skipped)?;
     let is_current = history.current().is_some_and(|current| current.at == success.at);
     let (later, own) = (later.at.id.number, success.at.id.number);

@@ -62,8 +62,10 @@ impl Checker<'_> {
 
     /// Also returns its attempts as they were found.
     async fn check_trial(&self, known: &JobHistory, key: &RunKey) -> Result<(Vec<Attempt>, Standing, Vec<Operation>)> {
-        let attempts = known.attempts.iter().filter(|attempt| attempt.has_key(&key.digest)).cloned().collect();
-        let (mut own, mut records) = (JobHistory { attempts, ..JobHistory::default() }, Vec::new());
+        let has_key = known.has_key(&key.digest);
+        let attempts = known.attempts.iter().filter(|attempt| has_key(attempt)).cloned().collect();
+        let (mut own, mut records) =
+            (JobHistory { attempts, salt: known.salt.clone(), ..JobHistory::default() }, Vec::new());
         for attempt in own.attempts.iter_mut().rev() {
             attempt.complete_from(self.records).await?;
             if attempt.status.is_live() {

@@ -32,7 +32,8 @@ pub fn decide<'a>(
     rerun: bool,
     can_go_on: impl Fn(&Attempt) -> bool,
 ) -> Decision<'a> {
-    let with_key = || history.attempts.iter().rev().filter(|attempt| attempt.has_key(key));
+    let has_key = history.has_key(key);
+    let with_key = || history.attempts.iter().rev().filter(|attempt| has_key(attempt));
     let previous = with_key().next();
     let success = with_key().find(|attempt| attempt.status == Status::Succeeded);
     match (previous, success.filter(|success| success.out_of_date.is_none())) {

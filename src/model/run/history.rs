@@ -37,8 +37,6 @@ pub struct Attempt {
     pub tracked: Vec<String>,
     /// The names of its GPUs' readings, among its records.
     pub usage_files: Vec<String>,
-    /// Its job's, which its name may have been made with.
-    pub salt: Option<Salt>,
     /// The run key that it stands for, where that need not be the one in its name.
     pub stands_for: Option<Digest>,
     /// Why it no longer stands for its key, although it has succeeded or is still running.
@@ -47,19 +45,6 @@ pub struct Attempt {
     pub written_over: Vec<Location>,
     /// Some or all of its output is gone.
     pub is_deleted: bool,
-}
-
-impl Attempt {
-    pub fn has_key(&self, key: &Digest) -> bool {
-        self.stands_for.as_ref().map_or_else(|| self.is_named_like(&AttemptId::new(0, key)), |own| own == key)
-    }
-
-    /// Whether the two names are of one run key. The job may have got its salt between them.
-    pub fn is_named_like(&self, other: &AttemptId) -> bool {
-        let own = &self.at.id;
-        let is_salted = |one: &AttemptId, plain| self.salt.as_ref().is_some_and(|it| it.name(plain).key() == one.key());
-        own.key() == other.key() || is_salted(own, other) || is_salted(other, own)
-    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -74,6 +59,24 @@ pub struct JobHistory {
 }
 
 impl JobHistory {
+    /// The id, and what it becomes with the job's salt. Attempts from before the job had one keep their plain names.
+    pub fn spellings(&self, id: &AttemptId) -> Vec<AttemptId> {
+        [id.clone()].into_iter().chain(self.salt.as_ref().map(|salt| salt.name(id))).collect()
+    }
+
+    /// A test of attempts, which hashes once however many it is given.
+    pub fn has_key(&self, key: &Digest) -> impl Fn(&Attempt) -> bool + use<> {
+        let (names, key) = (self.spellings(&AttemptId::new(0, key)), key.clone());
+        move |attempt| match &attempt.stands_for {
+            Some(own) => *own == key,
+            None => names.iter().any(|name| name.key() == attempt.at.id.key()),
+        }
+    }
+
+    pub fn have_same_key(&self, one: &AttemptId, other: &AttemptId) -> bool {
+        self.spellings(one.min(other)).iter().any(|name| name.key() == one.max(other).key())
+    }
+
     pub fn get(&self, id: &AttemptId) -> Option<&Attempt> {
         self.attempts.binary_search_by(|attempt| attempt.at.id.cmp(id)).ok().map(|index| &self.attempts[index])
     }
