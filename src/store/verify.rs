@@ -55,9 +55,10 @@ fn output_left(claim: &Claim, outcome: &Outcome, sizes: &Sizes, now: Listing) ->
 }
 
 pub async fn sizes(store: &Store, claim: &Claim) -> Result<Sizes> {
-    let is_measured = claim.result().is_folder();
-    Ok(if is_measured { store.storage.read(&claim.attempt.sizes(&store.stack)).await? } else { None }
-        .unwrap_or_default())
+    if !claim.result().is_folder() {
+        return Ok(Sizes::default());
+    }
+    Ok(store.storage.read(&claim.attempt.sizes(&store.stack)).await?.unwrap_or_default())
 }
 
 /// Whether a place has less `now` than the `size` that a node found there.

@@ -242,10 +242,7 @@ impl Checker<'_> {
     /// Whether the place may be an input: it had files before the attempt, and not just those that its job last wrote.
     async fn had_other_files(&self, attempt: &mut Attempt, files: &RemoteFiles) -> Result<bool> {
         attempt.complete_from(self.records).await?;
-        let mut watched = attempt.claim.iter().flat_map(|claim| &claim.watched);
-        let Some(before) = watched.find(|it| it.watch.files.is_same_place(files) && it.has_files()) else {
-            return Ok(false);
-        };
+        let Some(before) = attempt.before(files).filter(|before| before.has_files()) else { return Ok(false) };
         let attempts = &self.actual.history.0[&attempt.at.job].attempts;
         let Some(last) = attempts.iter().rfind(|other| other.at.id < attempt.at.id && other.is_verified) else {
             return Ok(true);
@@ -257,8 +254,7 @@ impl Checker<'_> {
     /// For files that could not be listed when the attempt was verified, or that 0.1.0 did not watch.
     async fn first_look(&self, attempt: &mut Attempt, watch: &Watch, now: &Listing) -> Result<After> {
         attempt.complete_from(self.records).await?;
-        let mut watched = attempt.claim.iter().flat_map(|claim| &claim.watched);
-        let before = watched.find(|before| before.watch.files.is_same_place(&watch.files));
+        let before = attempt.before(&watch.files);
         let left = before
             .zip(attempt.outcome.as_ref())
             .and_then(|(before, outcome)| before.compare(now, outcome, true).ok()?);

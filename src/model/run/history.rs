@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{AttemptId, AttemptRef, Claim, Leaderboard, Outcome, Salt, Status};
+use super::{AttemptId, AttemptRef, Before, Claim, Leaderboard, Outcome, Salt, Status};
+use crate::model::artifact::RemoteFiles;
 use crate::model::location::Location;
 use crate::util::digest::Digest;
 
@@ -45,6 +46,13 @@ pub struct Attempt {
     pub written_over: Vec<Location>,
     /// Some or all of its output is gone.
     pub is_deleted: bool,
+}
+
+impl Attempt {
+    /// How these files were when it was claimed, if its claim has been read and watches them.
+    pub fn before(&self, files: &RemoteFiles) -> Option<&Before> {
+        self.claim.as_ref()?.watched.iter().find(|before| before.watch.files.is_same_place(files))
+    }
 }
 
 #[derive(Clone, Debug, Default)]

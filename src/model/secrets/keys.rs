@@ -1,6 +1,6 @@
 //! A run key is a digest of a job's settings. Whoever knows all of them but a weak secret can find that by trying, so a
 //! plan shows no part of such a key, nor a digest of it. Nor does it show salted names: a job's first is drawn anew by
-//! each plan.
+//! each command.
 
 use std::sync::LazyLock;
 

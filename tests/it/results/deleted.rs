@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::runs;
 use crate::support::{Bed, Project};
 
 /// `project` has a job `app` that runs `bed.Sample`.
@@ -23,10 +24,10 @@ pub fn of_spark_jobs(bed: &Bed, project: &Project) {
     detach(project, &["app", "table", "quiet"]);
 
     bed.aws("s3 rm --recursive s3://lake/table/");
-    assert_eq!(to_run(project), ["table: s3://lake/table changed after attempt 1"]);
+    assert_eq!(runs(project), ["table: s3://lake/table changed after attempt 1"]);
     let output = project.output("app")["output"].as_str().unwrap().to_owned();
     bed.aws(&format!("s3 rm --recursive {output}/ --exclude _SUCCESS"));
-    assert_eq!(to_run(project)[0], "app: the result of attempt 1 was deleted");
+    assert_eq!(runs(project)[0], "app: the result of attempt 1 was deleted");
 }
 
 /// `project` has a command job `app`, and an image with Python.
@@ -37,7 +38,7 @@ pub fn of_command_jobs(bed: &Bed, project: &Project) {
     detach(project, &["app", "quiet"]);
 
     bed.aws(&format!("s3 rm {}/b", project.output("app")["output"].as_str().unwrap()));
-    assert_eq!(to_run(project), ["app: the result of attempt 1 was deleted"]);
+    assert_eq!(runs(project), ["app: the result of attempt 1 was deleted"]);
     project.apply();
     assert_eq!(project.output("app")["run"].as_str().unwrap()[..2], *"2-");
 }
@@ -45,11 +46,5 @@ pub fn of_command_jobs(bed: &Bed, project: &Project) {
 fn detach(project: &Project, jobs: &[&str]) {
     project.run("apply --yes --detach").exits(0);
     jobs.iter().for_each(|job| project.await_status(job, "succeeded"));
-    assert_eq!(to_run(project), [""; 0]);
-}
-
-fn to_run(project: &Project) -> Vec<String> {
-    let plan = project.plan();
-    let runs = plan["changes"].as_array().unwrap().iter().filter(|change| change["action"] == "run");
-    runs.map(|run| format!("{}: {}", &run["address"].as_str().unwrap()[5..], run["reason"].as_str().unwrap())).collect()
+    assert_eq!(runs(project), [""; 0]);
 }
